@@ -1,0 +1,91 @@
+// Package typed reads values the way people type them into ConfigMaps and annotations.
+package typed
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
+	"golang.org/x/net/http/httpguts"
+)
+
+// Bool accepts the spellings of yes and no that YAML and Knative use, in any case.
+func Bool(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "t", "1", "yes", "on", "enabled":
+		return true, nil
+	case "false", "f", "0", "no", "off", "disabled":
+		return false, nil
+	}
+	return false, errors.New("want true or false")
+}
+
+// Count reads a whole number between least and most.
+func Count(text string, least, most uint32) (uint32, error) {
+	n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 32)
+	if err != nil || n < uint64(least) || n > uint64(most) {
+		return 0, fmt.Errorf("want a whole number from %d to %d", least, most)
+	}
+	return uint32(n), nil
+}
+
+// Duration reads a duration of up to a year. A bare number counts in unit, or is refused if unit is empty.
+func Duration(text, unit string) (time.Duration, error) {
+	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		d, err = time.ParseDuration(text + unit)
+	}
+	if err != nil || d < 0 || d > 365*24*time.Hour {
+		return 0, errors.New("want a duration such as 30s or 5m")
+	}
+	return d, nil
+}
+
+// Choice returns the one of choices that text names, in any case.
+func Choice[T ~string](text string, choices ...T) (T, error) {
+	for _, choice := range choices {
+		if strings.EqualFold(strings.TrimSpace(text), string(choice)) {
+			return choice, nil
+		}
+	}
+	return "", fmt.Errorf("want one of %q", choices)
+}
+
+// List splits at commas and white space, and drops empty items.
+func List(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
+// Tokens reads a list of header or method names.
+func Tokens(text string) ([]string, error) {
+	tokens := List(text)
+	for _, token := range tokens {
+		if !httpguts.ValidHeaderFieldName(token) {
+			return nil, fmt.Errorf("%s is not a name that HTTP allows", Quote(token))
+		}
+	}
+	return tokens, nil
+}
+
+// Nearest returns the known name that is fewest edits away from name.
+func Nearest(name string, known []string) string {
+	name = name[:min(len(name), 256)]
+	return slices.MinFunc(known, func(a, b string) int {
+		return levenshtein.ComputeDistance(name, a) - levenshtein.ComputeDistance(name, b)
+	})
+}
+
+// Quote makes a user's text safe and short enough for a message.
+func Quote(text string) string {
+	const most = 256
+	if len(text) > most {
+		return strconv.Quote(text[:most]) + "..."
+	}
+	return strconv.Quote(text)
+}

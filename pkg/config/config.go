@@ -1,0 +1,92 @@
+// Package config parses the config-kourier ConfigMap and the environment into one value.
+package config
+
+import (
+	"net/netip"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Name is the name of Kourier's ConfigMap in the system namespace.
+const Name = "config-kourier"
+
+// Config is every setting that shapes the gateways' configuration.
+type Config struct {
+	Environment
+
+	Retry         Retry
+	AccessLog     AccessLog
+	Authorization Authorization
+	Tracing       Tracing
+
+	ListenAddresses   []netip.Addr
+	ProxyProtocol     bool
+	UseRemoteAddress  bool
+	TrustedHops       uint32
+	StreamIdleTimeout time.Duration
+	HideServerHeader  bool
+
+	// The default certificates; a Name is empty where there is none.
+	PublicCertificate types.NamespacedName
+	LocalCertificate  types.NamespacedName
+	CipherSuites      []string
+	CryptoMB          bool
+	// InternalTLS is config-network's system-internal-tls.
+	InternalTLS bool
+}
+
+// Retry says whether and how requests are retried after a dropped connection.
+type Retry struct {
+	Enabled       bool
+	NonIdempotent bool
+	Attempts      uint32
+	MaxBodyBytes  uint32
+}
+
+// AccessLog says what the gateways write for each request.
+type AccessLog struct {
+	Enabled    bool
+	JSON       bool
+	ErrorsOnly bool
+	Template   string
+}
+
+// Server is a server that the gateways call. Its Host is empty where there is none.
+type Server struct {
+	Host string
+	Port uint16
+	Path string
+	GRPC bool
+	TLS  bool
+}
+
+// Authorization describes the external authorizer.
+type Authorization struct {
+	Server
+	// Broken means that an authorizer is wanted but its settings are unusable, so requests must be refused.
+	Broken           bool
+	FailureModeAllow bool
+	AllowOptOut      bool
+	PackAsBytes      bool
+	MaxBodyBytes     uint32
+	Timeout          time.Duration
+	RequestHeaders   []string
+	UpstreamHeaders  []string
+}
+
+// Enabled reports whether requests need an authorizer's consent.
+func (a Authorization) Enabled() bool { return a.Host != "" || a.Broken }
+
+// Tracing describes the OTLP collector.
+type Tracing struct {
+	Server
+	SamplingRate float64
+	ServiceName  string
+}
+
+// Problem is a setting that could not be used as written.
+type Problem struct {
+	Key     string
+	Message string
+}

@@ -1,0 +1,154 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/kourier/kourier/internal/typed"
+)
+
+const maxValueBytes = 16 << 10
+
+// Loader parses successive versions of the ConfigMaps, so that a bad value can keep its key's last good one.
+// It is not safe for concurrent use.
+type Loader struct {
+	env Environment
+	// inUse holds each key's value in the last Config, and before the value that it replaced.
+	inUse, before map[string]string
+	refused       map[setting]string
+}
+
+type setting struct{ key, value string }
+
+// NewLoader returns a Loader whose last good values are the defaults.
+func NewLoader(env Environment) *Loader {
+	return &Loader{env: env, inUse: map[string]string{}, before: map[string]string{}, refused: map[setting]string{}}
+}
+
+// Load parses the data of config-kourier and config-network, either of which may be nil.
+// The Config is always usable; the problems say where it differs from what was written.
+func (l *Loader) Load(kourier, network map[string]string) (Config, []Problem) {
+	cfg := Config{Environment: l.env}
+	cfg.PublicCertificate.Namespace = l.env.SystemNamespace
+	cfg.LocalCertificate.Namespace = l.env.SystemNamespace
+
+	written, problems := knownValues(kourier)
+	maps.Copy(written, l.env.overrides)
+	written[internalTLSKey.name] = network[internalTLSKey.name]
+	if legacy, _ := typed.Bool(network["internal-encryption"]); legacy && written[internalTLSKey.name] == "" {
+		written[internalTLSKey.name] = "enabled"
+	}
+
+	hadAuthorizer := l.inUse[authorizerKey] != ""
+	badAuthorization := false
+	for _, k := range append(slices.Clip(keys), internalTLSKey) {
+		if err := l.load(&cfg, k, written[k.name]); err != nil {
+			problems = append(problems, Problem{k.name, fmt.Sprintf("%s is %s: %v; using %s",
+				k.name, typed.Quote(written[k.name]), err, typed.Quote(l.inUse[k.name]))})
+			badAuthorization = badAuthorization || strings.HasPrefix(k.name, authorizationPrefix)
+		}
+	}
+
+	if badAuthorization {
+		// The last good values may be the permissive ones that the operator meant to withdraw.
+		cfg.Authorization.FailureModeAllow, cfg.Authorization.AllowOptOut = false, false
+		if !hadAuthorizer && strings.TrimSpace(written[authorizerKey]) != "" {
+			cfg.Authorization = Authorization{Broken: true}
+			delete(l.inUse, authorizerKey)
+			problems = append(problems, Problem{authorizerKey, "requests are refused until the extauthz settings are mended"})
+		}
+	}
+	return cfg, problems
+}
+
+// load sets one key to the first usable of: what was written, its last good values, and its defaults.
+// It returns what is wrong with the written value.
+func (l *Loader) load(cfg *Config, k key, written string) error {
+	initial := l.initial(k)
+	wanted := strings.TrimSpace(written)
+	if k.verbatim && wanted != "" {
+		wanted = written
+	}
+	wanted = cmp.Or(wanted, initial)
+
+	err := l.try(cfg, k, wanted)
+	if err == nil {
+		if l.inUse[k.name] != wanted {
+			l.before[k.name], l.inUse[k.name] = l.inUse[k.name], wanted
+		}
+		maps.DeleteFunc(l.refused, func(s setting, _ string) bool { return s.key == k.name })
+		return nil
+	}
+	for _, value := range []string{cmp.Or(l.inUse[k.name], initial), cmp.Or(l.before[k.name], initial), initial, k.initial} {
+		if l.try(cfg, k, value) == nil {
+			l.inUse[k.name] = value
+			break
+		}
+	}
+	return err
+}
+
+func (l *Loader) initial(k key) string { return cmp.Or(l.env.Defaults[k.name], k.initial) }
+
+// try leaves cfg alone unless the value is good.
+func (l *Loader) try(cfg *Config, k key, value string) error {
+	if complaint, refused := l.refused[setting{k.name, value}]; refused {
+		return fmt.Errorf("a gateway rejected it (%s)", complaint)
+	}
+	if len(value) > maxValueBytes || !utf8.ValidString(value) {
+		return errors.New("want text of at most 16 KiB")
+	}
+	if value == "" {
+		return nil
+	}
+	trial := *cfg
+	err := k.set(&trial, value)
+	if err == nil {
+		*cfg = trial
+	}
+	return err
+}
+
+// Refuse takes Envoy's complaint about the last Config and marks the likeliest setting as bad, so that
+// the next Load falls back. It returns false when every setting that only Envoy can judge is at its default.
+func (l *Loader) Refuse(complaint string) bool {
+	suspects := slices.DeleteFunc(slices.Clone(keys), func(k key) bool {
+		return k.blamedBy == "" || l.inUse[k.name] == l.initial(k)
+	})
+	if len(suspects) == 0 {
+		return false
+	}
+	named := slices.IndexFunc(suspects, func(k key) bool { return strings.Contains(strings.ToLower(complaint), k.blamedBy) })
+	name := suspects[max(named, 0)].name
+	l.refused[setting{name, l.inUse[name]}] = complaint
+	return true
+}
+
+// knownValues files the values under their keys' proper names, and reports the rest.
+func knownValues(data map[string]string) (map[string]string, []Problem) {
+	names := make([]string, len(keys))
+	for i, k := range keys {
+		names[i] = k.name
+	}
+	values := map[string]string{}
+	var problems []Problem
+	for _, written := range slices.Sorted(maps.Keys(data)) {
+		name := strings.ToLower(strings.TrimSpace(written))
+		if name == "extauthz-pack-as-byte" { // As upstream's example spells it.
+			name += "s"
+		}
+		switch {
+		case slices.Contains(names, name):
+			values[name] = data[written]
+		case name != "_example":
+			problems = append(problems, Problem{written,
+				fmt.Sprintf("unknown key %s; the nearest known one is %s", typed.Quote(written), typed.Nearest(name, names))})
+		}
+	}
+	return values, problems
+}
