@@ -1,0 +1,102 @@
+package envoy
+
+import (
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	dnscommonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/common/dns/v3"
+	dnsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/dns/v3"
+	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+// ClusterOption adds one feature to a cluster.
+type ClusterOption func(*clusterv3.Cluster)
+
+// NewCluster returns an HTTP/1.1 cluster whose endpoints are the load assignment of the same name.
+// What retries need of a cluster is always there, so that turning them on changes only virtual hosts.
+func NewCluster(name string, opts ...ClusterOption) *clusterv3.Cluster {
+	// Knative holds requests through a cold start and limits concurrency itself; Envoy's 1,024 is too few.
+	plenty, never := wrapperspb.UInt32(100_000), wrapperspb.UInt32(0)
+	cluster := &clusterv3.Cluster{
+		Name:                 name,
+		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS},
+		EdsClusterConfig:     &clusterv3.Cluster_EdsClusterConfig{EdsConfig: fromADS()},
+		ConnectTimeout:       durationpb.New(5 * time.Second),
+		CircuitBreakers: &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{{
+			MaxConnections: plenty, MaxPendingRequests: plenty, MaxRequests: plenty, MaxRetries: plenty,
+		}}},
+		// Only failed connections eject a pod, never a status that it sends.
+		OutlierDetection: &clusterv3.OutlierDetection{
+			SplitExternalLocalOriginErrors:     true,
+			ConsecutiveLocalOriginFailure:      wrapperspb.UInt32(5),
+			MaxEjectionPercent:                 wrapperspb.UInt32(50),
+			EnforcingConsecutive_5Xx:           never,
+			EnforcingConsecutiveGatewayFailure: never,
+			EnforcingSuccessRate:               never,
+			EnforcingLocalOriginSuccessRate:    never,
+		},
+	}
+	for _, opt := range opts {
+		opt(cluster)
+	}
+	return cluster
+}
+
+// WithoutEndpoints makes a cluster that answers every request with 503.
+func WithoutEndpoints() ClusterOption {
+	return func(cluster *clusterv3.Cluster) {
+		cluster.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC}
+		cluster.EdsClusterConfig = nil
+	}
+}
+
+// WithDNS finds the cluster's server by name. A slow lookup holds up no other cluster.
+func WithDNS(host string, port uint16) ClusterOption {
+	return func(cluster *clusterv3.Cluster) {
+		cluster.EdsClusterConfig = nil
+		cluster.LoadAssignment = loadAssignment(cluster.Name, socketAddress(host, port))
+		cluster.WaitForWarmOnInit = wrapperspb.Bool(false)
+		cluster.ClusterDiscoveryType = &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
+			Name: "envoy.cluster.dns",
+			TypedConfig: pack(&dnsv3.DnsCluster{
+				// Envoy then tries each address in turn, so that either IP family works.
+				AllAddressesInSingleEndpoint: true,
+				DnsLookupFamily:              dnscommonv3.DnsLookupFamily_ALL,
+				DnsFailureRefreshRate:        &dnsv3.DnsCluster_RefreshRate{BaseInterval: durationpb.New(time.Second), MaxInterval: durationpb.New(10 * time.Second)},
+			}),
+		}}
+	}
+}
+
+// WithHTTP2 speaks HTTP/2 to the cluster.
+func WithHTTP2() ClusterOption {
+	return withProtocol(&httpv3.HttpProtocolOptions{UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{
+		ExplicitHttpConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
+			ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: http2Options()},
+		},
+	}})
+}
+
+// WithClientProtocol speaks whichever HTTP version the client does, so that both websockets and gRPC get through.
+func WithClientProtocol() ClusterOption {
+	return withProtocol(&httpv3.HttpProtocolOptions{UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_UseDownstreamProtocolConfig{
+		UseDownstreamProtocolConfig: &httpv3.HttpProtocolOptions_UseDownstreamHttpConfig{
+			HttpProtocolOptions: &corev3.Http1ProtocolOptions{}, Http2ProtocolOptions: http2Options(),
+		},
+	}})
+}
+
+func withProtocol(options *httpv3.HttpProtocolOptions) ClusterOption {
+	return func(cluster *clusterv3.Cluster) {
+		cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": pack(options)}
+	}
+}
+
+// http2Options keeps a burst under a server's stream limit, which Envoy learns only after it has begun to send.
+func http2Options() *corev3.Http2ProtocolOptions {
+	return &corev3.Http2ProtocolOptions{MaxConcurrentStreams: wrapperspb.UInt32(100)}
+}

@@ -1,0 +1,83 @@
+package envoy
+
+import (
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	previoushostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+const (
+	// Neither list names a status, so nothing that the application answers is retried.
+	anyDroppedConnection = "reset,connect-failure"
+	neverDelivered       = "connect-failure,refused-stream,reset-before-request"
+)
+
+type retrySettings struct {
+	attempts     uint32
+	maxBodyBytes uint32
+	repeatPOST   bool
+}
+
+// RetryOption adjusts WithRetryOnTransientUpstreamFailure.
+type RetryOption func(*retrySettings)
+
+// RetryAttempts sets how many retries may follow the first try. The default is 3.
+func RetryAttempts(attempts uint32) RetryOption {
+	return func(s *retrySettings) { s.attempts = attempts }
+}
+
+// RetryMaxBodyBytes sets the largest body that is kept for a retry. The default is 1 MiB.
+func RetryMaxBodyBytes(size uint32) RetryOption {
+	return func(s *retrySettings) { s.maxBodyBytes = size }
+}
+
+// RetryNonIdempotent says whether POST and PATCH are retried even where the application may have seen them.
+// The default is true.
+func RetryNonIdempotent(retry bool) RetryOption {
+	return func(s *retrySettings) { s.repeatPOST = retry }
+}
+
+// WithRetryOnTransientUpstreamFailure retries a request, on another pod if there is one, when its connection
+// fails or is reset before the response begins. A reset can deliver a request twice.
+func WithRetryOnTransientUpstreamFailure(opts ...RetryOption) VirtualHostOption {
+	settings := retrySettings{attempts: 3, maxBodyBytes: 1 << 20, repeatPOST: true}
+	for _, opt := range opts {
+		opt(&settings)
+	}
+	return func(host *routev3.VirtualHost) {
+		host.RetryPolicy = settings.policy(anyDroppedConnection)
+		host.RequestBodyBufferLimit = wrapperspb.UInt64(uint64(settings.maxBodyBytes))
+		if !settings.repeatPOST {
+			host.Routes = settings.withCautiousTwins(host.Routes)
+		}
+	}
+}
+
+// withCautiousTwins puts a copy for POST and PATCH before each route. A policy's own method filter
+// will not do: it would also stop the retries that are safe.
+func (s retrySettings) withCautiousTwins(routes []*routev3.Route) []*routev3.Route {
+	all := make([]*routev3.Route, 0, 2*len(routes))
+	for _, route := range routes {
+		if route.GetRoute() != nil {
+			twin := proto.CloneOf(route)
+			twin.Match.Headers = append(twin.Match.Headers, header(":method", matching("POST|PATCH")))
+			twin.GetRoute().RetryPolicy = s.policy(neverDelivered)
+			all = append(all, twin)
+		}
+		all = append(all, route)
+	}
+	return all
+}
+
+func (s retrySettings) policy(conditions string) *routev3.RetryPolicy {
+	return &routev3.RetryPolicy{
+		RetryOn:    conditions,
+		NumRetries: wrapperspb.UInt32(s.attempts),
+		RetryHostPredicate: []*routev3.RetryPolicy_RetryHostPredicate{{
+			Name:       "envoy.retry_host_predicates.previous_hosts",
+			ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: pack(&previoushostsv3.PreviousHostsPredicate{})},
+		}},
+		HostSelectionRetryMaxAttempts: 5,
+	}
+}

@@ -1,0 +1,106 @@
+package envoy
+
+import (
+	"maps"
+	"slices"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+// Match selects the requests that a route takes.
+type Match struct {
+	Audience Audience
+	Prefix   string
+	// Headers must have exactly these values. An empty value asks only that the header be there.
+	Headers map[string]string
+}
+
+// Split is one share of a route's requests.
+type Split struct {
+	Cluster string
+	Weight  uint32
+	// Headers overwrite the client's, and are overwritten by the route's.
+	Headers map[string]string
+}
+
+// RouteOption adds one feature to a route.
+type RouteOption func(*routev3.Route)
+
+// NewRoute returns a route that forwards requests, with no time limit.
+func NewRoute(name string, match Match, splits []Split, opts ...RouteOption) *routev3.Route {
+	action := &routev3.RouteAction{Timeout: durationpb.New(0)}
+	route := &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_Route{Route: action}}
+	if len(splits) == 1 {
+		// Envoy keeps much less for a plain cluster than for a weighted one.
+		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: splits[0].Cluster}
+		route.RequestHeadersToAdd = setLiterals(splits[0].Headers)
+	} else {
+		weighted := &routev3.WeightedCluster{}
+		for _, split := range splits {
+			weighted.Clusters = append(weighted.Clusters, &routev3.WeightedCluster_ClusterWeight{
+				Name:                split.Cluster,
+				Weight:              wrapperspb.UInt32(split.Weight),
+				RequestHeadersToAdd: setLiterals(split.Headers),
+			})
+		}
+		action.ClusterSpecifier = &routev3.RouteAction_WeightedClusters{WeightedClusters: weighted}
+	}
+	for _, opt := range opts {
+		opt(route)
+	}
+	return route
+}
+
+// NewRedirectRoute returns a route that answers 301 with the same URL over HTTPS.
+func NewRedirectRoute(name string, match Match) *routev3.Route {
+	return &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_Redirect{
+		Redirect: &routev3.RedirectAction{SchemeRewriteSpecifier: &routev3.RedirectAction_HttpsRedirect{HttpsRedirect: true}},
+	}}
+}
+
+// NewStatusRoute returns a route that the gateway answers itself.
+func NewStatusRoute(name string, match Match, status uint32) *routev3.Route {
+	return &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_DirectResponse{
+		DirectResponse: &routev3.DirectResponseAction{Status: status},
+	}}
+}
+
+// WithRequestHeaders overwrites request headers with literal text.
+func WithRequestHeaders(headers map[string]string) RouteOption {
+	return func(route *routev3.Route) {
+		route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, setLiterals(headers)...)
+	}
+}
+
+// WithResponseHeaders overwrites response headers with literal text.
+func WithResponseHeaders(headers map[string]string) RouteOption {
+	return func(route *routev3.Route) {
+		route.ResponseHeadersToAdd = append(route.ResponseHeadersToAdd, setLiterals(headers)...)
+	}
+}
+
+// WithHostRewrite replaces the request's Host, unless host is empty.
+func WithHostRewrite(host string) RouteOption {
+	return func(route *routev3.Route) {
+		if host != "" {
+			route.GetRoute().HostRewriteSpecifier = &routev3.RouteAction_HostRewriteLiteral{HostRewriteLiteral: host}
+		}
+	}
+}
+
+func (m Match) build() *routev3.RouteMatch {
+	match := &routev3.RouteMatch{
+		PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: m.Prefix},
+		Headers:       []*routev3.HeaderMatcher{header(RoleHeader, m.Audience.roles())},
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		if value := m.Headers[name]; value != "" {
+			match.Headers = append(match.Headers, header(name, exactly(value)))
+		} else {
+			match.Headers = append(match.Headers, headerPresent(name))
+		}
+	}
+	return match
+}

@@ -1,0 +1,41 @@
+package envoy
+
+import (
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/structpb"
+)
+
+// metadataNamespace is also the name of the Lua filter, which can read only its own metadata.
+const metadataNamespace = "kourier"
+
+// VirtualHostOption adds one feature to a virtual host.
+type VirtualHostOption func(*routev3.VirtualHost)
+
+// NewVirtualHost returns a virtual host whose first matching route wins. Options never change the routes passed in.
+func NewVirtualHost(name string, domains []string, routes []*routev3.Route, opts ...VirtualHostOption) *routev3.VirtualHost {
+	host := &routev3.VirtualHost{Name: name, Domains: domains, Routes: routes}
+	for _, opt := range opts {
+		opt(host)
+	}
+	return host
+}
+
+// WithOwner names the host's owner for the access log. In a scoped table, it also keeps the
+// requests that match none of the host's routes from falling to a wildcard.
+func WithOwner(owner string) VirtualHostOption {
+	return func(host *routev3.VirtualHost) {
+		host.Metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{
+			metadataNamespace: {Fields: map[string]*structpb.Value{"owner": structpb.NewStringValue(owner)}},
+		}}
+	}
+}
+
+func configureFilter(host *routev3.VirtualHost, filter string, config proto.Message) {
+	if host.TypedPerFilterConfig == nil {
+		host.TypedPerFilterConfig = map[string]*anypb.Any{}
+	}
+	host.TypedPerFilterConfig[filter] = pack(config)
+}
