@@ -1,0 +1,93 @@
+package generator
+
+import (
+	"cmp"
+	"time"
+
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"knative.dev/networking/pkg/http/header"
+
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// Listeners returns all of a gateway's listeners, for scoped route tables or for the plain one.
+func Listeners(cfg *config.Config, public, local envoy.Certificates, scoped bool) []*listenerv3.Listener {
+	public.CipherSuites, local.CipherSuites = cfg.CipherSuites, cfg.CipherSuites
+	listener := func(port uint16, role envoy.Role, opts ...envoy.ListenerOption) *listenerv3.Listener {
+		if cfg.ProxyProtocol && isPublic(role) {
+			opts = append(opts, envoy.WithProxyProtocol())
+		}
+		return envoy.NewListener(cfg.ListenAddresses, port, manager(cfg, role, scoped), opts...)
+	}
+	return []*listenerv3.Listener{
+		listener(cfg.Ports.Public, envoy.PublicHTTP),
+		listener(cfg.Ports.Local, envoy.LocalHTTP),
+		listener(cfg.Ports.Probe, envoy.Probing),
+		listener(cfg.Ports.PublicTLS, envoy.PublicHTTPS, envoy.WithTLS(public)),
+		listener(cfg.Ports.LocalTLS, envoy.LocalHTTPS, envoy.WithTLS(local)),
+		listener(cfg.Ports.ProbeTLS, envoy.Probing, envoy.WithTLS(public)),
+	}
+}
+
+func isPublic(role envoy.Role) bool { return role == envoy.PublicHTTP || role == envoy.PublicHTTPS }
+
+func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnectionManager {
+	var opts []envoy.ManagerOption
+	if role == envoy.LocalHTTP {
+		opts = append(opts, envoy.WithHealthCheck(healthHost, "/ready"))
+	}
+	if scoped {
+		opts = append(opts, envoy.WithScopedRoutes())
+	}
+	if role == envoy.Probing {
+		return envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(hashHeader, LocalReplyPrefix))...)
+	}
+
+	opts = append(opts,
+		envoy.WithWebsockets(role == envoy.LocalHTTP), // A DomainMapping's second hop may be HTTP/2.
+		envoy.WithClientAddress(cfg.UseRemoteAddress || (cfg.ProxyProtocol && isPublic(role)), cfg.TrustedHops),
+		envoy.WithStreamIdleTimeout(cfg.StreamIdleTimeout),
+		envoy.WithHostPolicies(), // Before the authorizer, since preflights carry no credentials.
+	)
+	if cfg.Authorization.Enabled() {
+		opts = append(opts, envoy.WithAuthorizer(authorizer(cfg.Authorization)))
+	}
+	if cfg.AccessLog.Enabled {
+		opts = append(opts, envoy.WithAccessLog(accessLog(cfg.AccessLog, role)))
+	}
+	if tracing := cfg.Tracing; tracing.Host != "" {
+		opts = append(opts, envoy.WithTracing(remote(collectorCluster, tracing.Server), tracing.ServiceName, tracing.SamplingRate))
+	}
+	if cfg.HideServerHeader {
+		opts = append(opts, envoy.WithoutServerHeader())
+	}
+	return envoy.NewConnectionManager(role, opts...)
+}
+
+func authorizer(settings config.Authorization) envoy.Authorizer {
+	return envoy.Authorizer{
+		Remote:           remote(authorizerCluster, settings.Server),
+		Timeout:          cmp.Or(settings.Timeout, 2*time.Second),
+		FailureModeAllow: settings.FailureModeAllow,
+		MaxBodyBytes:     settings.MaxBodyBytes,
+		PackAsBytes:      settings.PackAsBytes,
+		RequestHeaders:   settings.RequestHeaders,
+		UpstreamHeaders:  settings.UpstreamHeaders,
+	}
+}
+
+func accessLog(settings config.AccessLog, role envoy.Role) envoy.AccessLog {
+	log := envoy.AccessLog{
+		Template:   settings.Template,
+		JSON:       settings.JSON,
+		ErrorsOnly: settings.ErrorsOnly,
+		Fields:     map[string]string{"revision": "%REQ(knative-serving-revision)%"},
+	}
+	// Probes cross this listener on their way through a DomainMapping. Outside clients cannot hide that way.
+	if role == envoy.LocalHTTP {
+		log.Except = map[string]string{":path": probePath, probeHeader: header.ProbeValue}
+	}
+	return log
+}

@@ -1,0 +1,129 @@
+package generator
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+const challengePrefix = "/.well-known/acme-challenge/"
+
+// path is one path of a rule, checked and resolved.
+type path struct {
+	// name is where it stands in the Ingress's spec.
+	name        string
+	match       envoy.Match
+	challenge   bool
+	headers     map[string]string
+	rewriteHost string
+	// splits is empty if the path is broken.
+	splits []envoy.Split
+}
+
+// readPaths gives each group its paths in the order in which they are matched.
+func (t *translation) readPaths(groups []*hostGroup) {
+	byRule := map[int][]*path{}
+	for _, group := range groups {
+		var challenges, others []*path
+		for _, r := range group.rules {
+			if _, read := byRule[r.index]; !read {
+				byRule[r.index] = t.readRulePaths(r)
+			}
+			for _, p := range byRule[r.index] {
+				if p.challenge {
+					challenges = append(challenges, p)
+				} else {
+					others = append(others, p)
+				}
+			}
+		}
+		group.paths = slices.Concat(challenges, others)
+	}
+}
+
+func (t *translation) readRulePaths(r rule) []*path {
+	var paths []*path
+	for i, spec := range t.ingress.Spec.Rules[r.index].HTTP.Paths {
+		p := &path{name: fmt.Sprintf("rules[%d].http.paths[%d]", r.index, i)}
+		if r.local {
+			p.match.Audience = envoy.LocalTraffic
+		}
+		// No request can meet an invalid match, so leaving the path out sends none elsewhere.
+		if t.readMatch(p, spec) {
+			t.readAction(p, spec)
+			paths = append(paths, p)
+		}
+	}
+	return paths
+}
+
+func (t *translation) readMatch(p *path, spec v1alpha1.HTTPIngressPath) bool {
+	prefix := cmp.Or(strings.TrimSpace(spec.Path), "/")
+	unsendable := func(r rune) bool { return r <= ' ' || r > '~' || r == '?' || r == '#' }
+	if prefix[0] != '/' || strings.ContainsFunc(prefix, unsendable) {
+		t.report(InvalidPath, "%s: path %s must start with / and be percent-encoded, with no query", p.name, typed.Quote(spec.Path))
+		return false
+	}
+	p.match.Prefix, p.challenge = prefix, strings.HasPrefix(prefix, challengePrefix)
+	var ok bool
+	p.match.Headers, ok = t.matchedHeaders(p.name, spec.Headers)
+	return ok
+}
+
+func (t *translation) readAction(p *path, spec v1alpha1.HTTPIngressPath) {
+	if len(p.match.Prefix) > maxPathBytes {
+		t.report(LimitExceeded, "%s: the path is longer than %d bytes", p.name, maxPathBytes)
+		return
+	}
+	p.rewriteHost = strings.TrimSpace(spec.RewriteHost)
+	if p.rewriteHost != "" && (!isDNSName(normalHost(p.rewriteHost)) || strings.ContainsFunc(p.rewriteHost, notInAuthority)) {
+		t.report(InvalidHost, "%s: rewriteHost %s is not a DNS name", p.name, typed.Quote(spec.RewriteHost))
+		return
+	}
+	var ok bool
+	if p.headers, ok = t.appendedHeaders(p.name, spec.AppendHeaders); !ok || !t.checkPercents(p.name, spec.Splits) {
+		return
+	}
+
+	var splits []envoy.Split
+	usable := false
+	for i, split := range spec.Splits {
+		if split.Percent == 0 && len(spec.Splits) > 1 {
+			continue
+		}
+		headers, ok := t.appendedHeaders(fmt.Sprintf("%s.splits[%d]", p.name, i), split.AppendHeaders)
+		if !ok {
+			return
+		}
+		cluster := t.cluster(p, split.IngressBackend)
+		usable = usable || cluster != unavailableCluster
+		splits = append(splits, envoy.Split{Cluster: cluster, Weight: uint32(split.Percent), Headers: headers})
+	}
+	if usable {
+		p.splits = splits
+	}
+}
+
+func notInAuthority(r rune) bool { return r > '~' || r == '*' }
+
+func (t *translation) checkPercents(where string, splits []v1alpha1.IngressBackendSplit) bool {
+	total := 0
+	for _, split := range splits {
+		if split.Percent < 0 || split.Percent > 100 {
+			t.report(InvalidPath, "%s: a split has %d percent", where, split.Percent)
+			return false
+		}
+		total += split.Percent
+	}
+	if total != 100 && (len(splits) != 1 || total != 0) {
+		t.report(InvalidPath, "%s: the splits add up to %d percent, not 100", where, total)
+		return false
+	}
+	return true
+}

@@ -1,0 +1,83 @@
+package generator
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Problem is why part of an Ingress is not served as written.
+type Problem struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Reason is the kind of a problem, as it appears in an Ingress's status.
+type Reason string
+
+// The reasons.
+const (
+	DomainConflict    Reason = "DomainConflict"
+	InvalidHost       Reason = "InvalidHost"
+	InvalidRule       Reason = "InvalidRule"
+	InvalidPath       Reason = "InvalidPath"
+	InvalidHeader     Reason = "InvalidHeader"
+	InvalidAnnotation Reason = "InvalidAnnotation"
+	InvalidSecret     Reason = "InvalidSecret"
+	ForbiddenBackend  Reason = "ForbiddenBackend"
+	LimitExceeded     Reason = "LimitExceeded"
+
+	ServiceMissing   Reason = "ServiceMissing"
+	PortMissing      Reason = "PortMissing"
+	SecretMissing    Reason = "SecretMissing"
+	NoReadyEndpoints Reason = "NoReadyEndpoints"
+
+	HeaderIgnored     Reason = "HeaderIgnored"
+	AnnotationIgnored Reason = "AnnotationIgnored"
+	TLSHostIgnored    Reason = "TLSHostIgnored"
+)
+
+// Severity is what a problem means for readiness.
+type Severity int
+
+// The severities, from the mildest.
+const (
+	// Notice leaves the Ingress Ready.
+	Notice Severity = iota
+	// Missing means that the Ingress waits for another object.
+	Missing
+	// Invalid means that someone has to edit something.
+	Invalid
+)
+
+// Severity returns what problems of this kind mean for readiness.
+func (r Reason) Severity() Severity {
+	switch r {
+	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored:
+		return Notice
+	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints:
+		return Missing
+	default:
+		return Invalid
+	}
+}
+
+func problemf(reason Reason, format string, args ...any) *Problem {
+	return &Problem{reason, fmt.Sprintf(format, args...)}
+}
+
+func (t *translation) report(reason Reason, format string, args ...any) {
+	t.add(*problemf(reason, format, args...))
+}
+
+// add keeps the list short, but never so that the worst problem is left out.
+func (t *translation) add(problem Problem) {
+	asBad := func(p Problem) bool { return p.Reason.Severity() >= problem.Reason.Severity() }
+	if slices.Contains(t.Problems, problem) || (len(t.Problems) >= maxProblems && slices.ContainsFunc(t.Problems, asBad)) {
+		return
+	}
+	t.Problems = append(t.Problems, problem)
+}
+
+func (t *translation) complete() bool {
+	return !slices.ContainsFunc(t.Problems, func(p Problem) bool { return p.Reason.Severity() > Notice })
+}

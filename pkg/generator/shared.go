@@ -1,0 +1,96 @@
+package generator
+
+import (
+	"net"
+	"slices"
+	"strconv"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// The names of the resources that belong to no Ingress. None has a slash, so none can be a tenant's.
+const (
+	unavailableCluster = "unavailable"
+	authorizerCluster  = "extAuthz"
+	collectorCluster   = "otel-collector"
+	backendTrustSecret = "backend-trust"
+	remoteTrustSecret  = "remote-trust"
+)
+
+// Trust is the PEM text of the roots that a gateway may verify servers against.
+type Trust struct {
+	// Routing is ca.crt of Serving's routing Secret, for backends.
+	Routing []byte
+	// System is for the authorizer and the collector.
+	System []byte
+	// Bundles are for both.
+	Bundles [][]byte
+}
+
+// Shared is the resources that belong to no Ingress, apart from the listeners.
+type Shared struct {
+	Clusters []*clusterv3.Cluster
+	Secrets  []*tlsv3.Secret
+	// TrustsBackends is the answer for Objects.
+	TrustsBackends bool
+}
+
+// TranslateShared returns the clusters and roots that a configuration needs.
+func TranslateShared(cfg *config.Config, trust Trust) Shared {
+	shared := Shared{Clusters: []*clusterv3.Cluster{envoy.NewCluster(unavailableCluster, envoy.WithoutEndpoints())}}
+	if cfg.InternalTLS {
+		shared.TrustsBackends = shared.addRoots(backendTrustSecret, trust.Routing, trust.Bundles)
+	}
+	authorizer, collector := cfg.Authorization.Server, cfg.Tracing.Server
+	trustsRemotes := (authorizer.TLS || collector.TLS) && shared.addRoots(remoteTrustSecret, trust.System, trust.Bundles)
+	if cfg.Authorization.Enabled() {
+		shared.Clusters = append(shared.Clusters, remoteCluster(authorizerCluster, authorizer, trustsRemotes))
+	}
+	if collector.Host != "" {
+		shared.Clusters = append(shared.Clusters, remoteCluster(collectorCluster, collector, trustsRemotes))
+	}
+	return shared
+}
+
+// addRoots leaves out whatever is not a certificate, since one such block would make Envoy reject them all.
+func (s *Shared) addRoots(name string, own []byte, bundles [][]byte) bool {
+	var roots string
+	for _, text := range append(slices.Clip(bundles), own) {
+		certificates, _ := readCertificates(text)
+		roots += encodeCertificates(certificates)
+	}
+	if roots != "" {
+		s.Secrets = append(s.Secrets, envoy.NewTrustSecret(name, roots))
+	}
+	return roots != ""
+}
+
+// remoteCluster reaches nobody rather than a server that it cannot name or verify.
+func remoteCluster(name string, server config.Server, trusted bool) *clusterv3.Cluster {
+	if server.Host == "" || (server.TLS && !trusted) {
+		return envoy.NewCluster(name, envoy.WithoutEndpoints())
+	}
+	opts := []envoy.ClusterOption{envoy.WithDNS(server.Host, server.Port)}
+	if server.GRPC {
+		opts = append(opts, envoy.WithHTTP2())
+	}
+	if server.TLS {
+		opts = append(opts, envoy.WithUpstreamTLS(envoy.Peer{
+			Trust: remoteTrustSecret, Names: []string{server.Host}, ServerName: server.Host, HTTP2: server.GRPC,
+		}))
+	}
+	return envoy.NewCluster(name, opts...)
+}
+
+func remote(cluster string, server config.Server) envoy.Remote {
+	return envoy.Remote{
+		Cluster:   cluster,
+		Authority: net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port))),
+		Path:      server.Path,
+		GRPC:      server.GRPC,
+	}
+}
