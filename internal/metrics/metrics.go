@@ -1,0 +1,91 @@
+// Package metrics declares Kourier's own metrics. Every label has a small, fixed set of values.
+package metrics
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
+)
+
+// Metrics records what the controller does. It is safe for concurrent use.
+type Metrics struct {
+	ingresses, gateways        metric.Int64UpDownCounter
+	pushes, rejections, probes metric.Int64Counter
+	timeToReady, timeToAck     metric.Float64Histogram
+	invalidSettings            metric.Int64Gauge
+	certificateExpiry          metric.Int64Gauge
+}
+
+// New creates the instruments.
+func New(provider metric.MeterProvider) (*Metrics, error) {
+	meter := provider.Meter("kourier")
+	describe, seconds := metric.WithDescription, metric.WithUnit("s")
+	buckets := metric.WithExplicitBucketBoundaries(.002, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60)
+	var m Metrics
+	var errs [9]error
+	m.ingresses, errs[0] = meter.Int64UpDownCounter("kourier.ingresses", describe("Ingresses by recorded state and reason."))
+	m.timeToReady, errs[1] = meter.Float64Histogram("kourier.ingress.ready.duration", describe("From seeing a generation to proving it."), seconds, buckets)
+	m.gateways, errs[2] = meter.Int64UpDownCounter("kourier.gateways", describe("Gateways connected to this replica."))
+	m.pushes, errs[3] = meter.Int64Counter("kourier.xds.pushes", describe("Responses sent to gateways."))
+	m.rejections, errs[4] = meter.Int64Counter("kourier.xds.rejections", describe("Updates that a gateway rejected."))
+	m.timeToAck, errs[5] = meter.Float64Histogram("kourier.xds.ack.duration", describe("From a change to a gateway's acknowledgement."), seconds, buckets)
+	m.probes, errs[6] = meter.Int64Counter("kourier.probes", describe("Readiness probes sent to gateways."))
+	m.invalidSettings, errs[7] = meter.Int64Gauge("kourier.invalid_settings", describe("Settings that are not used as written."))
+	m.certificateExpiry, errs[8] = meter.Int64Gauge("kourier.certificate.expiry", describe("When the first served certificate expires, in Unix time; 0 if there is none."), seconds)
+
+	// An alert on a counter's increase misses its first step unless the series starts at zero.
+	m.rejections.Add(context.Background(), 0)
+	m.gateways.Add(context.Background(), 0)
+	return &m, errors.Join(errs[:]...)
+}
+
+// Discard returns Metrics that record nothing.
+func Discard() *Metrics {
+	m, _ := New(noop.NewMeterProvider()) // These instruments cannot fail.
+	return m
+}
+
+// Ingresses changes the number of Ingresses in a state.
+func (m *Metrics) Ingresses(change int64, ready, reason string) {
+	m.ingresses.Add(context.Background(), change, metric.WithAttributes(attribute.String("ready", ready), attribute.String("reason", reason)))
+}
+
+// Proved records how long an Ingress took to pass its probes.
+func (m *Metrics) Proved(took time.Duration) {
+	m.timeToReady.Record(context.Background(), took.Seconds())
+}
+
+// Gateways changes the number of connected gateways.
+func (m *Metrics) Gateways(change int64) { m.gateways.Add(context.Background(), change) }
+
+// Pushed counts a response with resources of one kind.
+func (m *Metrics) Pushed(kind string) {
+	m.pushes.Add(context.Background(), 1, metric.WithAttributes(attribute.String("kind", kind)))
+}
+
+// Acknowledged records how long a change took to reach a gateway.
+func (m *Metrics) Acknowledged(took time.Duration) {
+	m.timeToAck.Record(context.Background(), took.Seconds())
+}
+
+// Rejected counts an update that a gateway refused.
+func (m *Metrics) Rejected() { m.rejections.Add(context.Background(), 1) }
+
+// Probed counts a probe.
+func (m *Metrics) Probed(passed bool) {
+	m.probes.Add(context.Background(), 1, metric.WithAttributes(attribute.Bool("passed", passed)))
+}
+
+// InvalidSettings sets the number of problems with the configuration.
+func (m *Metrics) InvalidSettings(count int) {
+	m.invalidSettings.Record(context.Background(), int64(count))
+}
+
+// CertificateExpiry sets the nearest expiry, which is zero if no certificate is served.
+func (m *Metrics) CertificateExpiry(nearest time.Time) {
+	m.certificateExpiry.Record(context.Background(), max(0, nearest.Unix()))
+}

@@ -1,0 +1,88 @@
+package xds
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+)
+
+const (
+	// maxRequestBytes fits a reconnecting gateway's list of about 200,000 resources of one kind.
+	maxRequestBytes = 32 << 20
+	// longestUnhealthy ends before the liveness probe, which uses the same check, gives up.
+	longestUnhealthy = 45 * time.Second
+)
+
+// Serve serves ADS and health until the context ends.
+func (s *Server) Serve(ctx context.Context, listener net.Listener, opts ...grpc.ServerOption) error {
+	server := grpc.NewServer(append(opts,
+		grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 90 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+	)...)
+	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, s)
+	return s.serveWithHealth(ctx, server, listener)
+}
+
+// ServeHealth serves health alone, for a kubelet, which cannot probe over TLS.
+func (s *Server) ServeHealth(ctx context.Context, listener net.Listener) error {
+	return s.serveWithHealth(ctx, grpc.NewServer(), listener)
+}
+
+func (s *Server) serveWithHealth(ctx context.Context, server *grpc.Server, listener net.Listener) error {
+	check := health.NewServer()
+	check.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
+	grpc_health_v1.RegisterHealthServer(server, check)
+	go func() {
+		select {
+		case <-s.store.Opened():
+		case <-time.After(longestUnhealthy):
+		case <-ctx.Done():
+		}
+		check.Resume()
+	}()
+	// Streams never end by themselves, so there is nothing to wait for.
+	defer context.AfterFunc(ctx, server.Stop)()
+	if err := server.Serve(listener); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// MutualTLS admits only clients whose certificates lead to ca.crt in dir, and presents its tls.crt and tls.key.
+// The files are read for each handshake, so a renewal needs no restart and drops nobody.
+func MutualTLS(dir string) (grpc.ServerOption, error) {
+	load := func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
+		if err != nil {
+			return nil, err
+		}
+		roots, err := os.ReadFile(filepath.Join(dir, "ca.crt"))
+		if err != nil {
+			return nil, err
+		}
+		clients := x509.NewCertPool()
+		if !clients.AppendCertsFromPEM(roots) {
+			return nil, errors.New("ca.crt holds no certificate")
+		}
+		return &tls.Config{Certificates: []tls.Certificate{pair}, ClientCAs: clients, ClientAuth: tls.RequireAndVerifyClientCert}, nil
+	}
+	if _, err := load(nil); err != nil {
+		return nil, fmt.Errorf("reading the xDS certificates in %s: %w", dir, err)
+	}
+	return grpc.Creds(credentials.NewTLS(&tls.Config{GetConfigForClient: load})), nil
+}

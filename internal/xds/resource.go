@@ -1,0 +1,127 @@
+// Package xds holds the encoded snapshot and delivers it to gateways over ADS, by delta or state of the world.
+package xds
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+)
+
+// Kind is a type of resource. Kinds are sent in this order.
+type Kind int
+
+// The kinds.
+const (
+	Cluster Kind = iota
+	Endpoints
+	Secret
+	Scope
+	Table
+	Listener
+	kinds
+)
+
+func (k Kind) String() string {
+	return [kinds]string{"cluster", "endpoints", "secret", "scope", "table", "listener"}[k]
+}
+
+// TypeURL returns the kind's name in the xDS protocol.
+func (k Kind) TypeURL() string {
+	return [kinds]string{
+		"type.googleapis.com/envoy.config.cluster.v3.Cluster",
+		"type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+		"type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
+		"type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
+		"type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+		"type.googleapis.com/envoy.config.listener.v3.Listener",
+	}[k]
+}
+
+// Key identifies a resource.
+type Key struct {
+	Kind Kind
+	Name string
+}
+
+// Resource is one encoded message. It does not change once it is published, so all streams share it.
+type Resource struct {
+	Key
+	// Version is a hash of the content, so replicas agree on it and a restart resends nothing.
+	Version string
+	// Linger keeps a removed cluster on a gateway for longer, for the sake of draining listeners.
+	Linger time.Duration
+
+	encoded []byte
+	// hosts takes the place of encoded in a table.
+	hosts []*Hosts
+	// needsEndpoints marks a cluster that warms until its load assignment comes.
+	needsEndpoints bool
+	// opaque marks what a gateway brought from an earlier stream, of which only the version is known.
+	opaque    bool
+	published time.Time
+}
+
+// Encode encodes any resource but a table.
+func Encode(message proto.Message) *Resource {
+	r := &Resource{encoded: marshal(message)}
+	r.Version = digest(r.encoded)
+	switch m := message.(type) {
+	case *clusterv3.Cluster:
+		r.Key, r.needsEndpoints = Key{Cluster, m.GetName()}, m.GetType() == clusterv3.Cluster_EDS
+	case *endpointv3.ClusterLoadAssignment:
+		r.Key = Key{Endpoints, m.GetClusterName()}
+	case *tlsv3.Secret:
+		r.Key = Key{Secret, m.GetName()}
+	case *routev3.ScopedRouteConfiguration:
+		r.Key = Key{Scope, m.GetName()}
+	case *listenerv3.Listener:
+		r.Key = Key{Listener, m.GetName()}
+	default:
+		panic(fmt.Sprintf("xds: %T is not a resource", message))
+	}
+	return r
+}
+
+// Any returns the resource as it is sent.
+func (r *Resource) Any() *anypb.Any {
+	if r.Kind == Table {
+		return &anypb.Any{TypeUrl: Table.TypeURL(), Value: joinTable(r.Name, r.hosts)}
+	}
+	return &anypb.Any{TypeUrl: r.Kind.TypeURL(), Value: r.encoded}
+}
+
+func (r *Resource) sameAs(other *Resource) bool {
+	return r == other || (r != nil && other != nil && r.Version == other.Version)
+}
+
+func marshal(message proto.Message) []byte {
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	if err != nil {
+		panic(fmt.Sprintf("xds: a string that is not UTF-8 reached %T: %v", message, err))
+	}
+	return slices.Clip(encoded)
+}
+
+func digest(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:12])
+}
+
+// versionOf is the version of several resources together.
+func versionOf(resources []*Resource) string {
+	var versions []byte
+	for _, r := range resources {
+		versions = append(versions, r.Version...)
+	}
+	return digest(versions)
+}

@@ -1,0 +1,128 @@
+package xds
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc/peer"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kourier/kourier/internal/metrics"
+)
+
+// Observer hears how gateways answer. Its methods are called from many goroutines, and must not block.
+type Observer interface {
+	// Acknowledged names tables, load assignments or secrets that a gateway has applied.
+	Acknowledged(names []string)
+	Rejected(rejection Rejection)
+}
+
+// Server is the aggregated discovery service.
+type Server struct {
+	discoveryv3.UnimplementedAggregatedDiscoveryServiceServer
+	store    *Store
+	observer Observer
+	metrics  *metrics.Metrics
+	log      *zap.SugaredLogger
+	// grace is how long a cluster outlives the last route to it.
+	grace time.Duration
+}
+
+// NewServer returns a server of the store's snapshot.
+func NewServer(store *Store, observer Observer, m *metrics.Metrics, log *zap.SugaredLogger) *Server {
+	return &Server{store: store, observer: observer, metrics: m, log: log, grace: 4 * time.Second}
+}
+
+func (s *Server) serve(ctx context.Context, delta bool, receive func() (request, *corev3.Node, error), send func(response) error) error {
+	first, node, err := receive()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-s.store.Opened():
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	requests := make(chan request)
+	go func() {
+		var err error
+		for req := first; err == nil; req, _, err = receive() {
+			if req.kind == kinds {
+				continue
+			}
+			select {
+			case requests <- req:
+			case <-ctx.Done():
+				return
+			}
+		}
+		stop(err)
+	}()
+
+	st := s.connect(describe(ctx, node, delta), delta, send)
+	defer s.disconnect(st)
+	if err := st.run(ctx, requests); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+func describe(ctx context.Context, node *corev3.Node, delta bool) Gateway {
+	version := node.GetUserAgentBuildVersion().GetVersion()
+	major, minor := version.GetMajorNumber(), version.GetMinorNumber()
+	gateway := Gateway{
+		EnvoyVersion: fmt.Sprintf("%d.%d.%d", major, minor, version.GetPatch()),
+		Protocol:     "state-of-the-world",
+		ScopedRoutes: delta && (major > 1 || minor >= 40),
+	}
+	if delta {
+		gateway.Protocol = "delta"
+	}
+	if remote, ok := peer.FromContext(ctx); ok {
+		gateway.Address = remote.Addr.String()
+	}
+	return gateway
+}
+
+func (s *Server) connect(gateway Gateway, delta bool, send func(response) error) *stream {
+	st := &stream{
+		Server:   s,
+		inbox:    &inbox{wake: make(chan struct{}, 1), gateway: gateway, rejected: map[Key]Rejection{}},
+		send:     send,
+		delta:    delta,
+		scoped:   gateway.ScopedRoutes,
+		started:  time.Now(),
+		warming:  sets.New[string](),
+		parked:   sets.New[string](),
+		retiring: map[string]time.Time{},
+	}
+	for kind := range kinds {
+		st.subs[kind].kind = kind
+	}
+	if st.scoped {
+		st.subs[Table].chunk = tablesPerResponse
+	}
+	s.store.mu.Lock()
+	s.store.inboxes[st.inbox] = struct{}{}
+	s.store.mu.Unlock()
+	s.metrics.Gateways(+1)
+	s.log.Infow("A gateway connected", "gateway", gateway.Address, "envoy", gateway.EnvoyVersion, "protocol", gateway.Protocol)
+	return st
+}
+
+func (s *Server) disconnect(st *stream) {
+	s.store.mu.Lock()
+	delete(s.store.inboxes, st.inbox)
+	s.store.mu.Unlock()
+	s.metrics.Gateways(-1)
+	s.log.Infow("A gateway disconnected", "gateway", st.gateway.Address)
+}

@@ -1,0 +1,79 @@
+package xds
+
+import (
+	"iter"
+	"slices"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// Hosts is some virtual hosts, encoded as a table that has nothing else. Protobuf merges
+// concatenated messages, so any table is made by joining these, without encoding them again.
+type Hosts struct {
+	encoded  []byte
+	version  string
+	clusters []string
+}
+
+// EncodeHosts encodes virtual hosts that belong in one table.
+func EncodeHosts(hosts []*routev3.VirtualHost) *Hosts {
+	h := &Hosts{encoded: marshal(&routev3.RouteConfiguration{VirtualHosts: hosts})}
+	h.version = digest(h.encoded)
+	for _, host := range hosts {
+		for _, route := range host.GetRoutes() {
+			if name := route.GetRoute().GetCluster(); name != "" {
+				h.clusters = append(h.clusters, name)
+			}
+			for _, weighted := range route.GetRoute().GetWeightedClusters().GetClusters() {
+				h.clusters = append(h.clusters, weighted.GetName())
+			}
+		}
+	}
+	slices.Sort(h.clusters)
+	h.clusters = slices.Clone(slices.Compact(h.clusters))
+	return h
+}
+
+// NewTable returns the table with these hosts, in this order.
+func NewTable(name string, hosts []*Hosts) *Resource {
+	content := marshal(envoy.NewRouteTable(name))
+	for _, h := range hosts {
+		content = append(content, h.version...)
+	}
+	return &Resource{Key: Key{Table, name}, Version: digest(content), hosts: hosts}
+}
+
+// PlainTable returns the one table that has the hosts of all these.
+func PlainTable(tables []*Resource) *Resource {
+	hosts := make([]*Hosts, 0, len(tables))
+	for _, table := range tables {
+		hosts = append(hosts, table.hosts...)
+	}
+	return NewTable(envoy.PlainTable, hosts)
+}
+
+func joinTable(name string, hosts []*Hosts) []byte {
+	pieces := [][]byte{marshal(envoy.NewRouteTable(name))}
+	for _, h := range hosts {
+		pieces = append(pieces, h.encoded)
+	}
+	return slices.Concat(pieces...)
+}
+
+// clusters yields the clusters that a table routes to. A nil table has none.
+func (r *Resource) clusters() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if r == nil {
+			return
+		}
+		for _, h := range r.hosts {
+			for _, name := range h.clusters {
+				if !yield(name) {
+					return
+				}
+			}
+		}
+	}
+}
