@@ -1,0 +1,149 @@
+package readiness
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// Target is what every gateway must show before an Ingress is Ready.
+type Target struct {
+	Hash       string
+	Probes     []generator.Probe
+	Handshakes []Handshake
+	// Cues are the names on which Nudge wakes the check.
+	Cues []string
+}
+
+// Handshake expects a certificate for a server name.
+type Handshake struct {
+	Port        uint16
+	ServerName  string
+	Fingerprint [sha256.Size]byte
+}
+
+// Equal reports whether two targets ask for the same proof.
+func (t Target) Equal(other Target) bool {
+	return t.Hash == other.Hash && slices.Equal(t.Probes, other.Probes) && slices.Equal(t.Handshakes, other.Handshakes)
+}
+
+// Outcome is the state of a check: passed, or why not.
+type Outcome struct {
+	Passed  bool
+	Reason  string
+	Message string
+}
+
+// The reasons for which a check has not passed.
+const (
+	NoGateway          = "NoGateway"
+	GatewayUnreachable = "GatewayUnreachable"
+	ProbeFailed        = "ProbeFailed"
+)
+
+// check is one Target being proved. One goroutine owns it.
+type check struct {
+	*Tracker
+	target  Target
+	report  func(Outcome)
+	cancel  context.CancelFunc
+	nudge   chan struct{}
+	timeout time.Duration
+	// passed counts the steps that each gateway has passed, which are not repeated.
+	passed map[*gateway]int
+}
+
+func (c *check) wake() {
+	select {
+	case c.nudge <- struct{}{}:
+	default:
+	}
+}
+
+func (c *check) run(ctx context.Context) {
+	lane := &c.young
+	lane.members.Add(1)
+	defer func() { lane.members.Add(-1) }()
+
+	started, due := time.Now(), time.Time{}
+	var last Outcome
+	repeat(ctx, c.nudge, func() (time.Duration, bool) {
+		if (due.IsZero() || time.Now().Before(due)) && c.bursts.Wait(ctx) != nil {
+			return 0, true
+		}
+		if outcome := c.try(ctx); outcome != last && ctx.Err() == nil {
+			last = outcome
+			c.report(outcome)
+		}
+		age := time.Since(started)
+		if age > earlyPhase && lane == &c.young {
+			c.young.members.Add(-1)
+			lane, c.timeout = &c.stuck, lateTimeout
+			c.stuck.members.Add(1)
+		}
+		delay := lane.stretch(backOff(age, c.maxDelay))
+		due = time.Now().Add(delay)
+		return delay, last.Passed
+	})
+}
+
+// try probes all gateways at once, and goes on if another turns ready meanwhile.
+func (c *check) try(ctx context.Context) Outcome {
+	for {
+		gateways := c.readyGateways()
+		if len(gateways) == 0 {
+			return Outcome{Reason: NoGateway, Message: "no gateway is ready: Service kourier-internal has no ready endpoints"}
+		}
+		steps, errs := make([]int, len(gateways)), make([]error, len(gateways))
+		var wg sync.WaitGroup
+		for i, g := range gateways {
+			wg.Go(func() { steps[i], errs[i] = c.advance(ctx, g, c.passed[g]) })
+		}
+		wg.Wait()
+
+		c.passed = make(map[*gateway]int, len(gateways))
+		for i, g := range gateways {
+			c.passed[g] = steps[i]
+		}
+		if ctx.Err() == nil && !slices.Equal(gateways, c.readyGateways()) {
+			continue
+		}
+		i := slices.IndexFunc(errs, func(err error) bool { return err != nil })
+		if i < 0 {
+			return Outcome{Passed: true}
+		}
+		outcome := Outcome{Reason: ProbeFailed, Message: fmt.Sprintf("gateway %s %v", gateways[i].address, errs[i])}
+		if errors.Is(errs[i], errSilent) {
+			outcome.Reason = GatewayUnreachable
+		}
+		return outcome
+	}
+}
+
+// advance takes one gateway through the probes and then the handshakes, and stops at the first that fails.
+func (c *check) advance(ctx context.Context, g *gateway, step int) (int, error) {
+	probes := len(c.target.Probes)
+	for ; step < probes+len(c.target.Handshakes); step++ {
+		attempt, cancel := context.WithTimeout(ctx, c.timeout)
+		release := context.AfterFunc(g.gone, cancel)
+		var err error
+		if step < probes {
+			err = g.request(attempt, c.probePort, c.target.Probes[step], c.target.Hash)
+		} else {
+			err = g.handshake(attempt, c.target.Handshakes[step-probes])
+		}
+		release()
+		cancel()
+		c.metrics.Probed(err == nil)
+		if err != nil {
+			return step, err
+		}
+	}
+	return step, nil
+}

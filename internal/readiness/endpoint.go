@@ -1,0 +1,169 @@
+package readiness
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	"knative.dev/networking/pkg/http/header"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kourier/kourier/internal/typed"
+)
+
+// EndpointProbe says how to tell whether an endpoint is ready, by the rules that Knative has for containers.
+type EndpointProbe struct {
+	spec corev1.Probe
+}
+
+// ParseEndpointProbe reads a Kubernetes probe in YAML or JSON. Empty text means a TCP probe of the endpoint's port.
+func ParseEndpointProbe(text string) (EndpointProbe, error) {
+	var spec corev1.Probe
+	if err := yaml.UnmarshalStrict([]byte(text), &spec); err != nil {
+		return EndpointProbe{}, err
+	}
+	handlers := 0
+	for _, set := range []bool{spec.HTTPGet != nil, spec.TCPSocket != nil, spec.GRPC != nil} {
+		if set {
+			handlers++
+		}
+	}
+	switch {
+	case spec.Exec != nil || handlers > 1:
+		return EndpointProbe{}, errors.New("want one of httpGet, tcpSocket and grpc")
+	case min(spec.PeriodSeconds, spec.InitialDelaySeconds, spec.TimeoutSeconds, spec.SuccessThreshold, spec.FailureThreshold) < 0:
+		return EndpointProbe{}, errors.New("times and thresholds cannot be negative")
+	case spec.PeriodSeconds == 0 && spec.FailureThreshold != 0:
+		return EndpointProbe{}, errors.New("failureThreshold needs a periodSeconds: without one, the probe runs every 50 ms until it passes")
+	case spec.PeriodSeconds == 0 && spec.TimeoutSeconds != 0:
+		return EndpointProbe{}, errors.New("timeoutSeconds needs a periodSeconds: without one, the probe runs every 50 ms until it passes")
+	}
+	if get := spec.HTTPGet; get != nil {
+		var err error
+		if get.Scheme, err = typed.Choice(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP)), corev1.URISchemeHTTP, corev1.URISchemeHTTPS); err != nil {
+			return EndpointProbe{}, fmt.Errorf("scheme: %w", err)
+		}
+	}
+	return EndpointProbe{spec}, nil
+}
+
+// Port returns the port to probe, by number or name. It is zero for the endpoint's own.
+func (p EndpointProbe) Port() intstr.IntOrString {
+	var port intstr.IntOrString
+	switch {
+	case p.spec.HTTPGet != nil:
+		port = p.spec.HTTPGet.Port
+	case p.spec.TCPSocket != nil:
+		port = p.spec.TCPSocket.Port
+	case p.spec.GRPC != nil:
+		port = intstr.FromInt32(p.spec.GRPC.Port)
+	}
+	return intstr.Parse(port.String())
+}
+
+// Watch probes an endpoint until the context ends. The endpoint starts as not ready. Watch reports
+// each change, and the first failure: nil for ready, or else the cause.
+func (p EndpointProbe) Watch(ctx context.Context, endpoint netip.AddrPort, report func(error)) {
+	seconds := func(n int32) time.Duration { return time.Duration(n) * time.Second }
+	period, timeout := seconds(p.spec.PeriodSeconds), seconds(cmp.Or(p.spec.TimeoutSeconds, 1))
+	readyPeriod, passesNeeded, failuresNeeded := period, cmp.Or(p.spec.SuccessThreshold, 1), cmp.Or(p.spec.FailureThreshold, 3)
+	if period == 0 {
+		period, readyPeriod, failuresNeeded = earlyDelay, time.Second, 1
+	}
+	// As for a kubelet, the endpoint's certificate is not what is being checked.
+	pool := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableCompression: true}
+	defer pool.CloseIdleConnections()
+
+	select {
+	case <-time.After(seconds(p.spec.InitialDelaySeconds)):
+	case <-ctx.Done():
+	}
+	ready, reported, streak := false, false, int32(0)
+	repeat(ctx, nil, func() (time.Duration, bool) {
+		started := time.Now()
+		attempt, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		err := p.try(attempt, pool, endpoint)
+		if streak++; (err == nil) == ready {
+			streak = 0
+		}
+		flips := (ready && streak >= failuresNeeded) || (!ready && streak >= passesNeeded)
+		if ctx.Err() == nil && (flips || (err != nil && !reported)) {
+			ready, reported, streak = err == nil, true, 0
+			report(err)
+		}
+		if ready {
+			return readyPeriod - time.Since(started), false
+		}
+		return period - time.Since(started), false
+	})
+}
+
+func (p EndpointProbe) try(ctx context.Context, pool *http.Transport, endpoint netip.AddrPort) error {
+	at := func(host string) string {
+		return net.JoinHostPort(cmp.Or(host, endpoint.Addr().String()), strconv.Itoa(int(endpoint.Port())))
+	}
+	switch {
+	case p.spec.HTTPGet != nil:
+		return probeHTTP(ctx, pool, at(p.spec.HTTPGet.Host), p.spec.HTTPGet)
+	case p.spec.GRPC != nil:
+		return probeGRPC(ctx, at(""), ptr.Deref(p.spec.GRPC.Service, ""))
+	}
+	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", at(ptr.Deref(p.spec.TCPSocket, corev1.TCPSocketAction{}).Host))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func probeHTTP(ctx context.Context, pool *http.Transport, address string, get *corev1.HTTPGetAction) error {
+	url := strings.ToLower(string(get.Scheme)) + "://" + address + "/" + strings.TrimPrefix(get.Path, "/")
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
+	if err != nil {
+		return err
+	}
+	req.Header.Set(header.UserAgentKey, header.KubeProbeUAPrefix+"kourier")
+	for _, h := range get.HTTPHeaders {
+		req.Header.Set(h.Name, h.Value)
+	}
+	req.Host = req.Header.Get("Host")
+	resp, err := pool.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	_, _ = io.CopyN(io.Discard, resp.Body, 1<<20) // Only a connection that was read to the end is kept.
+	if resp.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("GET %s answered %d", url, resp.StatusCode)
+	}
+	return nil
+}
+
+// probeGRPC dials anew each time, since a kept client would back off for longer than the period.
+func probeGRPC(ctx context.Context, address, service string) error {
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	answer, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: service})
+	if err == nil && answer.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
+		return fmt.Errorf("the gRPC health check answered %s", answer.GetStatus())
+	}
+	return err
+}

@@ -1,0 +1,127 @@
+package readiness
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"knative.dev/networking/pkg/http/header"
+
+	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// Early tries give up soon, so that the first status can name a hanging backend. Later ones wait for a slow one.
+const (
+	earlyTimeout = time.Second
+	lateTimeout  = 10 * time.Second
+)
+
+// errSilent marks the failures in which the gateway gave no answer at all.
+var errSilent = errors.New("does not answer")
+
+// gateway is one ready gateway and its pool of connections.
+type gateway struct {
+	address netip.Addr
+	pool    *http.Transport
+	// gone ends when the gateway stops being ready, and its probes with it.
+	gone  context.Context
+	leave context.CancelFunc
+}
+
+func newGateway(address netip.Addr) *gateway {
+	// Over HTTP/2 a probe that hangs holds up no other, and giving it up costs no connection.
+	protocols := &http.Protocols{}
+	protocols.SetUnencryptedHTTP2(true)
+	g := &gateway{address: address, pool: &http.Transport{
+		Protocols:          protocols,
+		MaxConnsPerHost:    4,
+		DisableCompression: true,
+		DialContext:        (&net.Dialer{Timeout: earlyTimeout * 3 / 4}).DialContext,
+		HTTP2:              &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: lateTimeout},
+	}}
+	g.gone, g.leave = context.WithCancel(context.Background())
+	return g
+}
+
+func (g *gateway) close() {
+	g.leave()
+	g.pool.CloseIdleConnections()
+}
+
+func (g *gateway) at(port uint16) string { return netip.AddrPortFrom(g.address, port).String() }
+
+// request believes only the hash, and only on a response that a backend gave.
+func (g *gateway) request(ctx context.Context, port uint16, probe generator.Probe, hash string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+g.at(port)+"/healthz", http.NoBody)
+	if err != nil {
+		return err
+	}
+	req.Host = probe.Host
+	req.Header.Set(header.UserAgentKey, header.IngressReadinessUserAgent)
+	req.Header.Set(header.ProbeKey, header.ProbeValue)
+	req.Header.Set(header.HashKey, header.HashValueOverride)
+	if probe.Backend != "" {
+		req.Header.Set(envoy.ProbeHeader, probe.Backend)
+	}
+
+	resp, err := g.pool.RoundTrip(req)
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil && !isDialError(err) {
+		return fmt.Errorf("got no timely answer from the backend of host %q", probe.Host)
+	} else if err != nil {
+		return fmt.Errorf("%w on port %d", errSilent, port)
+	}
+	defer resp.Body.Close()
+	if resp.ContentLength > 0 {
+		// A body cut short would make the gateway close the connection that the first request is to find warm.
+		_, _ = io.CopyN(io.Discard, resp.Body, 1<<16)
+	}
+
+	answer := resp.Header.Get(header.HashKey)
+	cause, local := strings.CutPrefix(answer, generator.LocalReplyPrefix)
+	switch {
+	case (local || answer == "") && resp.StatusCode == http.StatusNotFound:
+		return fmt.Errorf("has no route for host %q", probe.Host)
+	case local:
+		cause, _, _ = strings.Cut(cause, "{")
+		return fmt.Errorf("cannot reach the backend of host %q (%s)", probe.Host, cause)
+	case resp.StatusCode >= http.StatusBadGateway && resp.StatusCode <= http.StatusGatewayTimeout:
+		return fmt.Errorf("got %d from the backend of host %q", resp.StatusCode, probe.Host)
+	case answer == "" || (answer != hash && !probe.Foreign):
+		return fmt.Errorf("still has earlier routes for host %q", probe.Host)
+	}
+	return nil
+}
+
+func isDialError(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
+}
+
+// handshake needs no roots: it looks for one certificate, and sends nothing.
+func (g *gateway) handshake(ctx context.Context, h Handshake) error {
+	dialer := tls.Dialer{Config: &tls.Config{
+		ServerName:         h.ServerName,
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if sha256.Sum256(state.PeerCertificates[0].Raw) != h.Fingerprint {
+				return errors.New("another certificate")
+			}
+			return nil
+		},
+	}}
+	conn, err := dialer.DialContext(ctx, "tcp", g.at(h.Port))
+	if err != nil {
+		return fmt.Errorf("does not present the certificate of host %q on port %d", h.ServerName, h.Port)
+	}
+	_ = conn.Close()
+	return nil
+}

@@ -1,0 +1,44 @@
+package readiness
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// earlyDelay separates tries for as long as success is likely to be near.
+	earlyDelay = 50 * time.Millisecond
+	earlyPhase = 2 * time.Second
+)
+
+// lane spaces out the tries of many checks so that together they stay under a rate.
+// There is no queue, so a check that joins never waits behind a backlog.
+type lane struct {
+	perSecond int64
+	members   atomic.Int64
+}
+
+func (l *lane) stretch(delay time.Duration) time.Duration {
+	return max(delay, time.Duration(l.members.Load())*time.Second/time.Duration(l.perSecond))
+}
+
+// backOff is the delay for a check of some age: 50 ms at first, then a quarter of the time since, up to most.
+func backOff(age, most time.Duration) time.Duration {
+	return max(earlyDelay, min((age-earlyPhase)/4, most))
+}
+
+// repeat calls try at once, and again after the delay that it returns or on a nudge, until it is done or the context ends.
+func repeat(ctx context.Context, nudge <-chan struct{}, try func() (delay time.Duration, done bool)) {
+	for ctx.Err() == nil {
+		delay, done := try()
+		if done {
+			return
+		}
+		select {
+		case <-time.After(delay):
+		case <-nudge:
+		case <-ctx.Done():
+		}
+	}
+}
