@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	networkconfig "knative.dev/networking/pkg/config"
 )
 
 // Name is the name of Kourier's ConfigMap in the system namespace.
@@ -89,4 +90,12 @@ type Tracing struct {
 type Problem struct {
 	Key     string
 	Message string
+}
+
+// ConfigMap returns the name of the ConfigMap that the setting belongs in.
+func (p Problem) ConfigMap() string {
+	if p.Key == internalTLSKey.name {
+		return networkconfig.ConfigMapName
+	}
+	return Name
 }

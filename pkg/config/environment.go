@@ -45,6 +45,11 @@ type Ports struct {
 	Admin             uint16
 }
 
+// DefaultPorts returns the ports that the manifests, and upstream's, rely on.
+func DefaultPorts() Ports {
+	return Ports{Public: 8080, PublicTLS: 8443, Local: 8081, LocalTLS: 8444, Probe: 8090, ProbeTLS: 9443, Admin: 9901}
+}
+
 // NewEnvironment reads the environment through lookup, which is usually os.LookupEnv.
 func NewEnvironment(lookup func(string) (string, bool)) (Environment, error) {
 	get := func(name string) string {
@@ -56,7 +61,7 @@ func NewEnvironment(lookup func(string) (string, bool)) (Environment, error) {
 		ClusterDomain:   "cluster.local",
 		IngressClass:    cmp.Or(get("KOURIER_INGRESS_CLASS"), DefaultIngressClass),
 		XDSTLSDir:       get("KOURIER_XDS_TLS_DIR"),
-		Ports:           Ports{Public: 8080, PublicTLS: 8443, Local: 8081, LocalTLS: 8444, Probe: 8090, ProbeTLS: 9443, Admin: 9901},
+		Ports:           DefaultPorts(),
 		Defaults: map[string]string{
 			"certs-secret-name":      get("CERTS_SECRET_NAME"),
 			"certs-secret-namespace": get("CERTS_SECRET_NAMESPACE"),

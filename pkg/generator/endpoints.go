@@ -6,6 +6,8 @@ import (
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/kourier/kourier/internal/kube"
 )
 
 // HasEndpoints reports whether the backend's cluster needs a load assignment. One found by DNS does not.
@@ -45,13 +47,8 @@ func (b Backend) readyIn(slice *discoveryv1.EndpointSlice) []netip.AddrPort {
 		return nil
 	}
 	var ready []netip.AddrPort
-	for _, endpoint := range slice.Endpoints {
-		// Kubernetes gives meaning only to an endpoint's first address.
-		if len(endpoint.Addresses) > 0 && ptr.Deref(endpoint.Conditions.Ready, true) {
-			if address, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil && address.Zone() == "" {
-				ready = append(ready, netip.AddrPortFrom(address.Unmap(), uint16(*slice.Ports[i].Port)))
-			}
-		}
+	for _, address := range kube.ReadyAddresses(slice) {
+		ready = append(ready, netip.AddrPortFrom(address, uint16(*slice.Ports[i].Port)))
 	}
 	return ready
 }

@@ -1,0 +1,117 @@
+package controller
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"knative.dev/networking/pkg/certificates"
+
+	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// secrets holds only the Secrets that an Ingress or a setting refers to.
+type secrets struct {
+	byName map[types.NamespacedName]*secret
+	// unread counts those that the source has not answered for.
+	unread        int
+	expiryChanged bool
+}
+
+type secret struct {
+	read        bool
+	certificate *generator.Certificate
+	problem     *generator.Problem
+	authority   []byte
+	users       sets.Set[*ingress]
+	published   bool
+}
+
+func (c *Controller) followSecret(name types.NamespacedName) *secret {
+	s := c.secrets.byName[name]
+	if s == nil {
+		s = &secret{users: sets.New[*ingress]()}
+		s.certificate, s.problem = generator.ParseCertificate(name, nil)
+		c.secrets.byName[name] = s
+		c.secrets.unread++
+		c.source.FollowSecret(name)
+	}
+	return s
+}
+
+func (c *Controller) useSecret(name types.NamespacedName, user *ingress) {
+	s := c.followSecret(name)
+	if s.users.Insert(user); !s.published {
+		c.publishSecret(name, s)
+	}
+}
+
+func (c *Controller) tidySecret(name types.NamespacedName) {
+	s := c.secrets.byName[name]
+	if len(s.users) > 0 {
+		return
+	}
+	c.publishSecret(name, s)
+	if !slices.Contains(c.settings.secrets, name) {
+		if !s.read {
+			c.secrets.unread--
+		}
+		delete(c.secrets.byName, name)
+		c.source.ForgetSecret(name)
+	}
+}
+
+func (c *Controller) setSecret(name types.NamespacedName, object *corev1.Secret) {
+	s := c.secrets.byName[name]
+	if s == nil {
+		return
+	}
+	if !s.read {
+		s.read = true
+		c.secrets.unread--
+	}
+	wasUsable := s.certificate != nil
+	s.certificate, s.problem = generator.ParseCertificate(name, object)
+	if s.authority = nil; object != nil {
+		s.authority = object.Data[certificates.CaCertName]
+	}
+	c.publishSecret(name, s)
+
+	// A renewal changes no route, however many Ingresses share the certificate.
+	if wasUsable && s.certificate != nil {
+		c.unjudged.Insert(c.probing.Intersection(s.users).UnsortedList()...)
+	} else {
+		c.stale.Insert(s.users.UnsortedList()...)
+	}
+	c.settings.stale = c.settings.stale || slices.Contains(c.settings.secrets, name)
+}
+
+// publishSecret gives gateways a key only while it is to be served. Serving's routing Secret is read for its CA alone.
+func (c *Controller) publishSecret(name types.NamespacedName, s *secret) {
+	cfg := c.settings.config
+	served := s.certificate != nil && cfg != nil && (len(s.users) > 0 || name == cfg.PublicCertificate || name == cfg.LocalCertificate)
+	if served {
+		c.put(xds.Encode(s.certificate.SDS(cfg)))
+	} else if s.published {
+		c.remove(xds.Secret, name.String())
+	}
+	c.secrets.expiryChanged = c.secrets.expiryChanged || served || s.published
+	s.published = served
+}
+
+func (c *Controller) reportExpiry() {
+	if !c.secrets.expiryChanged || (!c.running && c.secrets.unread > 0) {
+		return
+	}
+	c.secrets.expiryChanged = false
+	var nearest time.Time
+	for _, s := range c.secrets.byName {
+		if s.published && (nearest.IsZero() || s.certificate.NotAfter.Before(nearest)) {
+			nearest = s.certificate.NotAfter
+		}
+	}
+	c.Metrics.CertificateExpiry(nearest)
+}
