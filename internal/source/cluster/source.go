@@ -1,0 +1,117 @@
+// Package cluster feeds a controller from the Kubernetes API, and writes its statuses back while this replica leads.
+package cluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"sync"
+
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	networkingclient "knative.dev/networking/pkg/client/clientset/versioned"
+	"knative.dev/pkg/leaderelection"
+	"knative.dev/pkg/reconciler"
+
+	"github.com/kourier/kourier/pkg/config"
+)
+
+// Component and leaseQueue spell the name of upstream's lease, so that during a swap only one controller writes.
+const (
+	Component  = "net-kourier-controller"
+	leaseQueue = "knative.dev.net-kourier.pkg.reconciler.ingress.Reconciler"
+)
+
+// Sink takes the objects; see controller.Controller.
+type Sink interface {
+	Set(object metav1.Object)
+	Delete(object metav1.Object)
+	Synced()
+	LeadershipChanged()
+}
+
+// Source implements controller.Source.
+type Source struct {
+	*secretFollower
+	*writer
+	env        config.Environment
+	sink       Sink
+	kube       kubernetes.Interface
+	networking networkingclient.Interface
+	leader     reconciler.LeaderAwareFuncs
+}
+
+// New returns a source that does nothing until Run.
+func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.SugaredLogger) (*Source, error) {
+	networking, err := networkingclient.NewForConfig(restConfig)
+	if err != nil {
+		return nil, err
+	}
+	builtIn := rest.CopyConfig(restConfig)
+	builtIn.ContentType = runtime.ContentTypeProtobuf
+	// The number of workers bounds the reads of Secrets, of which a start may need thousands.
+	builtIn.QPS = -1
+	kube, err := kubernetes.NewForConfig(builtIn)
+	if err != nil {
+		return nil, err
+	}
+	names, err := metadata.NewForConfig(restConfig)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{env: env, sink: sink, kube: kube, networking: networking}
+	s.secretFollower = newSecretFollower(kube, names, sink, log)
+	s.writer = newWriter(networking, kube, s.Leads, log)
+	return s, nil
+}
+
+// Leads implements controller.Source.
+func (s *Source) Leads(ingress types.NamespacedName) bool { return s.leader.IsLeaderFor(ingress) }
+
+// Run watches and writes until the context ends, and then gives up its leases.
+func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error {
+	ingresses, informers := s.informers()
+	s.leader.DemoteFunc = func(reconciler.Bucket) { s.sink.LeadershipChanged() }
+	s.leader.PromoteFunc = func(reconciler.Bucket, func(reconciler.Bucket, types.NamespacedName)) error {
+		s.sink.LeadershipChanged()
+		for _, object := range ingresses.List() {
+			s.noteDeletion(object.(metav1.Object))
+		}
+		return nil
+	}
+	ctx = leaderelection.WithDynamicLeaderElectorBuilder(ctx, s.kube, election.GetComponentConfig(Component))
+	elector, err := leaderelection.BuildElector(ctx, &s.leader, s.leaseName(), nil)
+	if err != nil {
+		return fmt.Errorf("setting up leader election: %w", err)
+	}
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { s.secretFollower.run(ctx) })
+	running.Go(func() { s.writer.run(ctx) })
+	var synced []cache.InformerSynced
+	for _, informer := range informers {
+		running.Go(func() { informer.RunWithContext(ctx) })
+		synced = append(synced, informer.HasSynced)
+	}
+	// A replica that cannot yet judge an Ingress must not hold the lease.
+	if cache.WaitForCacheSync(ctx.Done(), synced...) {
+		s.sink.Synced()
+		elector.Run(ctx)
+	}
+	return nil
+}
+
+func (s *Source) leaseName() string {
+	if s.env.IngressClass == config.DefaultIngressClass {
+		return leaseQueue
+	}
+	class := sha256.Sum256([]byte(s.env.IngressClass)) // A class may be any text.
+	return fmt.Sprintf("%s.%x", leaseQueue, class[:4])
+}

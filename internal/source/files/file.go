@@ -1,0 +1,156 @@
+package files
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kourier/kourier/internal/kube"
+)
+
+// maxFileBytes fits what kubectl prints for about 15,000 Ingresses.
+const maxFileBytes = 64 << 20
+
+// File is what one file holds.
+type File struct {
+	Name     string
+	Objects  []Object
+	Problems []Problem
+	// Broken means that some of it could not be read.
+	Broken bool
+}
+
+// Object is a Kubernetes object and where it was written.
+type Object struct {
+	metav1.Object
+	Kind string
+	Place
+}
+
+// String names the object, and so identifies it.
+func (o Object) String() string {
+	if o.GetName() == "" {
+		return o.Kind
+	}
+	return o.Kind + " " + kube.NameOf(o).String()
+}
+
+// Place is a file and, unless it is zero, a line.
+type Place struct {
+	File string `json:"file"`
+	Line int    `json:"line,omitempty"`
+}
+
+func (p Place) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Problem is something wrong with a file or an object in it.
+type Problem struct {
+	Place
+	Object  string `json:"object,omitempty"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+func (p Problem) String() string {
+	return strings.Join(slices.DeleteFunc([]string{p.Place.String(), p.Object, p.Reason, p.Message}, func(s string) bool { return s == "" }), ": ")
+}
+
+// Read reads files, folders of them, and standard input for "-".
+func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, error) {
+	var all []File
+	for _, path := range paths {
+		if path == "-" {
+			text, err := readLimited(stdin)
+			all = append(all, decodeOrFail("standard input", text, err, systemNamespace))
+			continue
+		}
+		names, _, err := walk(path)
+		if err != nil {
+			return nil, err
+		}
+		if len(names) == 0 {
+			return nil, fmt.Errorf("%s has no .yaml, .yml or .json files", path)
+		}
+		for _, name := range names {
+			text, err := readFile(name)
+			all = append(all, decodeOrFail(name, text, err, systemNamespace))
+		}
+	}
+	return all, nil
+}
+
+// Merge returns the objects of all the files. Of two with the same name, the first counts.
+func Merge(all []File) (objects []Object, duplicates []Problem) {
+	first := map[string]Place{}
+	for _, file := range all {
+		for _, object := range file.Objects {
+			if place, seen := first[object.String()]; !seen {
+				first[object.String()] = object.Place
+				objects = append(objects, object)
+			} else if place != object.Place {
+				duplicates = append(duplicates, Problem{object.Place, object.String(), "Duplicate", "not used, because " + place.String() + " defines it too"})
+			}
+		}
+	}
+	return objects, duplicates
+}
+
+// walk lists the files and folders under root. Hidden ones are editors' and mounts' own business.
+func walk(root string) (files, folders []string, err error) {
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		return []string{root}, nil, err
+	}
+	err = fs.WalkDir(os.DirFS(root), ".", func(relative string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return fmt.Errorf("%s: %w", root, err)
+		}
+		path, hidden := filepath.Join(root, relative), relative != "." && strings.HasPrefix(entry.Name(), ".")
+		switch {
+		case entry.IsDir() && hidden:
+			return fs.SkipDir
+		case entry.IsDir():
+			folders = append(folders, path)
+		case !hidden && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			files = append(files, path)
+		}
+		return nil
+	})
+	return files, folders, err
+}
+
+func readFile(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readLimited(file)
+}
+
+func readLimited(reader io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(reader, maxFileBytes+1))
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("the file is larger than %d MiB", maxFileBytes>>20)
+	}
+	return text, err
+}
+
+func decodeOrFail(name string, text []byte, err error, systemNamespace string) File {
+	if err == nil {
+		return Decode(name, text, systemNamespace)
+	}
+	d := &decoder{File: File{Name: name}}
+	d.fail(Place{File: name}, "", err)
+	return d.File
+}

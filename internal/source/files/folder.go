@@ -1,0 +1,118 @@
+package files
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+	"go.uber.org/zap"
+)
+
+// quietTime lets an editor finish: many truncate or remove a file before they write it.
+const quietTime = 100 * time.Millisecond
+
+// Folder is a controller.Source that follows a folder, and probes the endpoints in it as a kubelet would.
+type Folder struct {
+	*Memory
+	path, systemNamespace string
+	// files has each file's last good objects, and the hash of its last text, good or not.
+	files    map[string]File
+	hashes   map[string][sha256.Size]byte
+	objects  []Object
+	problems []Problem
+}
+
+// NewFolder returns a source that does nothing until Run.
+func NewFolder(path, systemNamespace string, sink Sink, log *zap.SugaredLogger) (*Folder, error) {
+	if _, err := os.ReadDir(path); err != nil {
+		return nil, err
+	}
+	return &Folder{Memory: &Memory{sink: sink, log: log, live: true}, path: path, systemNamespace: systemNamespace}, nil
+}
+
+// Run follows the folder until the context ends.
+func (f *Folder) Run(ctx context.Context) error {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return fmt.Errorf("watching %s: %w", f.path, err)
+	}
+	defer watcher.Close()
+	endpoints := newEndpointGate(f.log)
+	defer endpoints.close()
+
+	reload := time.NewTimer(0)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-watcher.Events:
+			reload.Reset(quietTime)
+			continue
+		case <-watcher.Errors: // Events were lost, which reading everything makes up for.
+			reload.Reset(quietTime)
+			continue
+		case <-reload.C:
+			if err := f.read(watcher); err != nil {
+				f.report([]Problem{{Place: Place{File: f.path}, Message: "keeping the last good objects: " + err.Error()}})
+				reload.Reset(time.Second) // A folder that is gone sends no event when it is back.
+			}
+		case <-endpoints.changed:
+		}
+		f.Replace(endpoints.filter(ctx, f.objects))
+	}
+}
+
+func (f *Folder) read(watcher *fsnotify.Watcher) error {
+	watched := len(watcher.WatchList())
+	names, folders, err := walk(f.path)
+	if err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		if err := watcher.Add(folder); err != nil {
+			return err
+		}
+	}
+	if len(watcher.WatchList()) > watched {
+		return f.read(watcher) // A file may have come between the walk and the watch.
+	}
+
+	files, hashes := map[string]File{}, map[string][sha256.Size]byte{}
+	for _, name := range names {
+		text, err := readFile(name)
+		file, known := f.files[name]
+		if hashes[name] = sha256.Sum256(text); !known || err != nil || hashes[name] != f.hashes[name] || file.Broken {
+			lastGood := file.Objects
+			if file = decodeOrFail(name, text, err, f.systemNamespace); file.Broken {
+				file.Objects = lastGood
+				file.Problems = append(file.Problems, Problem{Place: Place{File: name}, Message: fmt.Sprintf("keeping its %d last good objects", len(lastGood))})
+			}
+		}
+		files[name] = file
+	}
+	f.files, f.hashes = files, hashes
+
+	var all []File
+	var problems []Problem
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		all, problems = append(all, files[name]), append(problems, files[name].Problems...)
+	}
+	objects, duplicates := Merge(all)
+	f.objects = objects
+	f.report(slices.Concat(problems, duplicates, CheckProbes(objects)))
+	return nil
+}
+
+func (f *Folder) report(problems []Problem) {
+	for _, problem := range problems {
+		if !slices.Contains(f.problems, problem) {
+			f.log.Error(problem.String())
+		}
+	}
+	f.problems = problems
+}
