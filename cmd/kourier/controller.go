@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"net"
+	"os"
+	runtimedebug "runtime/debug"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	knativeenvironment "knative.dev/pkg/environment"
+	"knative.dev/pkg/logging"
+
+	"github.com/kourier/kourier/internal/debug"
+	"github.com/kourier/kourier/internal/source/cluster"
+	"github.com/kourier/kourier/internal/xds"
+)
+
+const (
+	xdsAddress = ":18000"
+	// healthAddress is served only with mutual TLS, which keeps the kubelet from the usual port.
+	healthAddress = ":18001"
+	// defaultQPS lets a thousand new Ingresses turn Ready as fast as an API server can record it.
+	defaultQPS = 500
+)
+
+func controllerCommand() *cobra.Command {
+	var client knativeenvironment.ClientConfig
+	cmd := &cobra.Command{
+		Use:   "kourier",
+		Short: "The Envoy control plane for Knative Ingresses",
+		Long: `Kourier turns Knative Ingresses into configuration for Envoy gateways.
+
+With no command it is the controller: it watches a cluster, serves xDS on port 18000,
+probes the gateways and writes each Ingress's status.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return runController(cmd.Context(), client) },
+	}
+	flags := flag.NewFlagSet("client", flag.ContinueOnError)
+	client.InitFlags(flags)
+	cmd.Flags().AddGoFlagSet(flags)
+	return cmd
+}
+
+func runController(ctx context.Context, client knativeenvironment.ClientConfig) error {
+	// Nearly all of the heap is long-lived, so Go's usual doubling would only waste the pod's memory.
+	if os.Getenv("GOGC") == "" {
+		runtimedebug.SetGCPercent(40)
+	}
+	env, err := environment()
+	if err != nil {
+		return err
+	}
+	var security []grpc.ServerOption
+	if env.XDSTLSDir != "" {
+		option, err := xds.MutualTLS(env.XDSTLSDir)
+		if err != nil {
+			return err
+		}
+		security = append(security, option)
+	}
+	client.QPS, client.Burst = cmp.Or(client.QPS, defaultQPS), cmp.Or(client.Burst, defaultQPS)
+	restConfig, err := client.GetRESTConfig()
+	if err != nil {
+		return err
+	}
+	restConfig.UserAgent = "kourier/" + buildOf().Version
+
+	group, ctx := errgroup.WithContext(ctx)
+	knative, err := startKnative(ctx, group, restConfig, env.SystemNamespace)
+	if err != nil {
+		return err
+	}
+	defer knative.flush()
+	p := newPipeline(env, knative.metrics, knative.log)
+	source, err := cluster.New(restConfig, env, p.controller, knative.log)
+	if err != nil {
+		return err
+	}
+
+	p.start(ctx, group, source, debug.DefaultPort)
+	group.Go(func() error { return source.Run(logging.WithLogger(ctx, knative.log), knative.election) })
+	serve(ctx, group, xdsAddress, func(listener net.Listener) error { return p.server.Serve(ctx, listener, security...) })
+	if env.XDSTLSDir != "" {
+		serve(ctx, group, healthAddress, func(listener net.Listener) error { return p.server.ServeHealth(ctx, listener) })
+	}
+	return group.Wait()
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/kourier/kourier/internal/controller"
+	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/source/files"
+)
+
+// offline is a controller over some files, with no gateway.
+type offline struct {
+	*controller.Controller
+	objects []files.Object
+	// problems are those of the files themselves; broken means that some objects could not be read.
+	problems []files.Problem
+	broken   bool
+	stop     context.CancelFunc
+}
+
+// offlineFlags are the flags of the commands that read files.
+type offlineFlags struct{ inCluster bool }
+
+func (f *offlineFlags) add(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.inCluster, "in-cluster", false,
+		"judge the files as the controller would: an Ingress needs our class, and no ExternalName may be loopback")
+}
+
+func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error) {
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	env.Standalone = !f.inCluster
+	all, err := files.Read(paths, cmd.InOrStdin(), env.SystemNamespace)
+	if err != nil {
+		return nil, err
+	}
+	o := &offline{Controller: newPipeline(env, metrics.Discard(), zap.NewNop().Sugar()).controller}
+	for _, file := range all {
+		o.problems, o.broken = append(o.problems, file.Problems...), o.broken || file.Broken
+	}
+	objects, duplicates := files.Merge(all)
+	o.objects, o.problems = objects, append(o.problems, duplicates...)
+
+	source := files.NewMemory(o.Controller)
+	source.Replace(objects)
+	var ctx context.Context
+	ctx, o.stop = context.WithCancel(cmd.Context())
+	go o.Run(ctx, source)
+	select {
+	case <-o.Store.Opened():
+		return o, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// loadWhole is load for the commands whose answer would mislead if a file were half read.
+func (f *offlineFlags) loadWhole(cmd *cobra.Command, paths []string) (*offline, error) {
+	o, err := f.load(cmd, paths)
+	if err != nil {
+		return nil, err
+	}
+	for _, problem := range o.problems {
+		cmd.PrintErrln(problem)
+	}
+	if o.broken {
+		o.stop()
+		return nil, errors.New("the files could not be read")
+	}
+	return o, nil
+}

@@ -1,0 +1,160 @@
+// Package explain says what a gateway does with a request, by walking the very routes that the gateway is given.
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+
+	"github.com/kourier/kourier/internal/controller"
+	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// Request is a request as a client would send it.
+type Request struct {
+	URL          string      `json:"url"`
+	Method       string      `json:"method"`
+	Headers      http.Header `json:"headers,omitempty"`
+	ClusterLocal bool        `json:"clusterLocal"`
+}
+
+// Answer is what happens to a request.
+type Answer struct {
+	// Status is what the gateway answers itself. It is zero for a request that is forwarded, or that gets no handshake.
+	Status  int    `json:"status,omitempty"`
+	Outcome string `json:"outcome"`
+
+	Ingress string `json:"ingress,omitempty"`
+	Domain  string `json:"domain,omitempty"`
+	// Path is where in the Ingress's spec the matching path stands.
+	Path        string              `json:"path,omitempty"`
+	Certificate string              `json:"certificate,omitempty"`
+	RewriteHost string              `json:"rewriteHost,omitempty"`
+	Splits      []Split             `json:"splits,omitempty"`
+	Retried     bool                `json:"retried"`
+	Retry       string              `json:"retry,omitempty"`
+	Policies    []string            `json:"policies,omitempty"`
+	Problems    []generator.Problem `json:"problems,omitempty"`
+}
+
+// Split is one place that the request may go.
+type Split struct {
+	Percent uint32 `json:"percent"`
+	// Service is empty if it is unusable, and this share gets 503.
+	Service string            `json:"service,omitempty"`
+	Cluster string            `json:"cluster"`
+	Pods    []string          `json:"pods"`
+	DNS     bool              `json:"dns,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+}
+
+// Finder looks a host up; see controller.Controller.
+type Finder interface {
+	Lookup(ctx context.Context, host string, local bool) (controller.Lookup, error)
+}
+
+// Explain follows a request through the gateway.
+func Explain(ctx context.Context, finder Finder, req Request) (Answer, error) {
+	if !strings.Contains(req.URL, "://") {
+		req.URL = "http://" + req.URL
+	}
+	target, err := url.Parse(req.URL)
+	if err != nil || target.Host == "" || (target.Scheme != "http" && target.Scheme != "https") {
+		return Answer{}, fmt.Errorf("%q is not an http or https URL", req.URL)
+	}
+	authority := cmp.Or(req.Headers.Get("Host"), target.Host)
+	host := strings.ToLower((&url.URL{Host: authority}).Hostname())
+	found, err := finder.Lookup(ctx, host, req.ClusterLocal)
+	if err != nil {
+		return Answer{}, err
+	}
+
+	var answer Answer
+	if target.Scheme == "https" {
+		// The handshake names the URL's host, whatever the Host header says.
+		served, err := finder.Lookup(ctx, strings.ToLower(target.Hostname()), req.ClusterLocal)
+		if err != nil {
+			return Answer{}, err
+		}
+		answer.Certificate = served.Secret
+	}
+	if found.Domain != "" {
+		answer.Ingress, answer.Domain, answer.Problems = found.Ingress.String(), found.Domain, found.Translation.Problems
+	}
+	switch {
+	case target.Scheme == "https" && answer.Certificate == "":
+		answer.Outcome = fmt.Sprintf("the TLS handshake fails: %s has no certificate on this port, and there is no default one", target.Hostname())
+	case found.Domain == "":
+		answer.Status, answer.Outcome = http.StatusNotFound, "no Ingress holds the host "+host
+	default:
+		answer.follow(found, headersOf(req, target, authority))
+	}
+	return answer, nil
+}
+
+func (a *Answer) follow(found controller.Lookup, request headers) {
+	hosts := found.Translation.VirtualHosts
+	host := hosts[slices.IndexFunc(hosts, func(h *routev3.VirtualHost) bool { return slices.Contains(h.GetDomains(), found.Domain) })]
+	route := request.firstMatch(host)
+	if route == nil {
+		a.Status, a.Outcome = http.StatusNotFound, "none of the host's paths matches this path and these headers"
+		if request[envoy.RoleHeader] = string(envoy.LocalHTTP); request.firstMatch(host) != nil {
+			a.Outcome = "the path is cluster-local, and is not served on the public ports"
+		}
+		return
+	}
+
+	a.Path = route.GetName()
+	var answersPreflights bool
+	a.Policies, answersPreflights = policies(found.Config, host, route)
+	switch {
+	case route.GetRedirect() != nil:
+		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
+	case route.GetDirectResponse() != nil:
+		a.Status, a.Outcome = int(route.GetDirectResponse().GetStatus()), "the path cannot be served"
+	case answersPreflights && request.isPreflight():
+		a.Status, a.Outcome = http.StatusOK, "the gateway answers this CORS preflight itself"
+	default:
+		a.forward(found, host, route)
+	}
+}
+
+func (a *Answer) forward(found controller.Lookup, host *routev3.VirtualHost, route *routev3.Route) {
+	action := route.GetRoute()
+	a.RewriteHost = action.GetHostRewriteLiteral()
+	a.Retried, a.Retry = retries(host, action)
+	add := func(cluster string, percent uint32, own []*corev3.HeaderValueOption) {
+		split := Split{Percent: percent, Cluster: cluster, Pods: []string{}, Headers: map[string]string{}}
+		for _, option := range slices.Concat(own, route.GetRequestHeadersToAdd()) {
+			split.Headers[option.GetHeader().GetKey()] = strings.ReplaceAll(option.GetHeader().GetValue(), "%%", "%")
+		}
+		for _, backend := range found.Translation.Backends {
+			if backend.Name == cluster {
+				split.Service, split.DNS = backend.Service.String(), !backend.HasEndpoints()
+			}
+		}
+		for _, pod := range found.Endpoints[cluster] {
+			split.Pods = append(split.Pods, pod.String())
+		}
+		a.Splits = append(a.Splits, split)
+	}
+	if action.GetCluster() != "" {
+		add(action.GetCluster(), 100, nil)
+	}
+	for _, weighted := range action.GetWeightedClusters().GetClusters() {
+		add(weighted.GetName(), weighted.GetWeight().GetValue(), weighted.GetRequestHeadersToAdd())
+	}
+
+	a.Outcome = "forwarded"
+	if !slices.ContainsFunc(a.Splits, func(s Split) bool { return s.DNS || len(s.Pods) > 0 }) {
+		a.Status, a.Outcome = http.StatusServiceUnavailable, "no Service of the path has a ready endpoint"
+	}
+}

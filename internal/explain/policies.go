@@ -1,0 +1,62 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
+	corsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/cors/v3"
+	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/local_ratelimit/v3"
+
+	"github.com/kourier/kourier/pkg/config"
+)
+
+func policies(cfg *config.Config, host *routev3.VirtualHost, route *routev3.Route) (lines []string, answersPreflights bool) {
+	exempt := false
+	for _, packed := range slices.AppendSeq(slices.Collect(maps.Values(host.GetTypedPerFilterConfig())), maps.Values(route.GetTypedPerFilterConfig())) {
+		message, _ := packed.UnmarshalNew() // This process packed it.
+		switch policy := message.(type) {
+		case *corsv3.CorsPolicy:
+			var origins []string
+			for _, origin := range policy.GetAllowOriginStringMatch() {
+				origins = append(origins, origin.GetExact())
+			}
+			lines, answersPreflights = append(lines, "cors: allows "+strings.Join(origins, ", ")), true
+		case *ratelimitv3.LocalRateLimit:
+			bucket := policy.GetTokenBucket()
+			lines = append(lines, fmt.Sprintf("rate-limit: %d in %v for each gateway, then 429", bucket.GetMaxTokens(), bucket.GetFillInterval().AsDuration()))
+		case *matchingv3.ExtensionWithMatcherPerRoute:
+			lines = append(lines, "grpc-web: translated to gRPC")
+		case *authzv3.ExtAuthzPerRoute:
+			exempt = exempt || policy.GetDisabled()
+		}
+	}
+	switch authorizer := cfg.Authorization; {
+	case !authorizer.Enabled():
+	case exempt:
+		lines = append(lines, "extauthz: exempt")
+	case authorizer.Broken:
+		lines = append(lines, "extauthz: refused with 403, because the authorizer's settings are broken")
+	default:
+		lines = append(lines, fmt.Sprintf("extauthz: only if %s, port %d, consents", authorizer.Host, authorizer.Port))
+	}
+	slices.Sort(lines)
+	return lines, answersPreflights
+}
+
+func retries(host *routev3.VirtualHost, action *routev3.RouteAction) (bool, string) {
+	policy := cmp.Or(action.GetRetryPolicy(), host.GetRetryPolicy())
+	if policy == nil {
+		return false, "no: a dropped connection gives 503"
+	}
+	when := "only if it cannot have reached the application"
+	if slices.Contains(strings.Split(policy.GetRetryOn(), ","), "reset") {
+		when = "if the connection is refused or dropped, so it may arrive twice"
+	}
+	return true, fmt.Sprintf("up to %d times, %s", policy.GetNumRetries().GetValue(), when)
+}
