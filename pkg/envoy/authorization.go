@@ -107,10 +107,14 @@ func (a Authorizer) check() *authzv3.ExtAuthz {
 	}
 	check.AllowedHeaders = headerList(a.RequestHeaders)
 	check.Services = &authzv3.ExtAuthz_HttpService{HttpService: &authzv3.HttpService{
-		ServerUri:             a.httpURI("", a.Timeout),
-		PathPrefix:            a.Path,
-		AuthorizationRequest:  &authzv3.AuthorizationRequest{HeadersToAdd: client},
-		AuthorizationResponse: &authzv3.AuthorizationResponse{AllowedUpstreamHeaders: headerList(a.UpstreamHeaders)},
+		ServerUri:            a.httpURI("", a.Timeout),
+		PathPrefix:           a.Path,
+		AuthorizationRequest: &authzv3.AuthorizationRequest{HeadersToAdd: client},
+		AuthorizationResponse: &authzv3.AuthorizationResponse{
+			AllowedUpstreamHeaders: headerList(a.UpstreamHeaders),
+			// Left unset, Envoy 1.37 drops a refusal's Location and cookies.
+			AllowedClientHeaders: &matcherv3.ListStringMatcher{Patterns: []*matcherv3.StringMatcher{matching("[^:].*")}},
+		},
 	}}
 	return check
 }

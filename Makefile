@@ -1,0 +1,50 @@
+# Set KOURIER_TOOLS to a folder that already holds the programs in third_party/README.md to fetch nothing.
+KOURIER_TOOLS ?= $(CURDIR)/.tools
+export KOURIER_TOOLS
+export KOURIER_BINARY := $(CURDIR)/bin/kourier
+
+INSTALL := third_party/install.sh "$(KOURIER_TOOLS)"
+UNIT := ./cmd/... ./internal/... ./pkg/...
+FUZZ_TIME ?= 10m
+SOAK_TIME ?= 10m
+
+.PHONY: build run test test-unit test-e2e lint generate fuzz soak bench dist tools
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/kourier ./examples/backend
+
+run: build
+	@$(INSTALL) envoy
+	@examples/run.sh bin/kourier bin/backend "$(KOURIER_TOOLS)/envoy"
+
+test: tools test-unit test-e2e
+
+test-unit:
+	go test -race $(UNIT)
+
+# One suite at a time: each has an API server of its own.
+test-e2e: tools build
+	go test -count=1 -p 1 -timeout 15m ./test/...
+
+tools:
+	@$(INSTALL) envoy envoy-old etcd kube-apiserver kube-controller-manager kubectl promtool
+
+lint:
+	@$(INSTALL) golangci-lint
+	go vet ./...
+	"$(KOURIER_TOOLS)/golangci-lint" run
+
+# Rewrites the golden files, the reference pages and the ConfigMap's example.
+generate:
+	UPDATE_GOLDEN=1 go test -count=1 $(UNIT)
+
+fuzz:
+	go test -run '^$$' -fuzz FuzzTranslate -fuzztime $(FUZZ_TIME) ./pkg/generator
+	go test -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZ_TIME) ./pkg/config
+	go test -run '^$$' -fuzz FuzzDecode -fuzztime $(FUZZ_TIME) ./internal/source/files
+
+soak: tools build
+	go test -count=1 -timeout 0 -v ./test/soak -args -duration $(SOAK_TIME) $(SOAK_FLAGS)
+
+bench: tools build
+	go test -count=1 -timeout 0 -v -run '^$$' -bench . -benchtime 1x ./test/bench $(BENCH_FLAGS)

@@ -1,0 +1,96 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: kourier-bootstrap
+  namespace: kourier-system
+  labels:
+    networking.knative.dev/ingress-provider: kourier
+data:
+  envoy-bootstrap.yaml: |
+    node:
+      id: 3scale-kourier-gateway
+      cluster: kourier-knative
+    admin:
+      address:
+        socket_address: {address: 127.0.0.1, port_value: 9901}
+    dynamic_resources:
+      ads_config:
+        api_type: DELTA_GRPC
+        set_node_on_first_message_only: true
+        grpc_services:
+        - envoy_grpc:
+            cluster_name: xds_cluster
+            retry_policy:
+              retry_back_off: {base_interval: 0.1s, max_interval: 2s}
+      # With a timeout, a new gateway would start without its routes.
+      cds_config: {ads: {}, initial_fetch_timeout: 0s}
+      lds_config: {ads: {}, initial_fetch_timeout: 0s}
+    # Most services are idle, and these keep an idle one small.
+    cluster_manager:
+      enable_deferred_cluster_creation: true
+    deferred_stat_options:
+      enable_deferred_creation_stats: true
+    stats_flush_on_admin: true
+    stats_config:
+      stats_matcher:
+        exclusion_list:
+          patterns:
+          # Of each route table's statistics, only update_rejected and config_reload are kept.
+          - safe_regex:
+              regex: '.*\.rds\..*\.(config_reload_time_ms|init_fetch_timeout|update_(attempt|duration|empty|failure|success|time)|version|version_text)'
+    static_resources:
+      listeners:
+      - name: stats_listener
+        address:
+          socket_address: {address: 0.0.0.0, port_value: 9000}
+        filter_chains:
+        - filters:
+          - name: envoy.filters.network.http_connection_manager
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+              stat_prefix: stats_server
+              http_filters:
+              - name: envoy.filters.http.health_check
+                typed_config:
+                  "@type": type.googleapis.com/envoy.extensions.filters.http.health_check.v3.HealthCheck
+                  pass_through_mode: false
+                  headers:
+                  - {name: ":path", string_match: {exact: /ready}}
+              - name: envoy.filters.http.router
+                typed_config:
+                  "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              route_config:
+                virtual_hosts:
+                - name: admin_interface
+                  domains: ["*"]
+                  routes:
+                  - match:
+                      safe_regex: {regex: '/stats(/prometheus)?'}
+                      headers:
+                      - {name: ":method", string_match: {exact: GET}}
+                    route: {cluster: service_stats, timeout: 60s}
+      clusters:
+      - name: service_stats
+        load_assignment:
+          cluster_name: service_stats
+          endpoints:
+          - lb_endpoints:
+            - endpoint:
+                address:
+                  socket_address: {address: 127.0.0.1, port_value: 9901}
+      - name: xds_cluster
+        type: STRICT_DNS
+        connect_timeout: 1s
+        typed_extension_protocol_options:
+          envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+            "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+            explicit_http_config:
+              http2_protocol_options:
+                connection_keepalive: {interval: 30s, timeout: 30s}
+        load_assignment:
+          cluster_name: xds_cluster
+          endpoints:
+          - lb_endpoints:
+            - endpoint:
+                address:
+                  socket_address: {address: net-kourier-controller.knative-serving, port_value: 18000}

@@ -1,0 +1,99 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: net-kourier-controller
+  namespace: knative-serving
+  labels:
+    networking.knative.dev/ingress-provider: kourier
+spec:
+  replicas: 1
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 100%}
+  selector:
+    matchLabels:
+      app: net-kourier-controller
+  template:
+    metadata:
+      labels:
+        app: net-kourier-controller
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9090"
+        prometheus.io/path: /metrics
+    spec:
+      serviceAccountName: net-kourier
+      containers:
+      - name: controller
+        image: ko://github.com/kourier/kourier/cmd/kourier
+        env:
+        - name: SYSTEM_NAMESPACE
+          valueFrom:
+            fieldRef: {fieldPath: metadata.namespace}
+        - name: KOURIER_GATEWAY_NAMESPACE
+          value: kourier-system
+        ports:
+        - {name: http2-xds, containerPort: 18000}
+        - {name: metrics, containerPort: 9090}
+        - {name: profiling, containerPort: 8008}
+        readinessProbe:
+          grpc: {port: 18000}
+          periodSeconds: 2
+        livenessProbe:
+          grpc: {port: 18000}
+          periodSeconds: 10
+          failureThreshold: 6
+        resources:
+          requests: {cpu: 200m, memory: 200Mi}
+          limits: {cpu: "1", memory: 500Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          runAsNonRoot: true
+          capabilities: {drop: [ALL]}
+          seccompProfile: {type: RuntimeDefault}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: net-kourier-controller
+  namespace: knative-serving
+  labels:
+    networking.knative.dev/ingress-provider: kourier
+spec:
+  selector:
+    app: net-kourier-controller
+  ports:
+  - {name: grpc-xds, port: 18000, targetPort: 18000}
+  - {name: http-metrics, port: 9090, targetPort: 9090}
+---
+# xDS carries every private key, so only gateways may reach it.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: net-kourier-controller
+  namespace: knative-serving
+  labels:
+    networking.knative.dev/ingress-provider: kourier
+spec:
+  podSelector:
+    matchLabels:
+      app: net-kourier-controller
+  policyTypes: [Ingress]
+  ingress:
+  - ports:
+    - port: 18000
+    from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: kourier-system
+      podSelector:
+        matchLabels:
+          app: 3scale-kourier-gateway
+    # The Knative Operator puts the gateways beside the controller.
+    - podSelector:
+        matchLabels:
+          app: 3scale-kourier-gateway
+  - ports:
+    - port: 9090
+    - port: 8008
+    - port: 18001

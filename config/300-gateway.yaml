@@ -1,0 +1,151 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: 3scale-kourier-gateway
+  namespace: kourier-system
+  labels:
+    networking.knative.dev/ingress-provider: kourier
+spec:
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 100%}
+  selector:
+    matchLabels:
+      app: 3scale-kourier-gateway
+  template:
+    metadata:
+      labels:
+        app: 3scale-kourier-gateway
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9000"
+        prometheus.io/path: /stats/prometheus
+    spec:
+      automountServiceAccountToken: false
+      # The longest that running requests get. An idle gateway leaves after DRAIN_NOTICE_SECONDS.
+      terminationGracePeriodSeconds: 310
+      containers:
+      - name: kourier-gateway
+        image: envoyproxy/envoy:v1.40.2
+        command: [/usr/local/bin/envoy]
+        args:
+        - --config-path
+        - /tmp/config/envoy-bootstrap.yaml
+        # Envoy would start a worker for each of the node's cores, whatever the pod's limit.
+        - --concurrency
+        - "2"
+        - --drain-time-s
+        - "15"
+        - --disable-hot-restart
+        - --file-flush-interval-msec
+        - "1000"
+        - --log-level
+        - warn
+        env:
+        # How long Kubernetes and load balancers need to stop sending new connections.
+        - name: DRAIN_NOTICE_SECONDS
+          value: "10"
+        ports:
+        - {name: http2-external, containerPort: 8080}
+        - {name: http2-internal, containerPort: 8081}
+        - {name: https-external, containerPort: 8443}
+        - {name: https-internal, containerPort: 8444}
+        - {name: http-probe, containerPort: 8090}
+        - {name: https-probe, containerPort: 9443}
+        - {name: metrics, containerPort: 9000}
+        lifecycle:
+          preStop:
+            exec:
+              command:
+              - /bin/bash
+              - -c
+              - |
+                admin() {
+                  exec 3<>/dev/tcp/127.0.0.1/9901 || return
+                  printf '%s %s HTTP/1.1\r\nHost: admin\r\nContent-Length: 0\r\nConnection: close\r\n\r\n' "$1" "$2" >&3
+                  cat <&3
+                }
+                admin POST /healthcheck/fail >/dev/null
+                sleep "$DRAIN_NOTICE_SECONDS"
+                while admin GET '/stats?type=Gauges&filter=ingress_http.downstream_rq_active' | grep -q 'active: [1-9]'; do
+                  sleep 0.5
+                done
+        startupProbe:
+          httpGet: &health
+            port: 8081
+            path: /ready
+            httpHeaders:
+            - {name: Host, value: internalkourier}
+          periodSeconds: 1
+          failureThreshold: 600
+        readinessProbe:
+          httpGet: *health
+          periodSeconds: 2
+          timeoutSeconds: 2
+        livenessProbe:
+          httpGet: *health
+          periodSeconds: 10
+          timeoutSeconds: 5
+          failureThreshold: 6
+        resources:
+          requests: {cpu: 200m, memory: 200Mi}
+          limits: {cpu: "2", memory: 1200Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          runAsNonRoot: true
+          runAsUser: 65534
+          runAsGroup: 65534
+          capabilities: {drop: [ALL]}
+          seccompProfile: {type: RuntimeDefault}
+        volumeMounts:
+        - {name: config-volume, mountPath: /tmp/config}
+      volumes:
+      - name: config-volume
+        configMap:
+          name: kourier-bootstrap
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kourier
+  namespace: kourier-system
+  labels:
+    networking.knative.dev/ingress-provider: kourier
+spec:
+  type: LoadBalancer
+  selector:
+    app: 3scale-kourier-gateway
+  ports:
+  - {name: http2, port: 80, targetPort: 8080}
+  - {name: https, port: 443, targetPort: 8443}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kourier-internal
+  namespace: kourier-system
+  labels:
+    networking.knative.dev/ingress-provider: kourier
+spec:
+  selector:
+    app: 3scale-kourier-gateway
+  ports:
+  - {name: http2, port: 80, targetPort: 8081}
+  - {name: https, port: 443, targetPort: 8444}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: 3scale-kourier-gateway
+  namespace: kourier-system
+  labels:
+    networking.knative.dev/ingress-provider: kourier
+spec:
+  minReplicas: 1
+  maxReplicas: 10
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: 3scale-kourier-gateway}
+  metrics:
+  - type: Resource
+    resource:
+      name: cpu
+      target: {type: Utilization, averageUtilization: 100}
