@@ -24,7 +24,7 @@ test-unit:
 
 # One suite at a time: each has an API server of its own.
 test-e2e: tools build
-	go test -count=1 -p 1 -timeout 15m ./test/...
+	go test -count=1 -p 1 -parallel 4 -timeout 15m ./test/...
 
 tools:
 	@$(INSTALL) envoy envoy-old etcd kube-apiserver kube-controller-manager kubectl promtool

@@ -1,0 +1,99 @@
+// Package e2e tests the built binary against a real API server and real gateways.
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+var cluster *rig.Cluster
+
+func TestMain(m *testing.M) { rig.Main(m, &cluster) }
+
+type (
+	request  = rig.Request
+	headers  = rig.Headers
+	settings = map[string]string
+)
+
+// onBothLayouts runs a test in an installation of its own for each kind of gateway.
+func onBothLayouts(t *testing.T, opts rig.Options, test func(*testing.T, *rig.Installation)) {
+	t.Parallel()
+	for name, layout := range rig.Layouts() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			opts := opts
+			opts.Layout = layout
+			test(t, cluster.Install(t, opts))
+		})
+	}
+}
+
+// hello serves a Route called hello, and returns it and its pod.
+func hello(in *rig.Installation) (*v1alpha1.Ingress, *rig.Pod) {
+	pod, ing := in.Revision("hello-1"), in.Route("hello", in.To("hello-1"))
+	in.Serve(ing)
+	return ing, pod
+}
+
+func annotate(ing *v1alpha1.Ingress, annotations settings) *v1alpha1.Ingress {
+	for name, value := range annotations {
+		ing.Annotations["kourier.knative.dev/"+name] = value
+	}
+	return ing
+}
+
+// loadOn sends POSTs, which Go's client never retries, to the gateways in turn.
+func loadOn(t *testing.T, host string, gateways ...*rig.Gateway) *rig.Load {
+	return rig.StartLoad(t, 2, 5*time.Millisecond, func() error {
+		for _, g := range gateways {
+			if err := g.Try(request{Host: host, Method: http.MethodPost}).Is(http.StatusOK); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func differs[T comparable](what string, got, want T) error {
+	if got != want {
+		return fmt.Errorf("%s: got %v, want %v", what, got, want)
+	}
+	return nil
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if err := differs(what, got, want); err != nil {
+		t.Error(err)
+	}
+}
+
+func becomes[T comparable](t *testing.T, what string, get func() T, want T) {
+	t.Helper()
+	fixture.Eventually(t, func() error { return differs(what, get(), want) })
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in %.2000q", part, text)
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

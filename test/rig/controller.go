@@ -1,0 +1,167 @@
+package rig
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kourier/kourier/test/fixture"
+)
+
+// Controller is one replica, under the manifests' service account and with their environment.
+type Controller struct {
+	*Host
+	*Process
+	in *Installation
+}
+
+// StartController adds a replica, and waits until it is healthy.
+func (in *Installation) StartController() *Controller {
+	in.tb.Helper()
+	c := &Controller{Host: fixture.Must(in.NewHost()), in: in}
+	c.Restart()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.opts.Direct && len(in.xdsTargets) == 0 {
+		in.Name(c.IP, in.xdsName())
+	}
+	in.xdsTargets = append(in.xdsTargets, c.At(18000))
+	return c
+}
+
+// Restart stops the replica if it runs, starts it again, and waits until it is healthy.
+func (c *Controller) Restart() {
+	in := c.in
+	in.tb.Helper()
+	if c.Process != nil {
+		c.End(syscall.SIGTERM)
+	}
+	token, err := in.Kube.CoreV1().ServiceAccounts(string(in.System)).CreateToken(context.Background(), "net-kourier",
+		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(24 * 3600))}}, metav1.CreateOptions{})
+	in.check(err)
+	container := in.Container("net-kourier-controller")
+	env := slices.Concat(variables(container, in.System), []string{"KOURIER_INGRESS_CLASS=" + in.Class}, in.opts.Env)
+	c.Process = c.Run(in.tb, env, cmp.Or(in.opts.Binary, Binary()), "-kubeconfig", in.Kubeconfig(token.Status.Token))
+	fixture.Eventually(in.tb, func() error { return c.health(uint16(container.ReadinessProbe.GRPC.Port)) })
+}
+
+// variables gives every reference the pod's namespace, which is all that the manifests refer to.
+func variables(container corev1.Container, namespace fixture.Namespace) []string {
+	var env []string
+	for _, variable := range container.Env {
+		if variable.ValueFrom != nil {
+			variable.Value = string(namespace)
+		}
+		env = append(env, variable.Name+"="+variable.Value)
+	}
+	return env
+}
+
+func (c *Controller) health(port uint16) error {
+	conn := fixture.Must(grpc.NewClient(c.At(port), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	defer conn.Close()
+	answer, err := grpc_health_v1.NewHealthClient(conn).Check(context.Background(), &grpc_health_v1.HealthCheckRequest{})
+	if err == nil && answer.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
+		return errors.New("the controller is not serving")
+	}
+	return err
+}
+
+// Leads reports whether the replica holds the lease, going by its log.
+func (c *Controller) Leads() bool {
+	log := c.Log()
+	return strings.LastIndex(log, "has started leading") > strings.LastIndex(log, "has stopped leading")
+}
+
+// Kourier runs a command of the binary on a host, as kubectl exec would, and returns its output.
+func (h *Host) Kourier(args ...string) (string, error) {
+	var out strings.Builder
+	cmd := exec.Command(Binary(), args...)
+	cmd.Stdout, cmd.Stderr = &out, &out
+	err := h.Do(cmd.Start)
+	if err == nil {
+		err = cmd.Wait()
+	}
+	return out.String(), err
+}
+
+// Status is the output of kourier status.
+type Status struct {
+	Gateways []struct {
+		Address, EnvoyVersion, Protocol, LastRejection string
+		InSync                                         bool
+	}
+	Ingresses       int
+	NotReady        []struct{ Ingress, Reason, Message string }
+	InvalidSettings []string
+}
+
+// Status runs kourier status.
+func (c *Controller) Status() (status Status) {
+	c.in.tb.Helper()
+	out, err := c.Kourier("status", "-o", "json")
+	if err != nil {
+		c.in.tb.Fatalf("kourier status: %v: %s", err, out)
+	}
+	c.in.check(json.Unmarshal([]byte(out), &status))
+	return status
+}
+
+// AwaitSync waits until so many gateways are connected to the replicas, and all are in sync.
+func AwaitSync(gateways int, replicas ...*Controller) {
+	tb := replicas[0].in.tb
+	tb.Helper()
+	fixture.Eventually(tb, func() error {
+		count := 0
+		for _, c := range replicas {
+			for _, g := range c.Status().Gateways {
+				if count++; !g.InSync {
+					return fmt.Errorf("a gateway is behind: %+v", g)
+				}
+			}
+		}
+		if count != gateways {
+			return fmt.Errorf("%d gateways are connected, not %d", count, gateways)
+		}
+		return nil
+	})
+}
+
+// Fetch returns a page from one of the host's ports on loopback, or "" if there is none.
+func (h *Host) Fetch(port uint16, path string) string {
+	client := http.Client{Transport: &http.Transport{DialContext: h.Dial, DisableKeepAlives: true}, Timeout: fixture.Patience}
+	resp, err := client.Get(fmt.Sprintf("http://127.0.0.1:%d%s", port, path))
+	if err != nil {
+		return ""
+	}
+	defer resp.Body.Close()
+	body, _ := io.ReadAll(resp.Body)
+	return string(body)
+}
+
+// Metric sums the series of one Prometheus metric whose labels contain some text.
+func (c *Controller) Metric(name, labels string) float64 {
+	sum := 0.0
+	for line := range strings.Lines(c.Fetch(9090, "/metrics")) {
+		if fields := strings.Fields(line); strings.HasPrefix(line, name+"{") && strings.Contains(line, labels) {
+			sum += fixture.Must(strconv.ParseFloat(fields[len(fields)-1], 64))
+		}
+	}
+	return sum
+}

@@ -1,0 +1,172 @@
+package rig
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+// The gateway's ports.
+const (
+	Public, PublicTLS uint16 = 8080, 8443
+	Local, LocalTLS   uint16 = 8081, 8444
+	Probe, ProbeTLS   uint16 = 8090, 9443
+	Admin, Stats      uint16 = 9901, 9000
+)
+
+// DrainSeconds replaces the manifests' 15, which a test would have to outwait.
+const DrainSeconds = 2
+
+//go:embed sotw-bootstrap.yaml
+var sotwBootstrap string
+
+// Layout is a kind of gateway.
+type Layout struct {
+	// OldEnvoy is the version that upstream installs.
+	OldEnvoy        bool
+	StateOfTheWorld bool
+}
+
+// Layouts are the gateway that we ship, and the one that an image swap inherits.
+func Layouts() map[string]Layout {
+	return map[string]Layout{"scoped": {}, "swapped": {OldEnvoy: true, StateOfTheWorld: true}}
+}
+
+// Gateway is an Envoy with one worker.
+type Gateway struct {
+	*Host
+	*Process
+	*Client
+	in *Installation
+}
+
+// GatewayOptions vary one gateway.
+type GatewayOptions struct {
+	// Layout replaces the installation's.
+	Layout *Layout
+	// Edit changes the bootstrap's text.
+	Edit func(string) string
+	// Args go after the usual ones, and replace the short drain time.
+	Args []string
+}
+
+// StartGateway adds a gateway, and lists it as ready once its health check passes.
+func (in *Installation) StartGateway() *Gateway {
+	in.tb.Helper()
+	g := in.LaunchGateway(GatewayOptions{})
+	g.AwaitHealthy()
+	g.SetReady(true)
+	return g
+}
+
+// LaunchGateway starts a gateway, and neither waits for it nor lists it.
+func (in *Installation) LaunchGateway(opts GatewayOptions) *Gateway {
+	in.tb.Helper()
+	layout := cmp.Or(opts.Layout, &in.opts.Layout)
+	bootstrap, _, _ := unstructured.NestedString(in.manifests["ConfigMap/kourier-bootstrap"].Object, "data", "envoy-bootstrap.yaml")
+	if layout.StateOfTheWorld {
+		bootstrap = in.rename.Replace(sotwBootstrap)
+	}
+	if opts.Edit != nil {
+		bootstrap = opts.Edit(bootstrap)
+	}
+	path := filepath.Join(in.tb.TempDir(), "bootstrap.yaml")
+	in.check(os.WriteFile(path, []byte(bootstrap), 0o600))
+
+	program := Tool("envoy")
+	if layout.OldEnvoy {
+		program = Tool("envoy-old")
+	}
+	if opts.Args == nil {
+		opts.Args = []string{"--drain-time-s", strconv.Itoa(DrainSeconds)}
+	}
+	g := &Gateway{Host: fixture.Must(in.NewHost()), in: in}
+	g.Client = NewClient(in.tb, g.IP)
+	g.Process = g.Run(in.tb, nil, append([]string{
+		program, "--config-path", path, "--concurrency", "1", "--disable-hot-restart", "--log-level", "warn", "--file-flush-interval-msec", "50",
+	}, opts.Args...)...)
+	in.tb.Cleanup(g.checkRejections)
+	return g
+}
+
+// Healthy makes the readiness probe that the manifests do.
+func (g *Gateway) Healthy() error {
+	return g.Try(Request{Port: Local, Host: "internalkourier", Path: "/ready", Close: true}).Is(http.StatusOK)
+}
+
+// AwaitHealthy waits for Healthy.
+func (g *Gateway) AwaitHealthy() {
+	g.in.tb.Helper()
+	fixture.Eventually(g.in.tb, g.Healthy)
+}
+
+// SetReady adds the gateway to its Services' endpoints, or takes it out.
+func (g *Gateway) SetReady(ready bool) {
+	in := g.in
+	in.tb.Helper()
+	in.mu.Lock()
+	if in.ready = slices.DeleteFunc(slices.Clone(in.ready), func(other *Gateway) bool { return other == g }); ready {
+		in.ready = append(in.ready, g)
+	}
+	in.mu.Unlock()
+	var addresses []netip.Addr
+	for _, other := range in.ReadyGateways() {
+		addresses = append(addresses, other.IP)
+	}
+	in.Apply(in.GatewayNamespace.Slice(config.LocalService, addresses...))
+}
+
+// ReadyGateways returns the gateways that are in the Services' endpoints.
+func (in *Installation) ReadyGateways() []*Gateway {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.ready
+}
+
+// StartStopHook runs the manifests' preStop hook, with a shorter notice.
+func (g *Gateway) StartStopHook(noticeSeconds int) *Process {
+	container := g.in.Container("3scale-kourier-gateway")
+	env := append(variables(container, g.in.GatewayNamespace), fmt.Sprint("DRAIN_NOTICE_SECONDS=", noticeSeconds))
+	return g.Run(g.in.tb, env, container.Lifecycle.PreStop.Exec.Command...)
+}
+
+// Stop ends the gateway as a kubelet does after the hook.
+func (g *Gateway) Stop() {
+	g.checkRejections()
+	g.End(syscall.SIGTERM)
+}
+
+// Stat sums the counters and gauges whose names match a regular expression.
+func (g *Gateway) Stat(pattern string) int {
+	sum := 0
+	for line := range strings.Lines(g.Fetch(Admin, "/stats?usedonly&filter="+url.QueryEscape(pattern))) {
+		if value, err := strconv.Atoi(strings.TrimSpace(line[strings.LastIndex(line, ":")+1:])); err == nil {
+			sum += value
+		}
+	}
+	return sum
+}
+
+func (g *Gateway) checkRejections() {
+	if g.in.ExpectRejections {
+		return
+	}
+	// A removed table takes its counters with it, but not its line in the log.
+	if count := g.Stat(`update_rejected$`); count > 0 || strings.Contains(g.Log(), " rejected: ") {
+		g.in.tb.Errorf("gateway %s rejected updates (%d counted)", g.IP, count)
+	}
+}
