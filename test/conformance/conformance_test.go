@@ -1,0 +1,75 @@
+// Package conformance runs Knative's ingress conformance suite, unmodified, against the built binary.
+package conformance
+
+import (
+	"os"
+	"regexp"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/networking/test/conformance/ingress"
+
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+const (
+	// suiteVariable makes this program the suite itself. Only from outside can its results be counted.
+	suiteVariable = "KOURIER_CONFORMANCE_SUITE"
+	// suiteSize is 22 stable tests, two beta and one alpha.
+	suiteSize = 25
+)
+
+var (
+	cluster *rig.Cluster
+	// The suite's own tests are indented once, and their subtests further.
+	passedTest  = regexp.MustCompile(`(?m)^    --- PASS: `)
+	skippedTest = regexp.MustCompile(`--- SKIP: \S+`)
+	verdict     = regexp.MustCompile(`(?m)^PASS$`)
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv(suiteVariable) != "" {
+		testing.Main(regexp.MatchString, []testing.InternalTest{{Name: "Knative", F: ingress.RunConformance}}, nil, nil)
+	}
+	rig.Main(m, &cluster, buildImages)
+}
+
+func TestConformance(t *testing.T) {
+	startNode(t)
+	for name, layout := range rig.Layouts() {
+		t.Run(name, func(t *testing.T) {
+			// The suite mostly waits, so the layouts run side by side. Only one can have the usual names.
+			t.Parallel()
+			in := cluster.Install(t, rig.Options{Layout: layout, Sole: layout == rig.Layout{}})
+			publishAddress(t, in)
+
+			output := runSuite(t, in.Class)
+			passed, skipped := len(passedTest.FindAllString(output, -1)), skippedTest.FindAllString(output, -1)
+			if passed != suiteSize || len(skipped) > 0 || !verdict.MatchString(output) {
+				t.Fatalf("%d of %d passed, and %d were skipped:\n%s", passed, suiteSize, len(skipped), output)
+			}
+			t.Logf("%d of %d passed", passed, suiteSize)
+		})
+	}
+}
+
+// publishAddress does a cloud's part for the Service that the suite dials.
+func publishAddress(t *testing.T, in *rig.Installation) {
+	services := in.Kube.CoreV1().Services(string(in.GatewayNamespace))
+	service := fixture.Must(services.Get(t.Context(), config.PublicService, metav1.GetOptions{}))
+	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: in.PublicIP.String()}}
+	fixture.Must(services.UpdateStatus(t.Context(), service, metav1.UpdateOptions{}))
+}
+
+func runSuite(t *testing.T, class string) string {
+	var here *rig.Host
+	suite := here.Run(t, []string{suiteVariable + "=1", "KO_DOCKER_REPO=" + registry}, fixture.Must(os.Executable()),
+		"-enable-alpha", "-enable-beta", "-ingressClass="+class, "-kubeconfig="+cluster.Kubeconfig(rig.AdminToken),
+		// Without a timeout it would poll a broken controller for ten minutes.
+		"-test.v", "-test.parallel=32", "-test.timeout=4m")
+	<-suite.Exited
+	return suite.Log()
+}
