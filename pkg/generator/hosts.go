@@ -124,7 +124,9 @@ func (t *translation) checkHost(host, written string) *Problem {
 		return problemf(DomainConflict, "host %q belongs to the gateway itself", host)
 	}
 	service, isService := strings.CutSuffix(strings.TrimSuffix(host, "."+t.cfg.ClusterDomain), ".svc")
-	if namespace := service[strings.LastIndex(service, ".")+1:]; isService && namespace != t.ingress.Namespace {
+	namespace := service[strings.LastIndex(service, ".")+1:]
+	// A bare x.svc names no namespace: it is the short name of a Route in the namespace svc.
+	if isService && namespace != t.ingress.Namespace && (namespace != service || service == "*") {
 		return problemf(DomainConflict, "host %q belongs to namespace %q", host, namespace)
 	}
 	return nil

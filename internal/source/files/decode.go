@@ -11,11 +11,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	networkconfig "knative.dev/networking/pkg/config"
@@ -50,14 +52,20 @@ func Decode(name string, text []byte, systemNamespace string) File {
 			d.fail(Place{File: name}, "", err)
 			return d.File
 		}
-		d.decode(document.Content[0], header{})
+		d.decode(document.Content[0], nil)
 	}
 }
 
-// decode reads an object or a list. The items of a typed list take their kind from it.
-func (d *decoder) decode(node *yaml.Node, h header) {
-	place := Place{d.Name, node.Line}
+// decode reads an object or a list. For an item of a list, inherited is what the list says of its kind.
+func (d *decoder) decode(node *yaml.Node, inherited *header) {
+	place, h := Place{d.Name, node.Line}, ptr.Deref(inherited, header{})
 	if node.Tag == "!!null" {
+		return
+	}
+	if node.Kind == yaml.SequenceNode && inherited == nil { // As jq prints .items.
+		for _, item := range node.Content {
+			d.decode(item, &h)
+		}
 		return
 	}
 	if node.Kind != yaml.MappingNode {
@@ -69,8 +77,13 @@ func (d *decoder) decode(node *yaml.Node, h header) {
 		return
 	}
 	if element, isList := strings.CutSuffix(strings.ToLower(h.Kind), "list"); isList {
+		// By an alias, a list could hold itself.
+		if inherited != nil && len(h.Items) > 0 {
+			d.fail(place, "", errors.New("a list cannot hold another list"))
+			return
+		}
 		for i := range h.Items {
-			d.decode(&h.Items[i], header{APIVersion: h.APIVersion, Kind: element})
+			d.decode(&h.Items[i], &header{APIVersion: h.APIVersion, Kind: element})
 		}
 		return
 	}
@@ -78,26 +91,39 @@ func (d *decoder) decode(node *yaml.Node, h header) {
 		d.fail(place, "", errors.New("an object needs both apiVersion and kind"))
 		return
 	}
-	if kind, object := newObject(h); object != nil {
-		d.decodeObject(node, Object{Object: object, Kind: kind, Place: place})
-	}
+	d.decodeKind(node, h, place)
 }
 
-func newObject(h header) (string, metav1.Object) {
-	group, _, _ := strings.Cut(strings.ToLower(h.APIVersion), "/")
-	switch group + " " + strings.ToLower(h.Kind) {
-	case networking.GroupName + " ingress":
-		return "Ingress", &v1alpha1.Ingress{}
-	case discoveryv1.GroupName + " endpointslice":
-		return "EndpointSlice", &discoveryv1.EndpointSlice{}
-	case "v1 service":
-		return "Service", &corev1.Service{}
-	case "v1 secret":
-		return "Secret", &corev1.Secret{}
-	case "v1 configmap":
-		return "ConfigMap", &corev1.ConfigMap{}
+// usedKind is a kind that Kourier reads. The group of Kubernetes' own kinds is written as their version.
+type usedKind struct {
+	group, name string
+	empty       func() metav1.Object
+}
+
+var usedKinds = []usedKind{
+	{networking.GroupName, "Ingress", func() metav1.Object { return &v1alpha1.Ingress{} }},
+	{discoveryv1.GroupName, "EndpointSlice", func() metav1.Object { return &discoveryv1.EndpointSlice{} }},
+	{"v1", "Service", func() metav1.Object { return &corev1.Service{} }},
+	{"v1", "Secret", func() metav1.Object { return &corev1.Secret{} }},
+	{"v1", "ConfigMap", func() metav1.Object { return &corev1.ConfigMap{} }},
+}
+
+// decodeKind passes over other kinds, unless one is so near to a used kind that it must be a slip.
+func (d *decoder) decodeKind(node *yaml.Node, h header, place Place) {
+	const slip = 2
+	group, _, _ := strings.Cut(h.APIVersion, "/")
+	written := strings.ToLower(group + " " + h.Kind)
+	for _, kind := range usedKinds {
+		switch edits := levenshtein.ComputeDistance(written[:min(len(written), 64)], strings.ToLower(kind.group+" "+kind.name)); {
+		case edits == 0:
+			d.decodeObject(node, Object{Object: kind.empty(), Kind: kind.name, Place: place})
+			return
+		case edits <= slip:
+			d.fail(place, "", fmt.Errorf("kind %s of %s is unknown; the nearest known one is %s of %s",
+				typed.Quote(h.Kind), typed.Quote(group), kind.name, kind.group))
+			return
+		}
 	}
-	return "", nil
 }
 
 func (d *decoder) decodeObject(node *yaml.Node, object Object) {
@@ -128,7 +154,10 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 }
 
 // textFields hold only strings, so an unquoted true, 010 or 1.10 under them means just those characters.
-var textFields = []string{"data", "stringData", "annotations", "labels", "appendHeaders", "exact", "hosts", "name", "namespace", "value"}
+var textFields = []string{
+	"data", "stringData", "annotations", "labels", "selector", "appendHeaders", "exact", "hosts",
+	"name", "namespace", "serviceName", "serviceNamespace", "secretName", "secretNamespace", "resourceVersion",
+}
 
 func keepText(node *yaml.Node, isText bool) {
 	if isText && node.Kind == yaml.ScalarNode && node.Tag != "!!null" && node.Tag != "!!merge" {

@@ -1,0 +1,12 @@
+package config
+
+// Key is a row of the table of keys, for the tests that must cover or document all of them.
+type Key struct{ Name, Default, Help, Variable string }
+
+func Keys() []Key {
+	all := make([]Key, len(keys))
+	for i, k := range keys {
+		all[i] = Key{k.name, k.initial, k.help, k.variable}
+	}
+	return all
+}

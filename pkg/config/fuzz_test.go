@@ -1,0 +1,65 @@
+package config_test
+
+import (
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+// FuzzLoad sets two keys over a configuration that has every feature on, so that each value reaches a message.
+func FuzzLoad(f *testing.F) {
+	keys := config.Keys()
+	for i, key := range keys {
+		f.Add(uint8(i), key.Default, uint8(i+1), "\x00%\n\xff")
+	}
+	for i, value := range []string{"[::1]:443", "https://a.b/c%20d", "::, fe80::1%eth0", "1.5Mi", "Cookie,X-User", "1ns", "1e-9"} {
+		f.Add(uint8(i), value, uint8(len(keys)-i), value)
+	}
+	certificates := envoy.Certificates{Default: "ns/secret"}
+	trust := generator.Trust{System: fixture.NewCertificate("root").PEM}
+
+	f.Fuzz(func(t *testing.T, key uint8, value string, otherKey uint8, otherValue string) {
+		written := data{"extauthz-host": "auth:9000", "extauthz-protocol": "https", "tracing-endpoint": "otel"}
+		written[keys[int(key)%len(keys)].Name] = value
+		written[keys[int(otherKey)%len(keys)].Name] = otherValue
+		cfg, _ := newLoader(t, nil).Load(written, data{"system-internal-tls": value})
+
+		for _, listener := range generator.Listeners(&cfg, certificates, envoy.Certificates{}, key%2 == 0) {
+			mustBeValid(t, listener)
+		}
+		shared := generator.TranslateShared(&cfg, trust)
+		for _, cluster := range shared.Clusters {
+			mustBeValid(t, cluster)
+		}
+		for _, secret := range shared.Secrets {
+			mustBeValid(t, secret)
+		}
+	})
+}
+
+// mustBeValid also looks inside each Any, which ValidateAll does not.
+func mustBeValid(t *testing.T, message proto.Message) {
+	t.Helper()
+	if _, err := proto.Marshal(message); err != nil {
+		t.Fatal(err)
+	}
+	err := protorange.Range(message.ProtoReflect(), func(path protopath.Values) error {
+		if nested, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
+			if m, ok := nested.Interface().(interface{ ValidateAll() error }); ok {
+				return m.ValidateAll()
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}

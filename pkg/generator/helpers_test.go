@@ -1,0 +1,192 @@
+package generator_test
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	gocmp "github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/kube"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+const (
+	ns = fixture.Namespace("ns")
+	// takenHost is held by another Ingress.
+	takenHost = "taken.example.com"
+)
+
+type (
+	ingress = v1alpha1.Ingress
+	path    = v1alpha1.HTTPIngressPath
+	pairs   = map[string]string
+)
+
+// world implements generator.Objects.
+type world struct {
+	objects   []metav1.Object
+	cfg       config.Config
+	untrusted bool
+	holder    types.NamespacedName
+}
+
+// newWorld has these objects and settings, and the Services a and b.
+func newWorld(settings pairs, objects ...metav1.Object) *world {
+	env := fixture.Must(config.NewEnvironment(func(string) (string, bool) { return "", false }))
+	cfg, _ := config.NewLoader(env).Load(settings, nil)
+	return &world{cfg: cfg, objects: append(objects, ns.Service("a"), ns.Service("b"))}
+}
+
+func find[T metav1.Object](w *world, name types.NamespacedName) (none T) {
+	for _, object := range w.objects {
+		if found, ok := object.(T); ok && kube.NameOf(object) == name {
+			return found
+		}
+	}
+	return none
+}
+
+func (w *world) Service(name types.NamespacedName) *corev1.Service {
+	return find[*corev1.Service](w, name)
+}
+
+func (w *world) Certificate(name types.NamespacedName) (*generator.Certificate, *generator.Problem) {
+	return generator.ParseCertificate(name, find[*corev1.Secret](w, name))
+}
+
+func (w *world) Holder(host string) types.NamespacedName {
+	if host == takenHost {
+		return types.NamespacedName{Namespace: "other", Name: "holder"}
+	}
+	return w.holder
+}
+
+func (w *world) TrustsBackends() bool { return !w.untrusted }
+
+// translate also checks what must hold of every result.
+func (w *world) translate(t *testing.T, ing *ingress) generator.Result {
+	t.Helper()
+	w.holder = kube.NameOf(ing)
+	result := generator.Translate(ing, w, &w.cfg)
+
+	clusters, domains := sets.New("unavailable"), sets.New[string]()
+	for _, backend := range result.Backends {
+		mustBeValid(t, backend.Cluster())
+		clusters.Insert(backend.Name)
+	}
+	for _, host := range result.VirtualHosts {
+		mustBeValid(t, host)
+		for _, domain := range host.GetDomains() {
+			if domains.Has(strings.ToLower(domain)) || envoy.TableFor(domain) != envoy.TableFor(host.GetDomains()[0]) {
+				t.Fatalf("domain %q is repeated, or in the wrong table", domain)
+			}
+			domains.Insert(domain)
+		}
+		for _, route := range host.GetRoutes() {
+			if routed := clustersOf(route); !clusters.HasAll(routed...) {
+				t.Fatalf("a route leads to %q, and the clusters are %q", routed, sets.List(clusters))
+			}
+		}
+	}
+	return result
+}
+
+// mustBeValid also looks inside each Any, which ValidateAll does not.
+func mustBeValid(t *testing.T, message proto.Message) {
+	t.Helper()
+	if _, err := proto.Marshal(message); err != nil {
+		t.Fatal(err)
+	}
+	err := protorange.Range(message.ProtoReflect(), func(path protopath.Values) error {
+		if nested, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
+			if m, ok := nested.Interface().(interface{ ValidateAll() error }); ok {
+				return m.ValidateAll()
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// app returns an Ingress with one public host.
+func app(paths ...path) *ingress {
+	return ns.Ingress("app", fixture.Rule([]string{"app.example.com"}, paths...))
+}
+
+func withHosts(hosts ...string) *ingress { return ns.Ingress("app", fixture.Rule(hosts, ns.To("a"))) }
+
+func annotated(ing *ingress, annotations pairs) *ingress {
+	for name, value := range annotations {
+		ing.Annotations["kourier.knative.dev/"+name] = value
+	}
+	return ing
+}
+
+func each[T, U any](items []T, convert func(T) U) (converted []U) {
+	for _, item := range items {
+		converted = append(converted, convert(item))
+	}
+	return converted
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+// wantProblem expects one problem, or none if reason is empty.
+func wantProblem(t *testing.T, problems []generator.Problem, reason generator.Reason, text string) {
+	t.Helper()
+	if reason == "" && len(problems) == 0 {
+		return
+	}
+	if len(problems) != 1 || problems[0].Reason != reason || !strings.Contains(problems[0].Message, text) {
+		t.Errorf("problems are %q, want only %q with %q", problems, reason, text)
+	}
+}
+
+func clustersOf(route *routev3.Route) []string {
+	if name := route.GetRoute().GetCluster(); name != "" {
+		return []string{name}
+	}
+	return each(route.GetRoute().GetWeightedClusters().GetClusters(), (*routev3.WeightedCluster_ClusterWeight).GetName)
+}
+
+// outcomes says where each prefix of the first host leads, leaving out the routes for probes.
+func outcomes(result generator.Result) (lines []string) {
+	for _, route := range result.VirtualHosts[0].GetRoutes() {
+		if !slices.ContainsFunc(route.GetMatch().GetHeaders(), func(h *routev3.HeaderMatcher) bool { return strings.HasPrefix(h.GetName(), "k-network-") }) {
+			status := fmt.Sprint(cmp.Or(route.GetDirectResponse().GetStatus(), 301))
+			lines = append(lines, route.GetMatch().GetPrefix()+" "+cmp.Or(strings.Join(clustersOf(route), "+"), status))
+		}
+	}
+	return lines
+}
+
+func headerText(headers []*corev3.HeaderValueOption) string {
+	return strings.Join(each(headers, func(h *corev3.HeaderValueOption) string {
+		return h.GetHeader().GetKey() + "=" + h.GetHeader().GetValue()
+	}), " ")
+}
