@@ -7,8 +7,9 @@ INSTALL := third_party/install.sh "$(KOURIER_TOOLS)"
 UNIT := ./cmd/... ./internal/... ./pkg/...
 FUZZ_TIME ?= 10m
 SOAK_TIME ?= 10m
+DIST ?= dist
 
-.PHONY: build run test test-unit test-e2e lint generate fuzz soak bench dist tools
+.PHONY: build run test test-unit test-e2e lint generate fuzz soak bench dist licenses tools
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/kourier ./examples/backend
@@ -33,10 +34,18 @@ lint:
 	@$(INSTALL) golangci-lint
 	go vet ./...
 	"$(KOURIER_TOOLS)/golangci-lint" run
+	go run ./hack/licenses | diff third_party/licenses.md - || { echo 'Run make licenses'; exit 1; }
 
 # Rewrites the golden files, the reference pages and the ConfigMap's example.
-generate:
+generate: licenses
 	UPDATE_GOLDEN=1 go test -count=1 $(UNIT)
+
+licenses:
+	page=$$(go run ./hack/licenses) && echo "$$page" >third_party/licenses.md
+
+# make dist IMAGE=registry.example.com/kourier:v1.0.0 [VERSION=v1.0.0] [PLATFORMS=linux/arm64,...]
+dist:
+	go run ./hack/dist -image "$(IMAGE)" -version "$(VERSION)" -out "$(DIST)" $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzTranslate -fuzztime $(FUZZ_TIME) ./pkg/generator
