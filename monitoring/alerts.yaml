@@ -1,0 +1,66 @@
+# Prometheus alert rules. docs/monitoring.md says what to do about each.
+groups:
+- name: kourier
+  rules:
+  - alert: KourierControllerAbsent
+    expr: absent(kourier_gateways)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No Kourier controller is being scraped. If none runs, gateways keep their last routes and endpoints.
+  - alert: KourierNoGateways
+    expr: sum(kourier_gateways) == 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: No gateway is connected to any controller.
+  - alert: KourierGatewayDisconnected
+    expr: envoy_control_plane_connected_state == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The gateway {{ $labels.instance }} has lost its controller, and its endpoints are going stale.
+  - alert: KourierUpdateRejected
+    expr: sum(increase(kourier_xds_rejections_total[10m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A gateway rejected an update. kourier status shows its complaint.
+  - alert: KourierGatewaysSlow
+    expr: histogram_quantile(0.99, sum by (le) (rate(kourier_xds_ack_duration_seconds_bucket[5m]))) > 5
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Changes take over five seconds to reach the gateways.
+  - alert: KourierIngressesNotReady
+    # Every replica counts every Ingress.
+    expr: max by (reason) (kourier_ingresses{ready!="True"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Ingresses are not Ready because of {{ $labels.reason }}. kourier status names them.
+  - alert: KourierInvalidSettings
+    expr: max(kourier_invalid_settings) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A setting is not used as written. kourier status names it.
+  - alert: KourierCertificateExpiring
+    expr: min(kourier_certificate_expiry_seconds > 0) - time() < 7 * 86400
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A served certificate has expired, or will within a week.
+  - alert: KourierServerErrors
+    expr: |
+      sum(rate(envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}[5m]))
+        / sum(rate(envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http"}[5m])) > 0.05
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Over 5% of the gateways' responses are 5xx.
+  - alert: KourierRetriesExhausted
+    expr: sum by (envoy_cluster_name) (rate(envoy_cluster_upstream_rq_retry_limit_exceeded[5m])) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Requests to {{ $labels.envoy_cluster_name }} keep failing after every retry.

@@ -1,0 +1,56 @@
+# For promtool test rules. Each scene lasts 20 minutes.
+rule_files: [alerts.yaml]
+tests:
+- name: a healthy installation with an idle replica and no certificate
+  interval: 1m
+  input_series:
+  - {series: 'kourier_gateways{instance="a"}', values: 2+0x20}
+  - {series: 'kourier_gateways{instance="b"}', values: 0+0x20}
+  - {series: envoy_control_plane_connected_state, values: 1+0x20}
+  - {series: kourier_xds_rejections_total, values: 3+0x20}
+  - {series: 'kourier_xds_ack_duration_seconds_bucket{le="1"}', values: 0+9x20}
+  - {series: 'kourier_xds_ack_duration_seconds_bucket{le="+Inf"}', values: 0+9x20}
+  - {series: 'kourier_ingresses{ready="True"}', values: 5+0x20}
+  - {series: 'kourier_ingresses{ready="Unknown", reason="Pending"}', values: 0+0x20}
+  - {series: kourier_invalid_settings, values: 0+0x20}
+  - {series: kourier_certificate_expiry_seconds, values: 0+0x20}
+  - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+99x20}
+  - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+1x20}
+  - {series: envoy_cluster_upstream_rq_retry_limit_exceeded, values: 4+0x20}
+  promql_expr_test:
+  - {expr: ALERTS, eval_time: 20m, exp_samples: []}
+- name: everything wrong at once
+  interval: 1m
+  input_series:
+  - {series: kourier_gateways, values: 0+0x20}
+  - {series: envoy_control_plane_connected_state, values: 0+0x20}
+  - {series: kourier_xds_rejections_total, values: 0+0x15 1+0x4}
+  - {series: 'kourier_xds_ack_duration_seconds_bucket{le="5"}', values: 0+0x20}
+  - {series: 'kourier_xds_ack_duration_seconds_bucket{le="15"}', values: 0+9x20}
+  - {series: 'kourier_xds_ack_duration_seconds_bucket{le="+Inf"}', values: 0+9x20}
+  - {series: 'kourier_ingresses{ready="False", reason="DomainConflict"}', values: 1+0x20}
+  - {series: kourier_invalid_settings, values: 1+0x20}
+  - {series: kourier_certificate_expiry_seconds, values: 86400+0x20}
+  - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+90x20}
+  - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+10x20}
+  - {series: envoy_cluster_upstream_rq_retry_limit_exceeded, values: 0+1x20}
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 20m
+    exp_samples:
+    - {labels: '{alertname="KourierNoGateways"}', value: 1}
+    - {labels: '{alertname="KourierGatewayDisconnected"}', value: 1}
+    - {labels: '{alertname="KourierUpdateRejected"}', value: 1}
+    - {labels: '{alertname="KourierGatewaysSlow"}', value: 1}
+    - {labels: '{alertname="KourierIngressesNotReady"}', value: 1}
+    - {labels: '{alertname="KourierInvalidSettings"}', value: 1}
+    - {labels: '{alertname="KourierCertificateExpiring"}', value: 1}
+    - {labels: '{alertname="KourierServerErrors"}', value: 1}
+    - {labels: '{alertname="KourierRetriesExhausted"}', value: 1}
+- name: no controller
+  interval: 1m
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 20m
+    exp_samples:
+    - {labels: '{alertname="KourierControllerAbsent"}', value: 1}

@@ -1,0 +1,200 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+// The parts of PromQL that name series and labels.
+var (
+	promSelector = regexp.MustCompile(`\b((?:kourier|envoy)_\w+)(?:\{([^}]*)\})?`)
+	promMatcher  = regexp.MustCompile(`(\w+)(=|!=|=~)("[^"]*")`)
+	promGrouping = regexp.MustCompile(`\bby \(([^)]*)\)`)
+)
+
+type promRules struct {
+	Groups []promGroup `json:"groups"`
+}
+
+type promGroup struct {
+	Name  string     `json:"name"`
+	Rules []promRule `json:"rules"`
+}
+
+type promRule struct {
+	Record string `json:"record"`
+	Expr   string `json:"expr"`
+}
+
+// promScrape is the lines of the controller's page and a gateway's.
+type promScrape []string
+
+func scrapeMetrics(in *rig.Installation) promScrape {
+	return strings.Split(in.Controller.Fetch(9090, "/metrics")+in.Gateway.Fetch(rig.Stats, "/stats/prometheus"), "\n")
+}
+
+// series returns the lines of a metric that contain all of some labels, each written as name= or name="value".
+func (s promScrape) series(name string, labels ...string) promScrape {
+	return slices.DeleteFunc(slices.Clone(s), func(line string) bool {
+		return !strings.HasPrefix(line, name+"{") || slices.ContainsFunc(labels, func(label string) bool {
+			return !strings.Contains(line, "{"+label) && !strings.Contains(line, ","+label)
+		})
+	})
+}
+
+func (s promScrape) sum(name string, labels ...string) (sum float64) {
+	for _, line := range s.series(name, labels...) {
+		sum += fixture.Must(strconv.ParseFloat(line[strings.LastIndex(line, " ")+1:], 64))
+	}
+	return sum
+}
+
+// answers returns an error unless every series that a query selects is there, with the labels that it uses.
+func (s promScrape) answers(query string) error {
+	var grouped []string
+	for _, grouping := range promGrouping.FindAllStringSubmatch(query, -1) {
+		for label := range strings.SplitSeq(grouping[1], ", ") {
+			grouped = append(grouped, label+"=")
+		}
+	}
+	selectors := promSelector.FindAllStringSubmatch(promGrouping.ReplaceAllString(query, ""), -1)
+	if len(selectors) == 0 {
+		return fmt.Errorf("%s selects nothing of Kourier's or Envoy's", query)
+	}
+	for _, selector := range selectors {
+		labels := grouped
+		grouped = nil // Only a query's first selector is ever grouped.
+		for _, matcher := range promMatcher.FindAllStringSubmatch(selector[2], -1) {
+			switch label, operator, value := matcher[1], matcher[2], matcher[3]; {
+			case label == "job": // Prometheus adds it.
+			case operator == "=":
+				labels = append(labels, label+"="+value)
+			default:
+				labels = append(labels, label+"=")
+			}
+		}
+		if len(s.series(selector[1], labels...)) == 0 {
+			return fmt.Errorf("no series %s has the labels %v, for %s", selector[1], labels, query)
+		}
+	}
+	return nil
+}
+
+func dashboardQueries(t *testing.T) (queries []promRule) {
+	var dashboard struct {
+		Panels []struct{ Targets []promRule }
+	}
+	must(t, json.Unmarshal(fixture.Must(os.ReadFile(rig.Repository("monitoring", "dashboard.json"))), &dashboard))
+	for _, panel := range dashboard.Panels {
+		queries = append(queries, panel.Targets...)
+	}
+	equal(t, "the dashboard has queries", len(queries) > 0, true)
+	return queries
+}
+
+func alertQueries(t *testing.T) []promRule {
+	var rules promRules
+	must(t, yaml.Unmarshal(fixture.Must(os.ReadFile(rig.Repository("monitoring", "alerts.yaml"))), &rules))
+	return rules.Groups[0].Rules
+}
+
+func TestMetricsOfAKnownScene(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Settings: settings{"retry-on-upstream-transient-failures": "true", "retry-attempts": "2", "stream-idle-timeout": "soon"}})
+	var deliveries atomic.Int64
+	pod := in.NewPod(t, func(_ http.ResponseWriter, r *http.Request) {
+		if deliveries.Add(1)%2 == 1 || r.URL.Path == "/broken" {
+			rig.Reset(r)
+		}
+	})
+	in.Expose("flaky-1", pod.IP)
+	certificate, flaky := fixture.NewCertificate(in.Host("flaky")), in.Route("flaky", in.To("flaky-1"))
+	flaky.Spec.TLS = in.TLS("flaky", in.Host("flaky"))
+	in.Apply(in.Secret("flaky", certificate))
+	in.Serve(flaky, in.Route("second", in.To("flaky-1")))
+	stuck := in.Route("stuck", in.To("absent"))
+	in.Apply(stuck)
+	in.AwaitStatus(stuck, corev1.ConditionUnknown, "ServiceMissing")
+	for range 3 {
+		in.Gateway.Expect(request{Host: in.Host("flaky")}, http.StatusOK)
+	}
+	in.Gateway.Expect(request{Host: in.Host("flaky"), Path: "/broken"}, http.StatusServiceUnavailable)
+
+	backend := fmt.Sprintf(`envoy_cluster_name="%s/flaky-1"`, in.Namespace)
+	var s promScrape
+	fixture.Eventually(t, func() error {
+		s = scrapeMetrics(in)
+		return errors.Join(
+			differs("all Ingresses", s.sum("kourier_ingresses"), 3),
+			differs("Ready Ingresses", s.sum("kourier_ingresses", `ready="True"`), 2),
+			differs("stuck Ingresses", s.sum("kourier_ingresses", `ready="Unknown"`, `reason="ServiceMissing"`), 1),
+			differs("times to Ready", s.sum("kourier_ingress_ready_duration_seconds_count"), 2),
+			differs("gateways", s.sum("kourier_gateways"), 1),
+			differs("rejections", s.sum("kourier_xds_rejections_total"), 0),
+			differs("invalid settings", s.sum("kourier_invalid_settings"), 1),
+			differs("the expiry", s.sum("kourier_certificate_expiry_seconds"), float64(certificate.Leaf.NotAfter.Unix())),
+			differs("both Ingresses were probed", s.sum("kourier_probes_total", `passed="true"`) >= 2, true),
+			differs("the certificate was pushed", s.sum("kourier_xds_pushes_total", `kind="secret"`) > 0, true),
+			differs("changes were acknowledged", s.sum("kourier_xds_ack_duration_seconds_count") > 0, true),
+			differs("retries", s.sum("envoy_cluster_upstream_rq_retry", backend), 3+2),
+			differs("requests saved", s.sum("envoy_cluster_upstream_rq_retry_success", backend), 3),
+			differs("requests lost", s.sum("envoy_cluster_upstream_rq_retry_limit_exceeded", backend), 1),
+		)
+	})
+	for _, query := range slices.Concat(dashboardQueries(t), alertQueries(t)) {
+		if err := s.answers(query.Expr); err != nil {
+			t.Error(err)
+		}
+	}
+
+	in.Delete(stuck, flaky)
+	in.Configure(nil)
+	in.Gateway.Stop()
+	fixture.Eventually(t, func() error {
+		s = scrapeMetrics(in)
+		return errors.Join(
+			differs("all Ingresses", s.sum("kourier_ingresses"), 1),
+			differs("gateways", s.sum("kourier_gateways"), 0),
+			differs("invalid settings", s.sum("kourier_invalid_settings"), 0),
+			differs("the expiry", s.sum("kourier_certificate_expiry_seconds"), 0),
+		)
+	})
+}
+
+func TestMonitoringPassesPromtool(t *testing.T) {
+	t.Parallel()
+	// promtool parses the dashboard's queries once they are recording rules.
+	queries := dashboardQueries(t)
+	ranges := strings.NewReplacer("$__rate_interval", "5m", "$__range", "1h")
+	for i, query := range queries {
+		queries[i] = promRule{Record: fmt.Sprint("query", i), Expr: ranges.Replace(query.Expr)}
+	}
+	recorded := filepath.Join(t.TempDir(), "dashboard.yaml")
+	must(t, os.WriteFile(recorded, fixture.Must(yaml.Marshal(promRules{Groups: []promGroup{{Name: "dashboard", Rules: queries}}})), 0o600))
+
+	for _, args := range [][]string{
+		{"check", "rules", rig.Repository("monitoring", "alerts.yaml"), recorded},
+		{"test", "rules", rig.Repository("monitoring", "alerts_test.yaml")},
+	} {
+		if out, err := exec.Command(rig.Tool("promtool"), args...).CombinedOutput(); err != nil {
+			t.Errorf("promtool %v: %v\n%s", args, err, out)
+		}
+	}
+}
