@@ -59,22 +59,34 @@ func (s *stream) accept(sub *subscription, batch []change) {
 }
 
 // reject narrows a refused response down to the resources at fault, so that the others get through.
+// If the first response of a stream is refused and must be whole, the narrower ones briefly take the rest away.
 func (s *stream) reject(sub *subscription, batch []change, complaint string) {
 	if sub.kind == Cluster {
 		s.warming = sets.New[string]()
 	}
-	blamed := func(c change) bool { return strings.Contains(complaint, " "+c.name+":") }
+	if batch = slices.DeleteFunc(batch, func(c change) bool { return !sub.wants(c.name) }); len(batch) == 0 {
+		return
+	}
+	blamed := func(c change) bool {
+		return strings.Contains(complaint, " "+c.name+":") || strings.Contains(complaint, `name: "`+c.name+`"`)
+	}
 	slices.SortFunc(batch, func(a, b change) int { return strings.Compare(a.name, b.name) })
 	culprit := batch[max(0, slices.IndexFunc(batch, blamed))]
 	others := slices.DeleteFunc(slices.Clone(batch), blamed)
 
 	switch {
 	case sub.kind == Listener:
-		// Envoy keeps the listeners that it can, and would delete any that a narrower response left out.
-		sub.commit(batch)
+		// Envoy would delete any listener that a narrower response left out. There is no telling
+		// which ones it applied, so they lose their versions, and all go again with the next change.
+		for _, c := range batch {
+			sub.held[c.name] = &Resource{Key: Key{Listener, c.name}, opaque: true}
+		}
+		batch = slices.DeleteFunc(batch, func(c change) bool { return c.resource == nil })
 		s.record(Key{Kind: Listener}, culprit, batch, complaint)
 	case len(batch) == 1:
 		s.record(Key{sub.kind, culprit.name}, culprit, batch, complaint)
+		// A successor may have been collected before this answer came, and must still supersede it.
+		s.request(sub.kind, []string{culprit.name}, 0)
 	case len(others) > 0 && len(others) < len(batch):
 		sub.suspects = append(sub.suspects, slices.DeleteFunc(batch, func(c change) bool { return !blamed(c) }), others)
 	default:

@@ -5,7 +5,7 @@ import "time"
 // retire removes the clusters that none of the gateway's routes has named for a grace period, which
 // lets requests that were routed earlier find their cluster. It runs on a timer, off the path of changes.
 func (s *stream) retire(now time.Time) {
-	tables := &s.subs[Table]
+	clusters, tables := &s.subs[Cluster], &s.subs[Table]
 	if len(s.retiring) == 0 {
 		return
 	}
@@ -32,7 +32,8 @@ func (s *stream) retire(now time.Time) {
 			postpone(name)
 		} else if !due.After(now) {
 			delete(s.retiring, name)
-			s.subs[Cluster].enqueue(change{name: name})
+			clusters.enqueue(change{name: name})
+			clusters.owed = clusters.whole
 		}
 	}
 }

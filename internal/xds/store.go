@@ -169,7 +169,7 @@ func (s *Store) Rejection(keys []Key) (Rejection, bool) {
 	defer s.mu.Unlock()
 	for inbox := range s.inboxes {
 		for key, rejection := range inbox.rejected {
-			if key.Kind == Listener || slices.Contains(keys, key) {
+			if key.Kind == Listener || (slices.Contains(keys, key) && rejection.resource.sameAs(s.resources[key.Kind][key.Name])) {
 				return rejection, true
 			}
 		}

@@ -114,15 +114,15 @@ func (s *stream) collect() {
 	}
 
 	var taken [kinds][]change
-	var listeners *Listeners
+	previous := s.listeners
 	s.store.mu.Lock()
 	for kind := range kinds {
 		if newRound || (kind != Cluster && kind != Table) {
 			taken[kind] = s.store.take(s.inbox, kind)
 		}
 	}
-	if newRound && s.subs[Listener].active && s.listeners != s.store.listeners {
-		s.listeners, listeners = s.store.listeners, s.store.listeners
+	if newRound && s.subs[Listener].active {
+		s.listeners = s.store.listeners
 	}
 	s.store.mu.Unlock()
 
@@ -133,8 +133,8 @@ func (s *stream) collect() {
 	}
 	if newRound {
 		s.staged[Table] = taken[Table]
-		for _, r := range listeners.of(s.scoped) {
-			s.staged[Listener] = append(s.staged[Listener], change{name: r.Name, resource: r})
+		if s.listeners != previous {
+			s.staged[Listener] = s.subs[Listener].replacement(s.listeners.of(s.scoped))
 		}
 		if s.clustersSettled() {
 			s.releaseStaged()
@@ -165,6 +165,9 @@ func (s *stream) enqueue(kind Kind, c change) {
 		sub.dequeue(c.name)
 		if old := sub.latest(c.name); old != nil {
 			s.retiring[c.name] = time.Now().Add(max(s.grace, old.Linger))
+		} else if sub.whole {
+			// It was rejected, but the gateway may have a version from an earlier stream.
+			s.retiring[c.name] = time.Now().Add(s.grace)
 		}
 		return
 	case kind == Endpoints && c.marks&forced != 0:
@@ -186,11 +189,15 @@ func (s *stream) enqueue(kind Kind, c change) {
 func (s *stream) flush(sub *subscription) error {
 	var batch []change
 	for len(batch) == 0 {
-		if sub.nonce != "" || sub.idle() {
+		if sub.nonce != "" || (sub.idle() && !sub.owed) {
 			return nil
 		}
 		if batch = sub.next(); sub.kind == Table {
 			batch = s.park(batch)
+		}
+		if sub.owed {
+			sub.owed = false
+			break
 		}
 	}
 

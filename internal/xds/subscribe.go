@@ -34,9 +34,11 @@ func (s *stream) receive(req request) {
 // subscribeAll starts a wildcard subscription from what the gateway says that it has.
 func (s *stream) subscribeAll(sub *subscription, versions map[string]string, whole bool) {
 	*sub = subscription{kind: sub.kind, active: true, wildcard: true, whole: whole, held: map[string]*Resource{}}
+	sub.owed = len(versions) == 0 && (sub.kind == Cluster || sub.kind == Scope)
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
 	s.changed[sub.kind] = map[string]marks{}
+	maps.DeleteFunc(s.rejected, func(key Key, _ Rejection) bool { return key.Kind == sub.kind })
 	for name, version := range versions {
 		sub.held[name] = s.brought(Key{sub.kind, name}, version)
 		if sub.kind != Listener {

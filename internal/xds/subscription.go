@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"iter"
 	"maps"
 	"slices"
 )
@@ -16,6 +17,8 @@ type subscription struct {
 	whole bool
 	// chunk limits the changes in a response, unless it is zero.
 	chunk int
+	// owed means that a response is due even if it has no changes, as a new gateway's first is.
+	owed bool
 
 	// held is what the gateway has acknowledged; a name that it has only asked for maps to nil.
 	held         map[string]*Resource
@@ -66,6 +69,20 @@ func (s *subscription) dequeue(name string) {
 	delete(s.bulk, name)
 }
 
+// replacement returns the changes that leave the gateway with these resources and no others.
+func (s *subscription) replacement(resources []*Resource) []change {
+	changes := map[string]change{}
+	for _, names := range []iter.Seq[string]{maps.Keys(s.held), maps.Keys(s.inFlight), maps.Keys(s.bulk)} {
+		for name := range names {
+			changes[name] = change{name: name}
+		}
+	}
+	for _, r := range resources {
+		changes[r.Name] = change{name: r.Name, resource: r}
+	}
+	return slices.Collect(maps.Values(changes))
+}
+
 // next takes the changes for one response out of the queue. They may all prove needless.
 func (s *subscription) next() []change {
 	var batch []change
@@ -75,7 +92,11 @@ func (s *subscription) next() []change {
 		batch = s.drain(&s.bulk, s.drain(&s.urgent, nil))
 	}
 	return slices.DeleteFunc(batch, func(c change) bool {
-		return !s.wants(c.name) || (c.marks&forced == 0 && c.resource.sameAs(s.held[c.name]))
+		needless := c.marks&forced == 0 && c.resource.sameAs(s.held[c.name])
+		if needless && c.resource != nil {
+			s.held[c.name] = c.resource // What the gateway brought may have been opaque until now.
+		}
+		return needless || !s.wants(c.name)
 	})
 }
 
