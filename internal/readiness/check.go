@@ -67,14 +67,24 @@ func (c *check) wake() {
 }
 
 func (c *check) run(ctx context.Context) {
-	lane := &c.young
-	lane.members.Add(1)
-	defer func() { lane.members.Add(-1) }()
+	// A timer moves the check, since one that slept on in the young lane would slow the new ones there.
+	c.young.members.Add(1)
+	aging := time.AfterFunc(earlyPhase, func() {
+		c.young.members.Add(-1)
+		c.stuck.members.Add(1)
+	})
+	defer func() {
+		if aging.Stop() {
+			c.young.members.Add(-1)
+		} else {
+			c.stuck.members.Add(-1)
+		}
+	}()
 
 	started, due := time.Now(), time.Time{}
 	var last Outcome
 	repeat(ctx, c.nudge, func() (time.Duration, bool) {
-		if (due.IsZero() || time.Now().Before(due)) && c.bursts.Wait(ctx) != nil {
+		if (due.IsZero() || time.Now().Before(due)) && c.laneFor(time.Since(started)).bursts.Wait(ctx) != nil {
 			return 0, true
 		}
 		if outcome := c.try(ctx); outcome != last && ctx.Err() == nil {
@@ -82,12 +92,10 @@ func (c *check) run(ctx context.Context) {
 			c.report(outcome)
 		}
 		age := time.Since(started)
-		if age > earlyPhase && lane == &c.young {
-			c.young.members.Add(-1)
-			lane, c.timeout = &c.stuck, lateTimeout
-			c.stuck.members.Add(1)
+		if age >= earlyPhase {
+			c.timeout = lateTimeout
 		}
-		delay := lane.stretch(backOff(age, c.maxDelay))
+		delay := c.laneFor(age).stretch(backOff(age, c.maxDelay))
 		due = time.Now().Add(delay)
 		return delay, last.Passed
 	})

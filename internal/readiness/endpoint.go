@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -57,6 +58,10 @@ func ParseEndpointProbe(text string) (EndpointProbe, error) {
 		var err error
 		if get.Scheme, err = typed.Choice(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP)), corev1.URISchemeHTTP, corev1.URISchemeHTTPS); err != nil {
 			return EndpointProbe{}, fmt.Errorf("scheme: %w", err)
+		}
+		get.Path = "/" + strings.TrimPrefix(get.Path, "/")
+		if _, err := url.ParseRequestURI(get.Path); err != nil {
+			return EndpointProbe{}, fmt.Errorf("path: %w", err)
 		}
 	}
 	return EndpointProbe{spec}, nil
@@ -132,15 +137,15 @@ func (p EndpointProbe) try(ctx context.Context, pool *http.Transport, endpoint n
 }
 
 func probeHTTP(ctx context.Context, pool *http.Transport, address string, get *corev1.HTTPGetAction) error {
-	url := strings.ToLower(string(get.Scheme)) + "://" + address + "/" + strings.TrimPrefix(get.Path, "/")
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
+	target := strings.ToLower(string(get.Scheme)) + "://" + address + get.Path
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, target, http.NoBody)
 	if err != nil {
 		return err
 	}
-	req.Header.Set(header.UserAgentKey, header.KubeProbeUAPrefix+"kourier")
 	for _, h := range get.HTTPHeaders {
-		req.Header.Set(h.Name, h.Value)
+		req.Header.Add(h.Name, h.Value)
 	}
+	req.Header.Set(header.UserAgentKey, cmp.Or(req.UserAgent(), header.KubeProbeUAPrefix+"kourier"))
 	req.Host = req.Header.Get("Host")
 	resp, err := pool.RoundTrip(req)
 	if err != nil {
@@ -149,7 +154,7 @@ func probeHTTP(ctx context.Context, pool *http.Transport, address string, get *c
 	defer resp.Body.Close()
 	_, _ = io.CopyN(io.Discard, resp.Body, 1<<20) // Only a connection that was read to the end is kept.
 	if resp.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("GET %s answered %d", url, resp.StatusCode)
+		return fmt.Errorf("GET %s answered %d", target, resp.StatusCode)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ var errSilent = errors.New("does not answer")
 type gateway struct {
 	address netip.Addr
 	pool    *http.Transport
-	// gone ends when the gateway stops being ready, and its probes with it.
+	// gone ends when the gateway stops being ready, and its probes and connections with it.
 	gone  context.Context
 	leave context.CancelFunc
 }
@@ -45,16 +45,30 @@ func newGateway(address netip.Addr) *gateway {
 		Protocols:          protocols,
 		MaxConnsPerHost:    4,
 		DisableCompression: true,
-		DialContext:        (&net.Dialer{Timeout: earlyTimeout * 3 / 4}).DialContext,
 		HTTP2:              &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: lateTimeout},
 	}}
+	g.pool.DialContext = g.dial
 	g.gone, g.leave = context.WithCancel(context.Background())
 	return g
 }
 
-func (g *gateway) close() {
-	g.leave()
-	g.pool.CloseIdleConnections()
+// dial ties each connection to the gateway's stay. The pool closes only idle ones, and would keep one with a probe under way for ever.
+func (g *gateway) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: earlyTimeout * 3 / 4}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return &tiedConn{conn, context.AfterFunc(g.gone, func() { _ = conn.Close() })}, nil
+}
+
+type tiedConn struct {
+	net.Conn
+	untie func() bool
+}
+
+func (c *tiedConn) Close() error {
+	c.untie()
+	return c.Conn.Close()
 }
 
 func (g *gateway) at(port uint16) string { return netip.AddrPortFrom(g.address, port).String() }

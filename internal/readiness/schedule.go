@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -17,6 +19,12 @@ const (
 type lane struct {
 	perSecond int64
 	members   atomic.Int64
+	// bursts bounds the tries that do not wait their turn: first tries and nudged ones.
+	bursts *rate.Limiter
+}
+
+func newLane(perSecond int64) *lane {
+	return &lane{perSecond: perSecond, bursts: rate.NewLimiter(2000, 200)}
 }
 
 func (l *lane) stretch(delay time.Duration) time.Duration {

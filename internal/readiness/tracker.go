@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/kourier/kourier/internal/metrics"
 )
 
@@ -21,10 +19,8 @@ type Tracker struct {
 	metrics   *metrics.Metrics
 
 	// New and stuck checks have separate budgets, so that no number of stuck ones delays a new one.
-	young, stuck lane
-	// bursts bounds the tries that do not wait for their lane: first tries and nudged ones.
-	bursts  *rate.Limiter
-	running sync.WaitGroup
+	young, stuck *lane
+	running      sync.WaitGroup
 
 	mu       sync.Mutex
 	gateways map[netip.Addr]*gateway
@@ -38,9 +34,8 @@ func NewTracker(probePort uint16, maxDelay time.Duration, m *metrics.Metrics) *T
 		probePort: probePort,
 		maxDelay:  maxDelay,
 		metrics:   m,
-		young:     lane{perSecond: 400},
-		stuck:     lane{perSecond: 100},
-		bursts:    rate.NewLimiter(2000, 200),
+		young:     newLane(400),
+		stuck:     newLane(100),
 		gateways:  map[netip.Addr]*gateway{},
 		checks:    map[*check]struct{}{},
 		byCue:     map[string]map[*check]struct{}{},
@@ -66,6 +61,13 @@ func (t *Tracker) Watch(target Target, report func(Outcome)) (stop func()) {
 		c.run(ctx)
 	})
 	return cancel
+}
+
+func (t *Tracker) laneFor(age time.Duration) *lane {
+	if age < earlyPhase {
+		return t.young
+	}
+	return t.stuck
 }
 
 func (t *Tracker) remove(c *check) {
@@ -98,7 +100,7 @@ func (t *Tracker) SetGateways(addresses []netip.Addr) {
 	before := maps.Clone(t.gateways)
 	for address, g := range before {
 		if !slices.Contains(addresses, address) {
-			g.close()
+			g.leave()
 			delete(t.gateways, address)
 		}
 	}
