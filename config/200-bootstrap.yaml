@@ -78,6 +78,7 @@ data:
             - endpoint:
                 address:
                   socket_address: {address: 127.0.0.1, port_value: 9901}
+      # This stays last: the mutual-tls overlay appends to it.
       - name: xds_cluster
         type: STRICT_DNS
         connect_timeout: 1s
