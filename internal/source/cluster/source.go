@@ -86,7 +86,8 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 		return nil
 	}
 	ctx = leaderelection.WithDynamicLeaderElectorBuilder(ctx, s.kube, election.GetComponentConfig(Component))
-	elector, err := leaderelection.BuildElector(ctx, &s.leader, s.leaseName(), nil)
+	// The library calls PromoteFunc only if it has a queue to pass on.
+	elector, err := leaderelection.BuildElector(ctx, &s.leader, s.leaseName(), func(reconciler.Bucket, types.NamespacedName) {})
 	if err != nil {
 		return fmt.Errorf("setting up leader election: %w", err)
 	}
