@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"slices"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -105,16 +106,17 @@ func (a Authorizer) check() *authzv3.ExtAuthz {
 		check.Services = &authzv3.ExtAuthz_GrpcService{GrpcService: service}
 		return check
 	}
+	answered := a.UpstreamHeaders
+	if len(a.RequestHeaders)+len(answered) > 0 {
+		// Envoy 1.37.0 filters a refusal's headers by this list too, and a login needs these.
+		answered = slices.Concat(answered, []string{"location", "set-cookie", "www-authenticate"})
+	}
 	check.AllowedHeaders = headerList(a.RequestHeaders)
 	check.Services = &authzv3.ExtAuthz_HttpService{HttpService: &authzv3.HttpService{
-		ServerUri:            a.httpURI("", a.Timeout),
-		PathPrefix:           a.Path,
-		AuthorizationRequest: &authzv3.AuthorizationRequest{HeadersToAdd: client},
-		AuthorizationResponse: &authzv3.AuthorizationResponse{
-			AllowedUpstreamHeaders: headerList(a.UpstreamHeaders),
-			// Left unset, Envoy 1.37 drops a refusal's Location and cookies.
-			AllowedClientHeaders: &matcherv3.ListStringMatcher{Patterns: []*matcherv3.StringMatcher{matching("[^:].*")}},
-		},
+		ServerUri:             a.httpURI("", a.Timeout),
+		PathPrefix:            a.Path,
+		AuthorizationRequest:  &authzv3.AuthorizationRequest{HeadersToAdd: client},
+		AuthorizationResponse: &authzv3.AuthorizationResponse{AllowedUpstreamHeaders: headerList(answered)},
 	}}
 	return check
 }
