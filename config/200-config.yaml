@@ -8,3 +8,102 @@ metadata:
 data:
   _example: |
     # Nothing in this block takes effect. Copy a key out of it, beside _example, to set it.
+
+    # Retry a request whose connection to the backend is refused or dropped. A status that the application sent is never retried.
+    retry-on-upstream-transient-failures: "false"
+
+    # How many retries may follow the first try, from 1 to 10.
+    retry-attempts: "3"
+
+    # The largest request body that is kept for a retry, in bytes or as a quantity such as 4Mi.
+    retry-max-body-bytes: "1048576"
+
+    # If false, POST and PATCH are retried only where they cannot have reached the application.
+    retry-non-idempotent-requests: "true"
+
+    # Write an access log on the gateway's standard output.
+    enable-service-access-logging: "true"
+
+    # text or json. JSON lines name the Ingress, the revision, the attempts and the response flags.
+    service-access-log-format: "text"
+
+    # An Envoy format string for the text log. Without one, lines have Envoy's usual fields.
+    service-access-log-template: ""
+
+    # Log only requests with a status of 400 or more, or with a response flag.
+    service-access-log-errors-only: "false"
+
+    # The addresses that gateways listen on, comma-separated. Use :: for IPv6, and both for dual stack.
+    listen-ip-addresses: "0.0.0.0"
+
+    # Require the PROXY protocol on the public ports, and take the client's address from it.
+    enable-proxy-protocol: "false"
+
+    # Take the client's address from the connection, and add it to X-Forwarded-For.
+    use-remote-address: "false"
+
+    # How many proxies in front of the gateway are trusted to write X-Forwarded-For.
+    trusted-hops-count: "0"
+
+    # End a request that has been silent for this long. 0s never does.
+    stream-idle-timeout: "0s"
+
+    # Add no server header to responses.
+    disable-envoy-server-header: "false"
+
+    # The Secret with the default certificate for public hosts. Defaults to CERTS_SECRET_NAME.
+    certs-secret-name: ""
+
+    # That Secret's namespace. Defaults to CERTS_SECRET_NAMESPACE, then to the system namespace.
+    certs-secret-namespace: ""
+
+    # The Secret in the system namespace with the default certificate for the cluster-local TLS port.
+    cluster-cert-secret: ""
+
+    # The TLS 1.2 cipher suites that clients may use, comma-separated. Defaults to Envoy's.
+    cipher-suites: ""
+
+    # Sign handshakes with the CryptoMB provider. Needs Envoy's contrib build and a CPU with AVX-512.
+    enable-cryptomb: "false"
+
+    # The external authorizer, as host:port.
+    extauthz-host: ""
+
+    # grpc, http or https. https verifies the authorizer against the system's roots and the trust bundles.
+    extauthz-protocol: "grpc"
+
+    # Let requests in when the authorizer cannot be reached.
+    extauthz-failure-mode-allow: "false"
+
+    # How much of a request's body the authorizer sees. It sees none of a gRPC call's.
+    extauthz-max-request-body-bytes: "8192"
+
+    # How long to wait for the authorizer, in milliseconds or as a duration.
+    extauthz-timeout: "2000"
+
+    # Put before the request's path in the call to an HTTP authorizer.
+    extauthz-path-prefix: ""
+
+    # Send the body to a gRPC authorizer as bytes, not as text. Also read as extauthz-pack-as-byte.
+    extauthz-pack-as-bytes: "false"
+
+    # The client's headers that an HTTP authorizer gets besides Host and Authorization, such as Cookie.
+    extauthz-request-headers: ""
+
+    # The authorizer's headers that reach the application. A client's own are removed, except Authorization and Cookie.
+    extauthz-upstream-headers: ""
+
+    # Honour the annotation by which an Ingress skips the authorizer.
+    extauthz-allow-opt-out: "false"
+
+    # grpc or http/protobuf.
+    tracing-protocol: "grpc"
+
+    # The OTLP collector, as host:port or a URL. Traces carry the W3C trace context.
+    tracing-endpoint: ""
+
+    # The share of requests that are traced, from 0 to 1.
+    tracing-sampling-rate: "1.0"
+
+    # The service name on the gateway's spans.
+    tracing-service-name: "kourier-knative"

@@ -37,10 +37,10 @@ func Count(text string, least, most uint32) (uint32, error) {
 // Duration reads a duration of up to a year. A bare number counts in unit, or is refused if unit is empty.
 func Duration(text, unit string) (time.Duration, error) {
 	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	d, err := time.ParseDuration(text)
-	if err != nil {
-		d, err = time.ParseDuration(text + unit)
+	if strings.Trim(text, "0123456789.") == "" {
+		text += unit
 	}
+	d, err := time.ParseDuration(text)
 	if err != nil || d < 0 || d > 365*24*time.Hour {
 		return 0, errors.New("want a duration such as 30s or 5m")
 	}

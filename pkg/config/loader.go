@@ -48,8 +48,12 @@ func (l *Loader) Load(kourier, network map[string]string) (Config, []Problem) {
 	badAuthorization := false
 	for _, k := range append(slices.Clip(keys), internalTLSKey) {
 		if err := l.load(&cfg, k, written[k.name]); err != nil {
+			source := k.name
+			if _, overridden := l.env.overrides[k.name]; overridden {
+				source = k.variable
+			}
 			problems = append(problems, Problem{k.name, fmt.Sprintf("%s is %s: %v; using %s",
-				k.name, typed.Quote(written[k.name]), err, typed.Quote(l.inUse[k.name]))})
+				source, typed.Quote(written[k.name]), err, typed.Quote(l.inUse[k.name]))})
 			badAuthorization = badAuthorization || strings.HasPrefix(k.name, authorizationPrefix)
 		}
 	}

@@ -19,15 +19,16 @@ import (
 
 func parseBytes(text string, least int64) (uint32, error) {
 	text = strings.TrimSuffix(strings.ReplaceAll(text, " ", ""), "B")
-	// An exponent could make the quantity cost without bound to compute.
-	if !strings.ContainsAny(text, "eE") {
-		if quantity, err := resource.ParseQuantity(text); err == nil {
-			if n, whole := quantity.AsInt64(); whole && n >= least && n <= maxBodyBytes {
-				return uint32(n), nil
-			}
+	if number, isKilo := strings.CutSuffix(text, "K"); isKilo {
+		text = number + "k"
+	}
+	// An exponent could cost without bound to compute, and nobody means millibytes by 4m.
+	if !strings.ContainsAny(text, "eEmun") {
+		if size, err := resource.ParseQuantity(text); err == nil && size.CmpInt64(least) >= 0 && size.CmpInt64(maxBodyBytes) <= 0 {
+			return uint32(size.Value()), nil
 		}
 	}
-	return 0, fmt.Errorf("want a number of bytes from %d to 1Gi", least)
+	return 0, fmt.Errorf("want a number of bytes from %d to 1Gi, such as 65536 or 4Mi", least)
 }
 
 func parseShare(text string) (float64, error) {

@@ -1,0 +1,51 @@
+package config_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+func TestReferencePageListsEveryKey(t *testing.T) {
+	const page, heading = "../../docs/configuration.md", "| Key | Default | Meaning |\n|---|---|---|\n"
+	before, rest, found := strings.Cut(string(fixture.Must(os.ReadFile(page))), heading)
+	if !found {
+		t.Fatalf("%s has no table of keys", page)
+	}
+	_, after, _ := strings.Cut(rest, "\n\n")
+
+	var rows strings.Builder
+	for _, key := range config.Keys() {
+		if key.Default != "" {
+			key.Default = "`" + key.Default + "`"
+		}
+		if key.Variable != "" {
+			key.Help += " Variable: `" + key.Variable + "`."
+		}
+		fmt.Fprintf(&rows, "| `%s` | %s | %s |\n", key.Name, key.Default, key.Help)
+	}
+	fixture.Golden(t, page, before+heading+rows.String()+"\n"+after)
+}
+
+func TestExampleBlockListsEveryKeyAtItsDefault(t *testing.T) {
+	const manifest, heading = "../../config/200-config.yaml", "  _example: |\n"
+	before, _, _ := strings.Cut(string(fixture.Must(os.ReadFile(manifest))), heading)
+
+	example := "    # Nothing in this block takes effect. Copy a key out of it, beside _example, to set it.\n"
+	for _, key := range config.Keys() {
+		example += fmt.Sprintf("\n    # %s\n    %s: %q\n", key.Help, key.Name, key.Default)
+	}
+	fixture.Golden(t, manifest, before+heading+example)
+
+	var copied data
+	if err := yaml.UnmarshalStrict([]byte(example), &copied); err != nil {
+		t.Fatal(err)
+	}
+	same(t, "with every key copied out", mustLoad(t, newLoader(t, nil), copied), mustLoad(t, newLoader(t, nil), nil))
+}
