@@ -92,6 +92,9 @@ func (p *policies) setCredentials(text string) error {
 
 func parseOrigins(text string) ([]string, error) {
 	origins := typed.List(strings.ToLower(text))
+	if len(origins) == 0 {
+		return nil, errors.New("want an origin such as https://app.example.com")
+	}
 	for i, origin := range origins {
 		if origin == "*" {
 			return []string{"*"}, nil

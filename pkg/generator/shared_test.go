@@ -1,0 +1,31 @@
+package generator_test
+
+import (
+	"slices"
+	"testing"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+func TestOnlyIntactRootsAreTrusted(t *testing.T) {
+	w, damaged := newWorld(nil), slices.Concat(certificate.PEM[:100], []byte("\n"))
+	w.cfg.InternalTLS = true
+	equal(t, "trust in a damaged root", generator.TranslateShared(&w.cfg, generator.Trust{Routing: damaged, System: certificate.PEM}).TrustsBackends, false)
+
+	shared := generator.TranslateShared(&w.cfg, generator.Trust{Routing: damaged, Bundles: [][]byte{certificate.KeyPEM, certificate.PEM}})
+	equal(t, "roots", shared.Secrets[0].GetValidationContext().GetTrustedCa().GetInlineString(), string(certificate.PEM))
+}
+
+func TestAnAuthorizerThatCannotBeNamedOrVerifiedIsNotCalled(t *testing.T) {
+	for _, c := range []struct {
+		host  string
+		roots []byte
+		want  bool
+	}{{"auth:443", certificate.PEM, true}, {"auth:443", nil, false}, {"auth", certificate.PEM, false}} {
+		shared := generator.TranslateShared(&newWorld(pairs{"extauthz-host": c.host, "extauthz-protocol": "https"}).cfg, generator.Trust{System: c.roots})
+		equal(t, "clusters", each(shared.Clusters, (*clusterv3.Cluster).GetName), []string{"unavailable", "extAuthz"})
+		equal(t, "whether "+c.host+" is called", shared.Clusters[1].GetLoadAssignment() != nil, c.want)
+	}
+}
