@@ -140,7 +140,7 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 	}
 	d.applyDefaults(object.Object)
 	if err == nil && len(validation.IsDNS1123Subdomain(object.GetName()))+len(validation.IsDNS1123Label(object.GetNamespace())) > 0 {
-		err = fmt.Errorf("metadata: %s is not a namespace and name that Kubernetes allows", typed.Quote(object.GetNamespace()+"/"+object.GetName()))
+		err = fmt.Errorf("metadata: %s is not a namespace and a name of lower-case letters, digits and hyphens", typed.Quote(object.GetNamespace()+"/"+object.GetName()))
 		object.SetName("")
 	}
 	if err != nil {
