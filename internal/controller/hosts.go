@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/typed"
 )
 
 // hostsAnnotation, in an Ingress's status, lists the hosts that it holds, comma-separated.
@@ -20,16 +24,17 @@ func (c *Controller) claim(ing *ingress, claims []string) {
 	old := ing.claims
 	ing.claims = claims
 	for _, name := range old {
-		if _, kept := slices.BinarySearch(claims, name); !kept {
+		if !has(claims, name) {
 			h := c.hosts[name]
 			h.claimants = slices.DeleteFunc(h.claimants, func(other *ingress) bool { return other == ing })
 			c.settle(name)
 		}
 	}
 	for _, name := range claims {
-		if _, had := slices.BinarySearch(old, name); !had {
+		if !has(old, name) {
 			if c.hosts[name] == nil {
 				c.hosts[name] = &host{}
+				c.serverNames.hostCameOrWent(name)
 			}
 			c.hosts[name].claimants = append(c.hosts[name].claimants, ing)
 		}
@@ -42,6 +47,7 @@ func (c *Controller) settle(name string) {
 	h := c.hosts[name]
 	if len(h.claimants) == 0 {
 		delete(c.hosts, name)
+		c.serverNames.hostCameOrWent(name)
 		return
 	}
 	holder := slices.MinFunc(h.claimants, func(a, b *ingress) int {
@@ -66,14 +72,21 @@ func (c *Controller) settle(name string) {
 
 // standing is 0 for an Ingress whose status shows that it holds a host, and 1 for any other.
 func (c *Controller) standing(ing *ingress, name string) int {
-	if c.recordedReady(ing.object) || slices.Contains(ing.recordedHosts(), name) {
+	if c.recordedReady(ing.object) || has(ing.recorded, name) {
 		return 0
 	}
 	return 1
 }
 
-func (ing *ingress) recordedHosts() []string {
-	return strings.FieldsFunc(ing.object.Status.Annotations[hostsAnnotation], func(r rune) bool { return r == ',' })
+func recordedHosts(ing *v1alpha1.Ingress) []string {
+	names := typed.List(ing.Status.Annotations[hostsAnnotation])
+	slices.Sort(names)
+	return names
+}
+
+func has(sorted []string, name string) bool {
+	_, found := slices.BinarySearch(sorted, name)
+	return found
 }
 
 func (ing *ingress) heldHosts() []string {
@@ -85,15 +98,14 @@ func (ing *ingress) heldHosts() []string {
 }
 
 // hostsMisrecorded reports whether the status must be written at once to keep a host with its holder:
-// it lists a host that the Ingress has given up, or lacks one that another asks for.
+// it lists a host that the Ingress has given up, or lacks one that another asks for, or its only
+// proof was upstream's Ready, which an edit has outdated.
 func (c *Controller) hostsMisrecorded(ing *ingress) bool {
-	held, recorded := ing.heldHosts(), ing.recordedHosts()
-	lacks := func(sorted []string, name string) bool {
-		_, found := slices.BinarySearch(sorted, name)
-		return !found
-	}
-	return slices.ContainsFunc(recorded, func(name string) bool { return lacks(held, name) }) ||
-		slices.ContainsFunc(held, func(name string) bool { return len(c.hosts[name].claimants) > 1 && lacks(recorded, name) })
+	held, status := ing.heldHosts(), &ing.object.Status
+	outdated := status.ObservedGeneration != ing.object.Generation && status.GetCondition(v1alpha1.IngressConditionReady).IsTrue()
+	return (outdated && len(ing.recorded) == 0) ||
+		slices.ContainsFunc(ing.recorded, func(name string) bool { return !has(held, name) }) ||
+		slices.ContainsFunc(held, func(name string) bool { return len(c.hosts[name].claimants) > 1 && !has(ing.recorded, name) })
 }
 
 // patterns lists the domains that match a host, in Envoy's order: itself, then the longest wildcard.

@@ -21,9 +21,10 @@ const holdLimit = time.Second
 type ingress struct {
 	name   types.NamespacedName
 	object *v1alpha1.Ingress
-	claims []string
-	// edited is when this spec was first seen.
-	edited time.Time
+	// claims are the hosts that its spec asks for, and recorded those that its status lists. Both are sorted.
+	claims, recorded []string
+	// edited is when this spec was first seen. Further edits do not put off holdEnds.
+	edited, holdEnds time.Time
 
 	// served is the translation in the snapshot, less its virtual hosts, which are in tables.
 	served generator.Result
@@ -75,12 +76,15 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 	}
 
 	old, claims := ing.object, ing.claims
-	ing.object = object
+	ing.object, ing.recorded = object, recordedHosts(object)
 	c.countState(old, object)
 	switch {
 	case old == nil || !reflect.DeepEqual(old.Spec, object.Spec):
 		c.standDown(ing)
 		ing.edited, claims = time.Now(), generator.Claims(object, c.Environment)
+		if !c.holding.Has(ing) {
+			ing.holdEnds = ing.edited.Add(holdLimit)
+		}
 		c.stale.Insert(ing)
 	case !maps.Equal(old.Annotations, object.Annotations) || !maps.Equal(old.Labels, object.Labels):
 		c.stale.Insert(ing)
@@ -107,7 +111,7 @@ func (c *Controller) translate(ing *ingress) {
 	refers := references{controller: c}
 	result := generator.Translate(ing.object, &refers, c.settings.config)
 
-	if wait := time.Until(ing.edited.Add(holdLimit)); wait > 0 && c.shouldHold(ing, result) {
+	if wait := time.Until(ing.holdEnds); wait > 0 && c.shouldHold(ing, result) {
 		c.holding.Insert(ing)
 		refers.services = append(refers.services, ing.refers.services...)
 		refers.secrets = append(refers.secrets, ing.refers.secrets...)
@@ -125,9 +129,13 @@ func (c *Controller) shouldHold(ing *ingress, next generator.Result) bool {
 	if !c.running || len(ing.served.Hosts) == 0 || next.Hash == ing.served.Hash || c.lacksSomething(ing.served) {
 		return false
 	}
-	// A host in two Ingresses' routes would make Envoy reject the table.
 	for _, served := range ing.served.Hosts {
+		// A host in two Ingresses' routes would make Envoy reject the table.
 		if h := c.hosts[served.Name]; h != nil && h.holder != ing {
+			return false
+		}
+		// A listener would wait for the lost secret, and hold up everyone's certificates.
+		if served.Certificate != nil && !c.secrets.byName[served.Certificate.Secret].published {
 			return false
 		}
 	}

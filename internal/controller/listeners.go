@@ -34,9 +34,7 @@ func (c *Controller) setServerNames(ing *ingress, old, next []generator.Host) {
 		return
 	}
 	names := &c.serverNames
-	names.stale = names.stale || slices.ContainsFunc(slices.Concat(old, next), func(h generator.Host) bool {
-		return h.Certificate != nil || names.underWildcard(h.Name)
-	})
+	names.stale = names.stale || slices.ContainsFunc(slices.Concat(old, next), func(h generator.Host) bool { return h.Certificate != nil })
 	for _, h := range old {
 		if names.byHost[h.Name].owner == ing { // Its next holder may have been served first.
 			delete(names.byHost, h.Name)
@@ -56,6 +54,9 @@ func nameOf(owner *ingress, h generator.Host) serverName {
 	}
 	return name
 }
+
+// hostCameOrWent matters under a wildcard's certificate, where the listeners name every host.
+func (n *serverNames) hostCameOrWent(host string) { n.stale = n.stale || n.underWildcard(host) }
 
 func (n *serverNames) underWildcard(host string) bool {
 	return len(n.byHost) > 0 && slices.ContainsFunc(patterns(host)[1:], func(wildcard string) bool { return n.byHost[wildcard].owner != nil })

@@ -28,7 +28,8 @@ type service struct {
 type backend struct {
 	generator.Backend
 	users int
-	empty bool
+	// lack is why it has no endpoints, if it has none.
+	lack generator.Reason
 }
 
 func (c *Controller) service(name types.NamespacedName) *service {
@@ -85,8 +86,8 @@ func (c *Controller) setSlice(name types.NamespacedName, slice *discoveryv1.Endp
 func (c *Controller) endpointsChanged(name types.NamespacedName) {
 	s := c.services[name]
 	for _, b := range s.backends {
-		wasEmpty := b.empty
-		if c.assign(b); b.empty != wasEmpty {
+		lacked := b.lack
+		if c.assign(b); b.lack != lacked {
 			c.unjudged.Insert(s.users.UnsortedList()...)
 		}
 	}
@@ -106,8 +107,10 @@ func (c *Controller) assign(b *backend) {
 		c.remove(xds.Endpoints, b.Name)
 		return
 	}
-	endpoints, _ := b.Endpoints(c.services[b.Service].slices)
-	b.empty = len(endpoints) == 0
+	endpoints, problem := b.Endpoints(c.services[b.Service].slices)
+	if b.lack = ""; problem != nil {
+		b.lack = problem.Reason
+	}
 	c.put(xds.Encode(envoy.NewLoadAssignment(b.Name, endpoints)))
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -176,8 +177,10 @@ func (c *Controller) fallBack(rejection xds.Rejection) {
 	if s.fallingBack || !c.Store.Current(rejection) {
 		return
 	}
+	// Envoy tries the cipher suites only when it has a certificate, and may then blame that.
+	ciphers := strings.Join(s.config.CipherSuites, ":")
 	switch {
-	case rejection.Kind == xds.Listener:
+	case rejection.Kind == xds.Listener, ciphers != "" && strings.Contains(rejection.Complaint, "cipher suites "+ciphers):
 		s.fallingBack = s.loader.Refuse(rejection.Complaint)
 	case rejection.Kind == xds.Secret && s.config.CryptoMB:
 		s.fallingBack = s.loader.Refuse("CryptoMB: " + rejection.Complaint)

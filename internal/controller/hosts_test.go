@@ -1,0 +1,133 @@
+package controller
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/networking/pkg/apis/networking"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/pkg/config"
+)
+
+const prize = "prize.example.com"
+
+// upstreamReady is the status that upstream's controller leaves.
+func upstreamReady(generation int64) (status v1alpha1.IngressStatus) {
+	balancer := func(service string) []v1alpha1.LoadBalancerIngressStatus {
+		return []v1alpha1.LoadBalancerIngressStatus{{DomainInternal: service + ".knative-serving.svc.cluster.local"}}
+	}
+	status.InitializeConditions()
+	status.MarkNetworkConfigured()
+	status.MarkLoadBalancerReady(balancer("kourier"), balancer("kourier-internal"))
+	status.ObservedGeneration = generation
+	return status
+}
+
+func TestWhoHoldsAHostAtStart(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit func(first, second *v1alpha1.Ingress)
+		want string
+	}{
+		"first by name": {func(_, _ *v1alpha1.Ingress) {}, "ns/a"},
+		"older":         {func(first, _ *v1alpha1.Ingress) { first.CreationTimestamp = metav1.Unix(1, 0) }, "ns/b"},
+		"recorded": {func(_, second *v1alpha1.Ingress) {
+			second.Status.Annotations = map[string]string{hostsAnnotation: "z," + prize}
+		}, "ns/b"},
+		"left Ready":         {func(_, second *v1alpha1.Ingress) { second.Status = upstreamReady(0) }, "ns/b"},
+		"Ready too long ago": {func(_, second *v1alpha1.Ingress) { second.Generation, second.Status = 2, upstreamReady(1) }, "ns/a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *replica) {
+				first, second := site("first", "a", prize), site("second", "b", "PRIZE.example.com")
+				c.edit(first, second)
+				r.start(first, second).wantRoute(t, prize, c.want)
+			})
+		})
+	}
+}
+
+func TestAnOlderIngressCannotTakeALiveHost(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		r.start().apply(site("older", "a", "own.example.com"))
+		elapse(time.Hour)
+		holder, older := site("holder", "b", prize), site("older", "a", "own.example.com", prize)
+		r.apply(holder)
+		r.apply(older)
+		r.wantRoute(t, prize, "ns/b")
+		r.wantRoute(t, "own.example.com", "ns/a")
+		r.wantState(t, older, corev1.ConditionFalse, "DomainConflict", `host "prize.example.com" belongs to Ingress ns/holder`)
+
+		r.silentGateways = true
+		r.apply(site("holder", "b", prize, "more.example.com"))
+		r.wantRoute(t, prize, "ns/b")
+
+		r.silentGateways = false
+		r.apply(site("holder", "b", "more.example.com"))
+		r.wantRoute(t, prize, "ns/a")
+		r.wantReady(t, older)
+
+		r.apply(holder)
+		r.wantRoute(t, prize, "ns/a")
+		r.drop(older)
+		r.wantRoute(t, prize, "ns/b")
+		r.wantReady(t, holder)
+	})
+}
+
+func TestAHostThatUpstreamLeftReadySurvivesItsHoldersEdit(t *testing.T) {
+	for _, rivalFirst := range []bool{true, false} {
+		scenario(t, func(t *testing.T, r *replica) {
+			holder := site("holder", "b", prize)
+			holder.CreationTimestamp, holder.Status = metav1.Now(), upstreamReady(0)
+			r.silentGateways = true
+			r.start(holder)
+			if rivalFirst {
+				r.set(site("older", "a", prize))
+			}
+			r.apply(site("holder", "b", prize, "more.example.com"))
+			if !rivalFirst {
+				r.set(site("older", "a", prize))
+			}
+			r.wantRoute(t, prize, "ns/b")
+		})
+	}
+}
+
+func TestAnIngressOfAnotherClassIsNeitherServedNorWritten(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		ours, theirs := site("app", "a", prize), site("app", "b", prize)
+		theirs.Annotations[networking.IngressClassAnnotationKey] = "istio.ingress.networking.knative.dev"
+		r.start().apply(ours)
+		r.apply(theirs)
+		elapse(time.Minute)
+		r.wantRoute(t, prize, "")
+		if r.writes != 1 {
+			t.Errorf("%d writes, want only the one from before the change", r.writes)
+		}
+		r.apply(ours)
+		r.wantRoute(t, prize, "ns/a")
+		r.wantReady(t, ours)
+	})
+}
+
+func TestCertificatesServeOnlyTheirHoldersHosts(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		r.start(system.ConfigMap(config.Name, map[string]string{"certs-secret-name": "default"}),
+			system.Secret("default", certificate), ns.Secret("wild", certificate), ns.Secret("rival", certificate))
+		r.apply(site("holder", "a", prize))
+		r.apply(withTLS(site("rival", "b", prize), "rival"))
+		r.apply(withTLS(site("wild", "b", "*.example.com"), "wild"))
+		for _, c := range []struct {
+			host  string
+			local bool
+			want  string
+		}{{prize, false, "knative-serving/default"}, {"free.example.com", false, "ns/wild"}, {"free.example.com", true, ""}} {
+			if found, err := r.Lookup(t.Context(), c.host, c.local); err != nil || found.Secret != c.want {
+				t.Errorf("%+v got %q, %v", c, found.Secret, err)
+			}
+		}
+	})
+}

@@ -1,0 +1,235 @@
+package controller
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"knative.dev/networking/pkg/apis/networking"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+	"pgregory.net/rapid"
+
+	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+// The names are few, so that objects collide.
+var (
+	someHosts    = []string{"a.example.com", "A.example.com", "a.example.org", "b.example.com", "*.example.com", "*", "a.ns", "a.ns.svc", "not a host"}
+	someServices = []string{"a", "b"}
+	someSecrets  = []string{"one", "two"}
+	renewed      = fixture.NewCertificate("a")
+)
+
+func pick[T any](t *rapid.T, label string, choices ...T) T {
+	return choices[rapid.IntRange(0, len(choices)-1).Draw(t, label)]
+}
+
+func drawIngress(t *rapid.T) metav1.Object {
+	ing := ns.Ingress(pick(t, "ingress", "x", "y", "z"))
+	ing.UID = pick[types.UID](t, "uid", "1", "1", "1", "2")
+	ing.CreationTimestamp = metav1.Unix(pick[int64](t, "age", 1, 2), 0)
+	for range pick(t, "rules", 1, 2) {
+		path := ns.Path("", pick(t, "service", someServices...), pick[int32](t, "port", 80, 80, 443))
+		rule := fixture.Rule(rapid.SliceOfN(rapid.SampledFrom(someHosts), 1, 2).Draw(t, "hosts"), path)
+		rule.Visibility = pick(t, "visibility", v1alpha1.IngressVisibilityExternalIP, v1alpha1.IngressVisibilityClusterLocal)
+		ing.Spec.Rules = append(ing.Spec.Rules, rule)
+	}
+	ing.Spec.TLS = pick(t, "tls", nil, ns.TLS("one"), ns.TLS("two", "*.example.com"), system.TLS("one"))
+	ing.Labels = pick(t, "labels", nil, map[string]string{"team": "a"})
+	ing.Annotations["kourier.knative.dev/disable-http2"] = pick(t, "disable-http2", "false", "true")
+	ing.Annotations[networking.IngressClassAnnotationKey] += pick(t, "class", "", "", "", "", ".other")
+	ing.Status = pick(t, "status", v1alpha1.IngressStatus{}, upstreamReady(0))
+	ing.Status.Annotations = map[string]string{hostsAnnotation: pick(t, "recorded", "", "a.example.com", "*.example.com,b.example.com")}
+	return ing
+}
+
+func drawService(t *rapid.T) metav1.Object {
+	name := pick(t, "service", someServices...)
+	return pick(t, "shape", ns.Service(name), ns.Service(name), ns.H2CService(name), ns.ExternalName(name, "example.org"))
+}
+
+func drawSlice(t *rapid.T) metav1.Object {
+	slice := ns.Slice(pick(t, "slice", "a", "b", "c"), pick(t, "pods", []netip.Addr{pod}, []netip.Addr{pod.Next(), pod}, nil)...)
+	slice.Labels[discoveryv1.LabelServiceName] = pick(t, "owner", "a", "b", "")
+	return slice
+}
+
+func drawSecret(t *rapid.T) metav1.Object {
+	secret := pick(t, "namespace", ns, system).Secret(pick(t, "secret", someSecrets...), pick(t, "certificate", certificate, renewed))
+	if pick(t, "broken", false, false, true) {
+		secret.Data[corev1.TLSPrivateKeyKey] = []byte("nonsense")
+	}
+	return secret
+}
+
+// drawConfigMap draws no bad value, since its last good one depends on history by design.
+func drawConfigMap(t *rapid.T) metav1.Object {
+	bundle := system.ConfigMap("bundle", map[string]string{"ca.crt": string(certificate.PEM)})
+	bundle.Labels = map[string]string{networking.TrustBundleLabelKey: "true"}
+	settings := system.ConfigMap(config.Name, map[string]string{
+		"certs-secret-name":                    pick(t, "public", "one", "two", ""),
+		"cluster-cert-secret":                  pick(t, "local", "", "two"),
+		"enable-cryptomb":                      pick(t, "cryptomb", "false", "true"),
+		"extauthz-host":                        pick(t, "authorizer", "", "auth:9000"),
+		"retry-on-upstream-transient-failures": pick(t, "retry", "false", "true"),
+	})
+	return pick[metav1.Object](t, "configmap", settings, settings, bundle,
+		system.ConfigMap("config-network", map[string]string{"system-internal-tls": "Enabled"}), system.Secret("routing-serving-certs", renewed))
+}
+
+type event struct {
+	object  metav1.Object
+	deleted bool
+}
+
+func drawEvent(t *rapid.T) event {
+	draw := pick(t, "kind", drawIngress, drawIngress, drawIngress, drawService, drawSlice, drawSecret, drawConfigMap)
+	return event{draw(t), pick(t, "deleted", false, false, false, true)}
+}
+
+// play delivers events alone or merged, with or without time between, and checks each snapshot.
+func (r *replica) play(t *rapid.T, events []event) {
+	for len(events) > 0 {
+		batch := events[:min(len(events), pick(t, "merged", 1, 1, 3))]
+		events = events[len(batch):]
+		last := map[string]event{}
+		for _, e := range batch {
+			last[keyOf(e.object)] = e
+		}
+		var deleted, set []metav1.Object
+		for _, key := range slices.Sorted(maps.Keys(last)) {
+			if e := last[key]; e.deleted {
+				deleted = append(deleted, e.object)
+			} else {
+				set = append(set, e.object)
+			}
+		}
+		r.change(deleted, set)
+		r.mustBeConsistent(t)
+		elapse(pick(t, "pause", 0, 0, holdLimit))
+	}
+	elapse(time.Minute)
+	r.mustBeConsistent(t)
+}
+
+// mustBeConsistent looks for what Envoy would reject or wait for.
+func (r *replica) mustBeConsistent(t *rapid.T) {
+	domains, clusters, secrets := sets.New[string](), r.names(xds.Cluster), r.names(xds.Secret).Insert("", "none")
+	for _, host := range r.virtualHosts() {
+		if domains.HasAny(host.GetDomains()...) {
+			t.Fatalf("one of %q is served twice", host.GetDomains())
+		}
+		domains.Insert(host.GetDomains()...)
+		for _, route := range host.GetRoutes() {
+			if cluster := route.GetRoute().GetCluster(); cluster != "" && !clusters.Has(cluster) {
+				t.Fatalf("%s leads to the missing cluster %s", host.GetName(), cluster)
+			}
+		}
+	}
+	for _, resource := range r.Store.Snapshot(xds.Listener, true) {
+		for _, chain := range fixture.Must(resource.Any().UnmarshalNew()).(*listenerv3.Listener).GetFilterChains() {
+			if !secrets.Has(chain.GetName()) {
+				t.Fatalf("%s waits for the missing secret %s", resource.Name, chain.GetName())
+			}
+		}
+	}
+}
+
+// mustEqualFreshBuild compares the snapshot with that of a replica which starts on the same objects.
+func (r *replica) mustEqualFreshBuild(t *rapid.T) {
+	fresh := newReplica()
+	fresh.follower = true
+	for _, key := range slices.Sorted(maps.Keys(r.objects)) {
+		fresh.set(r.objects[key])
+	}
+	defer fresh.start().stop()
+	if different := differences(r.snapshot(), fresh.snapshot()); len(different) > 0 {
+		t.Fatalf("a fresh build differs in %q", different)
+	}
+}
+
+func (r *replica) mustEndEmpty(t *rapid.T) {
+	r.drop(slices.Collect(maps.Values(r.objects))...)
+	r.mustEqualFreshBuild(t)
+	delete(r.tables, "*.*")
+	for what, left := range map[string]int{
+		"ingresses": len(r.ingresses), "hosts": len(r.hosts), "tables": len(r.tables), "server names": len(r.serverNames.byHost),
+		"services": len(r.services), "slices": len(r.sliceOwners), "backends": len(r.backends), "bundles": len(r.settings.bundles),
+		"secrets": len(r.secrets.byName), "unread secrets": r.secrets.unread, "followed secrets": len(r.followed),
+		"holds": len(r.holding), "probed ingresses": len(r.probing), "probes": len(r.probes),
+	} {
+		if left != 0 {
+			t.Errorf("%d %s are left", left, what)
+		}
+	}
+}
+
+// reordered shuffles events as separate watches might: those of one object keep their order.
+func reordered(t *rapid.T, events []event) []event {
+	queues := map[string][]event{}
+	for _, e := range events {
+		queues[keyOf(e.object)] = append(queues[keyOf(e.object)], e)
+	}
+	shuffled := rapid.Permutation(events).Draw(t, "order")
+	for i, e := range shuffled {
+		key := keyOf(e.object)
+		shuffled[i], queues[key] = queues[key][0], queues[key][1:]
+	}
+	return shuffled
+}
+
+func (e event) GoString() string { return fmt.Sprintf("%s (deleted: %t)", keyOf(e.object), e.deleted) }
+
+// check runs a property on a few fixed cases. Pass -rapid.seed and -rapid.checks for others.
+func check(t *testing.T, property func(t *rapid.T, events []event)) {
+	t.Helper()
+	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true"}
+	flag.Visit(func(f *flag.Flag) { delete(defaults, f.Name) })
+	for name, value := range defaults {
+		if err := flag.Set(name, value); err != nil {
+			t.Fatal(err)
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		events := []event{{object: ns.Service("a")}, {object: ns.Slice("a", pod)}, {object: ns.Secret("one", certificate)}, {object: system.Secret("one", certificate)}}
+		events = append(events, rapid.SliceOfN(rapid.Custom(drawEvent), 15, 40).Draw(t, "events")...)
+		rapid.SyncTest(t, func(t *rapid.T) { property(t, events) })
+	})
+}
+
+func TestLeaderEqualsAFreshBuildAndForgetsWhatIsDeleted(t *testing.T) {
+	check(t, func(t *rapid.T, events []event) {
+		leader := newReplica()
+		leader.silentGateways = rapid.Bool().Draw(t, "silent gateways")
+		defer leader.start().stop()
+		leader.play(t, events)
+		leader.mustEqualFreshBuild(t)
+		leader.mustEndEmpty(t)
+	})
+}
+
+func TestReplicasAgreeWhateverTheOrder(t *testing.T) {
+	check(t, func(t *rapid.T, events []event) {
+		first, second := newReplica(), newReplica()
+		first.follower, second.follower = true, true
+		defer first.start().stop()
+		defer second.start().stop()
+		first.play(t, events)
+		second.play(t, reordered(t, events))
+		if different := differences(first.snapshot(), second.snapshot()); len(different) > 0 {
+			t.Fatalf("the replicas differ in %q", different)
+		}
+	})
+}
