@@ -167,6 +167,8 @@ func (r *replica) WriteStatus(ing *v1alpha1.Ingress, status v1alpha1.IngressStat
 }
 
 func (r *replica) Watch(target readiness.Target, report func(readiness.Outcome)) func() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.probed++
 	r.probes[&target] = report
 	if !r.silentGateways {

@@ -19,6 +19,8 @@ import (
 
 func (r *replica) wantCounts(t *testing.T, probes, writes int) {
 	t.Helper()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.probed != probes || r.writes != writes {
 		t.Fatalf("%d probes and %d writes, want %d and %d", r.probed, r.writes, probes, writes)
 	}
