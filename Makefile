@@ -11,8 +11,9 @@ DIST ?= dist
 
 .PHONY: build run test test-unit test-e2e lint generate fuzz soak bench dist licenses tools
 
+# With the release's flags, so that the two share what is compiled.
 build:
-	CGO_ENABLED=0 go build -o bin/ ./cmd/kourier ./examples/backend
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/kourier ./examples/backend
 
 run: build
 	@$(INSTALL) envoy

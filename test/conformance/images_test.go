@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"strings"
@@ -16,11 +17,14 @@ const registry = "images.invalid"
 // so that their dependencies stay there and Go keeps them linked between runs.
 func buildImages() error {
 	for _, name := range []string{"grpc-ping", "httpproxy", "retry", "runtime", "timeout", "wsserver"} {
-		built, err := rig.Go("tool", "-n", "knative.dev/networking/test/test_images/"+name)
+		// Not rig.Go, which turns cgo off and so would compile the suite's dependencies a second time.
+		cmd := exec.Command("go", "tool", "-n", "knative.dev/networking/test/test_images/"+name)
+		cmd.Stderr = os.Stderr
+		built, err := cmd.Output()
 		if err != nil {
 			return err
 		}
-		if err := os.Symlink(built, programOf(name)); err != nil {
+		if err := os.Symlink(strings.TrimSpace(string(built)), programOf(name)); err != nil {
 			return err
 		}
 	}

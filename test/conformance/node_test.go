@@ -78,7 +78,7 @@ func (n node) run(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	container := pod.Spec.Containers[0]
-	var env []string
+	env := []string{"GODEBUG=netdns=go"} // The C library might ask a resolver outside the rig.
 	for _, variable := range container.Env {
 		env = append(env, variable.Name+"="+variable.Value)
 	}
