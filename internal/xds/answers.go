@@ -17,8 +17,8 @@ type Rejection struct {
 	Key
 	Gateway   string
 	Complaint string
+	Resource  *Resource
 
-	resource *Resource
 	// listeners are all that were refused together, in the layout that scoped says.
 	listeners []change
 	scoped    bool
@@ -34,7 +34,9 @@ func (s *stream) accept(sub *subscription, batch []change) {
 	now := time.Now()
 	var longest time.Duration
 	for i, c := range batch {
-		names[i] = c.name
+		if names[i] = c.name; len(s.rejected) > 0 && sub.kind == Secret {
+			s.forget(Key{Secret, c.name})
+		}
 		if c.resource != nil && c.resource.published.After(s.started) {
 			longest = max(longest, now.Sub(c.resource.published))
 		}
@@ -51,6 +53,12 @@ func (s *stream) accept(sub *subscription, batch []change) {
 		if s.forget(Key{Kind: Listener}) {
 			// The rejected listeners took their scopes with them, and Envoy does not ask again.
 			s.request(Scope, slices.Collect(maps.Keys(s.subs[Scope].held)), urgent|forced)
+		}
+		// A listener's bad cipher suites show only as the rejection of its secrets.
+		for key := range s.rejected {
+			if key.Kind == Secret {
+				s.request(Secret, []string{key.Name}, urgent|forced)
+			}
 		}
 	case Endpoints, Secret, Table:
 		s.observer.Acknowledged(names)
@@ -96,13 +104,14 @@ func (s *stream) reject(sub *subscription, batch []change, complaint string) {
 }
 
 func (s *stream) record(key Key, c change, batch []change, complaint string) {
-	complaint = strings.ToValidUTF8(strings.TrimSpace(complaint[:min(len(complaint), maxComplaintBytes)]), "")
+	complaint = strings.ToValidUTF8(complaint[:min(len(complaint), maxComplaintBytes)], "")
 	if key.Kind == Secret {
 		// Envoy appends a dump of a message that fails validation.
 		complaint, _, _ = strings.Cut(complaint, "\n")
 		complaint, _, _ = strings.Cut(complaint, "-----")
 	}
-	rejection := Rejection{Key: Key{key.Kind, c.name}, Gateway: s.gateway.Address, Complaint: complaint, resource: c.resource}
+	complaint = strings.Join(strings.Fields(complaint), " ")
+	rejection := Rejection{Key: Key{key.Kind, c.name}, Gateway: s.gateway.Address, Complaint: complaint, Resource: c.resource}
 	if key.Kind == Listener {
 		rejection.listeners, rejection.scoped = batch, s.scoped
 	}
@@ -113,9 +122,9 @@ func (s *stream) record(key Key, c change, batch []change, complaint string) {
 	s.gateway.LastRejection = fmt.Sprintf("%s %q: %s", key.Kind, c.name, complaint)
 	s.store.mu.Unlock()
 
-	if !again || !earlier.resource.sameAs(c.resource) {
+	if !again || !earlier.Resource.sameAs(c.resource) {
 		s.metrics.Rejected()
-		s.log.Errorw("A gateway rejected an update", "gateway", rejection.Gateway, "kind", key.Kind.String(), "resource", c.name, "reason", complaint)
+		s.log.Warnw("A gateway rejected an update", "gateway", rejection.Gateway, "kind", key.Kind.String(), "resource", c.name, "reason", complaint)
 		s.observer.Rejected(rejection)
 	}
 }
@@ -126,7 +135,7 @@ func (s *stream) supersede(kind Kind, c change) bool {
 	if !rejected {
 		return true
 	}
-	if rejection.resource.sameAs(c.resource) {
+	if rejection.Resource.sameAs(c.resource) {
 		return c.marks&forced != 0
 	}
 	return s.forget(Key{kind, c.name})

@@ -85,7 +85,7 @@ type plane struct {
 
 func startClosed(t *testing.T, opts ...grpc.ServerOption) *plane {
 	socket := fixture.Must(net.Listen("tcp", "127.0.0.1:0"))
-	core, logs := observer.New(zap.ErrorLevel)
+	core, logs := observer.New(zap.WarnLevel)
 	p := &plane{Store: NewStore(), t: t, address: socket.Addr().String(), logs: logs}
 	server := NewServer(p.Store, &p.recorder, metrics.Discard(), zap.New(core).Sugar())
 	server.grace = 10 * time.Millisecond
@@ -199,6 +199,7 @@ func (c *client) speakStateOfTheWorld(rpc discoveryv3.AggregatedDiscoveryService
 		c.names[r.kind] = append(c.names[r.kind], r.names...)
 		return rpc.Send(&discoveryv3.DiscoveryRequest{
 			Node: node, TypeUrl: r.kind.TypeURL(), ResponseNonce: r.nonce, ErrorDetail: r.detail(), ResourceNames: c.names[r.kind],
+			VersionInfo: map[bool]string{true: "earlier"}[r.resumed],
 		})
 	}
 	c.read = func() (reply, error) {

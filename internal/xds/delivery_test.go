@@ -175,3 +175,18 @@ func TestGatewaysAreListedWhileConnected(t *testing.T) {
 		return nil
 	})
 }
+
+func TestReturningGatewayKeepsRemovedClustersUntilItHasNewRoutes(t *testing.T) {
+	p := start(t, cluster("old", 0), endpoints("old", 0), table("x.ns", 0, "old"))
+	rollout := put(cluster("new", 0), endpoints("new", 0), table("x.ns", 1, "new"))
+	rollout.Resources[Key{Cluster, "old"}], rollout.Resources[Key{Endpoints, "old"}] = nil, nil
+	p.Publish(rollout)
+	p.connect(stateOfTheWorld).fetch(Cluster, "new")
+
+	c := p.connect(stateOfTheWorld)
+	c.send(request{kind: Cluster, resumed: true})
+	c.ack(c.expect(Cluster, "new", "old"))
+	c.fetch(Endpoints, "new", "old")
+	c.fetch(Table, envoy.PlainTable)
+	c.expect(Cluster, "new")
+}

@@ -10,6 +10,8 @@ const (
 	forced
 	created
 	removed
+	// recalled content has left the snapshot, and is sent only so that the gateway does not lose it too early.
+	recalled
 )
 
 // inbox is the part of a stream that others may touch, under the store's lock. It holds names and
@@ -84,7 +86,11 @@ func (s *Store) take(b *inbox, kind Kind) []change {
 	}
 	changes := make([]change, 0, len(b.changed[kind]))
 	for name, how := range b.changed[kind] {
-		changes = append(changes, change{name, s.resources[kind][name], how})
+		c := change{name, s.resources[kind][name], how}
+		if gone := s.departed[Key{kind, name}]; c.resource == nil && gone != nil && how&forced != 0 {
+			c.resource, c.marks = gone, how|recalled
+		}
+		changes = append(changes, c)
 	}
 	b.changed[kind] = map[string]marks{} // A cleared map would stay as slow to walk as it was large.
 	return changes

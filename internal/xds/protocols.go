@@ -45,7 +45,7 @@ func (s *Server) StreamAggregatedResources(rpc discoveryv3.AggregatedDiscoverySe
 	receive := func() (request, *corev3.Node, error) {
 		in, err := rpc.Recv()
 		req := newRequest(in)
-		req.names = in.GetResourceNames()
+		req.names, req.resumed = in.GetResourceNames(), in.GetVersionInfo() != ""
 		return req, in.GetNode(), err
 	}
 	return s.serve(rpc.Context(), false, receive, func(r response) error {

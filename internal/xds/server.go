@@ -80,6 +80,7 @@ func describe(ctx context.Context, node *corev3.Node, delta bool) Gateway {
 	version := node.GetUserAgentBuildVersion().GetVersion()
 	major, minor := version.GetMajorNumber(), version.GetMinorNumber()
 	gateway := Gateway{
+		Address:      "local",
 		EnvoyVersion: fmt.Sprintf("%d.%d.%d", major, minor, version.GetPatch()),
 		Protocol:     "state-of-the-world",
 		ScopedRoutes: delta && (major > 1 || minor >= 40),
@@ -87,7 +88,7 @@ func describe(ctx context.Context, node *corev3.Node, delta bool) Gateway {
 	if delta {
 		gateway.Protocol = "delta"
 	}
-	if remote, ok := peer.FromContext(ctx); ok {
+	if remote, ok := peer.FromContext(ctx); ok && remote.Addr.Network() == "tcp" {
 		gateway.Address = remote.Addr.String()
 	}
 	return gateway

@@ -19,6 +19,8 @@ type Store struct {
 
 	mu        sync.Mutex
 	resources [kinds]map[string]*Resource
+	// departed has the clusters and endpoints that were removed a moment ago; see recall.
+	departed  map[Key]*Resource
 	listeners *Listeners
 	inboxes   map[*inbox]struct{}
 }
@@ -67,7 +69,7 @@ func (l *Listeners) of(scoped bool) []*Resource {
 
 // NewStore returns an empty store that answers nobody until it is opened.
 func NewStore() *Store {
-	s := &Store{opened: make(chan struct{}), inboxes: map[*inbox]struct{}{}}
+	s := &Store{opened: make(chan struct{}), inboxes: map[*inbox]struct{}{}, departed: map[Key]*Resource{}}
 	for kind := range kinds {
 		s.resources[kind] = map[string]*Resource{}
 	}
@@ -113,6 +115,7 @@ func (s *Store) set(key Key, r *Resource, now time.Time, bulk bool) {
 	resources := s.resources[key.Kind]
 	switch {
 	case r == nil:
+		s.remember(resources[key.Name])
 		delete(resources, key.Name)
 		how |= removed
 	case resources[key.Name] == nil:
@@ -169,7 +172,7 @@ func (s *Store) Rejection(keys []Key) (Rejection, bool) {
 	defer s.mu.Unlock()
 	for inbox := range s.inboxes {
 		for key, rejection := range inbox.rejected {
-			if key.Kind == Listener || (slices.Contains(keys, key) && rejection.resource.sameAs(s.resources[key.Kind][key.Name])) {
+			if key.Kind == Listener || (slices.Contains(keys, key) && rejection.Resource.sameAs(s.resources[key.Kind][key.Name])) {
 				return rejection, true
 			}
 		}
@@ -185,5 +188,5 @@ func (s *Store) Current(rejection Rejection) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return rejection.resource.sameAs(s.resources[rejection.Kind][rejection.Name])
+	return rejection.Resource.sameAs(s.resources[rejection.Kind][rejection.Name])
 }

@@ -51,6 +51,8 @@ type request struct {
 	names       []string
 	unsubscribe []string
 	versions    map[string]string
+	// resumed means that a state-of-the-world gateway has resources of this kind, though it cannot say which.
+	resumed bool
 }
 
 type response struct {
@@ -157,6 +159,8 @@ func (s *stream) enqueue(kind Kind, c change) {
 		return
 	}
 	switch {
+	case kind == Cluster && c.marks&recalled != 0:
+		s.retiring[c.name] = time.Now().Add(max(s.grace, c.resource.Linger))
 	case c.resource != nil:
 		if kind == Cluster {
 			delete(s.retiring, c.name)

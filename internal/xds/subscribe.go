@@ -25,6 +25,9 @@ func (s *stream) receive(req request) {
 	case req.kind == Cluster || req.kind == Scope || req.kind == Listener:
 		if !sub.active {
 			s.subscribeAll(sub, req.versions, !s.delta)
+			if req.kind == Cluster && req.resumed {
+				s.recall()
+			}
 		}
 	default:
 		s.subscribeNamed(sub, req)
