@@ -73,11 +73,16 @@ func (c *Controller) setSecret(name types.NamespacedName, object *corev1.Secret)
 		s.read = true
 		c.secrets.unread--
 	}
-	wasUsable := s.certificate != nil
-	s.certificate, s.problem = generator.ParseCertificate(name, object)
 	if s.authority = nil; object != nil {
 		s.authority = object.Data[certificates.CaCertName]
 	}
+	certificate, problem := generator.ParseCertificate(name, object)
+	c.setCertificate(name, s, certificate, problem)
+}
+
+func (c *Controller) setCertificate(name types.NamespacedName, s *secret, certificate *generator.Certificate, problem *generator.Problem) {
+	wasUsable := s.certificate != nil
+	s.certificate, s.problem = certificate, problem
 	c.publishSecret(name, s)
 
 	// A renewal changes no route, however many Ingresses share the certificate.

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -168,22 +167,4 @@ func (c *Controller) reportSettings(problems []config.Problem) {
 	}
 	s.problems = problems
 	c.Metrics.InvalidSettings(len(problems))
-}
-
-// fallBack withdraws a setting that only Envoy could judge, when a gateway rejects what was built from it.
-func (c *Controller) fallBack(rejection xds.Rejection) {
-	s := &c.settings
-	// A second gateway's complaint about the same listeners must not cost a second setting.
-	if s.fallingBack || !c.Store.Current(rejection) {
-		return
-	}
-	// Envoy tries the cipher suites only when it has a certificate, and may then blame that.
-	ciphers := strings.Join(s.config.CipherSuites, ":")
-	switch {
-	case rejection.Kind == xds.Listener, ciphers != "" && strings.Contains(rejection.Complaint, "cipher suites "+ciphers):
-		s.fallingBack = s.loader.Refuse(rejection.Complaint)
-	case rejection.Kind == xds.Secret && s.config.CryptoMB:
-		s.fallingBack = s.loader.Refuse("CryptoMB: " + rejection.Complaint)
-	}
-	s.stale = s.stale || s.fallingBack
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
@@ -40,5 +41,22 @@ func TestANewDefaultCertificateWaitsForItsSecret(t *testing.T) {
 		if secrets := r.names(xds.Secret); len(secrets) != 1 || !secrets.Has("knative-serving/new") {
 			t.Errorf("the secrets are %v", secrets)
 		}
+	})
+}
+
+func TestARejectedCertificateLeavesTheListeners(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		ing := withTLS(site("app", "a", "app.test"), "own")
+		r.start(ns.Secret("own", certificate)).apply(ing)
+		secret := r.Store.Snapshot(xds.Secret, true)[0]
+		r.Rejected(xds.Rejection{Key: secret.Key, Resource: secret, Complaint: "not in this build"})
+		synctest.Wait()
+		r.wantState(t, ing, "False", "InvalidSecret", "not in this build")
+		if secrets := r.names(xds.Secret); len(secrets) > 0 {
+			t.Errorf("the secrets are %v", secrets)
+		}
+		r.set(ns.Secret("own", renewed))
+		r.answer(readiness.Outcome{Passed: true})
+		r.wantReady(t, ing)
 	})
 }

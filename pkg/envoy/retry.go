@@ -1,6 +1,9 @@
 package envoy
 
 import (
+	"net/http"
+	"slices"
+
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	previoushostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	"google.golang.org/protobuf/proto"
@@ -59,7 +62,7 @@ func WithRetryOnTransientUpstreamFailure(opts ...RetryOption) VirtualHostOption 
 func (s retrySettings) withCautiousTwins(routes []*routev3.Route) []*routev3.Route {
 	all := make([]*routev3.Route, 0, 2*len(routes))
 	for _, route := range routes {
-		if route.GetRoute() != nil {
+		if route.GetRoute() != nil && !slices.ContainsFunc(route.GetMatch().GetHeaders(), onlyGET) {
 			twin := proto.CloneOf(route)
 			twin.Match.Headers = append(twin.Match.Headers, header(":method", matching("POST|PATCH")))
 			twin.GetRoute().RetryPolicy = s.policy(neverDelivered)
@@ -68,6 +71,10 @@ func (s retrySettings) withCautiousTwins(routes []*routev3.Route) []*routev3.Rou
 		all = append(all, route)
 	}
 	return all
+}
+
+func onlyGET(h *routev3.HeaderMatcher) bool {
+	return h.GetName() == ":method" && h.GetStringMatch().GetExact() == http.MethodGet
 }
 
 func (s retrySettings) policy(conditions string) *routev3.RetryPolicy {

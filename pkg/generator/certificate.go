@@ -99,9 +99,9 @@ var tlsFeatureExtension = asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 1, 24}
 
 // checkLeaf also reports whether CryptoMB can sign with the key.
 func checkLeaf(leaf *x509.Certificate) (accelerable bool, err error) {
-	hasSAN := len(leaf.DNSNames)+len(leaf.IPAddresses)+len(leaf.URIs)+len(leaf.EmailAddresses) > 0
+	hasSAN := len(leaf.DNSNames)+len(leaf.IPAddresses)+len(leaf.URIs) > 0
 	if !hasSAN && leaf.Subject.CommonName == "" {
-		return false, errors.New("the certificate has neither a common name nor a subject alternative name")
+		return false, errors.New("the certificate has neither a common name nor a DNS, IP or URI alternative name")
 	}
 	for _, extension := range leaf.Extensions {
 		if extension.Id.Equal(tlsFeatureExtension) {
