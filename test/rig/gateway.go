@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,7 +98,8 @@ func (in *Installation) LaunchGateway(opts GatewayOptions) *Gateway {
 	g := &Gateway{Host: fixture.Must(in.NewHost()), in: in}
 	g.Client = NewClient(in.tb, g.IP)
 	g.Process = g.Run(in.tb, nil, append([]string{
-		program, "--config-path", path, "--concurrency", "1", "--disable-hot-restart", "--log-level", "warn", "--file-flush-interval-msec", "50",
+		program, "--config-path", path, "--concurrency", "1", "--disable-hot-restart", "--log-level", "warn",
+		"--component-log-level", "misc:error", "--file-flush-interval-msec", "50",
 	}, opts.Args...)...)
 	in.tb.Cleanup(g.checkRejections)
 	return g
@@ -166,7 +168,8 @@ func (g *Gateway) checkRejections() {
 		return
 	}
 	// A removed table takes its counters with it, but not its line in the log.
-	if count := g.Stat(`update_rejected$`); count > 0 || strings.Contains(g.Log(), " rejected: ") {
-		g.in.tb.Errorf("gateway %s rejected updates (%d counted)", g.IP, count)
+	logged := slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(` rejected: .{0,300}`).FindAllString(g.Log(), -1))))
+	if count := g.Stat(`update_rejected$`); count+len(logged) > 0 {
+		g.in.tb.Errorf("gateway %s rejected updates (%d counted): %.3000q", g.IP, count, strings.Join(logged, ";"))
 	}
 }

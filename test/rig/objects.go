@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"reflect"
@@ -57,6 +58,14 @@ func WithKind(object runtime.Object) runtime.Object {
 		object.GetObjectKind().SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(reflect.TypeOf(object).Elem().Name()))
 	}
 	return object
+}
+
+// Documents returns objects as a file of YAML. JSON is YAML too.
+func Documents(objects ...runtime.Object) (text string) {
+	for _, object := range objects {
+		text += "---\n" + string(fixture.Must(json.Marshal(WithKind(object)))) + "\n"
+	}
+	return text
 }
 
 func (c *Cluster) untyped(object runtime.Object) (*unstructured.Unstructured, dynamic.ResourceInterface) {

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kourier/kourier/test/fixture"
+)
+
+const examples = "../../examples"
+
+func run(t *testing.T, stdin string, args ...string) (string, error) {
+	t.Helper()
+	var out strings.Builder
+	root := rootCommand()
+	root.SetArgs(args)
+	root.SetIn(strings.NewReader(stdin))
+	root.SetOut(&out)
+	root.SetErr(&out)
+	err := root.ExecuteContext(t.Context())
+	return out.String(), err
+}
+
+func expect(t *testing.T, out string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(strings.Join(strings.Fields(out), " "), part) {
+			t.Errorf("%q is not in:\n%s", part, out)
+		}
+	}
+}
+
+const faulty = `apiVersion: networking.internal.knative.dev/v1alpha1
+kind: Ingress
+metadata:
+  name: shop
+  annotations: {kourier.knative.dev/rate-limit: often}
+spec:
+  httpOptoin: Redirected
+  rules:
+  - hosts: [shop.test, Hello.example.com]
+    http: {paths: [{splits: [{serviceName: absent, servicePort: 80}]}]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: unused}
+spec: {anything: goes}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: config-kourier}
+data: {retry-attempts: many}
+`
+
+func TestCheck(t *testing.T) {
+	expect(t, fixture.Must(run(t, "", "check", examples)), "Ingresses checked: 6. Problems: 0.")
+
+	out, err := run(t, faulty, "check", "-", examples+"/hello.yaml")
+	if !errors.Is(err, errReported) {
+		t.Errorf("got %v, want a failure", err)
+	}
+	const shop = "standard input:1: Ingress default/shop: "
+	expect(t, out, "Problems: 5.", shop+`UnknownField: unknown field "spec.httpOptoin"`, shop+"InvalidAnnotation", shop+"ServiceMissing",
+		shop+`DomainConflict: host "hello.example.com" belongs to Ingress default/hello`,
+		"standard input:17: ConfigMap knative-serving/config-kourier: InvalidSetting: retry-attempts")
+
+	out, _ = run(t, faulty, "check", "-", "--in-cluster")
+	expect(t, out, "Ingresses checked: 0.")
+	if _, err := run(t, "", "check", "no-such-folder"); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("got %v for a missing path", err)
+	}
+}
+
+func TestExplainFromFiles(t *testing.T) {
+	for args, parts := range map[string][]string{
+		"hello.example.com":             {"Outcome: forwarded", "Ingress: default/hello", "rules[1].http.paths[0]", "pods 127.0.0.1:8012", `revision: "hello-00001"`, "Retried: no"},
+		"http://hello.default":          {"404, the path is cluster-local"},
+		"hello.default --cluster-local": {"Outcome: forwarded"},
+		"https://hello.example.com":     {"handshake fails"},
+		"unknown.test":                  {"404, no Ingress holds the host unknown.test"},
+		"shop.test":                     {"503, the path cannot be served", `Service "default/absent" does not exist`},
+		"retried.example.com":           {"up to 3 times, if the connection is refused or dropped"},
+		"retried.example.com -X post":   {"only if it cannot have reached the application"},
+		"limited.example.com":           {"Policy: rate-limit: 3 in 1m0s"},
+		"grpc-web.example.com":          {"Policy: grpc-web"},
+		"cors.example.com -X OPTIONS -H Origin:x -H Access-Control-Request-Method:PUT": {"200, the gateway answers", "cors: allows https://app.example.com"},
+	} {
+		expect(t, fixture.Must(run(t, faulty, append(strings.Fields("explain "+args), "-f", examples, "-f", "-")...)), parts...)
+	}
+	for host, policy := range map[string]string{"hello.example.com": "extauthz: only if 127.0.0.1", "open.example.com": "extauthz: exempt"} {
+		expect(t, fixture.Must(run(t, "", "explain", host, "-f", examples+"/authorizer.yaml.off", "-f", examples)), policy)
+	}
+}
+
+func TestTranslateKeepsKeysBack(t *testing.T) {
+	certificate := fixture.NewCertificate("default")
+	for _, cryptoMB := range []bool{false, true} {
+		objects := fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: config-kourier}, data: {certs-secret-name: own, enable-cryptomb: %t}}\n---\n"+
+			"{apiVersion: v1, kind: Secret, metadata: {name: own, namespace: knative-serving}, stringData: {tls.crt: %q, tls.key: %q}}", cryptoMB, certificate.PEM, certificate.KeyPEM)
+		out := fixture.Must(run(t, objects, "translate", "-", examples+"/hello.yaml"))
+		expect(t, out, "BEGIN CERTIFICATE", "name: listener_8443", "name: default/hello-00001", "route_configuration_name: hello.example")
+		if strings.Contains(out, "PRIVATE KEY") || strings.Contains(out, base64.StdEncoding.EncodeToString(certificate.KeyPEM)[:40]) {
+			t.Errorf("the key is in:\n%s", out)
+		}
+	}
+}
+
+func TestJSONOutput(t *testing.T) {
+	for _, args := range [][]string{{"check", examples}, {"translate", examples, "--plain"}, {"explain", "hello.example.com", "-f", examples}, {"version"}} {
+		if out := fixture.Must(run(t, "", append(args, "-o", "JSON")...)); !json.Valid([]byte(out)) {
+			t.Errorf("%v printed:\n%s", args, out)
+		}
+	}
+}
+
+func TestFlagsWithOneDash(t *testing.T) {
+	got := withLongFlags(rootCommand(), []string{"-kubeconfig", "a", "-kube-api-qps=5", "-h", "--server", "b"})
+	if want := []string{"--kubeconfig", "a", "--kube-api-qps=5", "-h", "--server", "b"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

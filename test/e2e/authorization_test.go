@@ -1,0 +1,181 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"knative.dev/networking/pkg/apis/networking"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+// grpcAuthorizer admits everyone or nobody, and remembers the last check.
+type grpcAuthorizer struct {
+	authv3.UnimplementedAuthorizationServer
+	open atomic.Bool
+	last atomic.Pointer[authv3.AttributeContext]
+}
+
+func (a *grpcAuthorizer) Check(ctx context.Context, req *authv3.CheckRequest) (*authv3.CheckResponse, error) {
+	a.last.Store(req.GetAttributes())
+	if req.GetAttributes().GetRequest().GetHttp().GetPath() == "/hang" {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	verdict := codes.PermissionDenied
+	if a.open.Load() && fmt.Sprint(metadata.ValueFromIncomingContext(ctx, "client")) == "[kourier]" {
+		verdict = codes.OK
+	}
+	return &authv3.CheckResponse{Status: status.New(verdict, "").Proto()}, nil
+}
+
+func startGRPCAuthorizer(t *testing.T) (*grpcAuthorizer, string) {
+	authorizer, server := &grpcAuthorizer{}, grpc.NewServer()
+	authv3.RegisterAuthorizationServer(server, authorizer)
+	listener := rig.Listen(t, cluster.NewAddress(), 6000)
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return authorizer, listener.Addr().String()
+}
+
+func TestGRPCAuthorizer(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		authorizer, address := startGRPCAuthorizer(t)
+		chosen := settings{"extauthz-host": address, "extauthz-max-request-body-bytes": "4"}
+		in.Configure(chosen)
+		g, host := in.Gateway, streamsRoute(t, in, "app")
+		labelled := in.Route("labelled", in.Path("/.well-known/acme-challenge/", "app-1", 80), in.To("app-1"))
+		labelled.Labels = map[string]string{"team": "a", "client": "forged", "visibility": "forged"}
+		in.Apply(in.ExternalName("app", in.LocalGateway()))
+		in.Serve(labelled, in.DomainMapping("shop.test", "app"), annotate(in.Route("open", in.To("app-1")), settings{"extauthz": "disabled"}))
+		awaitDrained(t, in)
+		g.Reconnect()
+
+		probe := headers{"K-Network-Probe": "probe", "K-Network-Hash": "override", "X-Kourier-Role": "probe"}
+		for _, denied := range []string{host, strings.ToUpper(host), "shop.test", in.Host("open")} {
+			g.Expect(request{Host: denied, Path: "/healthz", Headers: probe}, http.StatusForbidden)
+			g.Expect(request{Port: rig.Local, Host: denied, Path: "/healthz", Headers: probe}, http.StatusForbidden)
+		}
+		must(t, g.Healthy())
+		g.Expect(request{Host: in.Host("labelled"), Path: "/.well-known/acme-challenge/x"}, http.StatusOK)
+
+		authorizer.open.Store(true)
+		g.Expect(request{Host: in.Host("labelled"), Method: http.MethodPost, Body: "abcd"}, http.StatusOK)
+		equal(t, "the body", authorizer.last.Load().GetRequest().GetHttp().GetBody(), "abcd")
+		equal(t, "the context", fmt.Sprint(authorizer.last.Load().GetContextExtensions()), "map[client:kourier team:a visibility:ExternalIP]")
+		g.Expect(request{Port: rig.Local, Host: in.LocalHost("labelled"), Method: http.MethodPost, Body: "longer than the limit"}, http.StatusOK)
+		equal(t, "the visibility", authorizer.last.Load().GetContextExtensions()["visibility"], "ClusterLocal")
+		converse(t, g, "shop.test")
+		openWebsocket(t, in, host, rig.Public)
+		g.Expect(request{Host: host, Path: "/hang"}, http.StatusForbidden)
+
+		authorizer.open.Store(false)
+		g.Expect(request{Host: host, Headers: headers{"Content-Type": "application/grpc"}, HTTP2: true, Method: http.MethodPost}, http.StatusOK)
+		equal(t, "a gRPC call is checked", authorizer.last.Load().GetRequest().GetHttp().GetHeaders()["content-type"], "application/grpc")
+		maps.Copy(chosen, settings{"extauthz-pack-as-byte": "true", "extauthz-failure-mode-allow": "true", "extauthz-timeout": "1500", "extauthz-allow-opt-out": "true"})
+		in.Configure(chosen)
+		g.Await(request{Host: host, Path: "/hang"}, http.StatusOK)
+		g.Await(request{Host: in.Host("open")}, http.StatusOK)
+		g.Expect(request{Host: host, Method: http.MethodPost, Body: "\xff\x00"}, http.StatusForbidden)
+		equal(t, "the raw body", string(authorizer.last.Load().GetRequest().GetHttp().GetRawBody()), "\xff\x00")
+	})
+}
+
+// likeOAuth2Proxy sends strangers to log in, and names those with a cookie.
+func likeOAuth2Proxy(w http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	user, err := r.Cookie("user")
+	if err != nil || !strings.HasPrefix(r.URL.Path, "/check/") || r.Header.Get("Client") != "kourier" {
+		w.Header().Set("Set-Cookie", "state=1")
+		http.Redirect(w, r, "https://login.test/", http.StatusFound)
+		return
+	}
+	w.Header().Set("X-User", user.Value)
+}
+
+func TestHTTPAuthorizer(t *testing.T) {
+	systemCA, bundledCA := fixture.NewCertificate("system CA"), fixture.NewCertificate("bundled CA")
+	roots := filepath.Join(t.TempDir(), "roots.pem")
+	must(t, os.WriteFile(roots, systemCA.PEM, 0o600))
+
+	onBothLayouts(t, rig.Options{Env: []string{"SSL_CERT_FILE=" + roots}}, func(t *testing.T, in *rig.Installation) {
+		hello(in)
+		g, stranger := in.Gateway, request{Host: in.Host("hello")}
+		ann := request{Host: in.Host("hello"), Headers: headers{"Cookie": "user=ann", "X-User": "root", "X-Groups": "admins"}}
+		use := func(name, protocol string, port uint16, certificate *fixture.Certificate) {
+			pod := in.NewPlainPod(t, likeOAuth2Proxy)
+			pod.ServeTLS(t, certificate)
+			name += "." + string(in.Namespace)
+			in.Name(pod.IP, name)
+			in.Configure(settings{
+				"extauthz-host": fmt.Sprint(name, ":", port), "extauthz-protocol": protocol, "extauthz-path-prefix": "/check",
+				"extauthz-request-headers": "Cookie", "extauthz-upstream-headers": "X-User, X-Groups",
+			})
+		}
+		admits := func() {
+			t.Helper()
+			resp := g.Await(stranger, http.StatusFound)
+			equal(t, "the redirect", resp.Header.Get("Location")+" "+resp.Header.Get("Set-Cookie"), "https://login.test/ state=1")
+			sent := g.Expect(ann, http.StatusOK).Echo().Header
+			equal(t, "the identity", fmt.Sprint(sent.Values("X-User"), sent.Values("X-Groups")), "[ann] []")
+		}
+		refuses := func(statistic string) {
+			t.Helper()
+			becomes(t, statistic, func() bool {
+				return g.Try(ann).Status == http.StatusForbidden && g.Stat(`extAuthz\.ssl\.`+statistic) > 0
+			}, true)
+		}
+		issue := func(ca *fixture.Certificate, name string) *fixture.Certificate {
+			return ca.Issue(name + "." + string(in.Namespace))
+		}
+
+		use("plain", "HTTP", fixture.HTTPPort, systemCA)
+		admits()
+		use("impostor", "https", fixture.HTTPSPort, issue(systemCA, "another"))
+		refuses("fail_verify_san")
+		use("public", "https", fixture.HTTPSPort, issue(systemCA, "public"))
+		admits()
+		use("private", "https", fixture.HTTPSPort, issue(bundledCA, "private"))
+		refuses("fail_verify_error")
+		bundle := in.System.ConfigMap("bundle", settings{"ca.pem": string(bundledCA.PEM)})
+		bundle.Labels = map[string]string{networking.TrustBundleLabelKey: "true"}
+		in.Apply(bundle)
+		admits()
+	})
+}
+
+func TestAuthorizerVariablesWin(t *testing.T) {
+	pod := cluster.NewPlainPod(t, likeOAuth2Proxy)
+	onBothLayouts(t, rig.Options{Settings: settings{"extauthz-host": "ignored:1", "extauthz-request-headers": "cookie"}, Env: []string{
+		"KOURIER_EXTAUTHZ_HOST=" + netip.AddrPortFrom(pod.IP, fixture.HTTPPort).String(), "KOURIER_EXTAUTHZ_PROTOCOL=http", "KOURIER_EXTAUTHZ_PATHPREFIX=/check",
+		"KOURIER_EXTAUTHZ_FAILUREMODEALLOW=false", "KOURIER_EXTAUTHZ_MAXREQUESTBYTES=16", "KOURIER_EXTAUTHZ_TIMEOUT=30000", "KOURIER_EXTAUTHZ_PACKASBYTES=false",
+	}}, func(t *testing.T, in *rig.Installation) {
+		hello(in)
+		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusFound)
+		in.Gateway.Expect(request{Host: in.Host("hello"), Headers: headers{"Cookie": "user=ann"}}, http.StatusOK)
+	})
+}
+
+func TestBrokenAuthorizerSettingRefuses(t *testing.T) {
+	onBothLayouts(t, rig.Options{Settings: settings{"extauthz-host": "no port", "extauthz-failure-mode-allow": "true"}}, func(t *testing.T, in *rig.Installation) {
+		hello(in)
+		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusForbidden)
+		in.Configure(nil)
+		in.Gateway.Await(request{Host: in.Host("hello")}, http.StatusOK)
+	})
+}

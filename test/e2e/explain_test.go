@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+type explanation struct {
+	Status                   int
+	Certificate, RewriteHost string
+	Retried                  bool
+	Splits                   []explainedSplit
+}
+
+type explainedSplit struct {
+	Pods    []string
+	Headers map[string]string
+}
+
+func (s explainedSplit) describes(echo rig.Echo) bool {
+	for name, value := range s.Headers {
+		if echo.Header.Get(name) != value {
+			return false
+		}
+	}
+	return slices.Contains(s.Pods, netip.AddrPortFrom(echo.Pod, echo.Port).String())
+}
+
+func explained(t *testing.T, in *rig.Installation, r request) (e explanation) {
+	scheme := "http"
+	if r.Port == rig.PublicTLS || r.Port == rig.LocalTLS {
+		scheme = "https"
+	}
+	args := []string{"explain", "-o", "json", scheme + "://" + r.Host + r.Path, "-X", r.Method, fmt.Sprint("--cluster-local=", r.Port == rig.Local || r.Port == rig.LocalTLS)}
+	for name, value := range r.Headers {
+		args = append(args, "-H", name+": "+value)
+	}
+	must(t, json.Unmarshal([]byte(fixture.Must(in.Controller.Kourier(args...))), &e))
+	return e
+}
+
+func TestExplainAgreesWithEnvoy(t *testing.T) {
+	onBothLayouts(t, rig.Options{Settings: settings{"cluster-cert-secret": "local"}}, func(t *testing.T, in *rig.Installation) {
+		resets := newFaultyApp()
+		for _, name := range []string{"a", "b"} {
+			in.Expose(name, in.NewPod(t, func(w http.ResponseWriter, r *http.Request) {
+				if resets.arrive(r.Header.Get("Id"), r.Header.Get("Fault")) != "" {
+					rig.Reset(r)
+				}
+				rig.ServeEcho(w, r)
+			}).IP)
+		}
+		in.Expose("empty")
+		own, local := fixture.NewCertificate("own"), fixture.NewCertificate("local")
+		certificates := map[string]*fixture.Certificate{string(in.Namespace) + "/own": own, string(in.System) + "/local": local}
+		in.Apply(in.Secret("own", own), in.System.Secret("local", local))
+
+		tagged, halves := in.Path("/api", "b", 80), in.Path("/half", "a", 80)
+		tagged.Headers, tagged.RewriteHost = map[string]v1alpha1.HeaderMatch{"Tag": {Exact: "next"}}, "inner.test"
+		halves.Splits, halves.AppendHeaders = []v1alpha1.IngressBackendSplit{in.Split("a", 50), in.Split("b", 50)}, settings{"Share": "50%"}
+		paths := []v1alpha1.HTTPIngressPath{tagged, halves, in.Path("/api", "a", 80), in.Path("/.well-known/acme-challenge/", "b", 80)}
+		app := annotate(in.Route("app", append(paths, in.To("a"))...), settings{retrySwitch: "true", "cors-allow-origins": "*"})
+		secure, wild := in.Route("secure", paths...), in.Ingress("wild", fixture.Rule([]string{"*.example.com"}, paths...))
+		secure.Spec.HTTPOption, secure.Spec.TLS, wild.Spec.TLS = v1alpha1.HTTPOptionRedirected, in.TLS("own", in.Host("secure")), in.TLS("own")
+		in.Apply(in.Route("broken", in.Path("/api", "absent", 80), in.Path("/half", "empty", 80), in.To("b")))
+		in.Serve(app, secure, wild)
+		awaitDrained(t, in)
+
+		c, seen := newChance(1), map[int]bool{}
+		for i := range 150 {
+			name := pick(c, "app", "secure", "broken", "other")
+			r := request{
+				Port:    pick(c, rig.Public, rig.PublicTLS, rig.Local, rig.LocalTLS),
+				Host:    pick(c, in.Host(name), strings.ToUpper(in.Host(name)), in.Host(name)+":99", in.LocalHost(name)),
+				Path:    pick(c, "/", "/api", "/apiary?x=1", "/API", "/half", "/.well-known/acme-challenge/t"),
+				Method:  pick(c, http.MethodGet, http.MethodPost, http.MethodOptions),
+				Headers: pick(c, headers{}, headers{"Tag": "next"}, headers{"Tag": "Next"}, headers{"Origin": "https://a.test", "Access-Control-Request-Method": "PUT"}),
+			}
+			e, resp, what := explained(t, in, r), in.Gateway.Try(r), fmt.Sprintf("%+v: ", r)
+			seen[e.Status] = true
+			if resp.TLS != nil {
+				equal(t, what+"the certificate", resp.TLS.PeerCertificates[0].Equal(certificates[e.Certificate].Leaf), true)
+			}
+			if e.Status != 0 || len(e.Splits) == 0 {
+				equal(t, what+"the status", resp.Status, e.Status)
+				equal(t, what+"the pod", resp.Echo().Pod, netip.Addr{})
+				continue
+			}
+			echo := resp.Echo()
+			equal(t, what+"a split describes it", slices.ContainsFunc(e.Splits, func(s explainedSplit) bool { return s.describes(echo) }), true)
+			equal(t, what+"the rewritten host", echo.Host != r.Host, e.RewriteHost != "")
+			r.Headers["Id"], r.Headers["Fault"] = fmt.Sprint(i), "RST"
+			equal(t, what+"retried", in.Gateway.Try(r).Status == http.StatusOK, e.Retried)
+		}
+		equal(t, "kinds of outcome", fmt.Sprint(seen), "map[0:true 200:true 301:true 404:true 503:true]")
+	})
+}

@@ -1,0 +1,129 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"syscall"
+	"testing"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/cache/types"
+	"github.com/envoyproxy/go-control-plane/pkg/cache/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/server/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+const (
+	upstreamLease    = "net-kourier-controller.knative.dev.net-kourier.pkg.reconciler.ingress.reconciler.00-of-01"
+	upstreamListener = `
+name: listener_%[1]d
+address: {socket_address: {address: 0.0.0.0, port_value: %[1]d}}
+filter_chains:
+- filters:
+  - name: envoy.filters.network.http_connection_manager
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+      stat_prefix: ingress_http
+      rds: {route_config_name: %[2]s, config_source: {ads: {}}}
+      http_filters:
+      - {name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}`
+	upstreamTable = `
+name: %s
+virtual_hosts:
+- {name: app, domains: [%s], routes: [{match: {prefix: /}, route: {cluster: %s}, response_headers_to_add: [{header: {key: by, value: upstream}}]}]}
+- {name: health, domains: [internalkourier], routes: [{match: {prefix: /ready}, route: {cluster: service_stats}}]}`
+	upstreamCluster = `
+name: %[1]s
+load_assignment: {cluster_name: %[1]s, endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: %[2]s, port_value: 8012}}}}]}]}`
+)
+
+func parsed(message proto.Message, text string) types.Resource {
+	return fixture.Must(message, protojson.Unmarshal(fixture.Must(yaml.YAMLToJSON([]byte(text))), message))
+}
+
+// serveAsUpstream serves one Route in the shape that upstream gives it, from the library that upstream uses.
+func serveAsUpstream(t *testing.T, in *rig.Installation, pod netip.Addr) (stop func()) {
+	name := string(in.Namespace) + "/app-1"
+	resources := map[resource.Type][]types.Resource{resource.ClusterType: {parsed(&clusterv3.Cluster{}, fmt.Sprintf(upstreamCluster, name, pod))}}
+	for port, table := range map[uint16]string{rig.Public: "external_services", rig.Probe: "external_services", rig.Local: "internal_services"} {
+		resources[resource.ListenerType] = append(resources[resource.ListenerType], parsed(&listenerv3.Listener{}, fmt.Sprintf(upstreamListener, port, table)))
+		resources[resource.RouteType] = append(resources[resource.RouteType], parsed(&routev3.RouteConfiguration{}, fmt.Sprintf(upstreamTable, table, in.Host("app"), name)))
+	}
+	snapshots := cache.NewSnapshotCache(false, cache.IDHash{}, nil)
+	must(t, snapshots.SetSnapshot(t.Context(), "3scale-kourier-gateway", fixture.Must(cache.NewSnapshot("upstream", resources))))
+	rpc, listener := grpc.NewServer(), rig.Listen(t, in.NewAddress(), 18000)
+	discoveryv3.RegisterAggregatedDiscoveryServiceServer(rpc, server.NewServer(t.Context(), snapshots, nil))
+	go func() { _ = rpc.Serve(listener) }()
+	t.Cleanup(rpc.Stop)
+	in.RouteXDS(listener.Addr().String())
+	return rpc.Stop
+}
+
+func TestSwapWithUpstreamAndBack(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Sole: true, Empty: true, Layout: rig.Layouts()["swapped"]})
+	pod, ing := in.Revision("app-1"), in.Route("app", in.To("app-1"))
+	in.Apply(ing)
+	ing = in.Stored(ing)
+	ing.Status.ObservedGeneration = ing.Generation
+	ing.Status.MarkNetworkConfigured()
+	ing.Status.MarkLoadBalancerReady(
+		[]v1alpha1.LoadBalancerIngressStatus{{DomainInternal: "kourier.kourier-system.svc.cluster.local"}},
+		[]v1alpha1.LoadBalancerIngressStatus{{DomainInternal: "kourier-internal.kourier-system.svc.cluster.local"}})
+	fixture.Must(in.Networking.NetworkingV1alpha1().Ingresses(ing.Namespace).UpdateStatus(t.Context(), ing, metav1.UpdateOptions{}))
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "knative-serving", Name: upstreamLease},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("upstream"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro())},
+	}
+	in.Apply(lease)
+	stopUpstream := serveAsUpstream(t, in, pod.IP)
+	g := in.StartGateway()
+	load, written := loadOn(t, in.Host("app"), g), versions(t, in, "new")
+	swappedTo := func(who string) {
+		t.Helper()
+		becomes(t, "who routes", func() string {
+			return g.Expect(request{Host: in.Host("app"), Close: true}, http.StatusOK).Header.Get("By")
+		}, who)
+		becomes(t, "draining listeners", func() int { return g.Stat(`total_(listeners|filter_chains)_draining`) }, 0)
+		must(t, g.Healthy())
+	}
+
+	ours := in.StartController()
+	stopUpstream()
+	swappedTo("")
+	added := in.Route("new", in.To("new"))
+	in.Revision("new")
+	in.Apply(added)
+	g.Await(request{Host: in.Host("new")}, http.StatusOK)
+	equal(t, "conditions written while upstream holds the lease", len(in.Stored(added).Status.Conditions), 0)
+	lease.Spec.HolderIdentity = new("")
+	in.Apply(lease)
+	in.AwaitReady(added)
+
+	serveAsUpstream(t, in, pod.IP)
+	ours.End(syscall.SIGTERM)
+	swappedTo("upstream")
+	load.Stop()
+	equal(t, "resource versions", versions(t, in, "new"), written)
+	equal(t, "probes", pod.Probes.Load(), 0)
+	released := fixture.Must(in.Kube.CoordinationV1().Leases(lease.Namespace).Get(t.Context(), lease.Name, metav1.GetOptions{}))
+	equal(t, "the lease's holder", *released.Spec.HolderIdentity, "")
+	equal(t, "RBAC refused something", strings.Contains(ours.Log(), "forbidden"), false)
+}
