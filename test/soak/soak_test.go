@@ -1,0 +1,228 @@
+// Package soak keeps two controllers and two gateways under load and churn while things break.
+package soak
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+var (
+	duration = flag.Duration("duration", 0, "go on for at least this long; each fault comes at least once")
+	seed     = flag.Uint64("seed", 1, "chooses the order of faults and changes")
+	cluster  *rig.Cluster
+)
+
+func TestMain(m *testing.M) { rig.Main(m, &cluster) }
+
+// routes is how many Routes take the load.
+const routes = 8
+
+type soak struct {
+	*rig.Installation
+	*rand.Rand
+	t           *testing.T
+	load        *rig.Load
+	controllers [2]*rig.Controller
+	// One gateway is of each layout. A request holds its slot's lock, so none is sent to a gateway that is down.
+	gateways [2]struct {
+		sync.RWMutex
+		*rig.Gateway
+	}
+	pods [3]*rig.Pod
+	// revisions has each Route's current one, and passing the Ingresses that will be deleted again.
+	revisions [routes]string
+	passing   []*v1alpha1.Ingress
+	names     int
+}
+
+func TestSoak(t *testing.T) {
+	s := &soak{t: t, Rand: rand.New(rand.NewPCG(*seed, 0)), Installation: cluster.Install(t, rig.Options{
+		Empty: true, Settings: map[string]string{"retry-on-upstream-transient-failures": "true", "service-access-log-errors-only": "true"},
+	})}
+	s.controllers = [2]*rig.Controller{s.StartController(), s.StartController()}
+	for i := range s.pods {
+		s.pods[i] = s.NewPod(t, nil)
+	}
+	for i := range s.gateways {
+		s.startGateway(i)
+	}
+	for i := range routes {
+		s.rollOut(i)
+	}
+	s.load = rig.StartLoad(t, 4, 10*time.Millisecond, s.request)
+
+	faults := map[string]func(){
+		"a controller is killed": s.killController, "the API server and etcd restart": s.restartAPI, "xDS stalls": s.stallXDS,
+		"a gateway restarts": s.restartGateway, "a backend dies": s.killBackend,
+	}
+	names, counts := slices.Sorted(maps.Keys(faults)), map[string]int{}
+	for started := time.Now(); len(counts) == 0 || time.Since(started) < *duration; {
+		for _, i := range s.Perm(len(names)) {
+			t.Log(time.Now().Format("15:04:05.000"), names[i])
+			faults[names[i]]()
+			counts[names[i]]++
+			s.churn()
+		}
+	}
+	s.load.Stop()
+	t.Logf("faults: %v; Ingresses and revisions made: %d", counts, s.names)
+
+	rig.AwaitSync(len(s.gateways), s.controllers[:]...)
+	for _, c := range s.controllers {
+		fixture.Eventually(t, func() error {
+			if status := c.Status(); status.Ingresses != routes+len(s.passing) || len(status.NotReady) > 0 {
+				return fmt.Errorf("want %d Ingresses, all Ready: %+v", routes+len(s.passing), status)
+			}
+			return nil
+		})
+	}
+	for i, revision := range s.revisions {
+		s.expectEverywhere(route(i), revision)
+	}
+}
+
+func route(i int) string { return fmt.Sprint("route", i) }
+
+func (s *soak) request() error {
+	i := rand.IntN(len(s.gateways))
+	if !s.gateways[i].TryRLock() {
+		i = 1 - i
+		s.gateways[i].RLock()
+	}
+	defer s.gateways[i].RUnlock()
+	if err := s.gateways[i].Try(rig.Request{Host: s.Host(route(rand.IntN(routes))), Method: http.MethodPost, Body: "body"}).Is(http.StatusOK); err != nil {
+		return fmt.Errorf("gateway %d: %w", i, err)
+	}
+	return nil
+}
+
+func (s *soak) newName() string {
+	s.names++
+	return fmt.Sprint("n", s.names)
+}
+
+func (s *soak) expose(revision string) {
+	s.Expose(revision, s.pods[0].IP, s.pods[1].IP, s.pods[2].IP)
+}
+
+func (s *soak) expectEverywhere(name, revision string) {
+	for _, g := range s.ReadyGateways() {
+		if got := g.Expect(rig.Request{Host: s.Host(name)}, http.StatusOK).Echo().Header.Get("Knative-Serving-Revision"); got != revision {
+			s.t.Errorf("%s is Ready with %s, but gateway %s sends it to %s", name, revision, g.IP, got)
+		}
+	}
+}
+
+// startRollOut returns the rest of it: the wait for Ready, and the end of the old revision.
+func (s *soak) startRollOut(i int) (finish func()) {
+	old, next := s.revisions[i], s.newName()
+	s.revisions[i] = next
+	s.expose(next)
+	s.Apply(s.Route(route(i), s.To(next)))
+	return func() {
+		s.AwaitReady(s.Route(route(i)))
+		if old != "" {
+			s.Delete(s.Service(old), s.Slice(old))
+		}
+		s.expectEverywhere(route(i), next)
+	}
+}
+
+func (s *soak) rollOut(i int) { s.startRollOut(i)() }
+
+func (s *soak) churn() {
+	for range 3 {
+		s.rollOut(s.IntN(routes))
+		name := s.newName()
+		s.expose(name)
+		s.passing = append(s.passing, s.Route(name, s.To(name)))
+		s.Apply(s.passing[len(s.passing)-1])
+		if len(s.passing) > 10 {
+			gone := s.passing[0]
+			s.Delete(gone, s.Service(gone.Name), s.Slice(gone.Name))
+			s.passing = s.passing[1:]
+		}
+	}
+}
+
+func (s *soak) killController() {
+	victim := s.controllers[s.IntN(len(s.controllers))]
+	victim.End(syscall.SIGKILL)
+	s.churn()
+	victim.Restart()
+}
+
+func (s *soak) restartAPI() {
+	finish := s.startRollOut(s.IntN(routes))
+	if err := s.RestartAPI(); err != nil {
+		s.t.Fatal(err)
+	}
+	finish()
+}
+
+func (s *soak) stallXDS() {
+	resume := s.XDS.Stall(s.gateways[s.IntN(len(s.gateways))].IP)
+	finish := s.startRollOut(s.IntN(routes))
+	s.load.AwaitMore(1000)
+	resume()
+	finish()
+}
+
+func (s *soak) restartGateway() {
+	i := s.IntN(len(s.gateways))
+	slot := &s.gateways[i]
+	slot.Lock()
+	defer slot.Unlock()
+	slot.Stop()
+	finish := s.startRollOut(s.IntN(routes))
+	slot.SetReady(false)
+	s.startGateway(i)
+	finish()
+}
+
+func (s *soak) startGateway(i int) {
+	g := s.LaunchGateway(rig.GatewayOptions{Layout: &rig.Layout{OldEnvoy: i == 1, StateOfTheWorld: i == 1}})
+	g.AwaitHealthy()
+	g.SetReady(true)
+	s.gateways[i].Gateway = g
+}
+
+// killBackend leaves a dead pod in the slices for a while, as a node that has failed does.
+func (s *soak) killBackend() {
+	i := s.IntN(len(s.pods))
+	s.pods[i].Kill()
+	s.churn()
+	s.pods[i] = s.NewPod(s.t, nil)
+	for _, ing := range s.passing {
+		s.expose(ing.Name)
+	}
+	for r, revision := range s.revisions {
+		s.expose(revision)
+		for _, g := range s.ReadyGateways() {
+			s.awaitPod(g, route(r), s.pods[i].IP)
+		}
+	}
+}
+
+func (s *soak) awaitPod(g *rig.Gateway, name string, pod netip.Addr) {
+	fixture.Eventually(s.t, func() error {
+		if g.Try(rig.Request{Host: s.Host(name)}).Echo().Pod != pod {
+			return fmt.Errorf("gateway %s does not use pod %s", g.IP, pod)
+		}
+		return nil
+	})
+}
