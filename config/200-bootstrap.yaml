@@ -38,6 +38,14 @@ data:
           # Of each route table's statistics, only update_rejected and config_reload are kept.
           - safe_regex:
               regex: '.*\.rds\..*\.(config_reload_time_ms|init_fetch_timeout|update_(attempt|duration|empty|failure|success|time)|version|version_text)'
+          # A histogram costs 4 KB, so a Service's cluster keeps only upstream_rq_time.
+          - safe_regex:
+              regex: 'cluster\.[^.]*/.*\.(update_duration|upstream_cx_(connect|length)_ms|upstream_rq_per_cx)'
+          # Nor does it count features that Kourier never uses.
+          - safe_regex:
+              regex: 'cluster\.[^.]*/.*\.((assignment|lb_subsets|lb_zone|upstream_internal)_|(circuit_breakers\.high|external|http1)\.).*'
+          - safe_regex:
+              regex: 'cluster\.[^.]*/.*\.ejections_.*(5xx|gateway_failure|percentage|success_rate)'
     static_resources:
       listeners:
       - name: stats_listener
