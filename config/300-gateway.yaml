@@ -91,7 +91,7 @@ spec:
           failureThreshold: 6
         resources:
           requests: {cpu: 200m, memory: 200Mi}
-          limits: {cpu: "2", memory: 1200Mi}
+          limits: {cpu: "2", memory: 1500Mi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
@@ -106,49 +106,3 @@ spec:
       - name: config-volume
         configMap:
           name: kourier-bootstrap
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: kourier
-  namespace: kourier-system
-  labels:
-    networking.knative.dev/ingress-provider: kourier
-spec:
-  type: LoadBalancer
-  selector:
-    app: 3scale-kourier-gateway
-  ports:
-  - {name: http2, port: 80, targetPort: 8080}
-  - {name: https, port: 443, targetPort: 8443}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: kourier-internal
-  namespace: kourier-system
-  labels:
-    networking.knative.dev/ingress-provider: kourier
-spec:
-  selector:
-    app: 3scale-kourier-gateway
-  ports:
-  - {name: http2, port: 80, targetPort: 8081}
-  - {name: https, port: 443, targetPort: 8444}
----
-apiVersion: autoscaling/v2
-kind: HorizontalPodAutoscaler
-metadata:
-  name: 3scale-kourier-gateway
-  namespace: kourier-system
-  labels:
-    networking.knative.dev/ingress-provider: kourier
-spec:
-  minReplicas: 1
-  maxReplicas: 10
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: 3scale-kourier-gateway}
-  metrics:
-  - type: Resource
-    resource:
-      name: cpu
-      target: {type: Utilization, averageUtilization: 100}

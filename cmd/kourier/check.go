@@ -1,8 +1,6 @@
 package main
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 
 	"github.com/kourier/kourier/internal/source/files"
@@ -20,8 +18,9 @@ func checkCommand() *cobra.Command {
 		Short: "Find the problems in files, with no cluster",
 		Long: `Read files, folders or - (standard input), and print each problem with its file, object and reason.
 The exit status is 1 if there is any. Kinds that Kourier does not use are passed over.`,
-		Example: "  kourier check examples\n  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o yaml | kourier check --in-cluster -",
-		Args:    cobra.MinimumNArgs(1),
+		Example: "  kourier check examples\n  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o yaml |\n" +
+			"    KOURIER_GATEWAY_NAMESPACE=kourier-system kourier check --in-cluster -",
+		Args: cobra.MinimumNArgs(1),
 	}
 	flags.add(cmd)
 	output := addFormat(cmd, "text")
@@ -45,19 +44,26 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 	}
 	defer o.stop()
 	report, err := o.Report(cmd.Context())
+	if err != nil {
+		return checkResult{}, err
+	}
+	findings, err := o.Problems(cmd.Context())
 
 	places := map[string]files.Place{}
 	for _, object := range o.objects {
 		places[object.String()] = object.Place
 	}
-	result := checkResult{Ingresses: report.Ingresses, Problems: append([]files.Problem{}, slices.Concat(o.problems, files.CheckProbes(o.objects))...)}
+	result := checkResult{Ingresses: report.Ingresses, Problems: append([]files.Problem{}, o.problems...)}
+	if !flags.inCluster {
+		result.Problems = append(result.Problems, files.CheckProbes(o.objects)...)
+	}
 	add := func(object, reason, message string) {
 		result.Problems = append(result.Problems, files.Problem{Place: places[object], Object: object, Reason: reason, Message: message})
 	}
 	for _, problem := range report.Settings {
 		add("ConfigMap "+o.Environment.SystemNamespace+"/"+problem.ConfigMap(), "InvalidSetting", problem.Message)
 	}
-	for _, finding := range report.Problems {
+	for _, finding := range findings {
 		add("Ingress "+finding.Ingress.String(), finding.Reason, finding.Message)
 	}
 	return result, err

@@ -98,6 +98,25 @@ func TestExplainFromFiles(t *testing.T) {
 	}
 }
 
+func TestExplainFollowsADomainMapping(t *testing.T) {
+	const mapping = `{apiVersion: v1, kind: Service, metadata: {name: back}, spec: {type: ExternalName, externalName: localhost}}
+---
+{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress, metadata: {name: shop}, spec: {rules: [{hosts: [shop.test],
+  http: {paths: [{rewriteHost: %s, splits: [{serviceName: back, servicePort: 8081}]}]}}]}}`
+	for target, part := range map[string]string{
+		"hello.default":       "pods 127.0.0.1:8012",
+		"retried.example.com": "Retried: up to 3 times",
+		"absent.default":      "404, sent through the gateway again, where: no Ingress holds the host absent.default",
+	} {
+		expect(t, fixture.Must(run(t, fmt.Sprintf(mapping, target), "explain", "shop.test", "-f", examples, "-f", "-")), part)
+	}
+}
+
+func TestExplainKnowsABrokenAuthorizer(t *testing.T) {
+	const broken = "{apiVersion: v1, kind: ConfigMap, metadata: {name: config-kourier}, data: {extauthz-host: no port}}"
+	expect(t, fixture.Must(run(t, broken, "explain", "hello.example.com", "-f", "-", "-f", examples+"/hello.yaml")), "Outcome: 403")
+}
+
 func TestTranslateKeepsKeysBack(t *testing.T) {
 	certificate := fixture.NewCertificate("default")
 	for _, cryptoMB := range []bool{false, true} {

@@ -48,7 +48,7 @@ probes the gateways and writes each Ingress's status.`,
 func runController(ctx context.Context, client knativeenvironment.ClientConfig) error {
 	// Nearly all of the heap is long-lived, so Go's usual doubling would only waste the pod's memory.
 	if os.Getenv("GOGC") == "" {
-		runtimedebug.SetGCPercent(40)
+		runtimedebug.SetGCPercent(25)
 	}
 	env, err := environment()
 	if err != nil {

@@ -96,4 +96,8 @@ func printAnswer(p *page, a explain.Answer) {
 	for _, problem := range a.Problems {
 		p.linef("Problem:\t%s: %s", problem.Reason, problem.Message)
 	}
+	if a.Next != nil {
+		p.linef("\nThe second time through:")
+		printAnswer(p, *a.Next)
+	}
 }

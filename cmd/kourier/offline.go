@@ -53,7 +53,7 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	ctx, o.stop = context.WithCancel(cmd.Context())
 	go o.Run(ctx, source)
 	select {
-	case <-o.Store.Opened():
+	case <-o.Running():
 		return o, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -28,7 +28,8 @@ type Source interface {
 	ForgetSecret(name types.NamespacedName)
 	// Leads reports whether this replica writes the Ingress's status.
 	Leads(ingress types.NamespacedName) bool
-	// WriteStatus records a status on this version of an Ingress. The result comes back through Set.
+	// WriteStatus records a status on this version of an Ingress, in place of any earlier request.
+	// The result comes back through Set. The status that the Ingress has already needs no write.
 	WriteStatus(ing *v1alpha1.Ingress, status v1alpha1.IngressStatus)
 }
 
@@ -126,6 +127,9 @@ func (c *Controller) Run(ctx context.Context, source Source) {
 
 // Synced says that every object which existed at the start has been Set.
 func (c *Controller) Synced() { c.post(func() { c.synced = true }) }
+
+// Running is closed when every Ingress has been translated and every Secret read.
+func (c *Controller) Running() <-chan struct{} { return c.Store.Opened() }
 
 // LeadershipChanged has every status judged again.
 func (c *Controller) LeadershipChanged() {

@@ -56,7 +56,9 @@ type replica struct {
 	probed   int
 	gateways []netip.Addr
 	// The faults and roles that a test can choose.
-	follower, slowSecrets, silentGateways bool
+	follower, slowSecrets, silentGateways, failingWrites bool
+	// unwritten is the last status asked for while writes fail.
+	unwritten v1alpha1.IngressStatus
 }
 
 func newReplica() *replica {
@@ -158,7 +160,9 @@ func (r *replica) Leads(types.NamespacedName) bool { return !r.follower }
 func (r *replica) WriteStatus(ing *v1alpha1.Ingress, status v1alpha1.IngressStatus) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.writes++; r.objects[keyOf(ing)] == ing {
+	if r.failingWrites {
+		r.unwritten = status
+	} else if r.writes++; r.objects[keyOf(ing)] == ing {
 		next := ing.DeepCopy()
 		next.Status = status
 		r.objects[keyOf(ing)] = next

@@ -14,13 +14,11 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// Report is the state of every Ingress that has anything to say, and of the settings.
+// Report is the state of the Ingresses and the settings.
 type Report struct {
 	Ingresses int
 	NotReady  []Finding
-	// Problems are the translator's, found without a gateway.
-	Problems []Finding
-	Settings []config.Problem
+	Settings  []config.Problem
 }
 
 // Finding is one remark on an Ingress.
@@ -50,11 +48,20 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 			if v := c.recordedVerdict(ing.object).orPending(); v.ready != corev1.ConditionTrue {
 				report.NotReady = append(report.NotReady, Finding{ing.name, v.reason, v.message})
 			}
-			for _, p := range slices.Concat(ing.served.Problems, c.endpointProblems(c.withSlices(ing.served))) {
-				report.Problems = append(report.Problems, Finding{ing.name, string(p.Reason), p.Message})
-			}
 		}
 		return report
+	})
+}
+
+// Problems lists all that can be found wrong with the Ingresses without a gateway.
+func (c *Controller) Problems(ctx context.Context) ([]Finding, error) {
+	return ask(ctx, c, func() (findings []Finding) {
+		for _, ing := range slices.SortedFunc(maps.Values(c.ingresses), byName) {
+			for _, p := range slices.Concat(ing.served.Problems, c.endpointProblems(c.withSlices(ing.served))) {
+				findings = append(findings, Finding{ing.name, string(p.Reason), p.Message})
+			}
+		}
+		return findings
 	})
 }
 

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,7 +21,9 @@ type secrets struct {
 }
 
 type secret struct {
-	read        bool
+	read bool
+	// version is the resource version that was read, if the source has one.
+	version     string
 	certificate *generator.Certificate
 	problem     *generator.Problem
 	authority   []byte
@@ -66,15 +67,15 @@ func (c *Controller) tidySecret(name types.NamespacedName) {
 
 func (c *Controller) setSecret(name types.NamespacedName, object *corev1.Secret) {
 	s := c.secrets.byName[name]
-	if s == nil {
+	if s == nil || (object != nil && object.ResourceVersion != "" && object.ResourceVersion == s.version) {
 		return
 	}
 	if !s.read {
 		s.read = true
 		c.secrets.unread--
 	}
-	if s.authority = nil; object != nil {
-		s.authority = object.Data[certificates.CaCertName]
+	if s.authority, s.version = nil, ""; object != nil {
+		s.authority, s.version = object.Data[certificates.CaCertName], object.ResourceVersion
 	}
 	certificate, problem := generator.ParseCertificate(name, object)
 	c.setCertificate(name, s, certificate, problem)
@@ -105,18 +106,4 @@ func (c *Controller) publishSecret(name types.NamespacedName, s *secret) {
 	}
 	c.secrets.expiryChanged = c.secrets.expiryChanged || served || s.published
 	s.published = served
-}
-
-func (c *Controller) reportExpiry() {
-	if !c.secrets.expiryChanged || (!c.running && c.secrets.unread > 0) {
-		return
-	}
-	c.secrets.expiryChanged = false
-	var nearest time.Time
-	for _, s := range c.secrets.byName {
-		if s.published && (nearest.IsZero() || s.certificate.NotAfter.Before(nearest)) {
-			nearest = s.certificate.NotAfter
-		}
-	}
-	c.Metrics.CertificateExpiry(nearest)
 }

@@ -31,8 +31,9 @@ func (c *Controller) writeStatus(ing *ingress, v verdict) {
 	// An Ingress that upstream left Ready has no hosts recorded, and needs none until one is contested.
 	hostsRight := recordedHosts == next.hosts || (!recorded && !urgent && v.ready == corev1.ConditionTrue)
 	if hostsRight && c.recordedVerdict(ing.object) == v {
+		c.withdraw(ing)
 		ing.stopTimer()
-		ing.waitingSince, ing.requested, ing.proved = time.Time{}, nil, false
+		ing.waitingSince, ing.proved = time.Time{}, false
 		return
 	}
 	if ing.requested != nil && *ing.requested == next {
@@ -44,12 +45,21 @@ func (c *Controller) writeStatus(ing *ingress, v verdict) {
 			ing.waitingSince = time.Now()
 		}
 		if wait := time.Until(ing.waitingSince.Add(patience)); wait > 0 {
+			c.withdraw(ing)
 			c.revisit(ing, wait)
 			return
 		}
 	}
 	ing.requested = &next
 	c.source.WriteStatus(ing.object, c.status(next))
+}
+
+// withdraw replaces a write that is no longer true, and that the source may still be retrying.
+func (c *Controller) withdraw(ing *ingress) {
+	if ing.requested != nil && ing.requested.base == ing.object {
+		c.source.WriteStatus(ing.object, ing.object.Status)
+	}
+	ing.requested = nil
 }
 
 func (c *Controller) status(r request) v1alpha1.IngressStatus {
@@ -106,23 +116,4 @@ func (c *Controller) recordedVerdict(ing *v1alpha1.Ingress) verdict {
 
 func (c *Controller) recordedReady(ing *v1alpha1.Ingress) bool {
 	return c.recordedVerdict(ing).ready == corev1.ConditionTrue
-}
-
-// countState moves an Ingress between the series of a metric. Either version may be nil.
-func (c *Controller) countState(old, next *v1alpha1.Ingress) {
-	count := func(ing *v1alpha1.Ingress, change int64) {
-		if ing != nil {
-			v := c.recordedVerdict(ing).orPending()
-			c.Metrics.Ingresses(change, string(v.ready), v.reason)
-		}
-	}
-	count(old, -1)
-	count(next, +1)
-}
-
-func (v verdict) orPending() verdict {
-	if v.ready == "" {
-		return verdict{ready: corev1.ConditionUnknown, reason: "Pending", message: "no status has been written for this generation"}
-	}
-	return v
 }

@@ -3,6 +3,7 @@ package controller
 import (
 	"crypto/sha256"
 	"net/netip"
+	"reflect"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -201,5 +202,35 @@ func TestProbesExpectTheRenewedCertificate(t *testing.T) {
 				t.Errorf("the handshakes are %v, want %v", target.Handshakes, want)
 			}
 		}
+	})
+}
+
+func TestAWriteThatIsNoLongerTrueIsWithdrawn(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		ing := site("app", "a", "app.test")
+		r.start().apply(ing)
+		r.answer(readiness.Outcome{Passed: true})
+		r.failingWrites = true
+		r.drop(ns.Service("a"))
+		elapse(patience)
+		if r.unwritten.GetCondition(v1alpha1.IngressConditionReady).IsTrue() {
+			t.Fatal("no write was asked for")
+		}
+		r.set(ns.Service("a"))
+		if !reflect.DeepEqual(r.unwritten, r.stored(ing).Status) {
+			t.Errorf("the source is left to write %+v", r.unwritten)
+		}
+	})
+}
+
+func TestAnEditWaitsForASecretThatIsSlowToRead(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		r.start(ns.Secret("old", certificate)).apply(withTLS(site("app", "a", "app.test"), "old"))
+		r.slowSecrets = true
+		r.apply(withTLS(site("app", "b", "app.test"), "new"))
+		elapse(10 * holdLimit)
+		r.wantRoute(t, "app.test", "ns/a")
+		r.set(ns.Secret("new", renewed))
+		r.wantRoute(t, "app.test", "ns/b")
 	})
 }

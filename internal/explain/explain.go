@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -43,6 +44,8 @@ type Answer struct {
 	Retry       string              `json:"retry,omitempty"`
 	Policies    []string            `json:"policies,omitempty"`
 	Problems    []generator.Problem `json:"problems,omitempty"`
+	// Next is what happens when the request comes back to the gateway, as a DomainMapping's does.
+	Next *Answer `json:"next,omitempty"`
 }
 
 // Split is one place that the request may go.
@@ -63,6 +66,13 @@ type Finder interface {
 
 // Explain follows a request through the gateway.
 func Explain(ctx context.Context, finder Finder, req Request) (Answer, error) {
+	return explainHop(ctx, finder, req, mostHops)
+}
+
+// mostHops ends the explanation of a loop.
+const mostHops = 3
+
+func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (Answer, error) {
 	if !strings.Contains(req.URL, "://") {
 		req.URL = "http://" + req.URL
 	}
@@ -97,7 +107,27 @@ func Explain(ctx context.Context, finder Finder, req Request) (Answer, error) {
 	default:
 		answer.follow(found, headersOf(req, target, authority))
 	}
-	return answer, nil
+	if next, again := answer.secondHop(found, req, target); again && hopsLeft > 1 {
+		answer.Next = &Answer{}
+		*answer.Next, err = explainHop(ctx, finder, next, hopsLeft-1)
+		answer.Status, answer.Outcome = answer.Next.Status, "sent through the gateway again, where: "+answer.Next.Outcome
+		answer.Retried, answer.Retry = answer.Next.Retried, "" // Only the last hop's policy covers the pod.
+	}
+	return answer, err
+}
+
+// secondHop returns the request as it comes back to the gateway, if it does.
+func (a *Answer) secondHop(found controller.Lookup, first Request, target *url.URL) (Request, bool) {
+	if len(a.Splits) != 1 || !a.Splits[0].DNS || !slices.Contains(found.Translation.Probes, generator.Probe{Host: a.RewriteHost, Foreign: true}) {
+		return Request{}, false
+	}
+	next := Request{URL: "http://" + a.RewriteHost + target.RequestURI(), Method: first.Method, Headers: http.Header{}, ClusterLocal: true}
+	maps.Copy(next.Headers, first.Headers)
+	next.Headers.Del("Host")
+	for name, value := range a.Splits[0].Headers {
+		next.Headers.Set(name, value)
+	}
+	return next, true
 }
 
 func (a *Answer) follow(found controller.Lookup, request headers) {
@@ -113,14 +143,17 @@ func (a *Answer) follow(found controller.Lookup, request headers) {
 	}
 
 	a.Path = route.GetName()
-	var answersPreflights bool
-	a.Policies, answersPreflights = policies(found.Config, host, route)
+	applied := policiesOf(found.Config, host, route)
+	a.Policies = applied.lines
+	preflight := applied.cors && request.isPreflight()
 	switch {
+	case applied.refused && !preflight:
+		a.Status, a.Outcome = http.StatusForbidden, "the authorizer's settings are broken, so every request is refused"
 	case route.GetRedirect() != nil:
 		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
 	case route.GetDirectResponse() != nil:
 		a.Status, a.Outcome = int(route.GetDirectResponse().GetStatus()), "the path cannot be served"
-	case answersPreflights && request.isPreflight():
+	case preflight:
 		a.Status, a.Outcome = http.StatusOK, "the gateway answers this CORS preflight itself"
 	default:
 		a.forward(found, host, route)

@@ -16,7 +16,13 @@ import (
 	"github.com/kourier/kourier/pkg/config"
 )
 
-func policies(cfg *config.Config, host *routev3.VirtualHost, route *routev3.Route) (lines []string, answersPreflights bool) {
+// policies are those that apply to one route.
+type policies struct {
+	lines         []string
+	cors, refused bool
+}
+
+func policiesOf(cfg *config.Config, host *routev3.VirtualHost, route *routev3.Route) (p policies) {
 	exempt := false
 	for _, packed := range slices.AppendSeq(slices.Collect(maps.Values(host.GetTypedPerFilterConfig())), maps.Values(route.GetTypedPerFilterConfig())) {
 		message, _ := packed.UnmarshalNew() // This process packed it.
@@ -26,12 +32,12 @@ func policies(cfg *config.Config, host *routev3.VirtualHost, route *routev3.Rout
 			for _, origin := range policy.GetAllowOriginStringMatch() {
 				origins = append(origins, origin.GetExact())
 			}
-			lines, answersPreflights = append(lines, "cors: allows "+strings.Join(origins, ", ")), true
+			p.lines, p.cors = append(p.lines, "cors: allows "+strings.Join(origins, ", ")), true
 		case *ratelimitv3.LocalRateLimit:
 			bucket := policy.GetTokenBucket()
-			lines = append(lines, fmt.Sprintf("rate-limit: %d in %v for each gateway, then 429", bucket.GetMaxTokens(), bucket.GetFillInterval().AsDuration()))
+			p.lines = append(p.lines, fmt.Sprintf("rate-limit: %d in %v for each gateway, then 429", bucket.GetMaxTokens(), bucket.GetFillInterval().AsDuration()))
 		case *matchingv3.ExtensionWithMatcherPerRoute:
-			lines = append(lines, "grpc-web: translated to gRPC")
+			p.lines = append(p.lines, "grpc-web: translated to gRPC")
 		case *authzv3.ExtAuthzPerRoute:
 			exempt = exempt || policy.GetDisabled()
 		}
@@ -39,14 +45,14 @@ func policies(cfg *config.Config, host *routev3.VirtualHost, route *routev3.Rout
 	switch authorizer := cfg.Authorization; {
 	case !authorizer.Enabled():
 	case exempt:
-		lines = append(lines, "extauthz: exempt")
+		p.lines = append(p.lines, "extauthz: exempt")
 	case authorizer.Broken:
-		lines = append(lines, "extauthz: refused with 403, because the authorizer's settings are broken")
+		p.refused = true
 	default:
-		lines = append(lines, fmt.Sprintf("extauthz: only if %s, port %d, consents", authorizer.Host, authorizer.Port))
+		p.lines = append(p.lines, fmt.Sprintf("extauthz: only if %s, port %d, consents", authorizer.Host, authorizer.Port))
 	}
-	slices.Sort(lines)
-	return lines, answersPreflights
+	slices.Sort(p.lines)
+	return p
 }
 
 func retries(host *routev3.VirtualHost, action *routev3.RouteAction) (bool, string) {

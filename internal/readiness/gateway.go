@@ -15,6 +15,7 @@ import (
 
 	"knative.dev/networking/pkg/http/header"
 
+	"github.com/kourier/kourier/internal/protocol"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -100,7 +101,7 @@ func (g *gateway) request(ctx context.Context, port uint16, probe generator.Prob
 	}
 
 	answer := resp.Header.Get(header.HashKey)
-	cause, local := strings.CutPrefix(answer, generator.LocalReplyPrefix)
+	cause, local := strings.CutPrefix(answer, protocol.LocalReplyPrefix)
 	switch {
 	case (local || answer == "") && resp.StatusCode == http.StatusNotFound:
 		return fmt.Errorf("has no route for host %q", probe.Host)
@@ -133,7 +134,9 @@ func (g *gateway) handshake(ctx context.Context, h Handshake) error {
 		},
 	}}
 	conn, err := dialer.DialContext(ctx, "tcp", g.at(h.Port))
-	if err != nil {
+	if isDialError(err) {
+		return fmt.Errorf("%w on port %d", errSilent, h.Port)
+	} else if err != nil {
 		return fmt.Errorf("does not present the certificate of host %q on port %d", h.ServerName, h.Port)
 	}
 	_ = conn.Close()

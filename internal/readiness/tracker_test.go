@@ -18,6 +18,7 @@ import (
 	"knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/protocol"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
@@ -57,9 +58,10 @@ func serve(t *testing.T, config *tls.Config, handler http.Handler) *server {
 	web.Config.Protocols.SetHTTP1(true)
 	web.Config.Protocols.SetUnencryptedHTTP2(true)
 	web.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			s.opened.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			s.closed.Add(1)
 		}
 	}
@@ -103,7 +105,7 @@ func expect(t *testing.T, outcomes <-chan Outcome, reason, message string) {
 }
 
 func TestOnlyTheHashCounts(t *testing.T) {
-	const local = generator.LocalReplyPrefix
+	const local = protocol.LocalReplyPrefix
 	for name, tc := range map[string]struct {
 		status  int
 		hash    string

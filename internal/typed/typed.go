@@ -89,3 +89,13 @@ func Quote(text string) string {
 	}
 	return strconv.Quote(text)
 }
+
+// Into stores a parser's result in field, unless it failed.
+func Into[T any](field *T) func(T, error) error {
+	return func(value T, err error) error {
+		if err == nil {
+			*field = value
+		}
+		return err
+	}
+}

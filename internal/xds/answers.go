@@ -158,7 +158,7 @@ func (s *stream) park(batch []change) []change {
 			if clusters.held[name] == nil {
 				s.parked.Insert(c.name)
 				// A new gateway starts only when it has some answer for each table.
-				if c.resource = tables.held[c.name]; c.resource == nil {
+				if c.resource = tables.held[c.name]; c.resource == nil || (s.scoped && c.marks&forced != 0) {
 					c.resource, c.marks = NewTable(c.name, nil), forced
 				}
 				break

@@ -85,13 +85,19 @@ func (s *Store) take(b *inbox, kind Kind) []change {
 		return nil
 	}
 	changes := make([]change, 0, len(b.changed[kind]))
+	left := map[string]marks{} // A cleared map would stay as slow to walk as it was large.
 	for name, how := range b.changed[kind] {
+		// Endpoints must not overtake their cluster, which may be about to speak another protocol to another port.
+		if _, pending := b.changed[Cluster][name]; pending && kind == Endpoints && how&forced == 0 {
+			left[name] = how
+			continue
+		}
 		c := change{name, s.resources[kind][name], how}
 		if gone := s.departed[Key{kind, name}]; c.resource == nil && gone != nil && how&forced != 0 {
 			c.resource, c.marks = gone, how|recalled
 		}
 		changes = append(changes, c)
 	}
-	b.changed[kind] = map[string]marks{} // A cleared map would stay as slow to walk as it was large.
+	b.changed[kind] = left
 	return changes
 }

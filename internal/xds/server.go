@@ -10,7 +10,10 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/internal/metrics"
@@ -40,6 +43,11 @@ func NewServer(store *Store, observer Observer, m *metrics.Metrics, log *zap.Sug
 }
 
 func (s *Server) serve(ctx context.Context, delta bool, receive func() (request, *corev3.Node, error), send func(response) error) error {
+	// An Ingress could name this server as its backend, and so have a gateway fetch every key for anyone.
+	// Envoy puts this header on all that it forwards, and not on its own stream.
+	if len(metadata.ValueFromIncomingContext(ctx, "x-forwarded-proto")) > 0 {
+		return status.Error(codes.PermissionDenied, "xDS is not served through a proxy")
+	}
 	first, node, err := receive()
 	if err != nil {
 		return err

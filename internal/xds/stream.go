@@ -165,6 +165,10 @@ func (s *stream) enqueue(kind Kind, c change) {
 		if kind == Cluster {
 			delete(s.retiring, c.name)
 		}
+		// In a bulk change, the old tables would otherwise stay in memory beside the new until the gateway caught up.
+		if old := sub.held[c.name]; kind == Table && s.scoped && old != nil && !old.opaque && !old.sameAs(c.resource) {
+			sub.held[c.name] = old.hollow()
+		}
 	case kind == Cluster:
 		sub.dequeue(c.name)
 		if old := sub.latest(c.name); old != nil {

@@ -62,6 +62,11 @@ func joinTable(name string, hosts []*Hosts) []byte {
 	return slices.Concat(pieces...)
 }
 
+// hollow returns a table's version and clusters, without its content.
+func (r *Resource) hollow() *Resource {
+	return &Resource{Key: r.Key, Version: r.Version, hosts: []*Hosts{{clusters: slices.Collect(r.clusters())}}}
+}
+
 // clusters yields the clusters that a table routes to. A nil table has none.
 func (r *Resource) clusters() iter.Seq[string] {
 	return func(yield func(string) bool) {

@@ -15,14 +15,15 @@ type key struct {
 	set func(c *Config, value string) error
 	// variable replaces the key when KOURIER_EXTAUTHZ_HOST is set.
 	variable string
-	// blamedBy is set on the keys that only Envoy can judge: a word that its complaint about them contains.
-	blamedBy string
+	// blamedBy is set on the keys that only Envoy can judge: the words that mark its complaints about them.
+	blamedBy []string
 	// verbatim keeps the white space around a value.
 	verbatim bool
 }
 
 const (
 	authorizationPrefix = "extauthz-"
+	templateKey         = "service-access-log-template"
 	authorizerKey       = "extauthz-host"
 	maxBodyBytes        = 1 << 30
 )
@@ -30,82 +31,82 @@ const (
 var keys = []key{{
 	name: "retry-on-upstream-transient-failures", initial: "false",
 	help: "Retry a request whose connection to the backend is refused or dropped. A status that the application sent is never retried.",
-	set:  func(c *Config, v string) error { return into(&c.Retry.Enabled)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.Enabled)(typed.Bool(v)) },
 }, {
 	name: "retry-attempts", initial: "3",
 	help: "How many retries may follow the first try, from 1 to 10.",
-	set:  func(c *Config, v string) error { return into(&c.Retry.Attempts)(typed.Count(v, 1, 10)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.Attempts)(typed.Count(v, 1, 10)) },
 }, {
 	name: "retry-max-body-bytes", initial: "1048576",
 	help: "The largest request body that is kept for a retry, in bytes or as a quantity such as 4Mi.",
-	set:  func(c *Config, v string) error { return into(&c.Retry.MaxBodyBytes)(parseBytes(v, 1)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.MaxBodyBytes)(parseBytes(v, 1)) },
 }, {
 	name: "retry-non-idempotent-requests", initial: "true",
 	help: "If false, POST and PATCH are retried only where they cannot have reached the application.",
-	set:  func(c *Config, v string) error { return into(&c.Retry.NonIdempotent)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.NonIdempotent)(typed.Bool(v)) },
 }, {
 	name: "enable-service-access-logging", initial: "true",
 	help: "Write an access log on the gateway's standard output.",
-	set:  func(c *Config, v string) error { return into(&c.AccessLog.Enabled)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.AccessLog.Enabled)(typed.Bool(v)) },
 }, {
 	name: "service-access-log-format", initial: "text",
 	help: "text or json. JSON lines name the Ingress, the revision, the attempts and the response flags.",
 	set: func(c *Config, v string) error {
 		format, err := typed.Choice(v, "text", "json")
-		return into(&c.AccessLog.JSON)(format == "json", err)
+		return typed.Into(&c.AccessLog.JSON)(format == "json", err)
 	},
 }, {
-	name: "service-access-log-template", blamedBy: "streaminfo", verbatim: true,
+	name: templateKey, blamedBy: []string{"streaminfo"}, verbatim: true,
 	help: "An Envoy format string for the text log. Without one, lines have Envoy's usual fields.",
 	set:  func(c *Config, v string) error { c.AccessLog.Template = v; return nil },
 }, {
 	name: "service-access-log-errors-only", initial: "false",
 	help: "Log only requests with a status of 400 or more, or with a response flag.",
-	set:  func(c *Config, v string) error { return into(&c.AccessLog.ErrorsOnly)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.AccessLog.ErrorsOnly)(typed.Bool(v)) },
 }, {
-	name: "listen-ip-addresses", initial: "0.0.0.0", blamedBy: "bind",
+	name: "listen-ip-addresses", initial: "0.0.0.0", blamedBy: []string{"bind", "address", "socket"},
 	help: "The addresses that gateways listen on, comma-separated. Use :: for IPv6, and both for dual stack.",
-	set:  func(c *Config, v string) error { return into(&c.ListenAddresses)(parseAddresses(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.ListenAddresses)(parseAddresses(v)) },
 }, {
 	name: "enable-proxy-protocol", initial: "false",
 	help: "Require the PROXY protocol on the public ports, and take the client's address from it.",
-	set:  func(c *Config, v string) error { return into(&c.ProxyProtocol)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.ProxyProtocol)(typed.Bool(v)) },
 }, {
 	name: "use-remote-address", initial: "false",
 	help: "Take the client's address from the connection, and add it to X-Forwarded-For.",
-	set:  func(c *Config, v string) error { return into(&c.UseRemoteAddress)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.UseRemoteAddress)(typed.Bool(v)) },
 }, {
 	name: "trusted-hops-count", initial: "0",
 	help: "How many proxies in front of the gateway are trusted to write X-Forwarded-For.",
-	set:  func(c *Config, v string) error { return into(&c.TrustedHops)(typed.Count(v, 0, 1000)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.TrustedHops)(typed.Count(v, 0, 1000)) },
 }, {
 	name: "stream-idle-timeout", initial: "0s",
 	help: "End a request that has been silent for this long. 0s never does.",
-	set:  func(c *Config, v string) error { return into(&c.StreamIdleTimeout)(typed.Duration(v, "")) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.StreamIdleTimeout)(typed.Duration(v, "")) },
 }, {
 	name: "disable-envoy-server-header", initial: "false",
 	help: "Add no server header to responses.",
-	set:  func(c *Config, v string) error { return into(&c.HideServerHeader)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.HideServerHeader)(typed.Bool(v)) },
 }, {
 	name: "certs-secret-name",
 	help: "The Secret with the default certificate for public hosts. Defaults to CERTS_SECRET_NAME.",
-	set:  func(c *Config, v string) error { return into(&c.PublicCertificate.Name)(parseObjectName(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.PublicCertificate.Name)(parseObjectName(v)) },
 }, {
 	name: "certs-secret-namespace",
 	help: "That Secret's namespace. Defaults to CERTS_SECRET_NAMESPACE, then to the system namespace.",
-	set:  func(c *Config, v string) error { return into(&c.PublicCertificate.Namespace)(parseObjectName(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.PublicCertificate.Namespace)(parseObjectName(v)) },
 }, {
 	name: "cluster-cert-secret",
 	help: "The Secret in the system namespace with the default certificate for the cluster-local TLS port.",
-	set:  func(c *Config, v string) error { return into(&c.LocalCertificate.Name)(parseObjectName(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.LocalCertificate.Name)(parseObjectName(v)) },
 }, {
-	name: "cipher-suites", blamedBy: "cipher",
+	name: "cipher-suites", blamedBy: []string{"cipher"},
 	help: "The TLS 1.2 cipher suites that clients may use, comma-separated. Defaults to Envoy's.",
 	set:  func(c *Config, v string) error { c.CipherSuites = typed.List(strings.ToUpper(v)); return nil },
 }, {
-	name: "enable-cryptomb", initial: "false", blamedBy: "cryptomb",
+	name: "enable-cryptomb", initial: "false", blamedBy: []string{"cryptomb"},
 	help: "Sign handshakes with the CryptoMB provider. Needs Envoy's contrib build and a CPU with AVX-512.",
-	set:  func(c *Config, v string) error { return into(&c.CryptoMB)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.CryptoMB)(typed.Bool(v)) },
 }, {
 	name: authorizerKey, variable: "KOURIER_EXTAUTHZ_HOST",
 	help: "The external authorizer, as host:port.",
@@ -121,43 +122,43 @@ var keys = []key{{
 }, {
 	name: "extauthz-failure-mode-allow", initial: "false", variable: "KOURIER_EXTAUTHZ_FAILUREMODEALLOW",
 	help: "Let requests in when the authorizer cannot be reached.",
-	set:  func(c *Config, v string) error { return into(&c.Authorization.FailureModeAllow)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.FailureModeAllow)(typed.Bool(v)) },
 }, {
 	name: "extauthz-max-request-body-bytes", initial: "8192", variable: "KOURIER_EXTAUTHZ_MAXREQUESTBYTES",
 	help: "How much of a request's body the authorizer sees. It sees none of a gRPC call's.",
-	set:  func(c *Config, v string) error { return into(&c.Authorization.MaxBodyBytes)(parseBytes(v, 0)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.MaxBodyBytes)(parseBytes(v, 0)) },
 }, {
 	name: "extauthz-timeout", initial: "2000", variable: "KOURIER_EXTAUTHZ_TIMEOUT",
 	help: "How long to wait for the authorizer, in milliseconds or as a duration.",
-	set:  func(c *Config, v string) error { return into(&c.Authorization.Timeout)(typed.Duration(v, "ms")) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.Timeout)(typed.Duration(v, "ms")) },
 }, {
 	name: "extauthz-path-prefix", variable: "KOURIER_EXTAUTHZ_PATHPREFIX",
 	help: "Put before the request's path in the call to an HTTP authorizer.",
-	set:  func(c *Config, v string) error { return into(&c.Authorization.Path)(parsePath(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.Path)(parsePath(v)) },
 }, {
 	name: "extauthz-pack-as-bytes", initial: "false", variable: "KOURIER_EXTAUTHZ_PACKASBYTES",
 	help: "Send the body to a gRPC authorizer as bytes, not as text. Also read as extauthz-pack-as-byte.",
-	set:  func(c *Config, v string) error { return into(&c.Authorization.PackAsBytes)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.PackAsBytes)(typed.Bool(v)) },
 }, {
 	name: "extauthz-request-headers",
 	help: "The client's headers that an HTTP authorizer gets besides Host and Authorization, such as Cookie.",
-	set:  func(c *Config, v string) error { return into(&c.Authorization.RequestHeaders)(typed.Tokens(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.RequestHeaders)(typed.Tokens(v)) },
 }, {
 	name: "extauthz-upstream-headers",
 	help: "The authorizer's headers that reach the application. A client's own are removed, except Authorization and Cookie.",
 	set: func(c *Config, v string) error {
-		return into(&c.Authorization.UpstreamHeaders)(parseIdentityHeaders(v))
+		return typed.Into(&c.Authorization.UpstreamHeaders)(parseIdentityHeaders(v))
 	},
 }, {
 	name: "extauthz-allow-opt-out", initial: "false",
 	help: "Honour the annotation by which an Ingress skips the authorizer.",
-	set:  func(c *Config, v string) error { return into(&c.Authorization.AllowOptOut)(typed.Bool(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.AllowOptOut)(typed.Bool(v)) },
 }, {
 	name: "tracing-protocol", initial: "grpc",
 	help: "grpc or http/protobuf.",
 	set: func(c *Config, v string) error {
 		protocol, err := typed.Choice(v, "grpc", "http/protobuf")
-		return into(&c.Tracing.GRPC)(protocol == "grpc", err)
+		return typed.Into(&c.Tracing.GRPC)(protocol == "grpc", err)
 	},
 }, {
 	// After tracing-protocol, which decides the default port.
@@ -167,7 +168,7 @@ var keys = []key{{
 }, {
 	name: "tracing-sampling-rate", initial: "1.0",
 	help: "The share of requests that are traced, from 0 to 1.",
-	set:  func(c *Config, v string) error { return into(&c.Tracing.SamplingRate)(parseShare(v)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Tracing.SamplingRate)(parseShare(v)) },
 }, {
 	name: "tracing-service-name", initial: "kourier-knative",
 	help: "The service name on the gateway's spans.",
@@ -177,13 +178,5 @@ var keys = []key{{
 // internalTLSKey is the one setting that comes from Knative's config-network.
 var internalTLSKey = key{
 	name: "system-internal-tls", initial: "disabled",
-	set: func(c *Config, v string) error { return into(&c.InternalTLS)(typed.Bool(v)) },
-}
-
-// into stores a parser's result in field.
-func into[T any](field *T) func(T, error) error {
-	return func(value T, err error) error {
-		*field = value
-		return err
-	}
+	set: func(c *Config, v string) error { return typed.Into(&c.InternalTLS)(typed.Bool(v)) },
 }

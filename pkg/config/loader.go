@@ -118,19 +118,19 @@ func (l *Loader) try(cfg *Config, k key, value string) error {
 	return err
 }
 
-// Refuse takes Envoy's complaint about the last Config and marks the likeliest setting as bad, so that
-// the next Load falls back. It returns false when every setting that only Envoy can judge is at its default.
+// Refuse takes Envoy's complaint about the last Config and marks the setting that it points to as bad, so that
+// the next Load falls back. It returns false if it points to none, or to one that is at its default.
 func (l *Loader) Refuse(complaint string) bool {
-	suspects := slices.DeleteFunc(slices.Clone(keys), func(k key) bool {
-		return k.blamedBy == "" || l.inUse[k.name] == l.initial(k)
-	})
-	if len(suspects) == 0 {
-		return false
+	named := func(word string) bool { return strings.Contains(strings.ToLower(complaint), word) }
+	i := slices.IndexFunc(keys, func(k key) bool { return slices.ContainsFunc(k.blamedBy, named) && l.inUse[k.name] != l.initial(k) })
+	if i < 0 {
+		// Complaints about a template have no word in common, and withdrawing it costs no request.
+		i = slices.IndexFunc(keys, func(k key) bool { return k.name == templateKey && l.inUse[k.name] != l.initial(k) })
 	}
-	named := slices.IndexFunc(suspects, func(k key) bool { return strings.Contains(strings.ToLower(complaint), k.blamedBy) })
-	name := suspects[max(named, 0)].name
-	l.refused[setting{name, l.inUse[name]}] = complaint
-	return true
+	if i >= 0 {
+		l.refused[setting{keys[i].name, l.inUse[keys[i].name]}] = complaint
+	}
+	return i >= 0
 }
 
 // knownValues files the values under their keys' proper names, and reports the rest.

@@ -74,12 +74,15 @@ func TestRefuseFallsBackToTheValueBeforeAndThenTheDefault(t *testing.T) {
 func TestRefuseEndsWhenNoSettingIsLeftToBlame(t *testing.T) {
 	loader, written := newLoader(t, nil), data{"listen-ip-addresses": "::", "enable-cryptomb": "true", "retry-attempts": "5"}
 	got := mustLoad(t, loader, written)
-	for range 2 {
-		loader.Refuse("something else")
+	if loader.Refuse("something else") {
+		t.Error("a setting was blamed for no reason")
+	}
+	for _, complaint := range []string{"cannot bind", "no provider cryptomb"} {
+		loader.Refuse(complaint)
 		got, _ = loader.Load(written, nil)
 	}
 	same(t, "after two refusals", got, mustLoad(t, newLoader(t, nil), data{"retry-attempts": "5"}))
-	if loader.Refuse("something else") {
+	if loader.Refuse("cannot bind") {
 		t.Error("a default was refused")
 	}
 }

@@ -7,10 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kourier/kourier/internal/protocol"
 	"github.com/kourier/kourier/internal/typed"
 )
 
-const annotationPrefix = "kourier.knative.dev/"
+const annotationPrefix = protocol.AnnotationPrefix
 
 // annotation declares one policy of an Ingress. The reference page is generated from these.
 type annotation struct {
@@ -24,31 +25,33 @@ type annotation struct {
 var annotations = []annotation{{
 	name: "retry-on-upstream-transient-failures",
 	help: "true or false: overrides the ConfigMap's key for this Ingress.",
-	set:  func(p *policies, v string) error { return keep(&p.retry.Enabled)(typed.Bool(v)) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.retry.Enabled)(typed.Bool(v)) },
 }, {
 	name: "retry-non-idempotent-requests",
 	help: "true or false: overrides the ConfigMap's key for this Ingress.",
-	set:  func(p *policies, v string) error { return keep(&p.retry.NonIdempotent)(typed.Bool(v)) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.retry.NonIdempotent)(typed.Bool(v)) },
 }, {
 	name: "disable-http2", initial: "false",
 	help: "Speak HTTP/1.1 to the backends, whatever their ports say.",
-	set:  func(p *policies, v string) error { return keep(&p.disableHTTP2)(typed.Bool(v)) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.disableHTTP2)(typed.Bool(v)) },
 }, {
 	name: "cors-allow-origins",
 	help: "Turns CORS on for these origins, comma-separated, or * for all.",
-	set:  func(p *policies, v string) error { return keep(&p.cors.Origins)(parseOrigins(v)) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.cors.Origins)(parseOrigins(v)) },
 }, {
 	name: "cors-allow-methods", initial: "GET, HEAD, POST, PUT, PATCH, DELETE",
 	help: "The methods that those origins may use.",
-	set:  func(p *policies, v string) error { return keep(&p.cors.Methods)(typed.Tokens(strings.ToUpper(v))) },
+	set: func(p *policies, v string) error {
+		return typed.Into(&p.cors.Methods)(typed.Tokens(strings.ToUpper(v)))
+	},
 }, {
 	name: "cors-allow-headers", initial: "*",
 	help: "The request headers that they may send; * allows those that the preflight asks for.",
-	set:  func(p *policies, v string) error { return keep(&p.cors.Headers)(typed.Tokens(v)) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.cors.Headers)(typed.Tokens(v)) },
 }, {
 	name: "cors-expose-headers",
 	help: "The response headers that they may read. With grpc-web, gRPC's status headers are added.",
-	set:  func(p *policies, v string) error { return keep(&p.cors.ExposeHeaders)(typed.Tokens(v)) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.cors.ExposeHeaders)(typed.Tokens(v)) },
 }, {
 	// After cors-allow-origins, which it checks.
 	name: "cors-allow-credentials", initial: "false",
@@ -57,37 +60,27 @@ var annotations = []annotation{{
 }, {
 	name: "cors-max-age", initial: "600",
 	help: "How long a browser may remember a preflight, in seconds or as a duration.",
-	set:  func(p *policies, v string) error { return keep(&p.cors.MaxAge)(typed.Duration(v, "s")) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.cors.MaxAge)(typed.Duration(v, "s")) },
 }, {
 	name: "grpc-web", initial: "false",
 	help: "Translate gRPC-Web to gRPC. The backend's port must speak HTTP/2.",
-	set:  func(p *policies, v string) error { return keep(&p.grpcWeb)(typed.Bool(v)) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.grpcWeb)(typed.Bool(v)) },
 }, {
 	name: "rate-limit",
 	help: "Requests that each gateway takes for each public host, such as 100/s, 20/m or 1000/h. The rest get 429.",
-	set:  func(p *policies, v string) error { return keep(&p.rate)(parseRate(v)) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.rate)(parseRate(v)) },
 }, {
 	name: "extauthz", initial: "enabled",
 	help: "disabled skips the external authorizer, where extauthz-allow-opt-out is set.",
-	set:  func(p *policies, v string) error { return keep(&p.authorize)(typed.Bool(v)) },
+	set:  func(p *policies, v string) error { return typed.Into(&p.authorize)(typed.Bool(v)) },
 }}
-
-// keep stores a parser's result in field, unless it failed.
-func keep[T any](field *T) func(T, error) error {
-	return func(value T, err error) error {
-		if err == nil {
-			*field = value
-		}
-		return err
-	}
-}
 
 func (p *policies) setCredentials(text string) error {
 	allow, err := typed.Bool(text)
 	if allow && len(p.cors.Origins) > 0 && p.cors.Origins[0] == "*" {
 		return errors.New("credentials cannot be allowed for the origin *")
 	}
-	return keep(&p.cors.Credentials)(allow, err)
+	return typed.Into(&p.cors.Credentials)(allow, err)
 }
 
 func parseOrigins(text string) ([]string, error) {

@@ -37,16 +37,16 @@ type Backend struct {
 type connection struct {
 	port     int32
 	portName string
-	protocol protocol
+	protocol httpVersion
 	tls      bool
 }
 
-type protocol string
+type httpVersion string
 
 const (
-	http1          protocol = "http1"
-	http2          protocol = "http2"
-	clientProtocol protocol = "auto"
+	http1          httpVersion = "http1"
+	http2          httpVersion = "http2"
+	clientProtocol httpVersion = "auto"
 )
 
 // Cluster returns the backend's cluster.

@@ -8,6 +8,7 @@ import (
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"knative.dev/networking/pkg/http/header"
 
+	"github.com/kourier/kourier/internal/protocol"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
@@ -42,7 +43,7 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 		opts = append(opts, envoy.WithScopedRoutes())
 	}
 	if role == envoy.Probing {
-		return envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(hashHeader, LocalReplyPrefix))...)
+		return envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(hashHeader, protocol.LocalReplyPrefix))...)
 	}
 
 	opts = append(opts,

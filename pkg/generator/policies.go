@@ -8,14 +8,11 @@ import (
 
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/protocol"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
-
-// ReadinessProbeAnnotation is read on Services in standalone mode. Serving copies annotations everywhere,
-// so it is no mistake on an Ingress.
-const ReadinessProbeAnnotation = annotationPrefix + "readiness-probe"
 
 // policies are the settings of one Ingress.
 type policies struct {
@@ -66,7 +63,7 @@ func (t *translation) writtenAnnotations() map[string]string {
 	for _, key := range slices.Sorted(maps.Keys(t.ingress.Annotations)) {
 		name, ours := strings.CutPrefix(strings.ToLower(key), annotationPrefix)
 		switch {
-		case !ours || key == ReadinessProbeAnnotation:
+		case !ours || key == protocol.ReadinessProbeAnnotation: // Serving copies annotations everywhere.
 		case slices.Contains(known, name):
 			written[name] = strings.TrimSpace(t.ingress.Annotations[key])
 		case len(t.Problems) < maxProblems:

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"net/http"
 	"strconv"
-	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/http/header"
 
+	"github.com/kourier/kourier/internal/protocol"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -21,13 +21,8 @@ const (
 	hashOverride = header.HashValueOverride
 )
 
-// What the probe port puts in place of the hash.
-const (
-	// LocalReplyPrefix starts the cause of an answer that the gateway made up itself.
-	LocalReplyPrefix = "gateway:"
-	// incomplete keeps routes from before a problem was mended from passing for those after.
-	incomplete = "incomplete"
-)
+// incomplete takes the place of the hash, so that routes from before a problem was mended cannot pass for those after.
+const incomplete = "incomplete"
 
 // Probe is one request to a gateway's probe port.
 type Probe struct {
@@ -103,7 +98,7 @@ func (t *translation) planProbes(groups []*hostGroup) {
 			if tables.Has(table) && reached.Has(target.key()) {
 				continue
 			}
-			probe := Probe{Host: strings.Replace(group.domains[0], "*", "probe-"+t.Hash[:16], 1)}
+			probe := Probe{Host: protocol.ProbeHost(group.domains[0], t.Hash)}
 			if i > 0 {
 				probe.Backend = strconv.Itoa(i)
 			}

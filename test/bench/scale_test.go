@@ -93,6 +93,7 @@ func (s *scene) measureChurn() {
 	for i := range 50 {
 		s.Delete(s.Route(fmt.Sprint("hanging", i)))
 	}
+	time.Sleep(30 * time.Second) // For as long as removed clusters are remembered.
 	s.settle()
 	s.set("Controller before 5,000 came and went", "%s", before)
 	s.set("Controller after", "%s", s.footprint())

@@ -62,6 +62,7 @@ func newScene(b *testing.B) *scene {
 			}
 		}
 	}()
+	s.one(false) // A new API server delays its first Ingress.
 	return s
 }
 

@@ -113,7 +113,7 @@ func TestHTTPAuthorizer(t *testing.T) {
 	roots := filepath.Join(t.TempDir(), "roots.pem")
 	must(t, os.WriteFile(roots, systemCA.PEM, 0o600))
 
-	onBothLayouts(t, rig.Options{Env: []string{"SSL_CERT_FILE=" + roots}}, func(t *testing.T, in *rig.Installation) {
+	onBothLayouts(t, rig.Options{Env: []string{"SSL_CERT_FILE=" + roots}}, func(_ *testing.T, in *rig.Installation) {
 		hello(in)
 		g, stranger := in.Gateway, request{Host: in.Host("hello")}
 		ann := request{Host: in.Host("hello"), Headers: headers{"Cookie": "user=ann", "X-User": "root", "X-Groups": "admins"}}
@@ -172,7 +172,7 @@ func TestAuthorizerVariablesWin(t *testing.T) {
 }
 
 func TestBrokenAuthorizerSettingRefuses(t *testing.T) {
-	onBothLayouts(t, rig.Options{Settings: settings{"extauthz-host": "no port", "extauthz-failure-mode-allow": "true"}}, func(t *testing.T, in *rig.Installation) {
+	onBothLayouts(t, rig.Options{Settings: settings{"extauthz-host": "no port", "extauthz-failure-mode-allow": "true"}}, func(_ *testing.T, in *rig.Installation) {
 		hello(in)
 		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusForbidden)
 		in.Configure(nil)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc/credentials/insecure"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
@@ -183,5 +184,16 @@ func TestRejectedUpdate(t *testing.T) {
 		equal(t, "rejections after the culprit is found", strings.Count(g.Log(), " rejected: "), rejections)
 		equal(t, "lines in the controller's log", strings.Count(in.Controller.Log(), "A gateway rejected an update"), 1)
 		in.Serve(in.Route("bad", in.To("app")))
+	})
+}
+
+func TestNoIngressLeadsToTheKeys(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		slice, path := in.Slice("xds", in.Controller.IP), in.Path("", "xds", 81)
+		slice.Ports[1].Port, path.AppendHeaders = new(int32(18000)), settings{"X-Forwarded-Proto": ""}
+		in.Apply(in.H2CService("xds"), slice)
+		in.Serve(in.Ingress("xds", fixture.Rule(nil, path)))
+		equal(t, "a client beside the gateways gets xDS", getsClusters(in.Controller.At(18000), insecure.NewCredentials()), true)
+		equal(t, "a client of the Ingress gets xDS", getsClusters(in.Gateway.At(rig.Public), insecure.NewCredentials()), false)
 	})
 }

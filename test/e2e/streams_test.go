@@ -133,7 +133,7 @@ func TestDomainMapping(t *testing.T) {
 }
 
 func TestLoopEnds(t *testing.T) {
-	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+	onBothLayouts(t, rig.Options{}, func(_ *testing.T, in *rig.Installation) {
 		in.Apply(in.ExternalName("back", in.LocalGateway()), in.Route("loop", in.To("back")))
 		in.Gateway.Await(request{Host: in.Host("loop")}, http.StatusLoopDetected)
 	})

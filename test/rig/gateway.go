@@ -23,10 +23,14 @@ import (
 
 // The gateway's ports.
 const (
-	Public, PublicTLS uint16 = 8080, 8443
-	Local, LocalTLS   uint16 = 8081, 8444
-	Probe, ProbeTLS   uint16 = 8090, 9443
-	Admin, Stats      uint16 = 9901, 9000
+	Public    uint16 = 8080
+	PublicTLS uint16 = 8443
+	Local     uint16 = 8081
+	LocalTLS  uint16 = 8444
+	Probe     uint16 = 8090
+	ProbeTLS  uint16 = 9443
+	Admin     uint16 = 9901
+	Stats     uint16 = 9000
 )
 
 // DrainSeconds replaces the manifests' 15, which a test would have to outwait.

@@ -60,7 +60,7 @@ func (in *Installation) AwaitStatus(ing *v1alpha1.Ingress, status corev1.Conditi
 		stored := in.Stored(ing)
 		ready = stored.Status.GetCondition(apis.ConditionReady)
 		if stored.Status.ObservedGeneration != stored.Generation || ready == nil || ready.Status != status || ready.Reason != reason {
-			return fmt.Errorf("Ingress %s: want Ready=%s %s at generation %d, have %+v at %d",
+			return fmt.Errorf("%s: want Ready=%s %s at generation %d, have %+v at %d",
 				ing.Name, status, reason, stored.Generation, ready, stored.Status.ObservedGeneration)
 		}
 		return nil

@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"context"
-	"maps"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -103,31 +101,4 @@ func (s selection) inform(set, remove func(metav1.Object)) (cache.Store, cache.C
 			},
 		},
 	})
-}
-
-// slim drops what nothing reads, which is most of an object.
-func slim(object runtime.Object) {
-	identity := func(m metav1.ObjectMeta) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, ResourceVersion: m.ResourceVersion}
-	}
-	switch o := object.(type) {
-	case *v1alpha1.Ingress:
-		o.ManagedFields, o.OwnerReferences = nil, nil
-		maps.DeleteFunc(o.Annotations, func(key, _ string) bool {
-			return key != networking.IngressClassAnnotationKey && !strings.HasPrefix(strings.ToLower(key), "kourier.knative.dev/")
-		})
-	case *corev1.Service:
-		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
-			Type: o.Spec.Type, ExternalName: o.Spec.ExternalName, Ports: o.Spec.Ports, IPFamilies: o.Spec.IPFamilies,
-		}}
-	case *discoveryv1.EndpointSlice:
-		service := o.Labels[discoveryv1.LabelServiceName]
-		o.ObjectMeta = identity(o.ObjectMeta)
-		o.Labels = map[string]string{discoveryv1.LabelServiceName: service}
-		for i, endpoint := range o.Endpoints {
-			o.Endpoints[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Conditions: discoveryv1.EndpointConditions{Ready: endpoint.Conditions.Ready}}
-		}
-	case *corev1.ConfigMap:
-		o.ManagedFields, o.Annotations = nil, nil
-	}
 }

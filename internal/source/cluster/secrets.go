@@ -28,6 +28,8 @@ type secretFollower struct {
 	names  metadata.ResourceInterface
 	sink   Sink
 	reads  queue
+	// listFailed belongs to the watching goroutine.
+	listFailed bool
 
 	mu       sync.Mutex
 	followed sets.Set[types.NamespacedName]
@@ -74,8 +76,10 @@ func (f *secretFollower) run(ctx context.Context) {
 // watch returns when it has lost its place.
 func (f *secretFollower) watch(ctx context.Context) {
 	now, err := f.names.List(ctx, metav1.ListOptions{Limit: 1})
-	if err != nil {
-		f.reads.log.Debugw("Cannot list Secrets", "error", err)
+	if err != nil && !f.listFailed && ctx.Err() == nil {
+		f.reads.log.Warnw("Cannot list Secrets, and will see no renewal until that works", "error", err)
+	}
+	if f.listFailed = err != nil; f.listFailed {
 		return
 	}
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, now.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: f.names.Watch})
@@ -114,7 +118,7 @@ func (f *secretFollower) read(ctx context.Context, name types.NamespacedName) er
 	case err != nil:
 		return err
 	default:
-		secret.Data = stored.Data
+		secret.Data, secret.ResourceVersion = stored.Data, stored.ResourceVersion
 		f.sink.Set(secret)
 	}
 	return nil

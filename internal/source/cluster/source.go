@@ -33,6 +33,8 @@ type Sink interface {
 	Set(object metav1.Object)
 	Delete(object metav1.Object)
 	Synced()
+	// Running is closed when the sink can judge statuses.
+	Running() <-chan struct{}
 	LeadershipChanged()
 }
 
@@ -101,10 +103,14 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 		running.Go(func() { informer.RunWithContext(ctx) })
 		synced = append(synced, informer.HasSynced)
 	}
-	// A replica that cannot yet judge an Ingress must not hold the lease.
 	if cache.WaitForCacheSync(ctx.Done(), synced...) {
 		s.sink.Synced()
+	}
+	// A replica that cannot yet judge an Ingress must not hold the lease.
+	select {
+	case <-s.sink.Running():
 		elector.Run(ctx)
+	case <-ctx.Done():
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -82,7 +83,7 @@ func (w *writer) run(ctx context.Context) {
 		case next == nil || !w.leads(name):
 		case next.status == nil:
 			err = w.removeFinalizer(ctx, next.ingress)
-		default:
+		case !reflect.DeepEqual(*next.status, next.ingress.Status):
 			err = w.updateStatus(ctx, next, recorder)
 		}
 		// After a conflict the watch brings the newer version, and the controller asks again.

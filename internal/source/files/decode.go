@@ -173,8 +173,8 @@ func keepText(node *yaml.Node, isText bool) {
 func (d *decoder) applyDefaults(object metav1.Object) {
 	switch o := object.(type) {
 	case *corev1.ConfigMap:
-		// There is one installation here, whichever namespace the settings were copied from.
-		if o.Namespace == "" || o.Name == config.Name || o.Name == networkconfig.ConfigMapName {
+		// Written settings are meant for this installation. A dump of a cluster may hold anyone's.
+		if o.Namespace == "" || (o.UID == "" && (o.Name == config.Name || o.Name == networkconfig.ConfigMapName)) {
 			o.Namespace = d.systemNamespace
 		}
 	case *corev1.Secret:

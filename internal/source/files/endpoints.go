@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kourier/kourier/internal/kube"
+	"github.com/kourier/kourier/internal/protocol"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -138,7 +139,7 @@ func probedSlices(objects []Object) (probed []probedSlice, problems []Problem) {
 		if !ok {
 			continue
 		}
-		text := strings.TrimSpace(service.Annotations[generator.ReadinessProbeAnnotation])
+		text := strings.TrimSpace(service.Annotations[protocol.ReadinessProbeAnnotation])
 		probe, err := readiness.ParseEndpointProbe(text)
 		for _, slice := range byService[kube.NameOf(service)] {
 			if err != nil {
@@ -151,7 +152,7 @@ func probedSlices(objects []Object) (probed []probedSlice, problems []Problem) {
 		}
 		if err != nil {
 			problems = append(problems, Problem{object.Place, object.String(), string(generator.InvalidAnnotation),
-				fmt.Sprintf("annotation %s: %v", generator.ReadinessProbeAnnotation, err)})
+				fmt.Sprintf("annotation %s: %v", protocol.ReadinessProbeAnnotation, err)})
 		}
 	}
 	return probed, problems

@@ -16,6 +16,9 @@ import (
 // quietTime lets an editor finish: many truncate or remove a file before they write it.
 const quietTime = 100 * time.Millisecond
 
+// longestBusy keeps a file that is written all the time, such as a log, from putting off every reload.
+const longestBusy = time.Second
+
 // Folder is a controller.Source that follows a folder, and probes the endpoints in it as a kubelet would.
 type Folder struct {
 	*Memory
@@ -46,17 +49,25 @@ func (f *Folder) Run(ctx context.Context) error {
 	defer endpoints.close()
 
 	reload := time.NewTimer(0)
+	var busySince time.Time
+	reloadWhenQuiet := func() {
+		if busySince.IsZero() {
+			busySince = time.Now()
+		}
+		reload.Reset(min(quietTime, time.Until(busySince.Add(longestBusy))))
+	}
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-watcher.Events:
-			reload.Reset(quietTime)
+			reloadWhenQuiet()
 			continue
 		case <-watcher.Errors: // Events were lost, which reading everything makes up for.
-			reload.Reset(quietTime)
+			reloadWhenQuiet()
 			continue
 		case <-reload.C:
+			busySince = time.Time{}
 			if err := f.read(watcher); err != nil {
 				f.report([]Problem{{Place: Place{File: f.path}, Message: "keeping the last good objects: " + err.Error()}})
 				reload.Reset(time.Second) // A folder that is gone sends no event when it is back.

@@ -1,0 +1,42 @@
+package cluster
+
+import (
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"knative.dev/networking/pkg/apis/networking"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/protocol"
+)
+
+// slim drops what nothing reads, which is most of an object.
+func slim(object runtime.Object) {
+	identity := func(m metav1.ObjectMeta) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, ResourceVersion: m.ResourceVersion}
+	}
+	switch o := object.(type) {
+	case *v1alpha1.Ingress:
+		o.ManagedFields, o.OwnerReferences = nil, nil
+		maps.DeleteFunc(o.Annotations, func(key, _ string) bool {
+			return key != networking.IngressClassAnnotationKey && !strings.HasPrefix(strings.ToLower(key), protocol.AnnotationPrefix)
+		})
+	case *corev1.Service:
+		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
+			Type: o.Spec.Type, ExternalName: o.Spec.ExternalName, Ports: o.Spec.Ports, IPFamilies: o.Spec.IPFamilies,
+		}}
+	case *discoveryv1.EndpointSlice:
+		service := o.Labels[discoveryv1.LabelServiceName]
+		o.ObjectMeta = identity(o.ObjectMeta)
+		o.Labels = map[string]string{discoveryv1.LabelServiceName: service}
+		for i, endpoint := range o.Endpoints {
+			o.Endpoints[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Conditions: discoveryv1.EndpointConditions{Ready: endpoint.Conditions.Ready}}
+		}
+	case *corev1.ConfigMap:
+		o.ManagedFields, o.Annotations = nil, nil
+	}
+}
