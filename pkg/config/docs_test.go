@@ -13,24 +13,14 @@ import (
 )
 
 func TestReferencePageListsEveryKey(t *testing.T) {
-	const page, heading = "../../docs/configuration.md", "| Key | Default | Meaning |\n|---|---|---|\n"
-	before, rest, found := strings.Cut(string(fixture.Must(os.ReadFile(page))), heading)
-	if !found {
-		t.Fatalf("%s has no table of keys", page)
-	}
-	_, after, _ := strings.Cut(rest, "\n\n")
-
-	var rows strings.Builder
+	var rows [][3]string
 	for _, key := range config.Keys() {
-		if key.Default != "" {
-			key.Default = "`" + key.Default + "`"
-		}
 		if key.Variable != "" {
 			key.Help += " Variable: `" + key.Variable + "`."
 		}
-		fmt.Fprintf(&rows, "| `%s` | %s | %s |\n", key.Name, key.Default, key.Help)
+		rows = append(rows, [3]string{key.Name, key.Default, key.Help})
 	}
-	fixture.Golden(t, page, before+heading+rows.String()+"\n"+after)
+	fixture.GoldenTable(t, "../../docs/configuration.md", "Key", rows)
 }
 
 func TestExampleBlockListsEveryKeyAtItsDefault(t *testing.T) {

@@ -3,11 +3,6 @@ package config_test
 import (
 	"testing"
 
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protopath"
-	"google.golang.org/protobuf/reflect/protorange"
-	"google.golang.org/protobuf/reflect/protoreflect"
-
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
@@ -33,33 +28,14 @@ func FuzzLoad(f *testing.F) {
 		cfg, _ := newLoader(t, nil).Load(written, data{"system-internal-tls": value})
 
 		for _, listener := range generator.Listeners(&cfg, certificates, envoy.Certificates{}, key%2 == 0) {
-			mustBeValid(t, listener)
+			fixture.MustBeValid(t, listener)
 		}
 		shared := generator.TranslateShared(&cfg, trust)
 		for _, cluster := range shared.Clusters {
-			mustBeValid(t, cluster)
+			fixture.MustBeValid(t, cluster)
 		}
 		for _, secret := range shared.Secrets {
-			mustBeValid(t, secret)
+			fixture.MustBeValid(t, secret)
 		}
 	})
-}
-
-// mustBeValid also looks inside each Any, which ValidateAll does not.
-func mustBeValid(t *testing.T, message proto.Message) {
-	t.Helper()
-	if _, err := proto.Marshal(message); err != nil {
-		t.Fatal(err)
-	}
-	err := protorange.Range(message.ProtoReflect(), func(path protopath.Values) error {
-		if nested, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
-			if m, ok := nested.Interface().(interface{ ValidateAll() error }); ok {
-				return m.ValidateAll()
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
 }

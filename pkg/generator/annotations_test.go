@@ -2,7 +2,6 @@ package generator_test
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -119,19 +118,9 @@ func TestLabelsCannotOverrideTheAuthorizersContext(t *testing.T) {
 }
 
 func TestReferencePageListsEveryAnnotation(t *testing.T) {
-	const page, heading = "../../docs/annotations.md", "| Annotation | Default | Meaning |\n|---|---|---|\n"
-	before, rest, found := strings.Cut(string(fixture.Must(os.ReadFile(page))), heading)
-	if !found {
-		t.Fatalf("%s has no table of annotations", page)
-	}
-	_, after, _ := strings.Cut(rest, "\n\n")
-
-	var rows strings.Builder
+	var rows [][3]string
 	for _, a := range generator.Annotations() {
-		if a.Default != "" {
-			a.Default = "`" + a.Default + "`"
-		}
-		fmt.Fprintf(&rows, "| `%s` | %s | %s |\n", a.Name, a.Default, a.Help)
+		rows = append(rows, [3]string{a.Name, a.Default, a.Help})
 	}
-	fixture.Golden(t, page, before+heading+rows.String()+"\n"+after)
+	fixture.GoldenTable(t, "../../docs/annotations.md", "Annotation", rows)
 }

@@ -96,7 +96,7 @@ func TestCryptoMBTakesOnlyTheKeysThatItSupports(t *testing.T) {
 	for curve, want := range map[elliptic.Curve]bool{elliptic.P256(): true, elliptic.P384(): false} {
 		parsed, _ := parse(onCurve(curve))
 		secret := parsed.SDS(&newWorld(pairs{"enable-cryptomb": "true"}).cfg)
-		mustBeValid(t, secret)
+		fixture.MustBeValid(t, secret)
 		equal(t, "provider for "+curve.Params().Name, secret.GetTlsCertificate().GetPrivateKeyProvider() != nil, want)
 	}
 }

@@ -11,10 +11,6 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protopath"
-	"google.golang.org/protobuf/reflect/protorange"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -89,11 +85,11 @@ func (w *world) translate(t *testing.T, ing *ingress) generator.Result {
 
 	clusters, domains := sets.New("unavailable"), sets.New[string]()
 	for _, backend := range result.Backends {
-		mustBeValid(t, backend.Cluster())
+		fixture.MustBeValid(t, backend.Cluster())
 		clusters.Insert(backend.Name)
 	}
 	for _, host := range result.VirtualHosts {
-		mustBeValid(t, host)
+		fixture.MustBeValid(t, host)
 		for _, domain := range host.GetDomains() {
 			if domains.Has(strings.ToLower(domain)) || envoy.TableFor(domain) != envoy.TableFor(host.GetDomains()[0]) {
 				t.Fatalf("domain %q is repeated, or in the wrong table", domain)
@@ -107,25 +103,6 @@ func (w *world) translate(t *testing.T, ing *ingress) generator.Result {
 		}
 	}
 	return result
-}
-
-// mustBeValid also looks inside each Any, which ValidateAll does not.
-func mustBeValid(t *testing.T, message proto.Message) {
-	t.Helper()
-	if _, err := proto.Marshal(message); err != nil {
-		t.Fatal(err)
-	}
-	err := protorange.Range(message.ProtoReflect(), func(path protopath.Values) error {
-		if nested, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
-			if m, ok := nested.Interface().(interface{ ValidateAll() error }); ok {
-				return m.ValidateAll()
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // app returns an Ingress with one public host.

@@ -152,9 +152,7 @@ func (s *scene) measureStart() {
 	s.Gateway.Stop()
 	took := timed(func() {
 		s.Gateway = s.LaunchGateway(rig.GatewayOptions{})
-		for deadline := time.Now().Add(longestWait); s.Gateway.Healthy() != nil && time.Now().Before(deadline); {
-			time.Sleep(5 * time.Millisecond)
-		}
+		fixture.Within(s.b, longestWait, s.Gateway.Healthy)
 	})
 	missing := 0
 	for range 200 {

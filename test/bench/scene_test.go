@@ -46,7 +46,8 @@ type watched struct {
 
 func newScene(b *testing.B) *scene {
 	in := cluster.Install(b, rig.Options{
-		Sole: true, Direct: true, Empty: true, Binary: *binary, Manifests: *manifests, Layout: rig.Layout{OldEnvoy: *swapped, StateOfTheWorld: *swapped},
+		Sole: true, Direct: true, Empty: true, Binary: *binary, Manifests: *manifests, LongestStart: longestWait,
+		Layout: rig.Layout{OldEnvoy: *swapped, StateOfTheWorld: *swapped},
 	})
 	in.Controller, in.Gateway = in.StartController(), in.StartGateway()
 	s := &scene{

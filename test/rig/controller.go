@@ -58,7 +58,7 @@ func (c *Controller) Restart() {
 	container := in.Container("net-kourier-controller")
 	env := slices.Concat(variables(container, in.System), []string{"KOURIER_INGRESS_CLASS=" + in.Class}, in.opts.Env)
 	c.Process = c.Run(in.tb, env, cmp.Or(in.opts.Binary, Binary()), "-kubeconfig", in.Kubeconfig(token.Status.Token))
-	fixture.Eventually(in.tb, func() error { return c.health(uint16(container.ReadinessProbe.GRPC.Port)) })
+	fixture.Within(in.tb, cmp.Or(in.opts.LongestStart, fixture.Patience), func() error { return c.health(uint16(container.ReadinessProbe.GRPC.Port)) })
 }
 
 // variables gives every reference the pod's namespace, which is all that the manifests refer to.

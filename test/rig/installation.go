@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +39,8 @@ type Options struct {
 	Direct bool
 	// Binary and Manifests, a file or a folder, replace ours.
 	Binary, Manifests string
+	// LongestStart replaces the usual limit on the wait for a healthy controller.
+	LongestStart time.Duration
 }
 
 // Installation is Kourier in a cluster, and a namespace for the test's objects. Its methods fail the test on errors.
