@@ -49,9 +49,9 @@ dist:
 	go run ./hack/dist -image "$(IMAGE)" -version "$(VERSION)" -out "$(DIST)" $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
 
 fuzz:
-	go test -run '^$$' -fuzz FuzzTranslate -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s ./pkg/generator
-	go test -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s ./pkg/config
-	go test -run '^$$' -fuzz FuzzDecode -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s ./internal/source/files
+	go test -run '^$$' -fuzz FuzzTranslate -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x ./pkg/generator
+	go test -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x ./pkg/config
+	go test -run '^$$' -fuzz FuzzDecode -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x ./internal/source/files
 
 soak: tools build
 	go test -count=1 -timeout 0 -v ./test/soak -args -duration $(SOAK_TIME) $(SOAK_FLAGS)

@@ -34,6 +34,9 @@ func addClient(cmd *cobra.Command) *debug.Client {
 }
 
 func printStatus(p *page, status debug.Status) {
+	if status.Paused {
+		p.linef("Changes are paused: this replica has lost touch with the API server.\n")
+	}
 	if len(status.Gateways) == 0 {
 		p.linef("No gateway is connected to this replica.")
 	} else {

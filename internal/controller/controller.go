@@ -56,7 +56,8 @@ type Options struct {
 //
 //   - listing: it records objects and does nothing else, until Synced;
 //   - loading: it translates them all and reads their Secrets, then opens the store;
-//   - running: it publishes each change at once, and judges statuses.
+//   - running: it publishes each change at once, and judges statuses;
+//   - paused: from Lagging until Synced, it only records objects and answers questions.
 type Controller struct {
 	Options
 	source Source
@@ -125,8 +126,19 @@ func (c *Controller) Run(ctx context.Context, source Source) {
 	}
 }
 
-// Synced says that every object which existed at the start has been Set.
-func (c *Controller) Synced() { c.post(func() { c.synced = true }) }
+// Synced says that the source is up to date with every kind of object, at the start or after Lagging.
+func (c *Controller) Synced() {
+	c.post(func() {
+		if !c.synced {
+			c.synced = true
+			c.renewHolds()
+		}
+	})
+}
+
+// Lagging says that the source has lost touch with some kind. Nothing is published until Synced,
+// because a new Ingress among old Services, or the reverse, would break routes that work.
+func (c *Controller) Lagging() { c.post(func() { c.synced = false }) }
 
 // Running is closed when every Ingress has been translated and every Secret read.
 func (c *Controller) Running() <-chan struct{} { return c.Store.Opened() }
@@ -171,10 +183,18 @@ func (c *Controller) step() {
 	for _, event := range events {
 		event()
 	}
-	if !c.synced || !c.applySettings() {
-		return
+	if c.synced && c.applySettings() {
+		c.catchUp()
 	}
+	if c.running {
+		for _, answer := range c.questions {
+			answer()
+		}
+		c.questions = nil
+	}
+}
 
+func (c *Controller) catchUp() {
 	for ing := range drain(&c.stale) {
 		c.translate(ing)
 	}
@@ -188,10 +208,6 @@ func (c *Controller) step() {
 		for ing := range drain(&c.unjudged) {
 			c.judge(ing)
 		}
-		for _, answer := range c.questions {
-			answer()
-		}
-		c.questions = nil
 	}
 	if len(c.bulk) > 0 {
 		c.advanceBulk()

@@ -33,6 +33,13 @@ func (c *Controller) holdFor(ing *ingress, next generator.Result, secrets []type
 	}
 }
 
+// renewHolds starts the wait anew after a pause, since each watch has its own backlog to deliver.
+func (c *Controller) renewHolds() {
+	for ing := range c.stale.Union(c.holding) {
+		ing.holdEnds = time.Now().Add(holdLimit)
+	}
+}
+
 func (c *Controller) canKeepServing(ing *ingress) bool {
 	for _, served := range ing.served.Hosts {
 		// A host in two Ingresses' routes would make Envoy reject the table.

@@ -16,6 +16,8 @@ import (
 
 // Report is the state of the Ingresses and the settings.
 type Report struct {
+	// Paused means that the source has lost touch with its objects.
+	Paused    bool
 	Ingresses int
 	NotReady  []Finding
 	Settings  []config.Problem
@@ -43,7 +45,7 @@ type Lookup struct {
 // Report waits until the controller is running, and describes it.
 func (c *Controller) Report(ctx context.Context) (Report, error) {
 	return ask(ctx, c, func() Report {
-		report := Report{Ingresses: len(c.ingresses), Settings: c.settings.problems}
+		report := Report{Paused: !c.synced, Ingresses: len(c.ingresses), Settings: c.settings.problems}
 		for _, ing := range slices.SortedFunc(maps.Values(c.ingresses), byName) {
 			if v := c.recordedVerdict(ing.object).orPending(); v.ready != corev1.ConditionTrue {
 				report.NotReady = append(report.NotReady, Finding{ing.name, v.reason, v.message})

@@ -27,6 +27,7 @@ const (
 
 // Status is the state of one replica.
 type Status struct {
+	Paused    bool          `json:"paused"`
 	Gateways  []xds.Gateway `json:"gateways"`
 	Ingresses int           `json:"ingresses"`
 	NotReady  []Waiting     `json:"notReady"`
@@ -69,7 +70,7 @@ func Serve(ctx context.Context, listener net.Listener, c *controller.Controller)
 
 func statusOf(ctx context.Context, c *controller.Controller) (Status, error) {
 	report, err := c.Report(ctx)
-	status := Status{Gateways: c.Store.Gateways(), Ingresses: report.Ingresses, NotReady: []Waiting{}, Settings: []string{}}
+	status := Status{Paused: report.Paused, Gateways: c.Store.Gateways(), Ingresses: report.Ingresses, NotReady: []Waiting{}, Settings: []string{}}
 	for _, finding := range report.NotReady {
 		status.NotReady = append(status.NotReady, Waiting{finding.Ingress.String(), finding.Reason, finding.Message})
 	}

@@ -14,11 +14,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	networkingclient "knative.dev/networking/pkg/client/clientset/versioned"
 	"knative.dev/pkg/leaderelection"
 	"knative.dev/pkg/reconciler"
 
+	"github.com/kourier/kourier/internal/kube"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -33,6 +34,7 @@ type Sink interface {
 	Set(object metav1.Object)
 	Delete(object metav1.Object)
 	Synced()
+	Lagging()
 	// Running is closed when the sink can judge statuses.
 	Running() <-chan struct{}
 	LeadershipChanged()
@@ -78,12 +80,12 @@ func (s *Source) Leads(ingress types.NamespacedName) bool { return s.leader.IsLe
 
 // Run watches and writes until the context ends, and then gives up its leases.
 func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error {
-	ingresses, informers := s.informers()
+	mirrors := s.mirrors()
 	s.leader.DemoteFunc = func(reconciler.Bucket) { s.sink.LeadershipChanged() }
 	s.leader.PromoteFunc = func(reconciler.Bucket, func(reconciler.Bucket, types.NamespacedName)) error {
 		s.sink.LeadershipChanged()
-		for _, object := range ingresses.List() {
-			s.noteDeletion(object.(metav1.Object))
+		for _, object := range mirrors[0].all() {
+			s.noteDeletion(object)
 		}
 		return nil
 	}
@@ -98,13 +100,8 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 	defer running.Wait()
 	running.Go(func() { s.secretFollower.run(ctx) })
 	running.Go(func() { s.writer.run(ctx) })
-	var synced []cache.InformerSynced
-	for _, informer := range informers {
-		running.Go(func() { informer.RunWithContext(ctx) })
-		synced = append(synced, informer.HasSynced)
-	}
-	if cache.WaitForCacheSync(ctx.Done(), synced...) {
-		s.sink.Synced()
+	for _, m := range mirrors {
+		running.Go(func() { m.run(ctx) })
 	}
 	// A replica that cannot yet judge an Ingress must not hold the lease.
 	select {
@@ -113,6 +110,12 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 	case <-ctx.Done():
 	}
 	return nil
+}
+
+func (s *Source) noteDeletion(object metav1.Object) {
+	if ing, ok := object.(*v1alpha1.Ingress); ok && ing.DeletionTimestamp != nil && kube.Serves(s.env, ing) {
+		s.release(ing)
+	}
 }
 
 func (s *Source) leaseName() string {
