@@ -164,7 +164,7 @@ func TestAuthorizerVariablesWin(t *testing.T) {
 	onBothLayouts(t, rig.Options{Settings: settings{"extauthz-host": "ignored:1", "extauthz-request-headers": "cookie"}, Env: []string{
 		"KOURIER_EXTAUTHZ_HOST=" + netip.AddrPortFrom(pod.IP, fixture.HTTPPort).String(), "KOURIER_EXTAUTHZ_PROTOCOL=http", "KOURIER_EXTAUTHZ_PATHPREFIX=/check",
 		"KOURIER_EXTAUTHZ_FAILUREMODEALLOW=false", "KOURIER_EXTAUTHZ_MAXREQUESTBYTES=16", "KOURIER_EXTAUTHZ_TIMEOUT=30000", "KOURIER_EXTAUTHZ_PACKASBYTES=false",
-	}}, func(t *testing.T, in *rig.Installation) {
+	}}, func(_ *testing.T, in *rig.Installation) {
 		hello(in)
 		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusFound)
 		in.Gateway.Expect(request{Host: in.Host("hello"), Headers: headers{"Cookie": "user=ann"}}, http.StatusOK)
