@@ -47,7 +47,7 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	objects, duplicates := files.Merge(all)
 	o.objects, o.problems = objects, append(o.problems, duplicates...)
 
-	source := files.NewMemory(o.Controller)
+	source := files.NewMemory(env, o.Controller)
 	source.Replace(objects)
 	var ctx context.Context
 	ctx, o.stop = context.WithCancel(cmd.Context())

@@ -62,7 +62,7 @@ func (s standalone) run(ctx context.Context, dir string) error {
 	env.Standalone, env.Ports, env.Defaults["listen-ip-addresses"] = true, s.ports, s.listen
 	log := plainLogger()
 	p := newPipeline(env, metrics.Discard(), log)
-	source, err := files.NewFolder(dir, env.SystemNamespace, p.controller, log)
+	source, err := files.NewFolder(dir, env, p.controller, log)
 	if err != nil {
 		return err
 	}

@@ -1,36 +1,39 @@
-// Package controller keeps the snapshot and every Ingress's status in step with the objects,
-// wherever those come from. A change costs only the Ingresses that it touches.
+// Package controller keeps the snapshot and every Ingress's status in step with the objects, wherever those come from.
+//
+// An event only changes the index of objects, and marks what it touches (events.go). The loop then catches up with the
+// marks (loop.go). So the snapshot always equals what was published, and a change costs only what it touches.
 package controller
 
 import (
 	"context"
 	"net/netip"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/internal/status"
+	"github.com/kourier/kourier/internal/wake"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/generator"
 )
-
-// bulkChunk is how many Ingresses of a bulk change are translated before new events get a turn.
-const bulkChunk = 50
 
 // Source is where objects come from and statuses go. None of its methods may block.
 type Source interface {
+	// A written status comes back through Set.
+	status.Writer
 	// FollowSecret asks for a Set or a Delete of the Secret soon, and whenever it changes, until ForgetSecret.
 	FollowSecret(name types.NamespacedName)
 	ForgetSecret(name types.NamespacedName)
-	// Leads reports whether this replica writes the Ingress's status.
-	Leads(ingress types.NamespacedName) bool
-	// WriteStatus records a status on this version of an Ingress, in place of any earlier request.
-	// The result comes back through Set. The status that the Ingress has already needs no write.
-	WriteStatus(ing *v1alpha1.Ingress, status v1alpha1.IngressStatus)
+	// Gateways returns the addresses to probe, given those that the gateways' cluster-local Service lists as ready.
+	Gateways(cfg *config.Config, listed []netip.Addr) []netip.Addr
 }
 
 // Prober proves that gateways serve an Ingress; see readiness.Tracker.
@@ -60,64 +63,49 @@ type Options struct {
 //   - paused: from Lagging until Synced, it only records objects and answers questions.
 type Controller struct {
 	Options
-	source Source
+	// translator is generator.Translate. Tests count its calls.
+	translator func(*v1alpha1.Ingress, generator.Objects, *config.Config) generator.Result
 
 	mu    sync.Mutex
 	inbox []func()
-	wake  chan struct{}
+	wake  wake.Signal
 
 	synced, running bool
-	ingresses       map[types.NamespacedName]*ingress
-	hosts           map[string]*host
-	tables          map[string]map[*ingress]*xds.Hosts
-	services        map[types.NamespacedName]*service
-	sliceOwners     map[types.NamespacedName]types.NamespacedName
-	backends        map[string]*backend
-	secrets         secrets
+	index           *index
 	settings        settings
-	serverNames     serverNames
-
-	// What is still to be translated, joined, judged, published and answered.
-	stale, bulk, unjudged sets.Set[*ingress]
-	staleTables           sets.Set[string]
-	update                map[xds.Key]*xds.Resource
-	questions             []func()
-	// holding has the Ingresses whose earlier routes are kept for a moment; probing, those being probed.
-	holding, probing sets.Set[*ingress]
+	hosts           *hosts.Registry
+	snapshot        *snapshot.Snapshot
+	statuses        *status.Reporter
+	marks           marks
+	// delayed has the Ingresses whose edit is not served yet, each with the timer that ends its wait; see delay.go.
+	delayed   map[types.NamespacedName]*time.Timer
+	questions []func()
 }
 
 // New returns a controller that does nothing until Run.
 func New(opts Options) *Controller {
 	return &Controller{
-		Options:     opts,
-		wake:        make(chan struct{}, 1),
-		ingresses:   map[types.NamespacedName]*ingress{},
-		hosts:       map[string]*host{},
-		tables:      map[string]map[*ingress]*xds.Hosts{},
-		services:    map[types.NamespacedName]*service{},
-		sliceOwners: map[types.NamespacedName]types.NamespacedName{},
-		backends:    map[string]*backend{},
-		secrets:     secrets{byName: map[types.NamespacedName]*secret{}},
-		settings:    newSettings(opts.Environment),
-		serverNames: newServerNames(),
-		stale:       sets.New[*ingress](),
-		bulk:        sets.New[*ingress](),
-		unjudged:    sets.New[*ingress](),
-		staleTables: sets.New[string](),
-		update:      map[xds.Key]*xds.Resource{},
-		holding:     sets.New[*ingress](),
-		probing:     sets.New[*ingress](),
+		Options: opts, translator: generator.Translate, wake: wake.New(),
+		settings: newSettings(opts.Environment),
+		hosts:    hosts.NewRegistry(),
+		delayed:  map[types.NamespacedName]*time.Timer{},
 	}
 }
 
 // Run does the controller's work until the context ends.
 func (c *Controller) Run(ctx context.Context, source Source) {
-	c.source = source
+	c.index = newIndex(source)
+	c.snapshot = snapshot.New(c.Store, c.index, c.Metrics)
+	c.statuses = status.NewReporter(status.Options{
+		Environment: c.Environment, Writer: source, Metrics: c.Metrics,
+		Proof: c.snapshot.Proof, Watch: c.Prober.Watch, Rejection: c.Store.Rejection, Contested: c.hosts.Contested,
+		Revisit: func(name types.NamespacedName) { c.post(func() { c.marks.unjudged.add(name) }) },
+	})
 	for {
 		select {
 		case <-ctx.Done():
-			for _, ing := range c.ingresses {
-				c.standDown(ing)
+			for _, name := range c.statuses.Unsettled() {
+				c.statuses.Forget(name)
 			}
 			return
 		case <-c.wake:
@@ -126,130 +114,15 @@ func (c *Controller) Run(ctx context.Context, source Source) {
 	}
 }
 
-// Synced says that the source is up to date with every kind of object, at the start or after Lagging.
-func (c *Controller) Synced() {
-	c.post(func() {
-		if !c.synced {
-			c.synced = true
-			c.renewHolds()
-		}
-	})
-}
-
-// Lagging says that the source has lost touch with some kind. Nothing is published until Synced,
-// because a new Ingress among old Services, or the reverse, would break routes that work.
-func (c *Controller) Lagging() { c.post(func() { c.synced = false }) }
-
 // Running is closed when every Ingress has been translated and every Secret read.
 func (c *Controller) Running() <-chan struct{} { return c.Store.Opened() }
 
-// LeadershipChanged has every status judged again.
-func (c *Controller) LeadershipChanged() {
-	c.post(func() {
-		for _, ing := range c.ingresses {
-			ing.requested = nil
-			c.unjudged.Insert(ing)
-		}
-	})
-}
-
 // Acknowledged implements xds.Observer.
 func (c *Controller) Acknowledged(names []string) { c.Prober.Nudge(names) }
-
-// Rejected implements xds.Observer.
-func (c *Controller) Rejected(rejection xds.Rejection) {
-	c.post(func() {
-		c.fallBack(rejection)
-		c.unjudged = c.unjudged.Union(c.probing)
-	})
-}
 
 func (c *Controller) post(work func()) {
 	c.mu.Lock()
 	c.inbox = append(c.inbox, work)
 	c.mu.Unlock()
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
-
-// step takes all the events that have come, so a busy controller merges them and an idle one does not wait.
-func (c *Controller) step() {
-	c.mu.Lock()
-	events := c.inbox
-	c.inbox = nil
-	c.mu.Unlock()
-	for _, event := range events {
-		event()
-	}
-	if c.synced && c.applySettings() {
-		c.catchUp()
-	}
-	if c.running {
-		for _, answer := range c.questions {
-			answer()
-		}
-		c.questions = nil
-	}
-}
-
-func (c *Controller) catchUp() {
-	for ing := range drain(&c.stale) {
-		c.translate(ing)
-	}
-	c.publish(false)
-	if !c.running && c.secrets.unread == 0 && len(c.bulk) == 0 {
-		c.running = true
-		c.Store.Open()
-		c.Log.Infow("Serving", "ingresses", len(c.ingresses))
-	}
-	if c.running {
-		for ing := range drain(&c.unjudged) {
-			c.judge(ing)
-		}
-	}
-	if len(c.bulk) > 0 {
-		c.advanceBulk()
-	}
-}
-
-func (c *Controller) advanceBulk() {
-	left := bulkChunk
-	for ing := range c.bulk {
-		c.translate(ing)
-		if left--; left == 0 {
-			break
-		}
-	}
-	c.publish(true)
-	c.post(func() {})
-}
-
-func (c *Controller) publish(bulk bool) {
-	for name := range drain(&c.staleTables) {
-		c.joinTable(name)
-	}
-	update := xds.Update{Resources: c.update, Listeners: c.changedListeners(), Bulk: bulk}
-	if len(update.Resources) > 0 || update.Listeners != nil {
-		c.Store.Publish(update)
-		c.update = map[xds.Key]*xds.Resource{}
-	}
-	c.reportExpiry()
-}
-
-func (c *Controller) put(r *xds.Resource) { c.update[r.Key] = r }
-
-func (c *Controller) remove(kind xds.Kind, name string) {
-	c.update[xds.Key{Kind: kind, Name: name}] = nil
-}
-
-// drain swaps a set for a new one, since a cleared map stays as slow to walk as it was large.
-func drain[T comparable](set *sets.Set[T]) sets.Set[T] {
-	if len(*set) == 0 {
-		return nil
-	}
-	full := *set
-	*set = sets.New[T]()
-	return full
+	c.wake.Send()
 }

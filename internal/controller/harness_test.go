@@ -22,11 +22,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/kube"
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -52,9 +53,11 @@ type replica struct {
 	followed sets.Set[types.NamespacedName]
 	writes   int
 	// probes are those in progress, and probed counts all there have been.
-	probes   map[*readiness.Target]func(readiness.Outcome)
-	probed   int
-	gateways []netip.Addr
+	probes map[*readiness.Target]func(readiness.Outcome)
+	probed int
+	// translated and judged count the controller's work.
+	translated, judged int
+	gateways           []netip.Addr
 	// The faults and roles that a test can choose.
 	follower, slowSecrets, silentGateways, failingWrites bool
 	// unwritten is the last status asked for while writes fail.
@@ -69,6 +72,10 @@ func newReplica() *replica {
 	}
 	env := fixture.Must(config.NewEnvironment(func(string) (string, bool) { return "", false }))
 	r.Controller = New(Options{Environment: env, Store: xds.NewStore(), Prober: r, Metrics: metrics.Discard(), Log: zap.NewNop().Sugar()})
+	r.translator = func(ing *v1alpha1.Ingress, objects generator.Objects, cfg *config.Config) generator.Result {
+		r.translated++
+		return generator.Translate(ing, objects, cfg)
+	}
 	return r
 }
 
@@ -94,7 +101,7 @@ func scenario(t *testing.T, test func(t *testing.T, r *replica)) {
 	})
 }
 
-func keyOf(object metav1.Object) string { return fmt.Sprintf("%T %s", object, kube.NameOf(object)) }
+func keyOf(object metav1.Object) string { return fmt.Sprintf("%T %s", object, fixture.NameOf(object)) }
 
 // change makes one step of the controller out of several events, and waits for it.
 func (r *replica) change(deleted, set []metav1.Object) {
@@ -155,16 +162,24 @@ func (r *replica) FollowSecret(name types.NamespacedName) {
 
 func (r *replica) ForgetSecret(name types.NamespacedName) { r.followed.Delete(name) }
 
-func (r *replica) Leads(types.NamespacedName) bool { return !r.follower }
+func (r *replica) Leads(types.NamespacedName) bool {
+	r.judged++
+	return !r.follower
+}
 
-func (r *replica) WriteStatus(ing *v1alpha1.Ingress, status v1alpha1.IngressStatus) {
+func (*replica) Gateways(_ *config.Config, listed []netip.Addr) []netip.Addr { return listed }
+
+func (r *replica) WriteStatus(ing *v1alpha1.Ingress, written v1alpha1.IngressStatus) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.failingWrites {
-		r.unwritten = status
-	} else if r.writes++; r.objects[keyOf(ing)] == ing {
+		r.unwritten = written
+		return
+	}
+	r.writes++
+	if r.objects[keyOf(ing)] == ing {
 		next := ing.DeepCopy()
-		next.Status = status
+		next.Status = written
 		r.objects[keyOf(ing)] = next
 		r.Set(next)
 	}
@@ -196,7 +211,7 @@ func (r *replica) answer(outcome readiness.Outcome) {
 func (r *replica) wantState(t *testing.T, ing *v1alpha1.Ingress, ready corev1.ConditionStatus, reason, text string) {
 	t.Helper()
 	stored := r.stored(ing)
-	got := kube.StateOf(&stored.Status)
+	got := status.Read(&stored.Status)
 	if got.Ready != ready || got.Reason != reason || !strings.Contains(got.Message, text) || stored.Status.ObservedGeneration != stored.Generation {
 		t.Fatalf("%s is %+v at generation %d of %d, want %s, %q and %q", ing.Name, got, stored.Status.ObservedGeneration, stored.Generation, ready, reason, text)
 	}
@@ -233,8 +248,8 @@ func (r *replica) names(kind xds.Kind) sets.Set[string] {
 	return names
 }
 
-// snapshot returns the bytes of every resource.
-func (r *replica) snapshot() map[xds.Key]string {
+// published returns the bytes of every resource.
+func (r *replica) published() map[xds.Key]string {
 	all := map[xds.Key]string{}
 	for kind := xds.Cluster; kind <= xds.Listener; kind++ {
 		for _, resource := range r.Store.Snapshot(kind, true) {

@@ -9,21 +9,23 @@ import (
 	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/config"
 )
 
 const prize = "prize.example.com"
 
 // upstreamReady is the status that upstream's controller leaves.
-func upstreamReady(generation int64) (status v1alpha1.IngressStatus) {
+func upstreamReady(generation int64) (left v1alpha1.IngressStatus) {
 	balancer := func(service string) []v1alpha1.LoadBalancerIngressStatus {
 		return []v1alpha1.LoadBalancerIngressStatus{{DomainInternal: service + ".knative-serving.svc.cluster.local"}}
 	}
-	status.InitializeConditions()
-	status.MarkNetworkConfigured()
-	status.MarkLoadBalancerReady(balancer("kourier"), balancer("kourier-internal"))
-	status.ObservedGeneration = generation
-	return status
+	left.InitializeConditions()
+	left.MarkNetworkConfigured()
+	left.MarkLoadBalancerReady(balancer("kourier"), balancer("kourier-internal"))
+	left.ObservedGeneration = generation
+	return left
 }
 
 func TestWhoHoldsAHostAtStart(t *testing.T) {
@@ -34,7 +36,7 @@ func TestWhoHoldsAHostAtStart(t *testing.T) {
 		"first by name": {func(_, _ *v1alpha1.Ingress) {}, "ns/a"},
 		"older":         {func(first, _ *v1alpha1.Ingress) { first.CreationTimestamp = metav1.Unix(1, 0) }, "ns/b"},
 		"recorded": {func(_, second *v1alpha1.Ingress) {
-			second.Status.Annotations = map[string]string{hostsAnnotation: "z," + prize}
+			second.Status.Annotations = map[string]string{status.HostsAnnotation: "z," + prize}
 		}, "ns/b"},
 		"left Ready":         {func(_, second *v1alpha1.Ingress) { second.Status = upstreamReady(0) }, "ns/b"},
 		"Ready too long ago": {func(_, second *v1alpha1.Ingress) { second.Generation, second.Status = 2, upstreamReady(1) }, "ns/a"},
@@ -125,7 +127,7 @@ func TestCertificatesServeOnlyTheirHoldersHosts(t *testing.T) {
 			local bool
 			want  string
 		}{{prize, false, "knative-serving/default"}, {"free.example.com", false, "ns/wild"}, {"free.example.com", true, ""}} {
-			if found, err := r.Lookup(t.Context(), c.host, c.local); err != nil || found.Secret != c.want {
+			if found, err := r.Lookup(t.Context(), snapshot.Query{ServerName: c.host, Local: c.local}); err != nil || found.Secret != c.want {
 				t.Errorf("%+v got %q, %v", c, found.Secret, err)
 			}
 		}

@@ -19,6 +19,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	"pgregory.net/rapid"
 
+	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
@@ -51,7 +52,7 @@ func drawIngress(t *rapid.T) metav1.Object {
 	ing.Annotations["kourier.knative.dev/disable-http2"] = pick(t, "disable-http2", "false", "true")
 	ing.Annotations[networking.IngressClassAnnotationKey] += pick(t, "class", "", "", "", "", ".other")
 	ing.Status = pick(t, "status", v1alpha1.IngressStatus{}, upstreamReady(0))
-	ing.Status.Annotations = map[string]string{hostsAnnotation: pick(t, "recorded", "", "a.example.com", "*.example.com,b.example.com")}
+	ing.Status.Annotations = map[string]string{status.HostsAnnotation: pick(t, "recorded", "", "a.example.com", "*.example.com,b.example.com")}
 	return ing
 }
 
@@ -118,7 +119,7 @@ func (r *replica) play(t *rapid.T, events []event) {
 		}
 		r.change(deleted, set)
 		r.mustBeConsistent(t)
-		elapse(pick(t, "pause", 0, 0, holdLimit))
+		elapse(pick(t, "pause", 0, 0, delayLimit))
 	}
 	elapse(time.Minute)
 	r.mustBeConsistent(t)
@@ -155,7 +156,7 @@ func (r *replica) mustEqualFreshBuild(t *rapid.T) {
 		fresh.set(r.objects[key])
 	}
 	defer fresh.start().stop()
-	if different := differences(r.snapshot(), fresh.snapshot()); len(different) > 0 {
+	if different := differences(r.published(), fresh.published()); len(different) > 0 {
 		t.Fatalf("a fresh build differs in %q", different)
 	}
 }
@@ -163,12 +164,12 @@ func (r *replica) mustEqualFreshBuild(t *rapid.T) {
 func (r *replica) mustEndEmpty(t *rapid.T) {
 	r.drop(slices.Collect(maps.Values(r.objects))...)
 	r.mustEqualFreshBuild(t)
-	delete(r.tables, "*.*")
+	x := r.index
 	for what, left := range map[string]int{
-		"ingresses": len(r.ingresses), "hosts": len(r.hosts), "tables": len(r.tables), "server names": len(r.serverNames.byHost),
-		"services": len(r.services), "slices": len(r.sliceOwners), "backends": len(r.backends), "bundles": len(r.settings.bundles),
-		"secrets": len(r.secrets.byName), "unread secrets": r.secrets.unread, "followed secrets": len(r.followed),
-		"holds": len(r.holding), "probed ingresses": len(r.probing), "probes": len(r.probes),
+		"ingresses": len(x.ingresses), "services": len(x.services), "slices": len(x.slices) + len(x.sliceOwners),
+		"secrets": len(x.secrets), "unread secrets": x.unreadSecrets, "followed secrets": len(r.followed),
+		"references": len(x.references) + len(x.users), "bundles": len(r.settings.bundles),
+		"delays": len(r.delayed), "unsettled statuses": len(r.statuses.Unsettled()), "probes": len(r.probes),
 	} {
 		if left != 0 {
 			t.Errorf("%d %s are left", left, what)
@@ -228,7 +229,7 @@ func TestReplicasAgreeWhateverTheOrder(t *testing.T) {
 		defer second.start().stop()
 		first.play(t, events)
 		second.play(t, reordered(t, events))
-		if different := differences(first.snapshot(), second.snapshot()); len(different) > 0 {
+		if different := differences(first.published(), second.published()); len(different) > 0 {
 			t.Fatalf("the replicas differ in %q", different)
 		}
 	})

@@ -1,70 +1,71 @@
 package controller
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// references is the generator's view of the objects. It notes what is looked up.
-type references struct {
-	controller        *Controller
-	services, secrets []types.NamespacedName
+// reference names an object that a translation looked up, whether or not it exists.
+type reference struct {
+	kind kind
+	name types.NamespacedName
 }
 
-func (r *references) Service(name types.NamespacedName) *corev1.Service {
-	r.services = append(r.services, name)
-	if s := r.controller.services[name]; s != nil {
-		return s.object
-	}
-	return nil
+type kind int
+
+const (
+	serviceKind kind = iota
+	secretKind
+)
+
+// settingsUser stands for the settings among the users of a Secret. No Ingress has an empty name.
+var settingsUser types.NamespacedName
+
+// lookups implements generator.Objects for one translation, and notes what is looked up.
+type lookups struct {
+	*hosts.Registry
+	index          *index
+	trustsBackends bool
+	made           []reference
 }
 
-func (r *references) Certificate(name types.NamespacedName) (*generator.Certificate, *generator.Problem) {
-	r.secrets = append(r.secrets, name)
-	if s := r.controller.secrets.byName[name]; s != nil {
-		return s.certificate, s.problem
-	}
-	return generator.ParseCertificate(name, nil)
+func (l *lookups) Service(name types.NamespacedName) *corev1.Service {
+	l.made = append(l.made, reference{serviceKind, name})
+	return l.index.services[name]
 }
 
-func (r *references) Holder(host string) types.NamespacedName {
-	return r.controller.hosts[host].holder.name
+func (l *lookups) Certificate(name types.NamespacedName) (*generator.Certificate, *generator.Problem) {
+	l.made = append(l.made, reference{secretKind, name})
+	return l.index.certificate(name)
 }
 
-func (r *references) TrustsBackends() bool { return r.controller.settings.shared.TrustsBackends }
+func (l *lookups) TrustsBackends() bool { return l.trustsBackends }
 
-// refer notes what an Ingress depends on, so that a change there translates it again.
-func (c *Controller) refer(ing *ingress, next references) {
-	for _, name := range relist(&ing.refers.services, next.services) {
-		c.services[name].users.Delete(ing)
-		c.tidyService(name)
-	}
-	for _, name := range ing.refers.services {
-		c.service(name).addUser(ing)
-	}
-	for _, name := range relist(&ing.refers.secrets, next.secrets) {
-		c.secrets.byName[name].users.Delete(ing)
-		c.tidySecret(name)
-	}
-	for _, name := range ing.refers.secrets {
-		c.useSecret(name, ing)
-	}
-}
-
-// relist replaces a list with the distinct names in next, and returns those that it no longer has.
-func relist(list *[]types.NamespacedName, next []types.NamespacedName) (dropped []types.NamespacedName) {
-	old := *list
-	*list = nil
-	seen := make(map[types.NamespacedName]bool, len(next))
-	for _, name := range next {
-		if !seen[name] {
-			seen[name] = true
-			*list = append(*list, name)
+// refer replaces what a user depends on. A Secret is followed for as long as it has any user.
+func (x *index) refer(user types.NamespacedName, references []reference) {
+	next := sets.New(references...)
+	for _, ref := range x.references[user] {
+		if !next.Has(ref) {
+			x.users[ref].Delete(user)
+		}
+		if len(x.users[ref]) == 0 {
+			delete(x.users, ref)
+			x.forget(ref)
 		}
 	}
-	return slices.DeleteFunc(old, func(name types.NamespacedName) bool { return seen[name] })
+	for ref := range next {
+		if x.users[ref] == nil {
+			x.users[ref] = sets.New[types.NamespacedName]()
+			x.follow(ref)
+		}
+		x.users[ref].Insert(user)
+	}
+	x.references[user] = next.UnsortedList()
+	if len(next) == 0 {
+		delete(x.references, user)
+	}
 }

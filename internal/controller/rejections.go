@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -10,38 +11,45 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// fallBack withdraws what only Envoy could judge, when a gateway rejects what was built from it.
-func (c *Controller) fallBack(rejection xds.Rejection) {
-	s := &c.settings
-	// A second gateway's complaint about the same resources must not cost a second setting.
-	if s.fallingBack || !c.Store.Current(rejection) {
-		return
-	}
-	complaint := rejection.Complaint
-	switch {
-	case rejection.Kind == xds.Listener:
-		s.fallingBack = s.loader.Refuse(complaint)
-	case rejection.Kind != xds.Secret:
-	case strings.Contains(complaint, "cipher suites"):
-		// Envoy tries the suites only when it has a certificate, and then blames that.
-		if suites := s.config.CipherSuites; len(suites) > 0 && strings.Contains(complaint, strings.Join(suites, ":")) {
-			s.fallingBack = s.loader.Refuse(complaint)
+// Rejected implements xds.Observer. It withdraws a setting or a certificate that only Envoy could judge.
+func (c *Controller) Rejected(rejection xds.Rejection) {
+	c.post(func() {
+		c.marks.unjudged.add(c.statuses.Unsettled()...)
+		// Each gateway rejects the same resources in its own time. A later complaint must not cost a second setting.
+		if c.settings.withdrawing || !c.Store.Current(rejection) {
+			return
 		}
-	case s.config.CryptoMB:
-		s.fallingBack = s.loader.Refuse("CryptoMB: " + complaint)
-	default:
-		c.refuseSecret(rejection)
-	}
-	s.stale = s.stale || s.fallingBack
+		switch complaint := rejection.Complaint; {
+		case rejection.Kind == xds.Listener:
+			c.settings.withdraw(complaint.Text, complaint.Settings...)
+		case rejection.Kind != xds.Secret:
+		case complaint.CipherSuites != nil:
+			// Envoy tries the suites only when it has a certificate, and then blames that. They may be an older listener's.
+			if slices.Equal(complaint.CipherSuites, c.settings.config.CipherSuites) {
+				c.settings.withdraw(complaint.Text, "cipher-suites")
+			}
+		case c.settings.config.CryptoMB:
+			c.settings.withdraw("CryptoMB: "+complaint.Text, "enable-cryptomb")
+		default:
+			c.withdrawCertificate(rejection)
+		}
+	})
 }
 
-// refuseSecret takes a certificate out of the listeners, which Envoy would otherwise reject for everyone.
-func (c *Controller) refuseSecret(rejection xds.Rejection) {
+// withdraw takes back the first of these keys that is not at its default.
+func (s *settings) withdraw(reason string, suspects ...string) {
+	s.withdrawing = slices.ContainsFunc(suspects, func(key string) bool { return s.loader.Withdraw(key, reason) })
+	s.stale = s.stale || s.withdrawing
+}
+
+// withdrawCertificate takes a certificate out of the listeners, which Envoy would otherwise reject for everyone.
+func (c *Controller) withdrawCertificate(rejection xds.Rejection) {
 	var name types.NamespacedName
 	name.Namespace, name.Name, _ = strings.Cut(rejection.Name, "/")
-	if s := c.secrets.byName[name]; s != nil {
-		c.setCertificate(name, s, nil, &generator.Problem{
-			Reason: generator.InvalidSecret, Message: fmt.Sprintf("Secret %q is unusable: a gateway rejected it (%s)", name, rejection.Complaint),
-		})
+	if s := c.index.secrets[name]; s != nil {
+		s.certificate, s.problem = nil, &generator.Problem{
+			Reason: generator.InvalidSecret, Message: fmt.Sprintf("Secret %q is unusable: a gateway rejected it (%s)", name, rejection.Complaint.Text),
+		}
+		c.markSecret(name, otherChange)
 	}
 }

@@ -1,109 +1,80 @@
 package controller
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/certificates"
 
-	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// secrets holds only the Secrets that an Ingress or a setting refers to.
-type secrets struct {
-	byName map[types.NamespacedName]*secret
-	// unread counts those that the source has not answered for.
-	unread        int
-	expiryChanged bool
-}
-
+// secret is what is kept of a Secret, or of its absence.
 type secret struct {
-	read bool
 	// version is the resource version that was read, if the source has one.
 	version     string
 	certificate *generator.Certificate
 	problem     *generator.Problem
 	authority   []byte
-	users       sets.Set[*ingress]
-	published   bool
 }
 
-func (c *Controller) followSecret(name types.NamespacedName) *secret {
-	s := c.secrets.byName[name]
-	if s == nil {
-		s = &secret{users: sets.New[*ingress]()}
-		s.certificate, s.problem = generator.ParseCertificate(name, nil)
-		c.secrets.byName[name] = s
-		c.secrets.unread++
-		c.source.FollowSecret(name)
-	}
-	return s
-}
+// secretChange is what an event did to a Secret.
+type secretChange int
 
-func (c *Controller) useSecret(name types.NamespacedName, user *ingress) {
-	s := c.followSecret(name)
-	if s.users.Insert(user); !s.published {
-		c.publishSecret(name, s)
-	}
-}
+const (
+	unchanged secretChange = iota
+	// renewal means that one usable certificate took the place of another.
+	renewal
+	otherChange
+)
 
-func (c *Controller) tidySecret(name types.NamespacedName) {
-	s := c.secrets.byName[name]
-	if len(s.users) > 0 {
-		return
-	}
-	c.publishSecret(name, s)
-	if !slices.Contains(c.settings.secrets, name) {
-		if !s.read {
-			c.secrets.unread--
-		}
-		delete(c.secrets.byName, name)
-		c.source.ForgetSecret(name)
+// follow has the source read a Secret. Its entry is nil until then. Other kinds are all watched anyway.
+func (x *index) follow(ref reference) {
+	if ref.kind == secretKind {
+		x.secrets[ref.name] = nil
+		x.unreadSecrets++
+		x.source.FollowSecret(ref.name)
 	}
 }
 
-func (c *Controller) setSecret(name types.NamespacedName, object *corev1.Secret) {
-	s := c.secrets.byName[name]
-	if s == nil || (object != nil && object.ResourceVersion != "" && object.ResourceVersion == s.version) {
-		return
+func (x *index) forget(ref reference) {
+	if x.unread(ref) {
+		x.unreadSecrets--
 	}
-	if !s.read {
-		s.read = true
-		c.secrets.unread--
+	if ref.kind == secretKind {
+		delete(x.secrets, ref.name)
+		x.source.ForgetSecret(ref.name)
 	}
-	if s.authority, s.version = nil, ""; object != nil {
-		s.authority, s.version = object.Data[certificates.CaCertName], object.ResourceVersion
-	}
-	certificate, problem := generator.ParseCertificate(name, object)
-	c.setCertificate(name, s, certificate, problem)
 }
 
-func (c *Controller) setCertificate(name types.NamespacedName, s *secret, certificate *generator.Certificate, problem *generator.Problem) {
-	wasUsable := s.certificate != nil
-	s.certificate, s.problem = certificate, problem
-	c.publishSecret(name, s)
-
-	// A renewal changes no route, however many Ingresses share the certificate.
-	if wasUsable && s.certificate != nil {
-		c.unjudged.Insert(c.probing.Intersection(s.users).UnsortedList()...)
-	} else {
-		c.stale.Insert(s.users.UnsortedList()...)
-	}
-	c.settings.stale = c.settings.stale || slices.Contains(c.settings.secrets, name)
+// unread reports whether a reference is to a Secret that may exist, for all that is known.
+func (x *index) unread(ref reference) bool {
+	return ref.kind == secretKind && x.secrets[ref.name] == nil
 }
 
-// publishSecret gives gateways a key only while it is to be served. Serving's routing Secret is read for its CA alone.
-func (c *Controller) publishSecret(name types.NamespacedName, s *secret) {
-	cfg := c.settings.config
-	served := s.certificate != nil && cfg != nil && (len(s.users) > 0 || name == cfg.PublicCertificate || name == cfg.LocalCertificate)
-	if served {
-		c.put(xds.Encode(s.certificate.SDS(cfg)))
-	} else if s.published {
-		c.remove(xds.Secret, name.String())
+// setSecret takes nil for a Secret that does not exist.
+func (x *index) setSecret(name types.NamespacedName, object *corev1.Secret) secretChange {
+	old, followed := x.secrets[name]
+	next := &secret{}
+	if object != nil {
+		next.version, next.authority = object.ResourceVersion, object.Data[certificates.CaCertName]
 	}
-	c.secrets.expiryChanged = c.secrets.expiryChanged || served || s.published
-	s.published = served
+	if !followed || (old != nil && next.version != "" && next.version == old.version) {
+		return unchanged
+	}
+	next.certificate, next.problem = generator.ParseCertificate(name, object)
+	x.secrets[name] = next
+	if old == nil {
+		x.unreadSecrets--
+	} else if old.certificate != nil && next.certificate != nil {
+		return renewal
+	}
+	return otherChange
+}
+
+// certificate treats a Secret that has not been read as missing.
+func (x *index) certificate(name types.NamespacedName) (*generator.Certificate, *generator.Problem) {
+	if s := x.secrets[name]; s != nil {
+		return s.certificate, s.problem
+	}
+	return generator.ParseCertificate(name, nil)
 }

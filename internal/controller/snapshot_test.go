@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -22,7 +23,7 @@ func TestStoreOpensOnlyOnceEverySecretIsRead(t *testing.T) {
 			func() { r.set(ns.Secret("tls", certificate)) },
 			func() { r.drop(ns.Secret("absent", certificate)) },
 		} {
-			if elapse(patience); r.open() || r.writes > 0 {
+			if elapse(status.Patience); r.open() || r.writes > 0 {
 				t.Fatalf("the store is open, or a status written, after %d of 3 Secrets", i)
 			}
 			answer()
@@ -51,9 +52,9 @@ func TestAChangeTouchesOnlyItsOwnResources(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(t *testing.T, r *replica) {
-				before := r.start(site("app", "a", prize), withTLS(site("secure", "a", "secure.example.com"), "tls"), ns.Secret("tls", certificate)).snapshot()
+				before := r.start(site("app", "a", prize), withTLS(site("secure", "a", "secure.example.com"), "tls"), ns.Secret("tls", certificate)).published()
 				r.set(c.object)
-				if got := differences(before, r.snapshot()); !slices.Equal(got, c.want) {
+				if got := differences(before, r.published()); !slices.Equal(got, c.want) {
 					t.Errorf("%q changed, want %q", got, c.want)
 				}
 			})
@@ -67,27 +68,27 @@ func TestASettingReachesMoreIngressesThanOneChunk(t *testing.T) {
 		for i := range count {
 			r.set(site(fmt.Sprint("app", i), "a", fmt.Sprint("app", i, ".example.com")))
 		}
-		before := r.start().snapshot()
+		before := r.start().published()
 		r.set(system.ConfigMap(config.Name, map[string]string{"retry-on-upstream-transient-failures": "true"}))
-		if got := len(differences(before, r.snapshot())); got != count {
+		if got := len(differences(before, r.published())); got != count {
 			t.Errorf("%d tables changed, want %d", got, count)
 		}
 	})
 }
 
-func TestAnEditIsHeldForAServiceThatIsSeenLate(t *testing.T) {
+func TestAnEditIsDelayedForAServiceThatIsSeenLate(t *testing.T) {
 	for name, c := range map[string]struct {
 		then func(r *replica)
 		want string
 	}{
-		"nothing yet":       {func(*replica) { elapse(holdLimit / 2) }, "ns/a"},
+		"nothing yet":       {func(*replica) { elapse(delayLimit / 2) }, "ns/a"},
 		"the Service alone": {func(r *replica) { r.set(ns.Service("late")) }, "ns/a"},
 		"and its pod":       {func(r *replica) { r.set(ns.Service("late")); r.set(ns.Slice("late", pod)) }, "ns/late"},
-		"never":             {func(*replica) { elapse(holdLimit) }, ""},
+		"never":             {func(*replica) { elapse(delayLimit) }, ""},
 		"never, with ever more edits": {func(r *replica) {
-			elapse(holdLimit / 2)
+			elapse(delayLimit / 2)
 			r.apply(site("app", "later", prize, "old.example.com"))
-			elapse(holdLimit / 2)
+			elapse(delayLimit / 2)
 		}, ""},
 		"a host that it gave up is taken": {func(r *replica) {
 			r.apply(site("app", "late", prize))
@@ -105,7 +106,7 @@ func TestAnEditIsHeldForAServiceThatIsSeenLate(t *testing.T) {
 	}
 }
 
-func TestAnEditIsNotHeldOnALostCertificate(t *testing.T) {
+func TestAnEditIsNotDelayedOnALostCertificate(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		secret := ns.Secret("tls", certificate)
 		r.start(secret).apply(withTLS(site("app", "a", prize), "tls"))

@@ -15,6 +15,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -32,20 +33,20 @@ func TestReadyCostsOneWriteAndOnlyAfterAProbe(t *testing.T) {
 		r.silentGateways = true
 		ing := ns.Route("app", ns.To("new"))
 		r.start().apply(ing)
-		elapse(patience / 4)
+		elapse(status.Patience / 4)
 		r.set(ns.Service("new"))
 		r.set(ns.Slice("new", pod))
-		elapse(patience / 4)
+		elapse(status.Patience / 4)
 		r.wantCounts(t, 1, 0)
 
 		r.answer(readiness.Outcome{Passed: true})
 		elapse(time.Hour)
 		r.wantCounts(t, 1, 1)
 		r.wantReady(t, ing)
-		if status := r.stored(ing).Status; !r.stored(ing).IsReady() ||
-			status.PublicLoadBalancer.Ingress[0].DomainInternal != "kourier.knative-serving.svc.cluster.local" ||
-			status.PrivateLoadBalancer.Ingress[0].DomainInternal != "kourier-internal.knative-serving.svc.cluster.local" {
-			t.Errorf("Serving would not accept %+v", status)
+		if written := r.stored(ing).Status; !r.stored(ing).IsReady() ||
+			written.PublicLoadBalancer.Ingress[0].DomainInternal != "kourier.knative-serving.svc.cluster.local" ||
+			written.PrivateLoadBalancer.Ingress[0].DomainInternal != "kourier-internal.knative-serving.svc.cluster.local" {
+			t.Errorf("Serving would not accept %+v", written)
 		}
 	})
 }
@@ -126,7 +127,7 @@ func TestEachReasonIsWrittenAndClearsWhenMended(t *testing.T) {
 				r.start(healthy, ns.Secret("tls", certificate), c.fault)
 				if c.state == waiting {
 					r.wantCounts(t, 0, 0)
-					elapse(patience)
+					elapse(status.Patience)
 				}
 				r.wantState(t, healthy, c.state, c.reason, c.names)
 
@@ -144,7 +145,7 @@ func TestStatusFollowsWhyABackendHasNoEndpoints(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing := site("app", "a", prize)
 		r.start(ing, adminSlice()).set(ns.Slice("a"))
-		elapse(patience)
+		elapse(status.Patience)
 		r.wantState(t, ing, corev1.ConditionUnknown, "NoReadyEndpoints", "ns/a")
 	})
 }
@@ -154,11 +155,11 @@ func TestStatusSaysWhatProbesWaitFor(t *testing.T) {
 		r.silentGateways = true
 		ing := site("app", "a", prize)
 		r.start(ing)
-		elapse(patience)
-		r.wantState(t, ing, corev1.ConditionUnknown, reasonProbing, "")
+		elapse(status.Patience)
+		r.wantState(t, ing, corev1.ConditionUnknown, "Probing", "")
 		for _, reason := range []string{readiness.NoGateway, readiness.GatewayUnreachable, readiness.ProbeFailed} {
 			r.answer(readiness.Outcome{Reason: reason, Message: "why"})
-			elapse(patience)
+			elapse(status.Patience)
 			r.wantState(t, ing, corev1.ConditionUnknown, reason, "why")
 		}
 		if report, err := r.Report(t.Context()); err != nil || len(report.NotReady) != 1 || report.NotReady[0].Reason != readiness.ProbeFailed {
@@ -184,7 +185,7 @@ func TestEmptyEndpointsAndAVanishedSolverKeepReady(t *testing.T) {
 func TestAServiceThatComesStraightBackCostsNoWrite(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		r.start(site("app", "a", prize)).drop(ns.Service("a"))
-		elapse(patience / 2)
+		elapse(status.Patience / 2)
 		r.set(ns.Service("a"))
 		elapse(time.Hour)
 		r.wantCounts(t, 1, 1)
@@ -212,7 +213,7 @@ func TestAWriteThatIsNoLongerTrueIsWithdrawn(t *testing.T) {
 		r.answer(readiness.Outcome{Passed: true})
 		r.failingWrites = true
 		r.drop(ns.Service("a"))
-		elapse(patience)
+		elapse(status.Patience)
 		if r.unwritten.GetCondition(v1alpha1.IngressConditionReady).IsTrue() {
 			t.Fatal("no write was asked for")
 		}
@@ -228,7 +229,7 @@ func TestAnEditWaitsForASecretThatIsSlowToRead(t *testing.T) {
 		r.start(ns.Secret("old", certificate)).apply(withTLS(site("app", "a", "app.test"), "old"))
 		r.slowSecrets = true
 		r.apply(withTLS(site("app", "b", "app.test"), "new"))
-		elapse(10 * holdLimit)
+		elapse(10 * delayLimit)
 		r.wantRoute(t, "app.test", "ns/a")
 		r.set(ns.Secret("new", renewed))
 		r.wantRoute(t, "app.test", "ns/b")
@@ -247,7 +248,7 @@ func TestNothingIsPublishedWhileAWatchIsBroken(t *testing.T) {
 			t.Error("the report does not say that changes are paused")
 		}
 		r.Synced()
-		elapse(holdLimit / 2)
+		elapse(delayLimit / 2)
 		r.wantRoute(t, "app.test", "ns/a")
 		r.set(ns.Service("late"), ns.Slice("late", pod))
 		r.wantRoute(t, "app.test", "ns/late")

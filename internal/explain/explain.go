@@ -14,7 +14,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
-	"github.com/kourier/kourier/internal/controller"
+	"github.com/kourier/kourier/internal/snapshot"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -61,7 +61,7 @@ type Split struct {
 
 // Finder looks a host up; see controller.Controller.
 type Finder interface {
-	Lookup(ctx context.Context, host string, local bool) (controller.Lookup, error)
+	Lookup(ctx context.Context, q snapshot.Query) (snapshot.Found, error)
 }
 
 // Explain follows a request through the gateway.
@@ -82,22 +82,18 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	}
 	authority := cmp.Or(req.Headers.Get("Host"), target.Host)
 	host := strings.ToLower((&url.URL{Host: authority}).Hostname())
-	found, err := finder.Lookup(ctx, host, req.ClusterLocal)
+	// The handshake names the URL's host, whatever the Host header says.
+	found, err := finder.Lookup(ctx, snapshot.Query{Host: host, ServerName: strings.ToLower(target.Hostname()), Local: req.ClusterLocal})
 	if err != nil {
 		return Answer{}, err
 	}
 
 	var answer Answer
 	if target.Scheme == "https" {
-		// The handshake names the URL's host, whatever the Host header says.
-		served, err := finder.Lookup(ctx, strings.ToLower(target.Hostname()), req.ClusterLocal)
-		if err != nil {
-			return Answer{}, err
-		}
-		answer.Certificate = served.Secret
+		answer.Certificate = found.Secret
 	}
 	if found.Domain != "" {
-		answer.Ingress, answer.Domain, answer.Problems = found.Ingress.String(), found.Domain, found.Translation.Problems
+		answer.Ingress, answer.Domain, answer.Problems = found.Owner.String(), found.Domain, found.Served.Problems
 	}
 	switch {
 	case target.Scheme == "https" && answer.Certificate == "":
@@ -117,8 +113,8 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 }
 
 // secondHop returns the request as it comes back to the gateway, if it does.
-func (a *Answer) secondHop(found controller.Lookup, first Request, target *url.URL) (Request, bool) {
-	if len(a.Splits) != 1 || !a.Splits[0].DNS || !slices.Contains(found.Translation.Probes, generator.Probe{Host: a.RewriteHost, Foreign: true}) {
+func (a *Answer) secondHop(found snapshot.Found, first Request, target *url.URL) (Request, bool) {
+	if len(a.Splits) != 1 || !a.Splits[0].DNS || !slices.Contains(found.Served.Probes, generator.Probe{Host: a.RewriteHost, Foreign: true}) {
 		return Request{}, false
 	}
 	next := Request{URL: "http://" + a.RewriteHost + target.RequestURI(), Method: first.Method, Headers: http.Header{}, ClusterLocal: true}
@@ -130,51 +126,53 @@ func (a *Answer) secondHop(found controller.Lookup, first Request, target *url.U
 	return next, true
 }
 
-func (a *Answer) follow(found controller.Lookup, request headers) {
-	hosts := found.Translation.VirtualHosts
-	host := hosts[slices.IndexFunc(hosts, func(h *routev3.VirtualHost) bool { return slices.Contains(h.GetDomains(), found.Domain) })]
-	route := request.firstMatch(host)
+func (a *Answer) follow(found snapshot.Found, request headers) {
+	route := request.firstMatch(found.VirtualHost)
 	if route == nil {
 		a.Status, a.Outcome = http.StatusNotFound, "none of the host's paths matches this path and these headers"
-		if request[envoy.RoleHeader] = string(envoy.LocalHTTP); request.firstMatch(host) != nil {
+		request[envoy.RoleHeader] = string(envoy.LocalHTTP)
+		if request.firstMatch(found.VirtualHost) != nil {
 			a.Outcome = "the path is cluster-local, and is not served on the public ports"
 		}
 		return
 	}
 
 	a.Path = route.GetName()
-	applied := policiesOf(found.Config, host, route)
-	a.Policies = applied.lines
-	preflight := applied.cors && request.isPreflight()
+	retry := ""
+	for _, explainer := range found.Served.Policies[found.VirtualHost.GetName()] {
+		effect := explainer(request, route)
+		if effect.Summary != "" {
+			a.Policies = append(a.Policies, effect.Summary)
+		}
+		a.Status, a.Outcome, retry = cmp.Or(a.Status, effect.Status), cmp.Or(a.Outcome, effect.Outcome), cmp.Or(retry, effect.Retry)
+	}
+	slices.Sort(a.Policies)
 	switch {
-	case applied.refused && !preflight:
-		a.Status, a.Outcome = http.StatusForbidden, "the authorizer's settings are broken, so every request is refused"
+	case a.Status != 0: // A policy answers before the router sees the request.
 	case route.GetRedirect() != nil:
 		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
 	case route.GetDirectResponse() != nil:
 		a.Status, a.Outcome = int(route.GetDirectResponse().GetStatus()), "the path cannot be served"
-	case preflight:
-		a.Status, a.Outcome = http.StatusOK, "the gateway answers this CORS preflight itself"
 	default:
-		a.forward(found, host, route)
+		a.Retried, a.Retry = retry != "", cmp.Or(retry, "no: a dropped connection gives 503")
+		a.forward(found, route)
 	}
 }
 
-func (a *Answer) forward(found controller.Lookup, host *routev3.VirtualHost, route *routev3.Route) {
+func (a *Answer) forward(found snapshot.Found, route *routev3.Route) {
 	action := route.GetRoute()
 	a.RewriteHost = action.GetHostRewriteLiteral()
-	a.Retried, a.Retry = retries(host, action)
 	add := func(cluster string, percent uint32, own []*corev3.HeaderValueOption) {
 		split := Split{Percent: percent, Cluster: cluster, Pods: []string{}, Headers: map[string]string{}}
 		for _, option := range slices.Concat(own, route.GetRequestHeadersToAdd()) {
 			split.Headers[option.GetHeader().GetKey()] = strings.ReplaceAll(option.GetHeader().GetValue(), "%%", "%")
 		}
-		for _, backend := range found.Translation.Backends {
+		for _, backend := range found.Served.Backends {
 			if backend.Name == cluster {
 				split.Service, split.DNS = backend.Service.String(), !backend.HasEndpoints()
 			}
 		}
-		for _, pod := range found.Endpoints[cluster] {
+		for _, pod := range found.Addresses[cluster] {
 			split.Pods = append(split.Pods, pod.String())
 		}
 		a.Splits = append(a.Splits, split)

@@ -27,14 +27,11 @@ func headersOf(req Request, target *url.URL, authority string) headers {
 	if req.ClusterLocal {
 		plain, secure = envoy.LocalHTTP, envoy.LocalHTTPS
 	}
-	if h[envoy.RoleHeader] = string(plain); target.Scheme == "https" {
+	h[envoy.RoleHeader] = string(plain)
+	if target.Scheme == "https" {
 		h[envoy.RoleHeader] = string(secure)
 	}
 	return h
-}
-
-func (h headers) isPreflight() bool {
-	return h[":method"] == http.MethodOptions && h["origin"] != "" && h["access-control-request-method"] != ""
 }
 
 func (h headers) firstMatch(host *routev3.VirtualHost) *routev3.Route {

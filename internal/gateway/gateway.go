@@ -28,7 +28,8 @@ func Run(ctx context.Context, program, socket string, adminPort uint16) error {
 	if err := envoy.Start(); err != nil {
 		return fmt.Errorf("starting Envoy: %w", err)
 	}
-	if _ = envoy.Wait(); ctx.Err() == nil {
+	_ = envoy.Wait() // ProcessState says more.
+	if ctx.Err() == nil {
 		return fmt.Errorf("%s ended by itself: %s", program, envoy.ProcessState)
 	}
 	return nil

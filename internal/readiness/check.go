@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kourier/kourier/internal/wake"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -53,17 +54,10 @@ type check struct {
 	target  Target
 	report  func(Outcome)
 	cancel  context.CancelFunc
-	nudge   chan struct{}
+	nudge   wake.Signal
 	timeout time.Duration
 	// passed counts the steps that each gateway has passed, which are not repeated.
 	passed map[*gateway]int
-}
-
-func (c *check) wake() {
-	select {
-	case c.nudge <- struct{}{}:
-	default:
-	}
 }
 
 func (c *check) run(ctx context.Context) {
@@ -83,22 +77,30 @@ func (c *check) run(ctx context.Context) {
 
 	started, due := time.Now(), time.Time{}
 	var last Outcome
-	repeat(ctx, c.nudge, func() (time.Duration, bool) {
-		if (due.IsZero() || time.Now().Before(due)) && c.laneFor(time.Since(started)).bursts.Wait(ctx) != nil {
-			return 0, true
+	for ctx.Err() == nil {
+		outOfTurn := due.IsZero() || time.Now().Before(due)
+		if outOfTurn && c.laneFor(time.Since(started)).bursts.Wait(ctx) != nil {
+			return
 		}
-		if outcome := c.try(ctx); outcome != last && ctx.Err() == nil {
+		outcome := c.try(ctx)
+		if outcome != last && ctx.Err() == nil {
 			last = outcome
 			c.report(outcome)
+		}
+		if outcome.Passed {
+			return
 		}
 		age := time.Since(started)
 		if age >= earlyPhase {
 			c.timeout = lateTimeout
 		}
-		delay := c.laneFor(age).stretch(backOff(age, c.maxDelay))
-		due = time.Now().Add(delay)
-		return delay, last.Passed
-	})
+		due = time.Now().Add(c.laneFor(age).stretch(backOff(age, c.maxDelay)))
+		select {
+		case <-time.After(time.Until(due)):
+		case <-c.nudge:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // try probes all gateways at once, and goes on if another turns ready meanwhile.

@@ -15,7 +15,7 @@ import (
 
 	"knative.dev/networking/pkg/http/header"
 
-	"github.com/kourier/kourier/internal/protocol"
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -75,22 +75,22 @@ func (c *tiedConn) Close() error {
 func (g *gateway) at(port uint16) string { return netip.AddrPortFrom(g.address, port).String() }
 
 // request believes only the hash, and only on a response that a backend gave.
-func (g *gateway) request(ctx context.Context, port uint16, probe generator.Probe, hash string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+g.at(port)+"/healthz", http.NoBody)
+func (g *gateway) request(ctx context.Context, port uint16, p generator.Probe, hash string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+g.at(port)+probe.Path, http.NoBody)
 	if err != nil {
 		return err
 	}
-	req.Host = probe.Host
+	req.Host = p.Host
 	req.Header.Set(header.UserAgentKey, header.IngressReadinessUserAgent)
 	req.Header.Set(header.ProbeKey, header.ProbeValue)
 	req.Header.Set(header.HashKey, header.HashValueOverride)
-	if probe.Backend != "" {
-		req.Header.Set(envoy.ProbeHeader, probe.Backend)
+	if p.Backend != "" {
+		req.Header.Set(envoy.ProbeHeader, p.Backend)
 	}
 
 	resp, err := g.pool.RoundTrip(req)
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil && !isDialError(err) {
-		return fmt.Errorf("got no timely answer from the backend of host %q", probe.Host)
+		return fmt.Errorf("got no timely answer from the backend of host %q", p.Host)
 	} else if err != nil {
 		return fmt.Errorf("%w on port %d", errSilent, port)
 	}
@@ -101,17 +101,17 @@ func (g *gateway) request(ctx context.Context, port uint16, probe generator.Prob
 	}
 
 	answer := resp.Header.Get(header.HashKey)
-	cause, local := strings.CutPrefix(answer, protocol.LocalReplyPrefix)
+	cause, local := strings.CutPrefix(answer, probe.LocalReplyPrefix)
 	switch {
 	case (local || answer == "") && resp.StatusCode == http.StatusNotFound:
-		return fmt.Errorf("has no route for host %q", probe.Host)
+		return fmt.Errorf("has no route for host %q", p.Host)
 	case local:
 		cause, _, _ = strings.Cut(cause, "{")
-		return fmt.Errorf("cannot reach the backend of host %q (%s)", probe.Host, cause)
+		return fmt.Errorf("cannot reach the backend of host %q (%s)", p.Host, cause)
 	case resp.StatusCode >= http.StatusBadGateway && resp.StatusCode <= http.StatusGatewayTimeout:
-		return fmt.Errorf("got %d from the backend of host %q", resp.StatusCode, probe.Host)
-	case answer == "" || (answer != hash && !probe.Foreign):
-		return fmt.Errorf("still has earlier routes for host %q", probe.Host)
+		return fmt.Errorf("got %d from the backend of host %q", resp.StatusCode, p.Host)
+	case answer == "" || (answer != hash && !p.Foreign):
+		return fmt.Errorf("still has earlier routes for host %q", p.Host)
 	}
 	return nil
 }

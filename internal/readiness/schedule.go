@@ -1,7 +1,6 @@
 package readiness
 
 import (
-	"context"
 	"sync/atomic"
 	"time"
 
@@ -34,19 +33,4 @@ func (l *lane) stretch(delay time.Duration) time.Duration {
 // backOff is the delay for a check of some age: 50 ms at first, then a quarter of the time since, up to most.
 func backOff(age, most time.Duration) time.Duration {
 	return max(earlyDelay, min((age-earlyPhase)/4, most))
-}
-
-// repeat calls try at once, and again after the delay that it returns or on a nudge, until it is done or the context ends.
-func repeat(ctx context.Context, nudge <-chan struct{}, try func() (delay time.Duration, done bool)) {
-	for ctx.Err() == nil {
-		delay, done := try()
-		if done {
-			return
-		}
-		select {
-		case <-time.After(delay):
-		case <-nudge:
-		case <-ctx.Done():
-		}
-	}
 }

@@ -1,4 +1,4 @@
-// Package readiness proves by probes that gateways serve an Ingress, and in standalone mode that endpoints are up.
+// Package readiness proves by probes that gateways serve an Ingress.
 package readiness
 
 import (
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/wake"
 )
 
 // Tracker runs checks against the ready gateways. It is safe for concurrent use.
@@ -46,7 +47,7 @@ func NewTracker(probePort uint16, maxDelay time.Duration, m *metrics.Metrics) *T
 // goroutine, whenever the outcome changes; a call may still come just after stop.
 func (t *Tracker) Watch(target Target, report func(Outcome)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	c := &check{Tracker: t, target: target, report: report, cancel: cancel, nudge: make(chan struct{}, 1), timeout: earlyTimeout}
+	c := &check{Tracker: t, target: target, report: report, cancel: cancel, nudge: wake.New(), timeout: earlyTimeout}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.checks[c] = struct{}{}
@@ -76,7 +77,8 @@ func (t *Tracker) remove(c *check) {
 	defer t.mu.Unlock()
 	delete(t.checks, c)
 	for _, cue := range c.target.Cues {
-		if delete(t.byCue[cue], c); len(t.byCue[cue]) == 0 {
+		delete(t.byCue[cue], c)
+		if len(t.byCue[cue]) == 0 {
 			delete(t.byCue, cue)
 		}
 	}
@@ -88,7 +90,7 @@ func (t *Tracker) Nudge(cues []string) {
 	defer t.mu.Unlock()
 	for _, cue := range cues {
 		for c := range t.byCue[cue] {
-			c.wake()
+			c.nudge.Send()
 		}
 	}
 }
@@ -111,7 +113,7 @@ func (t *Tracker) SetGateways(addresses []netip.Addr) {
 	}
 	if !maps.Equal(before, t.gateways) {
 		for c := range t.checks {
-			c.wake()
+			c.nudge.Send()
 		}
 	}
 }

@@ -4,11 +4,7 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"fmt"
-	"io"
-	"log"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"net/netip"
 	"strings"
 	"sync/atomic"
@@ -18,7 +14,7 @@ import (
 	"knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/metrics"
-	"github.com/kourier/kourier/internal/protocol"
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
@@ -43,41 +39,10 @@ func answering(status int, hash string) http.HandlerFunc {
 	}
 }
 
-// server counts its connections.
-type server struct {
-	address        netip.AddrPort
-	opened, closed atomic.Int32
-}
-
-// serve speaks HTTP/1.1 and h2c on loopback, or TLS if it has a config.
-func serve(t *testing.T, config *tls.Config, handler http.Handler) *server {
-	s, web := &server{}, httptest.NewUnstartedServer(handler)
-	s.address = netip.MustParseAddrPort(web.Listener.Addr().String())
-	web.Config.ErrorLog = log.New(io.Discard, "", 0)
-	web.Config.Protocols = &http.Protocols{}
-	web.Config.Protocols.SetHTTP1(true)
-	web.Config.Protocols.SetUnencryptedHTTP2(true)
-	web.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateNew:
-			s.opened.Add(1)
-		case http.StateClosed:
-			s.closed.Add(1)
-		}
-	}
-	if web.TLS = config; config != nil {
-		web.StartTLS()
-	} else {
-		web.Start()
-	}
-	t.Cleanup(web.Close)
-	return s
-}
-
 // track returns a tracker whose one ready gateway is a fake.
-func track(t *testing.T, handler http.HandlerFunc) (*Tracker, *server) {
-	gateway := serve(t, nil, handler)
-	tracker := NewTracker(gateway.address.Port(), time.Second, metrics.Discard())
+func track(t *testing.T, handler http.HandlerFunc) (*Tracker, *fixture.Server) {
+	gateway := fixture.Serve(t, nil, handler)
+	tracker := NewTracker(gateway.Address.Port(), time.Second, metrics.Discard())
 	t.Cleanup(tracker.Close)
 	tracker.SetGateways([]netip.Addr{loopback})
 	return tracker, gateway
@@ -94,7 +59,7 @@ func watch(tracker *Tracker, target Target) <-chan Outcome {
 func expect(t *testing.T, outcomes <-chan Outcome, reason, message string) {
 	t.Helper()
 	for {
-		got := receive(t, outcomes)
+		got := fixture.Receive(t, outcomes)
 		if got.Passed == (reason == "") && got.Reason == reason && strings.Contains(got.Message, message) {
 			return
 		}
@@ -105,7 +70,7 @@ func expect(t *testing.T, outcomes <-chan Outcome, reason, message string) {
 }
 
 func TestOnlyTheHashCounts(t *testing.T) {
-	const local = protocol.LocalReplyPrefix
+	const local = probe.LocalReplyPrefix
 	for name, tc := range map[string]struct {
 		status  int
 		hash    string
@@ -147,7 +112,7 @@ func TestProbeRequest(t *testing.T) {
 		answering(200, hash)(w, r)
 	})
 	watch(tracker, Target{Hash: hash, Probes: []generator.Probe{{Host: "a.example.com", Backend: "2"}}})
-	if got, want := receive(t, requests), "HTTP/2.0 GET a.example.com /healthz probe override 2\n"; got != want {
+	if got, want := fixture.Receive(t, requests), "HTTP/2.0 GET a.example.com /healthz probe override 2\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -188,11 +153,11 @@ func TestHangingChecksBlockNoOtherAndShareItsConnection(t *testing.T) {
 	var stuck <-chan Outcome
 	for range cap(held) {
 		stuck = watch(tracker, targetOf("hang"))
-		receive(t, held)
+		fixture.Receive(t, held)
 	}
 	expect(t, watch(tracker, targetOf("a", "b")), "", "")
 	expect(t, stuck, ProbeFailed, `no timely answer from the backend of host "hang"`)
-	if n := gateway.opened.Load(); n != 1 {
+	if n := gateway.Opened.Load(); n != 1 {
 		t.Errorf("the probes opened %d connections", n)
 	}
 }
@@ -201,10 +166,10 @@ func TestGatewayThatLeavesInMidProbeIsHungUpOn(t *testing.T) {
 	held := make(chan struct{}, 1)
 	tracker, gateway := track(t, hanging(held))
 	watch(tracker, targetOf("hang"))
-	receive(t, held)
+	fixture.Receive(t, held)
 	tracker.SetGateways(nil)
 	fixture.Eventually(t, func() error {
-		if opened, closed := gateway.opened.Load(), gateway.closed.Load(); closed != opened {
+		if opened, closed := gateway.Opened.Load(), gateway.Closed.Load(); closed != opened {
 			return fmt.Errorf("%d of %d connections are closed", closed, opened)
 		}
 		return nil
@@ -214,7 +179,7 @@ func TestGatewayThatLeavesInMidProbeIsHungUpOn(t *testing.T) {
 func TestHandshakeNeedsTheHostsOwnCertificate(t *testing.T) {
 	own, other := fixture.NewCertificate("a"), fixture.NewCertificate("a")
 	var rotated atomic.Bool
-	secure := serve(t, &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	secure := fixture.Serve(t, &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if hello.ServerName == "a" && rotated.Load() {
 			return &own.Pair()[0], nil
 		}
@@ -222,7 +187,7 @@ func TestHandshakeNeedsTheHostsOwnCertificate(t *testing.T) {
 	}}, http.NotFoundHandler())
 	tracker, _ := track(t, answering(200, hash))
 	target := targetOf("a")
-	target.Handshakes = []Handshake{{Port: secure.address.Port(), ServerName: "a", Fingerprint: sha256.Sum256(own.Leaf.Raw)}}
+	target.Handshakes = []Handshake{{Port: secure.Address.Port(), ServerName: "a", Fingerprint: sha256.Sum256(own.Leaf.Raw)}}
 	if target.Equal(targetOf("a")) {
 		t.Error("a handshake makes no difference to the target")
 	}

@@ -55,7 +55,7 @@ type storeCatalog struct {
 func newStoreCatalog(b *testing.B) *storeCatalog {
 	c := &storeCatalog{b: b, outbox: []request{{kind: Cluster}, {kind: Scope}}}
 	server := NewServer(NewStore(), &recorder{}, metrics.Discard(), zap.NewNop().Sugar())
-	server.grace = 0
+	server.removalDelay = 0
 	c.stream = server.connect(Gateway{ScopedRoutes: true}, true, func(r response) error {
 		for _, resource := range r.resources {
 			c.sent += min(1, len(resource.Any().GetValue()))
@@ -101,7 +101,7 @@ func (c *storeCatalog) add(services ...string) {
 func (c *storeCatalog) remove(name string) {
 	c.store.Publish(Update{Resources: map[Key]*Resource{{Cluster, name}: nil, {Endpoints, name}: nil, {Table, name}: nil}})
 	c.exchange()
-	c.retire(c.retiring[name])
+	c.removeDueClusters(c.removals[name])
 	c.exchange()
 }
 
@@ -143,7 +143,7 @@ func (c *cacheCatalog) exchange() (sent int) {
 	resources := map[string][]types.Resource{}
 	for _, service := range c.services {
 		for i, kind := range cachedKinds {
-			resources[kind.TypeURL()] = append(resources[kind.TypeURL()], service[i])
+			resources[kinds[kind].typeURL] = append(resources[kinds[kind].typeURL], service[i])
 		}
 	}
 	c.version++
@@ -152,7 +152,7 @@ func (c *cacheCatalog) exchange() (sent int) {
 	}
 	responses := make(chan cache.DeltaResponse, 1)
 	for i, kind := range cachedKinds {
-		fixture.Must(c.cache.CreateDeltaWatch(&cache.DeltaRequest{Node: &corev3.Node{Id: "gateway"}, TypeUrl: kind.TypeURL()}, c.subscriptions[i], responses))
+		fixture.Must(c.cache.CreateDeltaWatch(&cache.DeltaRequest{Node: &corev3.Node{Id: "gateway"}, TypeUrl: kinds[kind].typeURL}, c.subscriptions[i], responses))
 		response := <-responses
 		sent += len(fixture.Must(response.GetDeltaDiscoveryResponse()).GetResources())
 		c.subscriptions[i].SetReturnedResources(response.GetReturnedResources())

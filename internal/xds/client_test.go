@@ -88,7 +88,7 @@ func startClosed(t *testing.T, opts ...grpc.ServerOption) *plane {
 	core, logs := observer.New(zap.WarnLevel)
 	p := &plane{Store: NewStore(), t: t, address: socket.Addr().String(), logs: logs}
 	server := NewServer(p.Store, &p.recorder, metrics.Discard(), zap.New(core).Sugar())
-	server.grace = 10 * time.Millisecond
+	server.removalDelay = 10 * time.Millisecond
 	done := make(chan error)
 	go func() { done <- server.Serve(t.Context(), socket, opts...) }()
 	t.Cleanup(func() {
@@ -128,7 +128,7 @@ func (p *plane) awaitInSync() {
 type client struct {
 	t     *testing.T
 	delta bool
-	names [kinds][]string
+	names [kindCount][]string
 	write func(request) error
 	read  func() (reply, error)
 }
@@ -179,8 +179,8 @@ func (p *plane) connect(l layout, opts ...grpc.DialOption) *client {
 func (c *client) speakDelta(rpc discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesClient, node *corev3.Node) {
 	c.write = func(r request) error {
 		return rpc.Send(&discoveryv3.DeltaDiscoveryRequest{
-			Node: node, TypeUrl: r.kind.TypeURL(), ResponseNonce: r.nonce, ErrorDetail: r.detail(),
-			ResourceNamesSubscribe: r.names, InitialResourceVersions: r.versions,
+			Node: node, TypeUrl: kinds[r.kind].typeURL, ResponseNonce: r.nonce, ErrorDetail: r.detail(),
+			ResourceNamesSubscribe: r.names, ResourceNamesUnsubscribe: r.unsubscribe, InitialResourceVersions: r.versions,
 		})
 	}
 	c.read = func() (reply, error) {
@@ -198,7 +198,7 @@ func (c *client) speakStateOfTheWorld(rpc discoveryv3.AggregatedDiscoveryService
 	c.write = func(r request) error {
 		c.names[r.kind] = append(c.names[r.kind], r.names...)
 		return rpc.Send(&discoveryv3.DiscoveryRequest{
-			Node: node, TypeUrl: r.kind.TypeURL(), ResponseNonce: r.nonce, ErrorDetail: r.detail(), ResourceNames: c.names[r.kind],
+			Node: node, TypeUrl: kinds[r.kind].typeURL, ResponseNonce: r.nonce, ErrorDetail: r.detail(), ResourceNames: c.names[r.kind],
 			VersionInfo: map[bool]string{true: "earlier"}[r.resumed],
 		})
 	}

@@ -190,3 +190,18 @@ func TestReturningGatewayKeepsRemovedClustersUntilItHasNewRoutes(t *testing.T) {
 	c.fetch(Table, envoy.PlainTable)
 	c.expect(Cluster, "new")
 }
+
+func TestTableInFlightKeepsItsClusterWhenTheGatewayAsksAgain(t *testing.T) {
+	p := start(t, staticCluster("a", 0), table("x.ns", 0, "a"), endpoints("marker", 0))
+	c := p.connect(deltaScoped)
+	c.fetch(Cluster, "a")
+	c.subscribe(Table, "x.ns")
+	inFlight := c.expect(Table, "x.ns")
+	c.send(request{kind: Table, unsubscribe: []string{"x.ns"}})
+	c.subscribe(Table, "x.ns")
+
+	// The gateway will apply that response, so a second one must wait for its answer.
+	c.fetch(Endpoints, "marker")
+	c.ack(inFlight)
+	c.expect(Table, "x.ns")
+}

@@ -26,11 +26,11 @@ type modelEnvoy struct {
 	delta, scoped bool
 	flawOf        func(*Resource) flaw
 
-	held    [kinds]map[string]*Resource
+	held    [kindCount]map[string]*Resource
 	warming map[string]*Resource
-	started [kinds]bool
-	watched [kinds]sets.Set[string]
-	nonces  [kinds]string
+	started [kindCount]bool
+	watched [kindCount]sets.Set[string]
+	nonces  [kindCount]string
 	// withheld is the CDS request that waits for the warming clusters.
 	withheld *request
 	outbox   []request
@@ -38,7 +38,7 @@ type modelEnvoy struct {
 
 func newModelEnvoy(gateway Gateway, flawOf func(*Resource) flaw) *modelEnvoy {
 	e := &modelEnvoy{delta: gateway.Protocol == "delta", scoped: gateway.ScopedRoutes, flawOf: flawOf, warming: map[string]*Resource{}}
-	for kind := range kinds {
+	for kind := range kindCount {
 		e.held[kind] = map[string]*Resource{}
 	}
 	e.started[Cluster] = true
@@ -53,7 +53,7 @@ func (e *modelEnvoy) clusters() map[string]*Resource {
 }
 
 func (e *modelEnvoy) reconnect() {
-	e.outbox, e.withheld, e.nonces = nil, nil, [kinds]string{}
+	e.outbox, e.withheld, e.nonces = nil, nil, [kindCount]string{}
 	for _, kind := range []Kind{Cluster, Endpoints, Listener, Scope, Table} {
 		if !e.started[kind] {
 			continue

@@ -1,103 +1,172 @@
 package xds
 
-// marks say how a name has changed since its stream last looked.
-type marks uint8
+import (
+	"maps"
+
+	"github.com/kourier/kourier/internal/wake"
+)
+
+// flags say how a resource has changed since a stream last looked, and how it is to be sent.
+type flags uint8
 
 const (
-	// urgent changes go before bulk ones.
-	urgent marks = 1 << iota
-	// forced content is sent even if the gateway seems to have it.
+	// urgent changes are sent before those of a bulk update.
+	urgent flags = 1 << iota
+	// forced content is sent even if the gateway has acknowledged that version already.
 	forced
 	created
 	removed
-	// recalled content has left the snapshot, and is sent only so that the gateway does not lose it too early.
-	recalled
+	// resent content has been removed from the store, and is sent only so that the gateway does not lose it too early.
+	resent
 )
-
-// inbox is the part of a stream that others may touch, under the store's lock. It holds names and
-// not content, so however far a gateway lags, its backlog is never more than one snapshot.
-type inbox struct {
-	wake chan struct{}
-	// changed is nil for the kinds that the gateway has not asked for.
-	changed [kinds]map[string]marks
-	// listeners is the set that the stream took last.
-	listeners *Listeners
-
-	gateway  Gateway
-	rejected map[Key]Rejection
-}
-
-// Gateway describes a connected Envoy.
-type Gateway struct {
-	Address      string `json:"address"`
-	EnvoyVersion string `json:"envoyVersion"`
-	Protocol     string `json:"protocol"`
-	ScopedRoutes bool   `json:"scopedRoutes"`
-	// InSync means that it has acknowledged the whole of the current snapshot.
-	InSync        bool   `json:"inSync"`
-	LastRejection string `json:"lastRejection,omitempty"`
-}
-
-func (b *inbox) mark(key Key, how marks) {
-	names := b.changed[key.Kind]
-	if names == nil {
-		return
-	}
-	before, seen := names[key.Name]
-	switch {
-	case how&removed != 0 && before&(created|forced) == created:
-		delete(names, key.Name) // It came and went unseen.
-	case seen:
-		names[key.Name] = before | how&^created
-	default:
-		names[key.Name] = how
-	}
-	b.notify()
-}
-
-func (b *inbox) notify() {
-	select {
-	case b.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (b *inbox) empty() bool {
-	for _, names := range b.changed {
-		if len(names) > 0 {
-			return false
-		}
-	}
-	return true
-}
 
 // change is a resource's content at one moment, on its way to a gateway.
 type change struct {
 	name string
 	// resource is nil for a removal.
 	resource *Resource
-	marks    marks
+	flags    flags
 }
 
-// take empties the inbox of one kind. The caller holds the store's lock.
-func (s *Store) take(b *inbox, kind Kind) []change {
-	if len(b.changed[kind]) == 0 {
-		return nil
+// inbox is the part of a stream that other goroutines touch, under the store's lock. It notes names and
+// not content, so however far a gateway lags, its backlog is never more than one entry for each resource.
+type inbox struct {
+	store *Store
+	wake  wake.Signal
+	// changed is nil for the kinds that the gateway has not asked for.
+	changed [kindCount]map[string]flags
+	// listeners is the set that the stream took last.
+	listeners *Listeners
+
+	// Only the stream's goroutine writes these two, so it may read them without the lock.
+	// The rejection of any listener is under a key with no name.
+	gateway    Gateway
+	rejections map[Key]Rejection
+}
+
+func (s *Store) openInbox(gateway Gateway) *inbox {
+	b := &inbox{store: s, wake: wake.New(), gateway: gateway, rejections: map[Key]Rejection{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.inboxes.Insert(b)
+	return b
+}
+
+func (b *inbox) close() {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	b.store.inboxes.Delete(b)
+}
+
+// follow starts noting the changes of one kind. With all, every resource that exists now counts as changed.
+func (b *inbox) follow(kind Kind, all bool) {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	b.changed[kind] = map[string]flags{}
+	if all {
+		for name := range b.store.resources[kind] {
+			b.noteLocked(Key{kind, name}, urgent)
+		}
 	}
+}
+
+// note counts resources as changed, so that the stream takes their current content.
+func (b *inbox) note(kind Kind, how flags, names ...string) {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	for _, name := range names {
+		b.noteLocked(Key{kind, name}, how)
+	}
+}
+
+func (b *inbox) noteLocked(key Key, how flags) {
+	names := b.changed[key.Kind]
+	if names == nil {
+		return
+	}
+	before, noted := names[key.Name]
+	switch {
+	case how&removed != 0 && before&(created|forced) == created:
+		delete(names, key.Name) // It was created and removed before the stream looked, so the gateway need not hear of it.
+	case noted:
+		names[key.Name] = before | how&^created // The gateway may have what was removed before this was created.
+	default:
+		names[key.Name] = how
+	}
+	b.wake.Send()
+}
+
+// take empties the inbox, and returns the content of what changed, all from one version of the store.
+// Clusters and tables are taken only for a new round. The listeners are nil unless they are wanted and have changed.
+func (b *inbox) take(newRound, wantListeners bool) (taken [kindCount][]change, listeners *Listeners) {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	for kind := range kindCount {
+		if len(b.changed[kind]) > 0 && (newRound || !kinds[kind].inRounds) {
+			taken[kind] = b.takeKindLocked(kind)
+		}
+	}
+	if wantListeners && b.listeners != b.store.listeners {
+		b.listeners, listeners = b.store.listeners, b.store.listeners
+	}
+	return taken, listeners
+}
+
+func (b *inbox) takeKindLocked(kind Kind) []change {
 	changes := make([]change, 0, len(b.changed[kind]))
-	left := map[string]marks{} // A cleared map would stay as slow to walk as it was large.
+	left := map[string]flags{} // A cleared map would stay as slow to walk as it was large.
 	for name, how := range b.changed[kind] {
-		// Endpoints must not overtake their cluster, which may be about to speak another protocol to another port.
-		if _, pending := b.changed[Cluster][name]; pending && kind == Endpoints && how&forced == 0 {
+		// When a cluster turns to TLS, its endpoints turn to the TLS port. Sent first, they would get plaintext.
+		if _, clusterWaits := b.changed[Cluster][name]; clusterWaits && kind == Endpoints && how&forced == 0 {
 			left[name] = how
 			continue
 		}
-		c := change{name, s.resources[kind][name], how}
-		if gone := s.departed[Key{kind, name}]; c.resource == nil && gone != nil && how&forced != 0 {
-			c.resource, c.marks = gone, how|recalled
+		c := change{name, b.store.resources[kind][name], how}
+		if last := b.store.recentlyRemoved[Key{kind, name}]; c.resource == nil && last != nil && how&forced != 0 {
+			c.resource, c.flags = last, how|resent
 		}
 		changes = append(changes, c)
 	}
 	b.changed[kind] = left
 	return changes
+}
+
+// setInSync records whether the gateway has acknowledged all that the stream has taken.
+func (b *inbox) setInSync(inSync bool) {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	b.gateway.InSync = inSync
+}
+
+// describeLocked counts a gateway as behind while its stream has anything left to take.
+func (b *inbox) describeLocked() Gateway {
+	gateway := b.gateway
+	gateway.InSync = gateway.InSync && b.listeners == b.store.listeners && len(b.rejections) == 0
+	for _, names := range b.changed {
+		gateway.InSync = gateway.InSync && len(names) == 0
+	}
+	return gateway
+}
+
+func (b *inbox) addRejection(key Key, rejection Rejection) {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	b.rejections[key], b.gateway.LastRejection = rejection, rejection.summary()
+}
+
+// forgetRejection reports whether there was one.
+func (b *inbox) forgetRejection(key Key) bool {
+	_, found := b.rejections[key]
+	if found {
+		b.store.mu.Lock()
+		defer b.store.mu.Unlock()
+		delete(b.rejections, key)
+	}
+	return found
+}
+
+func (b *inbox) forgetRejections(kind Kind) {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	maps.DeleteFunc(b.rejections, func(key Key, _ Rejection) bool { return key.Kind == kind })
 }

@@ -22,7 +22,8 @@ import (
 const (
 	// maxRequestBytes fits a reconnecting gateway's list of about 200,000 resources of one kind.
 	maxRequestBytes = 32 << 20
-	// longestUnhealthy ends before the liveness probe, which uses the same check, gives up.
+	// longestUnhealthy bounds how long health fails while the store is not yet open. The liveness probe uses the
+	// same check, and after 60 s would kill a controller that is only slow to read its objects.
 	longestUnhealthy = 45 * time.Second
 )
 
@@ -55,7 +56,7 @@ func (s *Server) serveWithHealth(ctx context.Context, server *grpc.Server, liste
 		}
 		check.Resume()
 	}()
-	// Streams never end by themselves, so there is nothing to wait for.
+	// A graceful stop would wait for the streams, which never end by themselves.
 	defer context.AfterFunc(ctx, server.Stop)()
 	if err := server.Serve(listener); ctx.Err() == nil {
 		return err

@@ -77,7 +77,7 @@ func newWorld(t *rapid.T, gateway Gateway) *world {
 		editions: map[Key]int{}, routes: map[string][]string{"fallback": nil}, listening: listenerNames[:1],
 		flaws: map[string]flaw{}, lost: sets.New[string](),
 	}
-	w.server.grace = time.Hour
+	w.server.removalDelay = time.Hour
 	w.envoy = newModelEnvoy(gateway, w.flawOf)
 	w.publish()
 	w.publishListeners()
@@ -196,14 +196,14 @@ func (w *world) advance() {
 }
 
 func (w *world) wait() {
-	w.elapsed += 2 * w.server.grace
-	w.stream.retire(time.Now().Add(w.elapsed))
+	w.elapsed += 2 * w.server.removalDelay
+	w.stream.removeDueClusters(time.Now().Add(w.elapsed))
 	w.advance()
 }
 
 func (w *world) wake() bool {
 	select {
-	case <-w.stream.wake:
+	case <-w.stream.inbox.wake:
 		w.advance()
 		return true
 	default:
@@ -270,13 +270,13 @@ func (w *world) settle() {
 }
 
 func (w *world) checkCurrent() {
-	for kind := range kinds {
+	for kind := range kindCount {
 		want, got := w.server.store.Snapshot(kind, w.gateway.ScopedRoutes), w.envoy.held[kind]
 		if len(got) != len(want) || slices.ContainsFunc(want, func(r *Resource) bool { return !r.sameAs(got[r.Name]) }) {
 			w.t.Fatalf("%s: the gateway's %v are not the current %v", kind, slices.Sorted(maps.Keys(got)), namesOf(want))
 		}
 	}
 	if !w.server.store.Gateways()[0].InSync {
-		w.t.Fatalf("the gateway is current but not in sync; its rejections are %v", w.stream.rejected)
+		w.t.Fatalf("the gateway is current but not in sync; its rejections are %v", w.stream.inbox.rejections)
 	}
 }

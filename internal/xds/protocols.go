@@ -6,6 +6,30 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/status"
 )
 
+// request is a gateway's message, in either protocol.
+type request struct {
+	kind Kind
+	// nonce names the response that this answers, and complaint is why that was rejected, if it was.
+	nonce     string
+	rejected  bool
+	complaint string
+	// names is all that the gateway wants in state of the world, and what it wants in addition in delta.
+	names []string
+	// Only delta has these. versions is what the gateway kept from an earlier stream.
+	unsubscribe []string
+	versions    map[string]string
+	// resumed means that a state-of-the-world gateway has resources of this kind, though it cannot say which.
+	resumed bool
+}
+
+// response is our message, in either protocol.
+type response struct {
+	kind      Kind
+	nonce     string
+	resources []*Resource
+	removals  []string
+}
+
 // message is what the requests of both protocols have.
 type message interface {
 	GetNode() *corev3.Node
@@ -14,10 +38,10 @@ type message interface {
 	GetErrorDetail() *status.Status
 }
 
-// newRequest returns a request whose kind is out of range if the type is not served.
+// newRequest returns a request whose kind is kindCount if the type is not served.
 func newRequest(m message) request {
 	req := request{nonce: m.GetResponseNonce(), rejected: m.GetErrorDetail() != nil, complaint: m.GetErrorDetail().GetMessage()}
-	for req.kind < kinds && req.kind.TypeURL() != m.GetTypeUrl() {
+	for req.kind < kindCount && kinds[req.kind].typeURL != m.GetTypeUrl() {
 		req.kind++
 	}
 	return req
@@ -32,7 +56,7 @@ func (s *Server) DeltaAggregatedResources(rpc discoveryv3.AggregatedDiscoverySer
 		return req, in.GetNode(), err
 	}
 	return s.serve(rpc.Context(), true, receive, func(r response) error {
-		out := &discoveryv3.DeltaDiscoveryResponse{TypeUrl: r.kind.TypeURL(), Nonce: r.nonce, RemovedResources: r.removals}
+		out := &discoveryv3.DeltaDiscoveryResponse{TypeUrl: kinds[r.kind].typeURL, Nonce: r.nonce, RemovedResources: r.removals}
 		for _, resource := range r.resources {
 			out.Resources = append(out.Resources, &discoveryv3.Resource{Name: resource.Name, Version: resource.Version, Resource: resource.Any()})
 		}
@@ -49,7 +73,7 @@ func (s *Server) StreamAggregatedResources(rpc discoveryv3.AggregatedDiscoverySe
 		return req, in.GetNode(), err
 	}
 	return s.serve(rpc.Context(), false, receive, func(r response) error {
-		out := &discoveryv3.DiscoveryResponse{TypeUrl: r.kind.TypeURL(), Nonce: r.nonce, VersionInfo: versionOf(r.resources)}
+		out := &discoveryv3.DiscoveryResponse{TypeUrl: kinds[r.kind].typeURL, Nonce: r.nonce, VersionInfo: versionOf(r.resources)}
 		for _, resource := range r.resources {
 			out.Resources = append(out.Resources, resource.Any())
 		}

@@ -16,7 +16,8 @@ func (p *plane) awaitRejection() Rejection {
 	p.t.Helper()
 	var rejections []Rejection
 	fixture.Eventually(p.t, func() error {
-		if _, rejections = p.heard(); len(rejections) != 1 {
+		_, rejections = p.heard()
+		if len(rejections) != 1 {
 			return fmt.Errorf("the rejections are %v, want one", rejections)
 		}
 		return nil

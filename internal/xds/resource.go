@@ -1,4 +1,3 @@
-// Package xds holds the encoded snapshot and delivers it to gateways over ADS, by delta or state of the world.
 package xds
 
 import (
@@ -17,36 +16,6 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 )
 
-// Kind is a type of resource. Kinds are sent in this order.
-type Kind int
-
-// The kinds.
-const (
-	Cluster Kind = iota
-	Endpoints
-	Secret
-	Scope
-	Table
-	Listener
-	kinds
-)
-
-func (k Kind) String() string {
-	return [kinds]string{"cluster", "endpoints", "secret", "scope", "table", "listener"}[k]
-}
-
-// TypeURL returns the kind's name in the xDS protocol.
-func (k Kind) TypeURL() string {
-	return [kinds]string{
-		"type.googleapis.com/envoy.config.cluster.v3.Cluster",
-		"type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
-		"type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
-		"type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
-		"type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
-		"type.googleapis.com/envoy.config.listener.v3.Listener",
-	}[k]
-}
-
 // Key identifies a resource.
 type Key struct {
 	Kind Kind
@@ -58,17 +27,17 @@ type Resource struct {
 	Key
 	// Version is a hash of the content, so replicas agree on it and a restart resends nothing.
 	Version string
-	// Linger keeps a removed cluster on a gateway for longer, for the sake of draining listeners.
-	Linger time.Duration
+	// RemovalDelay lengthens the time for which gateways keep this cluster once it is removed; see removal.go.
+	RemovalDelay time.Duration
 
 	encoded []byte
 	// hosts takes the place of encoded in a table.
 	hosts []*Hosts
 	// needsEndpoints marks a cluster that warms until its load assignment comes.
 	needsEndpoints bool
-	// opaque marks what a gateway brought from an earlier stream, of which only the version is known.
-	opaque    bool
-	published time.Time
+	// versionOnly marks the record of something that a gateway has, and whose content we do not know.
+	versionOnly bool
+	published   time.Time
 }
 
 // Encode encodes any resource but a table.
@@ -95,11 +64,12 @@ func Encode(message proto.Message) *Resource {
 // Any returns the resource as it is sent.
 func (r *Resource) Any() *anypb.Any {
 	if r.Kind == Table {
-		return &anypb.Any{TypeUrl: Table.TypeURL(), Value: joinTable(r.Name, r.hosts)}
+		return &anypb.Any{TypeUrl: kinds[Table].typeURL, Value: joinTable(r.Name, r.hosts)}
 	}
-	return &anypb.Any{TypeUrl: r.Kind.TypeURL(), Value: r.encoded}
+	return &anypb.Any{TypeUrl: kinds[r.Kind].typeURL, Value: r.encoded}
 }
 
+// sameAs compares versions. Either resource may be nil.
 func (r *Resource) sameAs(other *Resource) bool {
 	return r == other || (r != nil && other != nil && r.Version == other.Version)
 }

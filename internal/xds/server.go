@@ -33,15 +33,16 @@ type Server struct {
 	observer Observer
 	metrics  *metrics.Metrics
 	log      *zap.SugaredLogger
-	// grace is how long a cluster outlives the last route to it.
-	grace time.Duration
+	// removalDelay is how long a gateway keeps a cluster after the last route to it.
+	removalDelay time.Duration
 }
 
-// NewServer returns a server of the store's snapshot.
+// NewServer returns a server of the store's resources.
 func NewServer(store *Store, observer Observer, m *metrics.Metrics, log *zap.SugaredLogger) *Server {
-	return &Server{store: store, observer: observer, metrics: m, log: log, grace: 4 * time.Second}
+	return &Server{store: store, observer: observer, metrics: m, log: log, removalDelay: defaultRemovalDelay}
 }
 
+// serve runs one gateway's stream until either side ends it. Nothing is answered before the store is opened.
 func (s *Server) serve(ctx context.Context, delta bool, receive func() (request, *corev3.Node, error), send func(response) error) error {
 	// An Ingress could name this server as its backend, and so have a gateway fetch every key for anyone.
 	// Envoy puts this header on all that it forwards, and not on its own stream.
@@ -60,11 +61,12 @@ func (s *Server) serve(ctx context.Context, delta bool, receive func() (request,
 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	// Receiving blocks, so it needs a goroutine of its own.
 	requests := make(chan request)
 	go func() {
 		var err error
 		for req := first; err == nil; req, _, err = receive() {
-			if req.kind == kinds {
+			if req.kind == kindCount {
 				continue
 			}
 			select {
@@ -84,6 +86,18 @@ func (s *Server) serve(ctx context.Context, delta bool, receive func() (request,
 	return nil
 }
 
+// Gateway describes a connected Envoy.
+type Gateway struct {
+	Address      string `json:"address"`
+	EnvoyVersion string `json:"envoyVersion"`
+	Protocol     string `json:"protocol"`
+	ScopedRoutes bool   `json:"scopedRoutes"`
+	// InSync means that it has acknowledged all that is in the store.
+	InSync        bool   `json:"inSync"`
+	LastRejection string `json:"lastRejection,omitempty"`
+}
+
+// describe also chooses the layout. Scopes need delta, or each change would resend them all, and envoy.WithScopedRoutes needs 1.40.
 func describe(ctx context.Context, node *corev3.Node, delta bool) Gateway {
 	version := node.GetUserAgentBuildVersion().GetVersion()
 	major, minor := version.GetMajorNumber(), version.GetMinorNumber()
@@ -105,33 +119,28 @@ func describe(ctx context.Context, node *corev3.Node, delta bool) Gateway {
 func (s *Server) connect(gateway Gateway, delta bool, send func(response) error) *stream {
 	st := &stream{
 		Server:   s,
-		inbox:    &inbox{wake: make(chan struct{}, 1), gateway: gateway, rejected: map[Key]Rejection{}},
+		inbox:    s.store.openInbox(gateway),
 		send:     send,
 		delta:    delta,
 		scoped:   gateway.ScopedRoutes,
 		started:  time.Now(),
 		warming:  sets.New[string](),
-		parked:   sets.New[string](),
-		retiring: map[string]time.Time{},
+		blocked:  sets.New[string](),
+		removals: map[string]time.Time{},
 	}
-	for kind := range kinds {
+	for kind := range kindCount {
 		st.subs[kind].kind = kind
 	}
 	if st.scoped {
-		st.subs[Table].chunk = tablesPerResponse
+		st.subs[Table].batchLimit = tablesPerResponse
 	}
-	s.store.mu.Lock()
-	s.store.inboxes[st.inbox] = struct{}{}
-	s.store.mu.Unlock()
 	s.metrics.Gateways(+1)
 	s.log.Infow("A gateway connected", "gateway", gateway.Address, "envoy", gateway.EnvoyVersion, "protocol", gateway.Protocol)
 	return st
 }
 
 func (s *Server) disconnect(st *stream) {
-	s.store.mu.Lock()
-	delete(s.store.inboxes, st.inbox)
-	s.store.mu.Unlock()
+	st.inbox.close()
 	s.metrics.Gateways(-1)
-	s.log.Infow("A gateway disconnected", "gateway", st.gateway.Address)
+	s.log.Infow("A gateway disconnected", "gateway", st.inbox.gateway.Address)
 }

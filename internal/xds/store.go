@@ -8,30 +8,31 @@ import (
 	"time"
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// Store is the current snapshot. Publishing costs one map entry for each change and stream, and never waits for a gateway.
+// Store has the resources that gateways should have now. Publishing costs one map entry for each change and stream, and never waits for a gateway.
 type Store struct {
 	opened   chan struct{}
 	openOnce sync.Once
 
 	mu        sync.Mutex
-	resources [kinds]map[string]*Resource
-	// departed has the clusters and endpoints that were removed a moment ago; see recall.
-	departed  map[Key]*Resource
-	listeners *Listeners
-	inboxes   map[*inbox]struct{}
+	resources [kindCount]map[string]*Resource
+	// recentlyRemoved has the clusters and endpoints that were removed a moment ago; see removal.go.
+	recentlyRemoved map[Key]*Resource
+	listeners       *Listeners
+	inboxes         sets.Set[*inbox]
 }
 
-// Update is one step from a consistent snapshot to the next.
+// Update is one step between two consistent sets of resources, in which no route names a missing cluster.
 type Update struct {
-	// Resources maps a key to its new content, or to nil to remove it. Scopes follow their tables unasked.
+	// Resources maps a key to its new content, or to nil to remove it. The store adds and removes each table's scope.
 	Resources map[Key]*Resource
 	// Listeners is nil if they have not changed.
 	Listeners *Listeners
-	// Bulk lets other updates' tables overtake these.
+	// Bulk marks part of a change to every Ingress. Gateways are sent the tables of later updates first.
 	Bulk bool
 }
 
@@ -69,14 +70,14 @@ func (l *Listeners) of(scoped bool) []*Resource {
 
 // NewStore returns an empty store that answers nobody until it is opened.
 func NewStore() *Store {
-	s := &Store{opened: make(chan struct{}), inboxes: map[*inbox]struct{}{}, departed: map[Key]*Resource{}}
-	for kind := range kinds {
+	s := &Store{opened: make(chan struct{}), inboxes: sets.New[*inbox](), recentlyRemoved: map[Key]*Resource{}}
+	for kind := range kindCount {
 		s.resources[kind] = map[string]*Resource{}
 	}
 	return s
 }
 
-// Open declares the snapshot complete. A partial one would delete a running gateway's routes.
+// Open declares that everything has been published. A gateway that was answered sooner would delete the rest.
 func (s *Store) Open() { s.openOnce.Do(func() { close(s.opened) }) }
 
 // Opened is closed by Open.
@@ -92,30 +93,32 @@ func (s *Store) Publish(update Update) {
 		if r.sameAs(old) {
 			continue
 		}
-		s.set(key, r, now, update.Bulk)
+		s.setLocked(key, r, now, update.Bulk)
 		if key.Kind == Table && old == nil {
-			s.set(Key{Scope, key.Name}, Encode(envoy.NewScope(key.Name)), now, update.Bulk)
+			s.setLocked(Key{Scope, key.Name}, Encode(envoy.NewScope(key.Name)), now, update.Bulk)
 		} else if key.Kind == Table && r == nil {
-			s.set(Key{Scope, key.Name}, nil, now, update.Bulk)
+			s.setLocked(Key{Scope, key.Name}, nil, now, update.Bulk)
 		}
 	}
 	if update.Listeners != nil {
 		s.listeners = update.Listeners
 		for inbox := range s.inboxes {
-			inbox.notify()
+			inbox.wake.Send()
 		}
 	}
 }
 
-func (s *Store) set(key Key, r *Resource, now time.Time, bulk bool) {
-	var how marks
+func (s *Store) setLocked(key Key, r *Resource, now time.Time, bulk bool) {
+	var how flags
 	if !bulk {
 		how = urgent
 	}
 	resources := s.resources[key.Kind]
 	switch {
 	case r == nil:
-		s.remember(resources[key.Name])
+		if kinds[key.Kind].keptWhenRemoved {
+			s.keepRemovedLocked(resources[key.Name])
+		}
 		delete(resources, key.Name)
 		how |= removed
 	case resources[key.Name] == nil:
@@ -126,8 +129,18 @@ func (s *Store) set(key Key, r *Resource, now time.Time, bulk bool) {
 		resources[key.Name] = r
 	}
 	for inbox := range s.inboxes {
-		inbox.mark(key, how)
+		inbox.noteLocked(key, how)
 	}
+}
+
+// recognize returns the record of a resource that a gateway kept from an earlier stream.
+func (s *Store) recognize(key Key, version string) *Resource {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.resources[key.Kind][key.Name]; r != nil && r.Version == version {
+		return r
+	}
+	return &Resource{Key: key, Version: version, versionOnly: true}
 }
 
 // Snapshot returns the resources of one kind, by name, as a gateway with that layout gets them.
@@ -158,9 +171,7 @@ func (s *Store) Gateways() []Gateway {
 	defer s.mu.Unlock()
 	gateways := []Gateway{}
 	for inbox := range s.inboxes {
-		gateway := inbox.gateway
-		gateway.InSync = gateway.InSync && inbox.empty() && inbox.listeners == s.listeners && len(inbox.rejected) == 0
-		gateways = append(gateways, gateway)
+		gateways = append(gateways, inbox.describeLocked())
 	}
 	slices.SortFunc(gateways, func(a, b Gateway) int { return strings.Compare(a.Address, b.Address) })
 	return gateways
@@ -171,7 +182,7 @@ func (s *Store) Rejection(keys []Key) (Rejection, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for inbox := range s.inboxes {
-		for key, rejection := range inbox.rejected {
+		for key, rejection := range inbox.rejections {
 			if key.Kind == Listener || (slices.Contains(keys, key) && rejection.Resource.sameAs(s.resources[key.Kind][key.Name])) {
 				return rejection, true
 			}
@@ -180,7 +191,7 @@ func (s *Store) Rejection(keys []Key) (Rejection, bool) {
 	return Rejection{}, false
 }
 
-// Current reports whether what was rejected is still in the snapshot.
+// Current reports whether what was rejected is still in the store.
 func (s *Store) Current(rejection Rejection) bool {
 	if rejection.Kind == Listener {
 		current := s.Snapshot(Listener, rejection.scoped)

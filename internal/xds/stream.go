@@ -10,70 +10,51 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// tablesPerResponse is about 50 ms of Envoy's work, which is the longest that a new Ingress waits behind a bulk change.
+// tablesPerResponse is about 50 ms of Envoy's work, which is the longest that a new Ingress waits behind a bulk update.
 const tablesPerResponse = 200
 
-// stream brings one gateway up to date. One goroutine owns it, and works in rounds:
+// stream brings one gateway up to date. Envoy applies a route at once, and answers 503 until it has the route's
+// cluster and that cluster's endpoints. So a stream works in rounds:
 //
-//  1. It takes the changed clusters, tables and listeners from the store at one moment, and sends the clusters.
+//  1. It takes the changed clusters, tables and listeners from one version of the store, and sends the clusters.
 //  2. It sends their endpoints, and waits until the gateway has acknowledged the clusters.
 //  3. It queues the tables and listeners, which can now name no missing cluster, and starts the next round.
 //
-// Endpoints, secrets and scopes need no cluster and go at once. Clusters are removed later, by retire.
+// Endpoints, secrets and scopes name no cluster, and go at once. Clusters are removed later; see removal.go.
 type stream struct {
 	*Server
-	*inbox
-	send    func(response) error
-	delta   bool
-	scoped  bool
-	started time.Time
-	nonces  int
-	subs    [kinds]subscription
+	inbox *inbox
+	send  func(response) error
+	// delta is the gateway's protocol, and scoped its layout of tables.
+	delta, scoped bool
+	started       time.Time
+	lastNonce     int
+	subs          [kindCount]subscription
 
-	// staged is the round's tables and listeners, and warming its clusters whose endpoints are unsent.
-	staged  [kinds][]change
+	// afterClusters has the tables and listeners of this round, until its clusters are acknowledged.
+	afterClusters [kindCount][]change
+	// warming has the clusters that have been sent, and whose endpoints have not.
 	warming sets.Set[string]
-	// parked is the tables that need a cluster which the gateway rejected.
-	parked sets.Set[string]
-	// retiring maps each removed cluster to when the gateway may lose it.
-	retiring map[string]time.Time
-	// plainVersion is the version of the plain table that the gateway brought from an earlier stream.
-	plainVersion string
-}
-
-// request and response are what the two protocols have in common.
-type request struct {
-	kind      Kind
-	nonce     string
-	rejected  bool
-	complaint string
-	// names is the whole subscription in state of the world, and the additions in delta.
-	names       []string
-	unsubscribe []string
-	versions    map[string]string
-	// resumed means that a state-of-the-world gateway has resources of this kind, though it cannot say which.
-	resumed bool
-}
-
-type response struct {
-	kind      Kind
-	nonce     string
-	resources []*Resource
-	removals  []string
+	// blocked has the tables that route to a cluster which the gateway rejected.
+	blocked sets.Set[string]
+	// removals maps each cluster that has left the store to when the gateway may lose it.
+	removals map[string]time.Time
+	// keptPlainVersion is the version of the plain table that the gateway has from an earlier stream.
+	keptPlainVersion string
 }
 
 func (s *stream) run(ctx context.Context, requests <-chan request) error {
-	sweeps := time.NewTicker(s.grace / 2)
-	defer sweeps.Stop()
+	ticks := time.NewTicker(s.removalDelay / 2)
+	defer ticks.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case req := <-requests:
 			s.receive(req)
-		case <-s.wake:
-		case now := <-sweeps.C:
-			s.retire(now)
+		case <-s.inbox.wake:
+		case now := <-ticks.C:
+			s.removeDueClusters(now)
 		}
 		if err := s.advance(); err != nil {
 			return err
@@ -85,143 +66,117 @@ func (s *stream) run(ctx context.Context, requests <-chan request) error {
 func (s *stream) advance() error {
 	for again := true; again; {
 		s.collect()
-		betweenRounds := s.clustersSettled()
-		for kind := range kinds {
-			if err := s.flush(&s.subs[kind]); err != nil {
+		inRound := !s.clustersSettled()
+		for kind := range kindCount {
+			if err := s.sendNext(&s.subs[kind]); err != nil {
 				return err
 			}
 		}
-		// A round whose clusters proved needless ends without a word from the gateway.
-		again = !betweenRounds && s.clustersSettled()
+		// If the gateway had the round's clusters already, none was sent, and no answer will come to start the next round.
+		again = inRound && s.clustersSettled()
 	}
 	inSync := s.clustersSettled() && s.subs[Listener].active && s.subs[Table].active
-	for kind := range kinds {
+	for kind := range kindCount {
 		inSync = inSync && s.subs[kind].idle()
 	}
-	s.store.mu.Lock()
-	s.gateway.InSync = inSync
-	s.store.mu.Unlock()
+	s.inbox.setInSync(inSync)
 	return nil
 }
 
+// clustersSettled reports whether the gateway has answered for every cluster so far, which ends a round.
 func (s *stream) clustersSettled() bool {
 	return s.subs[Cluster].active && s.subs[Cluster].idle() && len(s.warming) == 0
 }
 
-// collect moves changes from the inbox to the queues.
+// collect moves changes from the inbox towards the subscriptions' queues.
 func (s *stream) collect() {
 	newRound := s.clustersSettled()
 	if newRound {
-		s.releaseStaged()
+		s.finishRound()
 	}
-
-	var taken [kinds][]change
-	previous := s.listeners
-	s.store.mu.Lock()
-	for kind := range kinds {
-		if newRound || (kind != Cluster && kind != Table) {
-			taken[kind] = s.store.take(s.inbox, kind)
-		}
-	}
-	if newRound && s.subs[Listener].active {
-		s.listeners = s.store.listeners
-	}
-	s.store.mu.Unlock()
-
+	taken, listeners := s.inbox.take(newRound, newRound && s.subs[Listener].active)
 	for _, kind := range []Kind{Cluster, Endpoints, Secret, Scope} {
 		for _, c := range taken[kind] {
 			s.enqueue(kind, c)
 		}
 	}
-	if newRound {
-		s.staged[Table] = taken[Table]
-		if s.listeners != previous {
-			s.staged[Listener] = s.subs[Listener].replacement(s.listeners.of(s.scoped))
-		}
-		if s.clustersSettled() {
-			s.releaseStaged()
-		}
+	if !newRound {
+		return
+	}
+	s.afterClusters[Table] = taken[Table]
+	if listeners != nil {
+		s.afterClusters[Listener] = s.subs[Listener].changesTo(listeners.of(s.scoped))
+	}
+	if s.clustersSettled() { // No cluster has changed, so there is nothing to wait for.
+		s.finishRound()
 	}
 }
 
-func (s *stream) releaseStaged() {
-	for kind := range kinds {
-		for _, c := range s.staged[kind] {
+func (s *stream) finishRound() {
+	for kind := range kindCount {
+		for _, c := range s.afterClusters[kind] {
 			s.enqueue(kind, c)
 		}
-		s.staged[kind] = nil
+		s.afterClusters[kind] = nil
 	}
 }
 
+// enqueue queues a change, or what has to be sent in its place.
 func (s *stream) enqueue(kind Kind, c change) {
 	sub := &s.subs[kind]
-	if !s.supersede(kind, c) {
+	if s.wasRejected(kind, c) {
 		return
 	}
 	switch {
-	case kind == Cluster && c.marks&recalled != 0:
-		s.retiring[c.name] = time.Now().Add(max(s.grace, c.resource.Linger))
-	case c.resource != nil:
-		if kind == Cluster {
-			delete(s.retiring, c.name)
-		}
-		// In a bulk change, the old tables would otherwise stay in memory beside the new until the gateway caught up.
-		if old := sub.held[c.name]; kind == Table && s.scoped && old != nil && !old.opaque && !old.sameAs(c.resource) {
-			sub.held[c.name] = old.hollow()
-		}
 	case kind == Cluster:
-		sub.dequeue(c.name)
-		if old := sub.latest(c.name); old != nil {
-			s.retiring[c.name] = time.Now().Add(max(s.grace, old.Linger))
-		} else if sub.whole {
-			// It was rejected, but the gateway may have a version from an earlier stream.
-			s.retiring[c.name] = time.Now().Add(s.grace)
+		s.enqueueCluster(c)
+	case c.resource != nil:
+		// In a bulk update, every old table would otherwise stay in memory until the gateway acknowledged the new one.
+		if old := sub.acked[c.name]; kind == Table && s.scoped && old != nil && !old.versionOnly && !old.sameAs(c.resource) {
+			sub.acked[c.name] = old.withoutContent()
 		}
-		return
-	case kind == Endpoints && c.marks&forced != 0:
-		// Its cluster is on the way out, but holds up all others until it has some answer.
-		if c.resource = sub.latest(c.name); c.resource == nil || c.resource.opaque {
+		sub.enqueue(c)
+	case kind == Endpoints && c.flags&forced != 0:
+		// Envoy acknowledges no cluster while one is warming. If a cluster is deleted before its endpoints
+		// were sent, send it the last that it had, or empty ones, or every later update waits.
+		c.resource = sub.latest(c.name)
+		if c.resource == nil || c.resource.versionOnly {
 			c.resource = Encode(envoy.NewLoadAssignment(c.name, nil))
 		}
-	case !sub.wildcard:
-		// Envoy ignores these removals; it unsubscribes when nothing needs the resource.
-		// This is also what leaves another controller's tables to the listeners that still drain.
-		if kind == Table {
-			sub.dequeue(c.name)
-		}
-		return
+		sub.enqueue(c)
+	case sub.wildcard:
+		sub.enqueue(c)
+	case kind == Table:
+		// The removal of a resource that Envoy asked for by name is never sent. Envoy would ignore it, and stops asking once
+		// nothing needs the resource. Nor is a name that we never had answered, so after a swap upstream's draining listeners
+		// keep their tables. But a queued version of a removed table must go, since its clusters are about to.
+		sub.dequeue(c.name)
 	}
-	sub.enqueue(c)
 }
 
-func (s *stream) flush(sub *subscription) error {
+// sendNext sends one response, if there is anything to send and the gateway has answered the last one of its kind.
+func (s *stream) sendNext(sub *subscription) error {
+	if sub.nonce != "" {
+		return nil
+	}
 	var batch []change
-	for len(batch) == 0 {
-		if sub.nonce != "" || (sub.idle() && !sub.owed) {
-			return nil
-		}
-		if batch = sub.next(); sub.kind == Table {
-			batch = s.park(batch)
-		}
-		if sub.owed {
-			sub.owed = false
-			break
+	for len(batch) == 0 && !sub.idle() {
+		batch = sub.nextBatch()
+		if sub.kind == Table {
+			batch = s.withoutBlockedTables(batch)
 		}
 	}
-
-	s.nonces++
-	sub.nonce, sub.inFlight = strconv.Itoa(s.nonces), make(map[string]change, len(batch))
-	for _, c := range batch {
-		sub.inFlight[c.name] = c
+	if len(batch) == 0 && !sub.mustRespond {
+		return nil
 	}
-	out := response{kind: sub.kind, nonce: sub.nonce}
-	out.resources, out.removals = sub.content()
+	s.lastNonce++
+	out := sub.startResponse(strconv.Itoa(s.lastNonce), batch)
 
 	if sub.kind == Table && !s.scoped {
-		plain, brought := PlainTable(out.resources), s.plainVersion
-		out.resources, s.plainVersion = []*Resource{plain}, ""
-		if plain.Version == brought {
-			sub.commit(sub.land())
+		plain, kept := PlainTable(out.resources), s.keptPlainVersion
+		out.resources, s.keptPlainVersion = []*Resource{plain}, ""
+		if plain.Version == kept { // The gateway has it already, and would spend seconds on building it again.
+			sub.commit(sub.endResponse())
 			return nil
 		}
 	}
@@ -230,10 +185,9 @@ func (s *stream) flush(sub *subscription) error {
 	return s.send(out)
 }
 
-// trackWarming follows each cluster with its endpoints. Envoy warms a modified cluster
-// until they come again, even unchanged, and acknowledges no cluster meanwhile.
+// trackWarming has each cluster that is sent followed by its endpoints. Envoy asks for those of a new cluster. For a
+// modified one it does not ask, but still waits until they come again, and acknowledges no cluster meanwhile.
 func (s *stream) trackWarming(kind Kind, batch []change) {
-	var again []string
 	for _, c := range batch {
 		switch {
 		case kind == Endpoints:
@@ -241,21 +195,8 @@ func (s *stream) trackWarming(kind Kind, batch []change) {
 		case kind == Cluster && c.resource != nil && c.resource.needsEndpoints:
 			s.warming.Insert(c.name)
 			if s.subs[Endpoints].wants(c.name) {
-				again = append(again, c.name)
+				s.inbox.note(Endpoints, urgent|forced, c.name)
 			}
 		}
-	}
-	s.request(Endpoints, again, urgent|forced)
-}
-
-// request has the current content of some resources collected.
-func (s *stream) request(kind Kind, names []string, how marks) {
-	if len(names) == 0 {
-		return
-	}
-	s.store.mu.Lock()
-	defer s.store.mu.Unlock()
-	for _, name := range names {
-		s.mark(Key{kind, name}, how)
 	}
 }

@@ -6,32 +6,35 @@ import (
 	"slices"
 )
 
-// subscription is what one gateway has of one kind, and what it is still owed.
-// At most one response is unanswered; changes merge in the queue meanwhile.
+// subscription is what one gateway has of one kind, and what it is yet to be sent.
+// At most one response is unanswered. Meanwhile changes wait in a queue, where a newer one replaces an older.
 type subscription struct {
-	kind   Kind
+	kind Kind
+	// active means that the gateway has asked for this kind.
 	active bool
-	// wildcard means that the gateway wants every resource, and not only the keys of held.
+	// wildcard means that it wants every resource, and not only those that are keys of acked.
 	wildcard bool
-	// whole means that each response must repeat all that the gateway is to keep.
-	whole bool
-	// chunk limits the changes in a response, unless it is zero.
-	chunk int
-	// owed means that a response is due even if it has no changes, as a new gateway's first is.
-	owed bool
+	// repeatsAll means that each response must have all that the gateway is to keep, and not only the changes.
+	repeatsAll bool
+	// batchLimit is the most changes in one response, unless it is zero.
+	batchLimit int
+	// mustRespond means that a response is due even if it has no changes.
+	mustRespond bool
 
-	// held is what the gateway has acknowledged; a name that it has only asked for maps to nil.
-	held         map[string]*Resource
+	// acked is what the gateway has acknowledged. A name that it has only asked for maps to nil.
+	acked map[string]*Resource
+	// urgent and bulk are the two halves of the queue.
 	urgent, bulk map[string]change
-	// suspects are the parts of a rejected response, to be sent again one by one, last first.
+	// suspects are the parts of a rejected response. Each is sent as a response of its own, last first, before the queue.
 	suspects [][]change
 
+	// nonce and inFlight describe the unanswered response. The nonce is empty if there is none.
 	nonce    string
 	inFlight map[string]change
 }
 
 func (s *subscription) wants(name string) bool {
-	_, asked := s.held[name]
+	_, asked := s.acked[name]
 	return s.active && (s.wildcard || asked)
 }
 
@@ -40,7 +43,7 @@ func (s *subscription) latest(name string) *Resource {
 	if c, ok := s.inFlight[name]; ok {
 		return c.resource
 	}
-	return s.held[name]
+	return s.acked[name]
 }
 
 func (s *subscription) idle() bool {
@@ -48,14 +51,15 @@ func (s *subscription) idle() bool {
 }
 
 func (s *subscription) enqueue(c change) {
-	c.marks |= s.urgent[c.name].marks | s.bulk[c.name].marks
+	c.flags |= s.urgent[c.name].flags | s.bulk[c.name].flags
 	s.dequeue(c.name)
-	_, flying := s.inFlight[c.name]
-	if !s.wants(c.name) || (c.resource == nil && s.held[c.name] == nil && !flying && len(s.suspects) == 0) {
+	_, inFlight := s.inFlight[c.name]
+	mayHaveIt := s.acked[c.name] != nil || inFlight || len(s.suspects) > 0
+	if !s.wants(c.name) || (c.resource == nil && !mayHaveIt) {
 		return
 	}
 	queue := &s.bulk
-	if c.marks&urgent != 0 {
+	if c.flags&urgent != 0 {
 		queue = &s.urgent
 	}
 	if *queue == nil {
@@ -69,10 +73,10 @@ func (s *subscription) dequeue(name string) {
 	delete(s.bulk, name)
 }
 
-// replacement returns the changes that leave the gateway with these resources and no others.
-func (s *subscription) replacement(resources []*Resource) []change {
+// changesTo returns the changes that leave the gateway with these resources and no others.
+func (s *subscription) changesTo(resources []*Resource) []change {
 	changes := map[string]change{}
-	for _, names := range []iter.Seq[string]{maps.Keys(s.held), maps.Keys(s.inFlight), maps.Keys(s.bulk)} {
+	for _, names := range []iter.Seq[string]{maps.Keys(s.acked), maps.Keys(s.inFlight), maps.Keys(s.bulk)} {
 		for name := range names {
 			changes[name] = change{name: name}
 		}
@@ -83,77 +87,82 @@ func (s *subscription) replacement(resources []*Resource) []change {
 	return slices.Collect(maps.Values(changes))
 }
 
-// next takes the changes for one response out of the queue. They may all prove needless.
-func (s *subscription) next() []change {
+// nextBatch takes the changes for one response out of the queue. It leaves out what the gateway has already, which may be all.
+func (s *subscription) nextBatch() []change {
 	var batch []change
 	if last := len(s.suspects) - 1; last >= 0 {
 		batch, s.suspects = s.suspects[last], s.suspects[:last]
 	} else {
-		batch = s.drain(&s.bulk, s.drain(&s.urgent, nil))
+		batch = s.fill(batch, &s.urgent)
+		batch = s.fill(batch, &s.bulk)
 	}
 	return slices.DeleteFunc(batch, func(c change) bool {
-		needless := c.marks&forced == 0 && c.resource.sameAs(s.held[c.name])
+		needless := c.flags&forced == 0 && c.resource.sameAs(s.acked[c.name])
 		if needless && c.resource != nil {
-			s.held[c.name] = c.resource // What the gateway brought may have been opaque until now.
+			s.acked[c.name] = c.resource // Only its version may have been known until now.
 		}
 		return needless || !s.wants(c.name)
 	})
 }
 
-func (s *subscription) drain(queue *map[string]change, batch []change) []change {
+// fill moves changes from a queue to a batch, up to the limit.
+func (s *subscription) fill(batch []change, queue *map[string]change) []change {
 	for name, c := range *queue {
-		if s.chunk > 0 && len(batch) >= s.chunk {
+		if s.batchLimit > 0 && len(batch) >= s.batchLimit {
 			return batch
 		}
 		batch = append(batch, c)
 		delete(*queue, name)
 	}
-	*queue = nil
+	*queue = nil // An emptied map would stay as slow to walk as it was large.
 	return batch
 }
 
-// content returns the resources and removals that a response with the changes in flight must list.
-func (s *subscription) content() (resources []*Resource, removals []string) {
-	for name, c := range s.inFlight {
-		if c.resource == nil {
-			removals = append(removals, name)
-		} else {
-			resources = append(resources, c.resource)
+// startResponse notes a batch as in flight, and returns the response that carries it.
+func (s *subscription) startResponse(nonce string, batch []change) response {
+	s.nonce, s.inFlight, s.mustRespond = nonce, make(map[string]change, len(batch)), false
+	out := response{kind: s.kind, nonce: nonce}
+	for _, c := range batch {
+		s.inFlight[c.name] = c
+		if c.resource != nil {
+			out.resources = append(out.resources, c.resource)
+		} else if !s.repeatsAll {
+			out.removals = append(out.removals, c.name)
 		}
 	}
-	if s.whole {
-		removals = nil
-		for name, r := range s.held {
+	if s.repeatsAll {
+		for name, r := range s.acked {
 			if _, changing := s.inFlight[name]; !changing {
-				resources = append(resources, r)
+				out.resources = append(out.resources, r)
 			}
 		}
 	}
-	sortByName(resources)
-	return resources, removals
+	sortByName(out.resources)
+	return out
 }
 
-// land ends the flight of a response, and returns its changes.
-func (s *subscription) land() []change {
+// endResponse stops waiting for an answer, and returns the changes that were in flight.
+func (s *subscription) endResponse() []change {
 	batch := slices.Collect(maps.Values(s.inFlight))
 	s.nonce, s.inFlight = "", nil
 	return batch
 }
 
+// commit records changes as acknowledged.
 func (s *subscription) commit(batch []change) {
 	for _, c := range batch {
 		switch {
 		case c.resource == nil:
-			delete(s.held, c.name)
+			delete(s.acked, c.name)
 		case s.wants(c.name):
-			s.held[c.resource.Name] = c.resource
+			s.acked[c.resource.Name] = c.resource // The resource's own string is shared by all streams.
 		}
 	}
 }
 
-// each visits every version that the gateway has, or may yet be sent.
-func (s *subscription) each(visit func(*Resource)) {
-	for _, r := range s.held {
+// eachVersion visits every resource that the gateway has, or may yet be sent. Some are nil.
+func (s *subscription) eachVersion(visit func(*Resource)) {
+	for _, r := range s.acked {
 		visit(r)
 	}
 	for _, changes := range []map[string]change{s.inFlight, s.urgent, s.bulk} {

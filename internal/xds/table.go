@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/kourier/kourier/pkg/envoy"
 )
@@ -36,7 +37,14 @@ func EncodeHosts(hosts []*routev3.VirtualHost) *Hosts {
 	return h
 }
 
-// NewTable returns the table with these hosts, in this order.
+// Decode returns the virtual hosts as a gateway reads them.
+func (h *Hosts) Decode() []*routev3.VirtualHost {
+	var table routev3.RouteConfiguration
+	_ = proto.Unmarshal(h.encoded, &table) // EncodeHosts made the bytes.
+	return table.GetVirtualHosts()
+}
+
+// NewTable returns the table with these hosts, in this order. Its bytes are joined only when it is sent.
 func NewTable(name string, hosts []*Hosts) *Resource {
 	content := marshal(envoy.NewRouteTable(name))
 	for _, h := range hosts {
@@ -62,8 +70,8 @@ func joinTable(name string, hosts []*Hosts) []byte {
 	return slices.Concat(pieces...)
 }
 
-// hollow returns a table's version and clusters, without its content.
-func (r *Resource) hollow() *Resource {
+// withoutContent returns what a stream needs to know of a table that it will not send again: its version and clusters.
+func (r *Resource) withoutContent() *Resource {
 	return &Resource{Key: r.Key, Version: r.Version, hosts: []*Hosts{{clusters: slices.Collect(r.clusters())}}}
 }
 

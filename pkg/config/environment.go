@@ -80,8 +80,8 @@ func NewEnvironment(lookup func(string) (string, bool)) (Environment, error) {
 	}
 
 	delay := cmp.Or(get("PROBE_MAX_RETRY_DELAY_SECONDS"), "1")
-	var err error
-	if env.MaxProbeDelay, err = typed.Duration(delay, "s"); err != nil {
+	err := typed.Into(&env.MaxProbeDelay)(typed.Duration(delay, "s"))
+	if err != nil {
 		return env, fmt.Errorf("PROBE_MAX_RETRY_DELAY_SECONDS is %s: %w", typed.Quote(delay), err)
 	}
 	return env, nil

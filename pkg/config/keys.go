@@ -15,15 +15,12 @@ type key struct {
 	set func(c *Config, value string) error
 	// variable replaces the key when KOURIER_EXTAUTHZ_HOST is set.
 	variable string
-	// blamedBy is set on the keys that only Envoy can judge: the words that mark its complaints about them.
-	blamedBy []string
 	// verbatim keeps the white space around a value.
 	verbatim bool
 }
 
 const (
 	authorizationPrefix = "extauthz-"
-	templateKey         = "service-access-log-template"
 	authorizerKey       = "extauthz-host"
 	maxBodyBytes        = 1 << 30
 )
@@ -56,7 +53,7 @@ var keys = []key{{
 		return typed.Into(&c.AccessLog.JSON)(format == "json", err)
 	},
 }, {
-	name: templateKey, blamedBy: []string{"streaminfo"}, verbatim: true,
+	name: "service-access-log-template", verbatim: true,
 	help: "An Envoy format string for the text log. Without one, lines have Envoy's usual fields.",
 	set:  func(c *Config, v string) error { c.AccessLog.Template = v; return nil },
 }, {
@@ -64,7 +61,7 @@ var keys = []key{{
 	help: "Log only requests with a status of 400 or more, or with a response flag.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.AccessLog.ErrorsOnly)(typed.Bool(v)) },
 }, {
-	name: "listen-ip-addresses", initial: "0.0.0.0", blamedBy: []string{"bind", "address", "socket"},
+	name: "listen-ip-addresses", initial: "0.0.0.0",
 	help: "The addresses that gateways listen on, comma-separated. Use :: for IPv6, and both for dual stack.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.ListenAddresses)(parseAddresses(v)) },
 }, {
@@ -100,11 +97,11 @@ var keys = []key{{
 	help: "The Secret in the system namespace with the default certificate for the cluster-local TLS port.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.LocalCertificate.Name)(parseObjectName(v)) },
 }, {
-	name: "cipher-suites", blamedBy: []string{"cipher"},
+	name: "cipher-suites",
 	help: "The TLS 1.2 cipher suites that clients may use, comma-separated. Defaults to Envoy's.",
 	set:  func(c *Config, v string) error { c.CipherSuites = typed.List(strings.ToUpper(v)); return nil },
 }, {
-	name: "enable-cryptomb", initial: "false", blamedBy: []string{"cryptomb"},
+	name: "enable-cryptomb", initial: "false",
 	help: "Sign handshakes with the CryptoMB provider. Needs Envoy's contrib build and a CPU with AVX-512.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.CryptoMB)(typed.Bool(v)) },
 }, {

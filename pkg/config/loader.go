@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/kourier/kourier/internal/complaint"
 	"github.com/kourier/kourier/internal/typed"
 )
 
@@ -101,8 +102,8 @@ func (l *Loader) initial(k key) string { return cmp.Or(l.env.Defaults[k.name], k
 
 // try leaves cfg alone unless the value is good.
 func (l *Loader) try(cfg *Config, k key, value string) error {
-	if complaint, refused := l.refused[setting{k.name, value}]; refused {
-		return fmt.Errorf("a gateway rejected it (%s)", complaint)
+	if reason, refused := l.refused[setting{k.name, value}]; refused {
+		return fmt.Errorf("a gateway rejected it (%s)", reason)
 	}
 	if len(value) > maxValueBytes || !utf8.ValidString(value) {
 		return errors.New("want text of at most 16 KiB")
@@ -118,19 +119,21 @@ func (l *Loader) try(cfg *Config, k key, value string) error {
 	return err
 }
 
-// Refuse takes Envoy's complaint about the last Config and marks the setting that it points to as bad, so that
-// the next Load falls back. It returns false if it points to none, or to one that is at its default.
-func (l *Loader) Refuse(complaint string) bool {
-	named := func(word string) bool { return strings.Contains(strings.ToLower(complaint), word) }
-	i := slices.IndexFunc(keys, func(k key) bool { return slices.ContainsFunc(k.blamedBy, named) && l.inUse[k.name] != l.initial(k) })
-	if i < 0 {
-		// Complaints about a template have no word in common, and withdrawing it costs no request.
-		i = slices.IndexFunc(keys, func(k key) bool { return k.name == templateKey && l.inUse[k.name] != l.initial(k) })
+// Withdraw marks the value that a key had in the last Config as bad, because a gateway rejected what was built
+// from it. The next Load falls back, and gives the reason. It returns false if the key is at its default.
+func (l *Loader) Withdraw(name, reason string) bool {
+	changed := slices.ContainsFunc(keys, func(k key) bool { return k.name == name && l.inUse[name] != l.initial(k) })
+	if changed {
+		l.refused[setting{name, l.inUse[name]}] = reason
 	}
-	if i >= 0 {
-		l.refused[setting{keys[i].name, l.inUse[keys[i].name]}] = complaint
-	}
-	return i >= 0
+	return changed
+}
+
+// Refuse withdraws the setting that Envoy's complaint points to. It returns false if there is none.
+//
+// Deprecated: Use Withdraw, which is told the key.
+func (l *Loader) Refuse(text string) bool {
+	return slices.ContainsFunc(complaint.Read(text, false).Settings, func(name string) bool { return l.Withdraw(name, text) })
 }
 
 // knownValues files the values under their keys' proper names, and reports the rest.

@@ -35,11 +35,17 @@ func NewConnectionManager(role Role, opts ...ManagerOption) *hcmv3.HttpConnectio
 	return manager
 }
 
-// WithHostPolicies installs the filters behind WithCORS, WithRateLimit and WithGRPCWeb. They are
+// policyFilters are the filters behind the options of virtual hosts, in the order in which they run.
+// Every table turns them off, so a request pays for one only if its host configures it.
+var policyFilters = []*hcmv3.HttpFilter{corsFilter(), rateLimitFilter(), grpcWebFilter()}
+
+// WithHostPolicies installs the filters behind options such as WithCORS and WithRateLimit. They are
 // there even while no host uses them, because a change to a listener drains its connections.
 func WithHostPolicies() ManagerOption {
 	return func(manager *hcmv3.HttpConnectionManager) {
-		manager.HttpFilters = append(manager.HttpFilters, corsFilter(), rateLimitFilter(), grpcWebFilter())
+		for _, filter := range policyFilters {
+			manager.HttpFilters = append(manager.HttpFilters, proto.CloneOf(filter))
+		}
 	}
 }
 

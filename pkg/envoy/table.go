@@ -42,15 +42,16 @@ func TableFor(domain string) string {
 // NewRouteTable returns a table of virtual hosts, each of which should have WithOwner.
 func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfiguration {
 	off := pack(&routev3.FilterConfig{Disabled: true})
+	filters := map[string]*anypb.Any{metadataNamespace: off}
+	for _, filter := range policyFilters {
+		filters[filter.GetName()] = off
+	}
 	return &routev3.RouteConfiguration{
 		Name:                     name,
 		VirtualHosts:             hosts,
 		IgnorePortInHostMatching: true,
 		RequestHeadersToRemove:   []string{RoleHeader, scopeHeader, ProbeHeader},
-		// A request pays for these filters only if its host configures them.
-		TypedPerFilterConfig: map[string]*anypb.Any{
-			metadataNamespace: off, corsFilterName: off, rateLimitFilterName: off, grpcWebFilterName: off,
-		},
+		TypedPerFilterConfig:     filters,
 	}
 }
 

@@ -27,13 +27,16 @@ type Backend struct {
 	Awaited bool
 
 	connection
+	// externalName is set if the backend is found by DNS, and isGateway if that name is our own gateway's.
 	externalName string
 	isGateway    bool
-	family       corev1.IPFamily
-	adminPort    uint16
+	// family is the Service's primary IP family.
+	family corev1.IPFamily
+	// adminPort is Envoy's own, which no endpoint on loopback may lead to.
+	adminPort uint16
 }
 
-// connection is what tells a Service's clusters apart.
+// connection is how a Service is spoken to. It has one cluster for each way that some Ingress uses.
 type connection struct {
 	port     int32
 	portName string
@@ -74,29 +77,32 @@ func (b Backend) Cluster() *clusterv3.Cluster {
 }
 
 func (t *translation) backend(split envoy.Split) Backend {
-	if i, ok := t.clusters[split.Cluster]; ok {
+	if i, ok := t.backendIndex[split.Cluster]; ok {
 		return t.Backends[i]
 	}
 	return Backend{}
 }
 
-// cluster returns the name of the cluster for a split, which answers 503 if the backend is unusable.
+// cluster adds a split's backend to the result, and returns the name of its cluster.
+// For an unusable backend, it reports why and names a cluster that answers 503.
 func (t *translation) cluster(p *path, ref v1alpha1.IngressBackend) string {
 	backend, problem := t.resolve(p, ref)
 	if problem != nil {
-		// A solver is deleted before Serving takes its path away, and that must not cost the Ingress its Ready.
+		// cert-manager deletes an ACME solver's Service before Serving removes the challenge's path.
+		// The Ingress must stay Ready in between.
 		if !p.challenge || problem.Reason.Severity() != Missing {
 			t.add(*problem)
 		}
 		return unavailableCluster
 	}
-	if _, known := t.clusters[backend.Name]; !known {
-		t.clusters[backend.Name] = len(t.Backends)
+	if _, known := t.backendIndex[backend.Name]; !known {
+		t.backendIndex[backend.Name] = len(t.Backends)
 		t.Backends = append(t.Backends, backend)
 	}
 	return backend.Name
 }
 
+// resolve finds the Service and the port that a split names, and decides how to speak to them.
 func (t *translation) resolve(p *path, ref v1alpha1.IngressBackend) (Backend, *Problem) {
 	name := types.NamespacedName{Namespace: cmp.Or(ref.ServiceNamespace, t.name.Namespace), Name: ref.ServiceName}
 	service := t.objects.Service(name)
@@ -120,27 +126,28 @@ func (t *translation) resolve(p *path, ref v1alpha1.IngressBackend) (Backend, *P
 		backend.isGateway = t.isGateway(backend.externalName, port.Port)
 	}
 
-	backend.connection = backend.connect(service, port, t.cfg.InternalTLS && p.rewriteHost == "" && !p.challenge)
+	// Neither the gateway's own port behind a rewriteHost nor an ACME solver speaks internal TLS.
+	backend.connection = backend.connectionTo(service, port, t.cfg.InternalTLS && p.rewriteHost == "" && !p.challenge)
 	if backend.tls && !t.objects.TrustsBackends() {
 		return Backend{}, problemf(SecretMissing, "system-internal-tls needs ca.crt in Secret \"%s/%s\", or a trust bundle",
 			t.cfg.SystemNamespace, networkconfig.ServingRoutingCertName)
 	}
 	switch {
-	case t.policies.disableHTTP2:
+	case t.publicPolicies.disableHTTP2:
 		backend.protocol = http1
-	case t.policies.grpcWeb && backend.isGateway:
+	case t.publicPolicies.grpcWeb && backend.isGateway:
 		backend.protocol = http2 // The call has become gRPC, whose trailers HTTP/1.1 would lose.
 	}
 	backend.Name = backend.clusterName(service, t.cfg.InternalTLS)
 	return backend, nil
 }
 
-// clusterName keeps upstream's name for what an ordinary Route uses, since the listeners that
-// drain after a swap go on sending requests to it.
+// clusterName is namespace/service for the usual way to reach a Service's first port, and longer for any other.
+// Upstream Kourier uses the short name. After a swap its listeners drain with their old routes, which need that cluster.
 func (b Backend) clusterName(service *corev1.Service, internalTLS bool) string {
 	if ports := tcpPorts(service); len(ports) > 0 {
 		first := ports[max(0, slices.IndexFunc(ports, func(p corev1.ServicePort) bool { return p.Name != networking.ServicePortNameHTTPS }))]
-		if b.connection == b.connect(service, first, internalTLS && b.externalName == "") {
+		if b.connection == b.connectionTo(service, first, internalTLS && b.externalName == "") {
 			return b.Service.String()
 		}
 	}
@@ -151,7 +158,8 @@ func (b Backend) clusterName(service *corev1.Service, internalTLS bool) string {
 	return name
 }
 
-func (b Backend) connect(service *corev1.Service, port corev1.ServicePort, tls bool) connection {
+// connectionTo chooses the port and the HTTP version. With tls, a revision's https port replaces its plaintext one.
+func (b Backend) connectionTo(service *corev1.Service, port corev1.ServicePort, tls bool) connection {
 	// A revision's https port says nothing of the HTTP version: its plaintext sibling does.
 	plain, secure := port, port
 	for _, sibling := range tcpPorts(service) {

@@ -17,7 +17,8 @@ import (
 func describeBackend(b generator.Backend) string {
 	cluster, protocol := b.Cluster(), " http1"
 	for _, packed := range cluster.GetTypedExtensionProtocolOptions() {
-		if protocol = " auto"; fixture.Must(packed.UnmarshalNew()).(*httpv3.HttpProtocolOptions).GetExplicitHttpConfig() != nil {
+		protocol = " auto"
+		if fixture.Must(packed.UnmarshalNew()).(*httpv3.HttpProtocolOptions).GetExplicitHttpConfig() != nil {
 			protocol = " http2"
 		}
 	}

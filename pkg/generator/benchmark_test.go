@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/kourier/kourier/internal/kube"
 	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/test/fixture"
 )
 
 func BenchmarkTranslate(b *testing.B) {
 	run := func(name string, ing *ingress) {
 		b.Run(name, func(b *testing.B) {
 			w := newWorld(nil)
-			w.holder = kube.NameOf(ing)
+			w.holder = fixture.NameOf(ing)
 			b.ReportAllocs()
 			for b.Loop() {
 				if problems := generator.Translate(ing, w, &w.cfg).Problems; len(problems) > 0 {

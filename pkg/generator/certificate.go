@@ -34,7 +34,8 @@ type Certificate struct {
 
 	chain string
 	// key is behind a pointer, so that printing a Certificate cannot show it.
-	key         *string
+	key *string
+	// accelerable means that CryptoMB can sign with the key.
 	accelerable bool
 }
 

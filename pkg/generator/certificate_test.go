@@ -17,7 +17,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kourier/kourier/internal/kube"
 	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -38,7 +37,7 @@ func withRSA(bits int) *fixture.Certificate {
 
 func parse(c *fixture.Certificate) (*generator.Certificate, *generator.Problem) {
 	secret := ns.Secret("tls", c)
-	return generator.ParseCertificate(kube.NameOf(secret), secret)
+	return generator.ParseCertificate(fixture.NameOf(secret), secret)
 }
 
 func TestCertificatesAreJudgedAsEnvoyWould(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kourier/kourier/internal/kube"
+	"github.com/kourier/kourier/internal/endpointslice"
 )
 
 // HasEndpoints reports whether the backend's cluster needs a load assignment. One found by DNS does not.
@@ -15,7 +15,7 @@ func (b Backend) HasEndpoints() bool { return b.externalName == "" }
 
 // Endpoints returns the backend's ready addresses, sorted, from its Service's slices, or why there are none.
 func (b Backend) Endpoints(all []*discoveryv1.EndpointSlice) ([]netip.AddrPort, *Problem) {
-	// A dual-stack Service lists each pod twice.
+	// A dual-stack Service lists each pod once for each family, and only the primary one is used.
 	inFamily := func(slice *discoveryv1.EndpointSlice) bool { return string(slice.AddressType) == string(b.family) }
 	oneFamily := slices.ContainsFunc(all, inFamily)
 
@@ -47,7 +47,7 @@ func (b Backend) readyIn(slice *discoveryv1.EndpointSlice) []netip.AddrPort {
 		return nil
 	}
 	var ready []netip.AddrPort
-	for _, address := range kube.ReadyAddresses(slice) {
+	for _, address := range endpointslice.ReadyAddresses(slice) {
 		ready = append(ready, netip.AddrPortFrom(address, uint16(*slice.Ports[i].Port)))
 	}
 	return ready

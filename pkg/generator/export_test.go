@@ -4,8 +4,8 @@ package generator
 type Annotation struct{ Name, Default, Help string }
 
 func Annotations() []Annotation {
-	all := make([]Annotation, len(annotations))
-	for i, a := range annotations {
+	all := make([]Annotation, len(knownAnnotations))
+	for i, a := range knownAnnotations {
 		all[i] = Annotation{a.name, a.initial, a.help}
 	}
 	return all

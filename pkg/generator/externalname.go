@@ -11,6 +11,7 @@ import (
 	"github.com/kourier/kourier/pkg/config"
 )
 
+// checkExternalName keeps a tenant from pointing the gateway at its own admin port, or at a cloud's metadata service.
 func (t *translation) checkExternalName(service types.NamespacedName, host string, port int32) *Problem {
 	address, err := netip.ParseAddr(host)
 	switch {
@@ -36,7 +37,7 @@ func isOwnMachine(host string) bool {
 	return numeric || slices.Contains([]string{"localhost", "localdomain", "ip6-localhost", "ip6-loopback"}, last)
 }
 
-// isGateway recognises the backend of a DomainMapping, whose requests cross the gateway twice.
+// isGateway reports whether an ExternalName is our own cluster-local port, as a DomainMapping's backend is.
 func (t *translation) isGateway(host string, port int32) bool {
 	if t.cfg.Standalone && isOwnMachine(host) {
 		return port == int32(t.cfg.Ports.Local)

@@ -59,7 +59,8 @@ func FuzzTranslate(f *testing.F) {
 			t.Error("Translate changed its arguments")
 		}
 		sameHosts := slices.EqualFunc(first.VirtualHosts, second.VirtualHosts, func(a, b *routev3.VirtualHost) bool { return proto.Equal(a, b) })
-		if first.VirtualHosts, second.VirtualHosts = nil, nil; !sameHosts || !reflect.DeepEqual(first, second) {
+		first.VirtualHosts, second.VirtualHosts, first.Policies, second.Policies = nil, nil, nil, nil // Functions cannot be compared.
+		if !sameHosts || !reflect.DeepEqual(first, second) {
 			t.Error("two translations differ")
 		}
 		claims := slices.DeleteFunc(generator.Claims(ing, w.cfg.Environment), func(host string) bool { return host == takenHost })

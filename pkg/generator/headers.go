@@ -36,7 +36,7 @@ func (t *translation) appendedHeaders(where string, written map[string]string) (
 			t.report(InvalidHeader, "%s: header %q cannot be set by appendHeaders", where, name)
 			return nil, false
 		case strings.HasPrefix(name, "x-envoy-") || strings.HasPrefix(name, "x-kourier-"):
-			// Envoy would obey them, and retry the application's own errors.
+			// Envoy obeys these even when a route sets them: x-envoy-retry-on would retry the application's own errors.
 			t.report(HeaderIgnored, "%s: header %q is not set, because it would steer the gateway", where, name)
 		default:
 			headers[name] = value

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/kube"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
@@ -53,7 +52,7 @@ func newWorld(settings pairs, objects ...metav1.Object) *world {
 
 func find[T metav1.Object](w *world, name types.NamespacedName) (none T) {
 	for _, object := range w.objects {
-		if found, ok := object.(T); ok && kube.NameOf(object) == name {
+		if found, ok := object.(T); ok && fixture.NameOf(object) == name {
 			return found
 		}
 	}
@@ -80,7 +79,7 @@ func (w *world) TrustsBackends() bool { return !w.untrusted }
 // translate also checks what must hold of every result.
 func (w *world) translate(t *testing.T, ing *ingress) generator.Result {
 	t.Helper()
-	w.holder = kube.NameOf(ing)
+	w.holder = fixture.NameOf(ing)
 	result := generator.Translate(ing, w, &w.cfg)
 
 	clusters, domains := sets.New("unavailable"), sets.New[string]()

@@ -26,12 +26,13 @@ type Host struct {
 	Certificate *Certificate
 }
 
+// rule is one of the spec's rules, by its place there.
 type rule struct {
 	index int
 	local bool
 }
 
-// hostGroup is the hosts that can share a virtual host, having the same rules and the same table.
+// hostGroup becomes one virtual host. Its domains have the same rules, and belong in the same route table.
 type hostGroup struct {
 	domains []string
 	public  bool
@@ -46,6 +47,7 @@ func Claims(ing *v1alpha1.Ingress, env config.Environment) []string {
 	return hosts
 }
 
+// claims returns the valid hosts of the Ingress's rules, sorted, and the rules that name each.
 func (t *translation) claims() ([]string, map[string][]rule) {
 	specs := t.ingress.Spec.Rules
 	count := 0
@@ -116,6 +118,7 @@ func normalHost(written string) string {
 
 func isDNSName(host string) bool { return len(host) <= 253 && dnsName.MatchString(host) }
 
+// checkHost also keeps a tenant from the cluster-local names of another namespace, such as app.other.svc.
 func (t *translation) checkHost(host, written string) *Problem {
 	if host != "*" && !isDNSName(strings.TrimPrefix(host, "*.")) {
 		return problemf(InvalidHost, "host %s is not a DNS name, with or without a leading *.", typed.Quote(written))
@@ -132,7 +135,7 @@ func (t *translation) checkHost(host, written string) *Problem {
 	return nil
 }
 
-// groupHosts finds the hosts that the Ingress holds.
+// groupHosts sorts the hosts that the Ingress holds into virtual hosts, and reports those that another holds.
 func (t *translation) groupHosts() []*hostGroup {
 	hosts, rules := t.claims()
 	var groups []*hostGroup

@@ -21,7 +21,7 @@ const (
 func (t *translation) withinLimits(groups []*hostGroup) bool {
 	spec := &t.ingress.Spec
 	routes, bytes, tlsHosts := 0, 0, 0
-	perHost := t.policies.bytes + headerBytes(t.ingress.Labels)
+	perHost := t.publicPolicies.bytes + headerBytes(t.ingress.Labels)
 	for _, group := range groups {
 		bytes += perHost
 		for _, rule := range group.rules {

@@ -8,7 +8,7 @@ import (
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"knative.dev/networking/pkg/http/header"
 
-	"github.com/kourier/kourier/internal/protocol"
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
@@ -34,6 +34,7 @@ func Listeners(cfg *config.Config, public, local envoy.Certificates, scoped bool
 
 func isPublic(role envoy.Role) bool { return role == envoy.PublicHTTP || role == envoy.PublicHTTPS }
 
+// manager returns a listener's connection manager. The probe listeners get no policies, authorizer or log.
 func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnectionManager {
 	var opts []envoy.ManagerOption
 	if role == envoy.LocalHTTP {
@@ -43,7 +44,7 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 		opts = append(opts, envoy.WithScopedRoutes())
 	}
 	if role == envoy.Probing {
-		return envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(hashHeader, protocol.LocalReplyPrefix))...)
+		return envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(hashHeader, probe.LocalReplyPrefix))...)
 	}
 
 	opts = append(opts,
@@ -86,9 +87,10 @@ func accessLog(settings config.AccessLog, role envoy.Role) envoy.AccessLog {
 		ErrorsOnly: settings.ErrorsOnly,
 		Fields:     map[string]string{"revision": "%REQ(knative-serving-revision)%"},
 	}
-	// Probes cross this listener on their way through a DomainMapping. Outside clients cannot hide that way.
+	// A probe that comes back through the gateway crosses this listener, and is left out of its log.
+	// The public listeners log everything, or a client could hide its requests by posing as a probe.
 	if role == envoy.LocalHTTP {
-		log.Except = map[string]string{":path": probePath, probeHeader: header.ProbeValue}
+		log.Except = map[string]string{":path": probe.Path, probeHeader: header.ProbeValue}
 	}
 	return log
 }

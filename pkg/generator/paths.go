@@ -17,8 +17,9 @@ const challengePrefix = "/.well-known/acme-challenge/"
 // path is one path of a rule, checked and resolved.
 type path struct {
 	// name is where it stands in the Ingress's spec.
-	name        string
-	match       envoy.Match
+	name  string
+	match envoy.Match
+	// challenge marks the path of an ACME challenge, which is neither redirected nor authorized.
 	challenge   bool
 	headers     map[string]string
 	rewriteHost string
@@ -26,7 +27,8 @@ type path struct {
 	splits []envoy.Split
 }
 
-// readPaths gives each group its paths in the order in which they are matched.
+// readPaths gives each group its paths in the order in which they are matched. ACME challenges come first,
+// because Serving may put them in a later rule than the path / of the same host.
 func (t *translation) readPaths(groups []*hostGroup) {
 	byRule := map[int][]*path{}
 	for _, group := range groups {
@@ -54,7 +56,8 @@ func (t *translation) readRulePaths(r rule) []*path {
 		if r.local {
 			p.match.Audience = envoy.LocalTraffic
 		}
-		// No request can meet an invalid match, so leaving the path out sends none elsewhere.
+		// A path with a bad action stays and answers 503, or its requests would fall to a later path's backend.
+		// One with a bad match can be left out, since no request could have matched it.
 		if t.readMatch(p, spec) {
 			t.readAction(p, spec)
 			paths = append(paths, p)
@@ -76,6 +79,7 @@ func (t *translation) readMatch(p *path, spec v1alpha1.HTTPIngressPath) bool {
 	return ok
 }
 
+// readAction finds where a path's requests go. It leaves the path without splits if anything is wrong.
 func (t *translation) readAction(p *path, spec v1alpha1.HTTPIngressPath) {
 	if len(p.match.Prefix) > maxPathBytes {
 		t.report(LimitExceeded, "%s: the path is longer than %d bytes", p.name, maxPathBytes)
@@ -86,10 +90,11 @@ func (t *translation) readAction(p *path, spec v1alpha1.HTTPIngressPath) {
 		t.report(InvalidHost, "%s: rewriteHost %s is not a DNS name", p.name, typed.Quote(spec.RewriteHost))
 		return
 	}
-	var ok bool
-	if p.headers, ok = t.appendedHeaders(p.name, spec.AppendHeaders); !ok || !t.checkPercents(p.name, spec.Splits) {
+	headers, ok := t.appendedHeaders(p.name, spec.AppendHeaders)
+	if !ok || !t.checkPercents(p.name, spec.Splits) {
 		return
 	}
+	p.headers = headers
 
 	var splits []envoy.Split
 	usable := false

@@ -1,113 +1,116 @@
 package generator
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
-	"github.com/kourier/kourier/internal/protocol"
+	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// policies are the settings of one Ingress.
+// policyTable has a row for each policy. A row reads all of its annotations, whether or not they are set, and then
+// applies its option if they ask for it. Rows that can answer a request are in the order of the gateway's filters.
+var policyTable = []func(*policies){
+	retryPolicy,
+	disableHTTP2Policy,
+	grpcWebPolicy,
+	corsPolicy,
+	rateLimitPolicy,
+	authorizationPolicy,
+}
+
+// annotation declares one annotation, without its prefix. The reference page is generated from these.
+type annotation struct{ name, initial, help string }
+
+// knownAnnotations are those that the rows read.
+var knownAnnotations = newPolicies(&config.Config{}, nil, nil, false).declared
+
+// policies is what the rows make of some annotations, for a public or for a cluster-local host.
 type policies struct {
-	retry        config.Retry
-	disableHTTP2 bool
-	cors         envoy.CORS
-	grpcWeb      bool
-	rate         rate
-	authorize    bool
-	// bytes is the size of the annotations.
+	cfg             *config.Config
+	written, labels map[string]string
+	public          bool
+
+	declared   []annotation
+	problems   []Problem
+	options    []envoy.VirtualHostOption
+	explainers []policy.Explainer
+	// These two also decide how backends are spoken to.
+	disableHTTP2, grpcWeb bool
+	// bytes is the size of the annotations that were used.
 	bytes int
 }
 
-// readPolicies leaves a policy at its default if its annotation is bad.
-func (t *translation) readPolicies() {
-	t.policies.retry = t.cfg.Retry
-	written := t.writtenAnnotations()
-	for _, a := range annotations {
-		if a.initial != "" {
-			_ = a.set(&t.policies, a.initial) // A test checks the defaults.
-		}
-		value := written[a.name]
-		if value == "" {
-			continue
-		}
-		if len(value) > maxValueBytes || !utf8.ValidString(value) {
-			t.report(LimitExceeded, "annotation %s%s is not text of at most %d bytes", annotationPrefix, a.name, maxValueBytes)
-		} else if err := a.set(&t.policies, value); err != nil {
-			t.report(InvalidAnnotation, "annotation %s%s is %s: %v", annotationPrefix, a.name, typed.Quote(value), err)
-		} else {
-			t.policies.bytes += len(value)
-		}
+func newPolicies(cfg *config.Config, written, labels map[string]string, public bool) *policies {
+	p := &policies{cfg: cfg, written: written, labels: labels, public: public}
+	for _, row := range policyTable {
+		row(p)
 	}
-	if authorization := t.cfg.Authorization; !t.policies.authorize && !authorization.AllowOptOut {
-		t.policies.authorize = true
-		if authorization.Enabled() {
-			t.report(AnnotationIgnored, "annotation %sextauthz is not honoured, because extauthz-allow-opt-out is not set", annotationPrefix)
-		}
+	return p
+}
+
+// read stores an annotation's value in a field. Without a good one, the field gets the default, if there is one.
+func read[T any](p *policies, field *T, parse func(string) (T, error), a annotation) {
+	p.declared = append(p.declared, a)
+	if a.initial != "" {
+		*field, _ = parse(a.initial) // A test checks the defaults.
+	}
+	text := p.written[a.name]
+	if text == "" {
+		return
+	}
+	if len(text) > maxValueBytes || !utf8.ValidString(text) {
+		p.report(LimitExceeded, a.name, fmt.Sprintf("is not text of at most %d bytes", maxValueBytes))
+	} else if value, err := parse(text); err != nil {
+		p.report(InvalidAnnotation, a.name, fmt.Sprintf("is %s: %v", typed.Quote(text), err))
+	} else {
+		*field = value
+		p.bytes += len(text)
 	}
 }
 
-func (t *translation) writtenAnnotations() map[string]string {
+func (p *policies) report(reason Reason, annotation, fault string) {
+	p.problems = append(p.problems, *problemf(reason, "annotation %s%s %s", policy.AnnotationPrefix, annotation, fault))
+}
+
+// apply puts a policy in force.
+func (p *policies) apply(option envoy.VirtualHostOption, explainer policy.Explainer) {
+	p.options, p.explainers = append(p.options, option), append(p.explainers, explainer)
+}
+
+// summary explains a policy that treats all requests alike.
+func summary(text string) policy.Explainer {
+	return func(map[string]string, *routev3.Route) policy.Effect { return policy.Effect{Summary: text} }
+}
+
+// readPolicies runs the table on the Ingress's annotations, and reports those that no row reads.
+func (t *translation) readPolicies() {
 	var known []string
-	for _, a := range annotations {
+	for _, a := range knownAnnotations {
 		known = append(known, a.name)
 	}
 	written := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(t.ingress.Annotations)) {
-		name, ours := strings.CutPrefix(strings.ToLower(key), annotationPrefix)
+		name, ours := strings.CutPrefix(strings.ToLower(key), policy.AnnotationPrefix)
 		switch {
-		case !ours || key == protocol.ReadinessProbeAnnotation: // Serving copies annotations everywhere.
+		case !ours || key == policy.ReadinessProbeAnnotation: // Serving copies annotations everywhere.
 		case slices.Contains(known, name):
 			written[name] = strings.TrimSpace(t.ingress.Annotations[key])
 		case len(t.Problems) < maxProblems:
-			t.report(AnnotationIgnored, "annotation %s is unknown; the nearest known one is %s%s", typed.Quote(key), annotationPrefix, typed.Nearest(name, known))
+			t.report(AnnotationIgnored, "annotation %s is unknown; the nearest known one is %s%s",
+				typed.Quote(key), policy.AnnotationPrefix, typed.Nearest(name, known))
 		}
 	}
-	return written
-}
-
-func (t *translation) policyOptions(group *hostGroup) []envoy.VirtualHostOption {
-	p := t.policies
-	var opts []envoy.VirtualHostOption
-	if p.retry.Enabled {
-		opts = append(opts, envoy.WithRetryOnTransientUpstreamFailure(
-			envoy.RetryAttempts(p.retry.Attempts), envoy.RetryMaxBodyBytes(p.retry.MaxBodyBytes), envoy.RetryNonIdempotent(p.retry.NonIdempotent)))
+	t.publicPolicies = newPolicies(t.cfg, written, t.ingress.Labels, true)
+	t.localPolicies = newPolicies(t.cfg, written, t.ingress.Labels, false)
+	for _, problem := range t.publicPolicies.problems {
+		t.add(problem)
 	}
-	if p.grpcWeb {
-		opts = append(opts, envoy.WithGRPCWeb())
-		p.cors.ExposeHeaders = slices.Concat(p.cors.ExposeHeaders, []string{"grpc-status", "grpc-message"})
-	}
-	if len(p.cors.Origins) > 0 {
-		opts = append(opts, envoy.WithCORS(p.cors))
-	}
-	if p.rate.requests > 0 && group.public {
-		opts = append(opts, envoy.WithRateLimit(p.rate.requests, p.rate.period))
-	}
-	switch authorizer := t.cfg.Authorization; {
-	case !p.authorize:
-		opts = append(opts, envoy.WithoutAuthorization())
-	case authorizer.Host != "" && authorizer.GRPC:
-		opts = append(opts, envoy.WithAuthorizationContext(t.authorizationContext(group)))
-	}
-	return opts
-}
-
-func (t *translation) authorizationContext(group *hostGroup) map[string]string {
-	context := map[string]string{}
-	for name, value := range t.ingress.Labels {
-		context[strings.ToValidUTF8(name, "")] = strings.ToValidUTF8(value, "")
-	}
-	context["client"] = "kourier"
-	context["visibility"] = string(v1alpha1.IngressVisibilityClusterLocal)
-	if group.public {
-		context["visibility"] = string(v1alpha1.IngressVisibilityExternalIP)
-	}
-	return context
 }

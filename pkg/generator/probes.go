@@ -9,19 +9,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/http/header"
 
-	"github.com/kourier/kourier/internal/protocol"
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // A probe's request, with the header names in the lower case that routes use.
 const (
-	probePath    = "/healthz"
 	probeHeader  = "k-network-probe"
 	hashHeader   = "k-network-hash"
 	hashOverride = header.HashValueOverride
 )
 
-// incomplete takes the place of the hash, so that routes from before a problem was mended cannot pass for those after.
+// incomplete answers probes in place of the hash while part of the Ingress is not served. When a missing Service
+// appears, the routes change but the hash does not, so a gateway with the earlier routes would otherwise pass.
 const incomplete = "incomplete"
 
 // Probe is one request to a gateway's probe port.
@@ -29,7 +29,7 @@ type Probe struct {
 	Host string
 	// Backend is the value for envoy.ProbeHeader, if any.
 	Backend string
-	// Foreign marks a DomainMapping's target, which is another Ingress: any backend's answer will do.
+	// Foreign marks the host of another Ingress, a DomainMapping's target. Its hash is not known, so any will do.
 	Foreign bool
 }
 
@@ -62,24 +62,25 @@ func probeTargets(group *hostGroup) []probeTarget {
 	return targets
 }
 
-// probeRoutes vouch for the hash, so that an application need know nothing of probes.
-// The probe listeners take that back from their own replies.
+// probeRoutes returns a route to each backend for Kourier's own probes. It sets the hash on the response, so that an
+// application need know nothing of probes. Envoy would also set it on a 503 of its own, when the backend cannot be
+// reached, so the probe listeners overwrite it on such replies; see envoy.WithLocalReplyMark.
 func (t *translation) probeRoutes(group *hostGroup) []*routev3.Route {
-	vouched := t.Hash
+	answer := t.Hash
 	if !t.complete() {
-		vouched = incomplete
+		answer = incomplete
 	}
 	targets := probeTargets(group)
 	routes := make([]*routev3.Route, 0, len(targets))
-	// The first backend also takes the probes that choose none, so its route comes last.
+	// A probe chooses a backend by its number in a header. The first one's route needs no header, so it must come last.
 	for i := len(targets) - 1; i >= 0; i-- {
-		match := envoy.Match{Audience: envoy.Probes, Prefix: probePath, Headers: map[string]string{
-			":method": http.MethodGet, ":path": probePath, probeHeader: header.ProbeValue,
+		match := envoy.Match{Audience: envoy.Probes, Prefix: probe.Path, Headers: map[string]string{
+			":method": http.MethodGet, ":path": probe.Path, probeHeader: header.ProbeValue,
 		}}
 		if i > 0 {
 			match.Headers[envoy.ProbeHeader] = strconv.Itoa(i)
 		}
-		opts := append(targets[i].path.options(), t.withHash(), envoy.WithResponseHeaders(map[string]string{hashHeader: vouched}))
+		opts := append(targets[i].path.options(), t.withHash(), envoy.WithResponseHeaders(map[string]string{hashHeader: answer}))
 		routes = append(routes, envoy.NewRoute("probe", match, []envoy.Split{targets[i].split}, opts...))
 	}
 	return routes
@@ -98,16 +99,17 @@ func (t *translation) planProbes(groups []*hostGroup) {
 			if tables.Has(table) && reached.Has(target.key()) {
 				continue
 			}
-			probe := Probe{Host: protocol.ProbeHost(group.domains[0], t.Hash)}
+			own := Probe{Host: probe.Host(group.domains[0], t.Hash)}
 			if i > 0 {
-				probe.Backend = strconv.Itoa(i)
+				own.Backend = strconv.Itoa(i)
 			}
-			t.Probes = append(t.Probes, probe)
+			t.Probes = append(t.Probes, own)
 
-			// The second hop may refuse or redirect the probe, which proves the hop but not the target.
-			backend := &t.Backends[t.clusters[target.split.Cluster]]
+			// When a path leads back to the gateway, an authorizer may answer the probe on its second time through.
+			// That would pass with the target's backend down, so the target is also probed directly.
+			backend := &t.Backends[t.backendIndex[target.split.Cluster]]
 			if backend.isGateway && !reached.Has(target.key()) {
-				t.Probes = append(t.Probes, Probe{Host: cmp.Or(target.path.rewriteHost, probe.Host), Foreign: true})
+				t.Probes = append(t.Probes, Probe{Host: cmp.Or(target.path.rewriteHost, own.Host), Foreign: true})
 			}
 			backend.Awaited = true
 			tables.Insert(table)

@@ -69,7 +69,7 @@ func (t *translation) report(reason Reason, format string, args ...any) {
 	t.add(*problemf(reason, format, args...))
 }
 
-// add keeps the list short, but never so that the worst problem is left out.
+// add notes a problem once. Past maxProblems, it notes only one that is worse than all before it.
 func (t *translation) add(problem Problem) {
 	asBad := func(p Problem) bool { return p.Reason.Severity() >= problem.Reason.Severity() }
 	if slices.Contains(t.Problems, problem) || (len(t.Problems) >= maxProblems && slices.ContainsFunc(t.Problems, asBad)) {
@@ -78,6 +78,7 @@ func (t *translation) add(problem Problem) {
 	t.Problems = append(t.Problems, problem)
 }
 
+// complete reports whether all of the Ingress is served.
 func (t *translation) complete() bool {
 	return !slices.ContainsFunc(t.Problems, func(p Problem) bool { return p.Reason.Severity() > Notice })
 }

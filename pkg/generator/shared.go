@@ -35,7 +35,7 @@ type Trust struct {
 type Shared struct {
 	Clusters []*clusterv3.Cluster
 	Secrets  []*tlsv3.Secret
-	// TrustsBackends is the answer for Objects.
+	// TrustsBackends says whether there is any root to verify backends against; see Objects.
 	TrustsBackends bool
 }
 
@@ -69,7 +69,8 @@ func (s *Shared) addRoots(name string, own []byte, bundles [][]byte) bool {
 	return roots != ""
 }
 
-// remoteCluster reaches nobody rather than a server that it cannot name or verify.
+// remoteCluster returns the cluster of the authorizer or the collector. If there is no address, or no root to verify
+// the server against, it has no endpoints, so that calls fail rather than go to a server that nobody checked.
 func remoteCluster(name string, server config.Server, trusted bool) *clusterv3.Cluster {
 	if server.Host == "" || (server.TLS && !trusted) {
 		return envoy.NewCluster(name, envoy.WithoutEndpoints())

@@ -1,5 +1,10 @@
 // Package generator translates Knative Ingresses into Envoy's resources. Its functions are pure:
 // they use no client, clock, environment or log, and never change their arguments.
+//
+// Translate is the way in. It reads the annotations (policies.go), finds the hosts that the Ingress holds (hosts.go),
+// checks each path and finds its backends (paths.go, backends.go), chooses certificates (tls.go), builds the virtual
+// hosts (routes.go) and lists the probes that will prove them (probes.go). A fault becomes a Problem, and costs only
+// the host, path or certificate that has it. What belongs to no Ingress is in listeners.go and shared.go.
 package generator
 
 import (
@@ -13,6 +18,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	"knative.dev/networking/pkg/ingress"
 
+	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -35,6 +41,8 @@ type Result struct {
 	// VirtualHosts each have domains of one table only; see envoy.TableFor.
 	VirtualHosts []*routev3.VirtualHost
 	Backends     []Backend
+	// Policies describes the policies of each virtual host that has any, by its name. It is for `kourier explain`.
+	Policies map[string][]policy.Explainer `json:"-"`
 	// Hash is what Probes are answered with once a gateway has these routes.
 	Hash     string
 	Probes   []Probe
@@ -44,29 +52,35 @@ type Result struct {
 // translation is the state of one call to Translate.
 type translation struct {
 	Result
-	ingress   *v1alpha1.Ingress
-	name      types.NamespacedName
-	objects   Objects
-	cfg       *config.Config
-	policies  policies
+	ingress *v1alpha1.Ingress
+	name    types.NamespacedName
+	objects Objects
+	cfg     *config.Config
+	// The same annotations can mean different things on a public and on a cluster-local host.
+	publicPolicies, localPolicies *policies
+	// overLimit means that the Ingress is too large to translate, so its hosts answer 503.
 	overLimit bool
-	// clusters indexes Result.Backends.
-	clusters map[string]int
+	// backendIndex maps a cluster's name to its place in Result.Backends.
+	backendIndex map[string]int
 }
 
 // Translate turns one Ingress into resources that Envoy accepts, whatever the Ingress holds.
 func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
 	t := &translation{
-		ingress:  ing,
-		name:     types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name},
-		objects:  objects,
-		cfg:      cfg,
-		clusters: map[string]int{},
+		ingress:      ing,
+		name:         types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name},
+		objects:      objects,
+		cfg:          cfg,
+		backendIndex: map[string]int{},
 	}
 	t.Hash = hash(ing)
 	t.readPolicies()
 	groups := t.groupHosts()
-	if t.overLimit = !t.withinLimits(groups); !t.overLimit {
+	t.overLimit = !t.withinLimits(groups)
+	if t.overLimit {
+		// Annotations and labels are repeated for each host, so they may be what is too large.
+		t.publicPolicies, t.localPolicies = newPolicies(cfg, nil, nil, true), newPolicies(cfg, nil, nil, false)
+	} else {
 		t.readPaths(groups)
 		t.chooseCertificates()
 	}
@@ -86,7 +100,7 @@ func (t *translation) redirects() bool {
 	return option == string(v1alpha1.HTTPOptionRedirected) && !t.cfg.NeverRedirect
 }
 
-// hash is Knative's probe hash, which is taken after defaults.
+// hash is what Knative's probes expect for an Ingress: a digest of its spec, with the defaults filled in.
 func hash(ing *v1alpha1.Ingress) string {
 	defaulted := &v1alpha1.Ingress{ObjectMeta: ing.ObjectMeta, Spec: *ing.Spec.DeepCopy()}
 	// SetDefaults panics on a rule without paths.

@@ -16,8 +16,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
-
-	"github.com/kourier/kourier/internal/kube"
 )
 
 // probation is how long a watch that resumes after a break must last to count. The server may yet say that it is too old.
@@ -114,7 +112,8 @@ func (m *mirror) setInTouch(inTouch bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.inTouch != inTouch {
-		if m.inTouch = inTouch; !inTouch {
+		m.inTouch = inTouch
+		if !inTouch {
 			m.lost = time.Now()
 		}
 		m.current(inTouch)
@@ -140,7 +139,7 @@ func (m *mirror) Update(item any) error {
 	slim(item.(runtime.Object))
 	object := item.(metav1.Object)
 	m.mu.Lock()
-	m.objects[kube.NameOf(object)] = object
+	m.objects[nameOf(object)] = object
 	m.mu.Unlock()
 	m.set(object)
 	return nil
@@ -149,7 +148,7 @@ func (m *mirror) Update(item any) error {
 func (m *mirror) Delete(item any) error {
 	object := item.(metav1.Object)
 	m.mu.Lock()
-	delete(m.objects, kube.NameOf(object))
+	delete(m.objects, nameOf(object))
 	m.mu.Unlock()
 	m.remove(object)
 	return nil
@@ -163,7 +162,7 @@ func (m *mirror) Replace(items []any, _ string) error {
 	m.objects = make(map[types.NamespacedName]metav1.Object, len(items))
 	for _, item := range items {
 		object := item.(metav1.Object)
-		name := kube.NameOf(object)
+		name := nameOf(object)
 		if old := gone[name]; old != nil && old.GetResourceVersion() == object.GetResourceVersion() {
 			object = old
 		} else {
@@ -182,4 +181,8 @@ func (m *mirror) Replace(items []any, _ string) error {
 	}
 	m.setInTouch(true)
 	return nil
+}
+
+func nameOf(object metav1.Object) types.NamespacedName {
+	return cache.MetaObjectToName(object).AsNamespacedName()
 }

@@ -22,7 +22,8 @@ func TestMirrorFollowsAListSentAsAWatch(t *testing.T) {
 		for http.NewResponseController(w).Flush() == nil {
 			select {
 			case event := <-events:
-				if _, _ = fmt.Fprintln(w, event); event == tooOld {
+				_, _ = fmt.Fprintln(w, event)
+				if event == tooOld {
 					return
 				}
 			case <-r.Context().Done():

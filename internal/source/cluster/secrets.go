@@ -17,8 +17,6 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
-
-	"github.com/kourier/kourier/internal/kube"
 )
 
 // secretFollower reads the Secrets that are referred to. One watch, of metadata and with no cache,
@@ -79,7 +77,8 @@ func (f *secretFollower) watch(ctx context.Context) {
 	if err != nil && !f.listFailed && ctx.Err() == nil {
 		f.reads.log.Warnw("Cannot list Secrets, and will see no renewal until that works", "error", err)
 	}
-	if f.listFailed = err != nil; f.listFailed {
+	f.listFailed = err != nil
+	if f.listFailed {
 		return
 	}
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, now.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: f.names.Watch})
@@ -95,8 +94,8 @@ func (f *secretFollower) watch(ctx context.Context) {
 	}
 	f.mu.Unlock()
 	for event := range watcher.ResultChan() {
-		if object, ok := event.Object.(*metav1.PartialObjectMetadata); ok && f.follows(kube.NameOf(object)) {
-			f.reads.Add(kube.NameOf(object))
+		if object, ok := event.Object.(*metav1.PartialObjectMetadata); ok && f.follows(nameOf(object)) {
+			f.reads.Add(nameOf(object))
 		}
 	}
 }

@@ -32,28 +32,20 @@ func configMapNamed(client kubernetes.Interface, namespace, name string) selecti
 	}
 }
 
-// mirrors returns one for each selection. The first is of the Ingresses.
-func (s *Source) mirrors() []*mirror {
-	bundles := configMapNamed(s.kube, s.env.SystemNamespace, "")
-	bundles.fields, bundles.labels = "", networking.TrustBundleLabelKey
-	selections := []selection{
-		{client: s.networking.NetworkingV1alpha1().RESTClient(), resource: "ingresses", example: &v1alpha1.Ingress{}},
-		{client: s.kube.CoreV1().RESTClient(), resource: "services", example: &corev1.Service{}},
-		{client: s.kube.DiscoveryV1().RESTClient(), resource: "endpointslices", example: &discoveryv1.EndpointSlice{}},
-		configMapNamed(s.kube, s.env.SystemNamespace, config.Name),
-		configMapNamed(s.kube, s.env.SystemNamespace, networkconfig.ConfigMapName),
-		bundles,
-	}
-
+// mirrors returns one for each selection. The sink is synced only while all of them are in touch.
+func (s *Source) mirrors() (ingresses *mirror, others []*mirror) {
 	var mu sync.Mutex
-	behind := len(selections)
+	behind := 0
 	current := func(inTouch bool) {
 		mu.Lock()
 		defer mu.Unlock()
 		if !inTouch {
 			behind++
 			s.sink.Lagging()
-		} else if behind--; behind == 0 {
+			return
+		}
+		behind--
+		if behind == 0 {
 			s.sink.Synced()
 		}
 	}
@@ -61,11 +53,20 @@ func (s *Source) mirrors() []*mirror {
 		s.sink.Set(object)
 		s.noteDeletion(object)
 	}
-	var all []*mirror
-	for _, selected := range selections {
-		all = append(all, &mirror{selection: selected, set: set, remove: s.sink.Delete, current: current})
+	of := func(selected selection) *mirror {
+		behind++
+		return &mirror{selection: selected, set: set, remove: s.sink.Delete, current: current}
 	}
-	return all
+
+	bundles := configMapNamed(s.kube, s.env.SystemNamespace, "")
+	bundles.fields, bundles.labels = "", networking.TrustBundleLabelKey
+	return of(selection{client: s.ingresses.NetworkingV1alpha1().RESTClient(), resource: "ingresses", example: &v1alpha1.Ingress{}}), []*mirror{
+		of(selection{client: s.kube.CoreV1().RESTClient(), resource: "services", example: &corev1.Service{}}),
+		of(selection{client: s.kube.DiscoveryV1().RESTClient(), resource: "endpointslices", example: &discoveryv1.EndpointSlice{}}),
+		of(configMapNamed(s.kube, s.env.SystemNamespace, config.Name)),
+		of(configMapNamed(s.kube, s.env.SystemNamespace, networkconfig.ConfigMapName)),
+		of(bundles),
+	}
 }
 
 // WatchConfigMap calls changed with each version of one ConfigMap, and with an empty one when it is deleted.

@@ -11,7 +11,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/protocol"
+	"github.com/kourier/kourier/internal/policy"
 )
 
 // slim drops what nothing reads, which is most of an object.
@@ -23,7 +23,7 @@ func slim(object runtime.Object) {
 	case *v1alpha1.Ingress:
 		o.ManagedFields, o.OwnerReferences = nil, nil
 		maps.DeleteFunc(o.Annotations, func(key, _ string) bool {
-			return key != networking.IngressClassAnnotationKey && !strings.HasPrefix(strings.ToLower(key), protocol.AnnotationPrefix)
+			return key != networking.IngressClassAnnotationKey && !strings.HasPrefix(strings.ToLower(key), policy.AnnotationPrefix)
 		})
 	case *corev1.Service:
 		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"net/netip"
 	"sync"
 
 	"go.uber.org/zap"
@@ -14,12 +15,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	networkingclient "knative.dev/networking/pkg/client/clientset/versioned"
 	"knative.dev/pkg/leaderelection"
 	"knative.dev/pkg/reconciler"
 
-	"github.com/kourier/kourier/internal/kube"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -44,16 +45,16 @@ type Sink interface {
 type Source struct {
 	*secretFollower
 	*writer
-	env        config.Environment
-	sink       Sink
-	kube       kubernetes.Interface
-	networking networkingclient.Interface
-	leader     reconciler.LeaderAwareFuncs
+	env       config.Environment
+	sink      Sink
+	kube      kubernetes.Interface
+	ingresses networkingclient.Interface
+	leader    reconciler.LeaderAwareFuncs
 }
 
 // New returns a source that does nothing until Run.
 func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.SugaredLogger) (*Source, error) {
-	networking, err := networkingclient.NewForConfig(restConfig)
+	ingresses, err := networkingclient.NewForConfig(restConfig)
 	if err != nil {
 		return nil, err
 	}
@@ -69,22 +70,25 @@ func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.Su
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{env: env, sink: sink, kube: kube, networking: networking}
+	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses}
 	s.secretFollower = newSecretFollower(kube, names, sink, log)
-	s.writer = newWriter(networking, kube, s.Leads, log)
+	s.writer = newWriter(ingresses, kube, s.Leads, log)
 	return s, nil
 }
 
 // Leads implements controller.Source.
 func (s *Source) Leads(ingress types.NamespacedName) bool { return s.leader.IsLeaderFor(ingress) }
 
+// Gateways implements controller.Source.
+func (*Source) Gateways(_ *config.Config, listed []netip.Addr) []netip.Addr { return listed }
+
 // Run watches and writes until the context ends, and then gives up its leases.
 func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error {
-	mirrors := s.mirrors()
+	ingresses, others := s.mirrors()
 	s.leader.DemoteFunc = func(reconciler.Bucket) { s.sink.LeadershipChanged() }
 	s.leader.PromoteFunc = func(reconciler.Bucket, func(reconciler.Bucket, types.NamespacedName)) error {
 		s.sink.LeadershipChanged()
-		for _, object := range mirrors[0].all() {
+		for _, object := range ingresses.all() {
 			s.noteDeletion(object)
 		}
 		return nil
@@ -100,7 +104,7 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 	defer running.Wait()
 	running.Go(func() { s.secretFollower.run(ctx) })
 	running.Go(func() { s.writer.run(ctx) })
-	for _, m := range mirrors {
+	for _, m := range append(others, ingresses) {
 		running.Go(func() { m.run(ctx) })
 	}
 	// A replica that cannot yet judge an Ingress must not hold the lease.
@@ -113,7 +117,8 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 }
 
 func (s *Source) noteDeletion(object metav1.Object) {
-	if ing, ok := object.(*v1alpha1.Ingress); ok && ing.DeletionTimestamp != nil && kube.Serves(s.env, ing) {
+	ing, ok := object.(*v1alpha1.Ingress)
+	if ok && ing.DeletionTimestamp != nil && ing.Annotations[networking.IngressClassAnnotationKey] == s.env.IngressClass {
 		s.release(ing)
 	}
 }

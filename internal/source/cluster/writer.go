@@ -19,7 +19,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	networkingclient "knative.dev/networking/pkg/client/clientset/versioned"
 
-	"github.com/kourier/kourier/internal/kube"
+	"github.com/kourier/kourier/internal/status"
 )
 
 // upstreamFinalizer is on the Ingresses that upstream Kourier has served. We need none.
@@ -47,8 +47,8 @@ func newWriter(client networkingclient.Interface, builtIn kubernetes.Interface, 
 }
 
 // WriteStatus implements controller.Source.
-func (w *writer) WriteStatus(ing *v1alpha1.Ingress, status v1alpha1.IngressStatus) {
-	w.add(&wish{ing, &status})
+func (w *writer) WriteStatus(ing *v1alpha1.Ingress, next v1alpha1.IngressStatus) {
+	w.add(&wish{ing, &next})
 }
 
 func (w *writer) release(ing *v1alpha1.Ingress) {
@@ -58,7 +58,7 @@ func (w *writer) release(ing *v1alpha1.Ingress) {
 }
 
 func (w *writer) add(next *wish) {
-	name := kube.NameOf(next.ingress)
+	name := nameOf(next.ingress)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// The controller may ask for a status before it has seen the deletion.
@@ -108,11 +108,11 @@ func (w *writer) updateStatus(ctx context.Context, next *wish, recorder record.E
 			ObjectMeta: metav1.ObjectMeta{Namespace: ing.Namespace, Name: ing.Name, ResourceVersion: ing.ResourceVersion},
 			Status:     *next.status,
 		}).Do(ctx).Error()
-	before, after := kube.StateOf(&ing.Status), kube.StateOf(next.status)
+	before, after := status.Read(&ing.Status), status.Read(next.status)
 	if err != nil || before == after {
 		return err
 	}
-	w.writes.log.Infow("An Ingress's status changed", "ingress", kube.NameOf(ing).String(), "status", after.String())
+	w.writes.log.Infow("An Ingress's status changed", "ingress", nameOf(ing).String(), "status", after.String())
 	if after.Ready != corev1.ConditionUnknown && after.Reason != "" {
 		recorder.Event(&corev1.ObjectReference{
 			APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "Ingress", Namespace: ing.Namespace, Name: ing.Name, UID: ing.UID,

@@ -33,7 +33,7 @@ type decoder struct {
 	systemNamespace string
 }
 
-type header struct {
+type envelope struct {
 	APIVersion string      `yaml:"apiVersion"`
 	Kind       string      `yaml:"kind"`
 	Metadata   yaml.Node   `yaml:"metadata"`
@@ -57,8 +57,8 @@ func Decode(name string, text []byte, systemNamespace string) File {
 }
 
 // decode reads an object or a list. For an item of a list, inherited is what the list says of its kind.
-func (d *decoder) decode(node *yaml.Node, inherited *header) {
-	place, h := Place{d.Name, node.Line}, ptr.Deref(inherited, header{})
+func (d *decoder) decode(node *yaml.Node, inherited *envelope) {
+	place, h := Place{d.Name, node.Line}, ptr.Deref(inherited, envelope{})
 	if node.Tag == "!!null" {
 		return
 	}
@@ -83,7 +83,7 @@ func (d *decoder) decode(node *yaml.Node, inherited *header) {
 			return
 		}
 		for i := range h.Items {
-			d.decode(&h.Items[i], &header{APIVersion: h.APIVersion, Kind: element})
+			d.decode(&h.Items[i], &envelope{APIVersion: h.APIVersion, Kind: element})
 		}
 		return
 	}
@@ -109,7 +109,7 @@ var usedKinds = []usedKind{
 }
 
 // decodeKind passes over other kinds, unless one is so near to a used kind that it must be a slip.
-func (d *decoder) decodeKind(node *yaml.Node, h header, place Place) {
+func (d *decoder) decodeKind(node *yaml.Node, h envelope, place Place) {
 	const slip = 2
 	group, _, _ := strings.Cut(h.APIVersion, "/")
 	written := strings.ToLower(group + " " + h.Kind)

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/kourier/kourier/internal/kube"
-	"github.com/kourier/kourier/internal/protocol"
-	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/internal/endpointslice"
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/wake"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -26,7 +26,7 @@ import (
 type endpointGate struct {
 	log *zap.SugaredLogger
 	// changed asks for another call to filter.
-	changed chan struct{}
+	changed wake.Signal
 	watches map[watchKey]*watch
 	running sync.WaitGroup
 }
@@ -47,13 +47,13 @@ type watch struct {
 type probedSlice struct {
 	*discoveryv1.EndpointSlice
 	text  string
-	probe readiness.EndpointProbe
+	probe endpointProbe
 	// port is the one to probe, or zero for each port's own.
 	port int32
 }
 
 func newEndpointGate(log *zap.SugaredLogger) *endpointGate {
-	return &endpointGate{log: log, changed: make(chan struct{}, 1), watches: map[watchKey]*watch{}}
+	return &endpointGate{log: log, changed: wake.New(), watches: map[watchKey]*watch{}}
 }
 
 // filter replaces each slice with one for each of its ports, which lists the endpoints that are ready there.
@@ -68,7 +68,7 @@ func (g *endpointGate) filter(ctx context.Context, objects []Object) []Object {
 			if number == 0 {
 				number = ptr.Deref(port.Port, 0)
 			}
-			for _, address := range kube.ReadyAddresses(slice.EndpointSlice) {
+			for _, address := range endpointslice.ReadyAddresses(slice.EndpointSlice) {
 				if g.ready(ctx, watchKey{netip.AddrPortFrom(address, uint16(number)), slice.text}, slice.probe) {
 					part.Endpoints = append(part.Endpoints, discoveryv1.Endpoint{Addresses: []string{address.String()}})
 				}
@@ -91,23 +91,21 @@ func (g *endpointGate) prune() {
 	}
 }
 
-func (g *endpointGate) ready(ctx context.Context, key watchKey, probe readiness.EndpointProbe) bool {
+func (g *endpointGate) ready(ctx context.Context, key watchKey, probe endpointProbe) bool {
 	w := g.watches[key]
 	if w == nil {
 		w = &watch{}
 		g.watches[key] = w
 		ctx, w.stop = context.WithCancel(ctx)
 		g.running.Go(func() {
-			probe.Watch(ctx, key.endpoint, func(failure error) {
-				if w.ready.Store(failure == nil); failure == nil {
+			probe.watch(ctx, key.endpoint, func(failure error) {
+				w.ready.Store(failure == nil)
+				if failure == nil {
 					g.log.Infof("Endpoint %s is ready", key.endpoint)
 				} else {
 					g.log.Infof("Endpoint %s is not ready: %v", key.endpoint, failure)
 				}
-				select {
-				case g.changed <- struct{}{}:
-				default:
-				}
+				g.changed.Send()
 			})
 		})
 	}
@@ -139,20 +137,21 @@ func probedSlices(objects []Object) (probed []probedSlice, problems []Problem) {
 		if !ok {
 			continue
 		}
-		text := strings.TrimSpace(service.Annotations[protocol.ReadinessProbeAnnotation])
-		probe, err := readiness.ParseEndpointProbe(text)
-		for _, slice := range byService[kube.NameOf(service)] {
+		text := strings.TrimSpace(service.Annotations[policy.ReadinessProbeAnnotation])
+		probe, err := parseEndpointProbe(text)
+		for _, slice := range byService[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}] {
 			if err != nil {
 				break
 			}
 			var port int32
-			if port, err = probePort(probe.Port(), slice); err == nil {
+			port, err = probePort(probe.port(), slice)
+			if err == nil {
 				probed = append(probed, probedSlice{slice, text, probe, port})
 			}
 		}
 		if err != nil {
 			problems = append(problems, Problem{object.Place, object.String(), string(generator.InvalidAnnotation),
-				fmt.Sprintf("annotation %s: %v", protocol.ReadinessProbeAnnotation, err)})
+				fmt.Sprintf("annotation %s: %v", policy.ReadinessProbeAnnotation, err)})
 		}
 	}
 	return probed, problems

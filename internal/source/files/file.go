@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/kourier/kourier/internal/kube"
 )
 
 // maxFileBytes fits what kubectl prints for about 15,000 Ingresses.
@@ -38,7 +36,7 @@ func (o Object) String() string {
 	if o.GetName() == "" {
 		return o.Kind
 	}
-	return o.Kind + " " + kube.NameOf(o).String()
+	return o.Kind + " " + o.GetNamespace() + "/" + o.GetName()
 }
 
 // Place is a file and, unless it is zero, a line.

@@ -11,6 +11,8 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"go.uber.org/zap"
+
+	"github.com/kourier/kourier/pkg/config"
 )
 
 // quietTime lets an editor finish: many truncate or remove a file before they write it.
@@ -22,7 +24,7 @@ const longestBusy = time.Second
 // Folder is a controller.Source that follows a folder, and probes the endpoints in it as a kubelet would.
 type Folder struct {
 	*Memory
-	path, systemNamespace string
+	path string
 	// files has each file's last good objects, and the hash of its last text, good or not.
 	files    map[string]File
 	hashes   map[string][sha256.Size]byte
@@ -31,11 +33,11 @@ type Folder struct {
 }
 
 // NewFolder returns a source that does nothing until Run.
-func NewFolder(path, systemNamespace string, sink Sink, log *zap.SugaredLogger) (*Folder, error) {
+func NewFolder(path string, env config.Environment, sink Sink, log *zap.SugaredLogger) (*Folder, error) {
 	if _, err := os.ReadDir(path); err != nil {
 		return nil, err
 	}
-	return &Folder{Memory: &Memory{sink: sink, log: log, live: true}, path: path, systemNamespace: systemNamespace}, nil
+	return &Folder{Memory: &Memory{env: env, sink: sink, log: log, live: true}, path: path}, nil
 }
 
 // Run follows the folder until the context ends.
@@ -97,9 +99,11 @@ func (f *Folder) read(watcher *fsnotify.Watcher) error {
 	for _, name := range names {
 		text, err := readFile(name)
 		file, known := f.files[name]
-		if hashes[name] = sha256.Sum256(text); !known || err != nil || hashes[name] != f.hashes[name] || file.Broken {
+		hashes[name] = sha256.Sum256(text)
+		if !known || err != nil || hashes[name] != f.hashes[name] || file.Broken {
 			lastGood := file.Objects
-			if file = decodeOrFail(name, text, err, f.systemNamespace); file.Broken {
+			file = decodeOrFail(name, text, err, f.env.SystemNamespace)
+			if file.Broken {
 				file.Objects = lastGood
 				file.Problems = append(file.Problems, Problem{Place: Place{File: name}, Message: fmt.Sprintf("keeping its %d last good objects", len(lastGood))})
 			}

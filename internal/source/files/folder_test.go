@@ -22,7 +22,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/kube"
+	"github.com/kourier/kourier/internal/endpointslice"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -46,7 +47,7 @@ func (r *recorder) Change(deleted, set []metav1.Object) {
 		gist := object.GetName()
 		switch o := object.(type) {
 		case *discoveryv1.EndpointSlice:
-			gist = fmt.Sprint(kube.ReadyAddresses(o))
+			gist = fmt.Sprint(endpointslice.ReadyAddresses(o))
 		case *v1alpha1.Ingress:
 			gist = fmt.Sprintf("generation %d, observed %d", o.Generation, o.Status.ObservedGeneration)
 		}
@@ -85,7 +86,7 @@ func follow(t *testing.T, text string) (*Folder, *recorder) {
 	write(t, dir, "a.yaml", text)
 	core, logs := observer.New(zap.InfoLevel)
 	sink := &recorder{gists: map[string]string{}, logs: logs}
-	folder := fixture.Must(NewFolder(dir, "system", sink, zap.New(core).Sugar()))
+	folder := fixture.Must(NewFolder(dir, config.Environment{SystemNamespace: "system"}, sink, zap.New(core).Sugar()))
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- folder.Run(ctx) }()

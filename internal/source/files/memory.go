@@ -1,6 +1,7 @@
 package files
 
 import (
+	"net/netip"
 	"reflect"
 	"sync"
 
@@ -8,9 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/kube"
+	"github.com/kourier/kourier/internal/status"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 // Sink takes the objects; see controller.Controller.
@@ -21,6 +24,7 @@ type Sink interface {
 
 // Memory stands in for the API server: it holds objects and their statuses, and implements controller.Source.
 type Memory struct {
+	env  config.Environment
 	sink Sink
 	log  *zap.SugaredLogger
 	// live means that statuses are this process's own. Otherwise they are read as written, and never changed.
@@ -31,7 +35,7 @@ type Memory struct {
 }
 
 // NewMemory returns a source of fixed objects.
-func NewMemory(sink Sink) *Memory { return &Memory{sink: sink} }
+func NewMemory(env config.Environment, sink Sink) *Memory { return &Memory{env: env, sink: sink} }
 
 // Replace makes these all the objects, and tells the sink what differs.
 func (m *Memory) Replace(objects []Object) {
@@ -42,11 +46,12 @@ func (m *Memory) Replace(objects []Object) {
 	var deleted, set []metav1.Object
 	for _, object := range objects {
 		key, next := object.String(), object.Object
-		if ing, ok := next.(*v1alpha1.Ingress); ok && m.live {
+		if ing, ok := next.(*v1alpha1.Ingress); ok {
 			stored, _ := before[key].(*v1alpha1.Ingress)
-			next = succeed(stored, ing)
+			next = m.admit(stored, ing)
 		}
-		if m.objects[key] = next; !reflect.DeepEqual(before[key], next) {
+		m.objects[key] = next
+		if !reflect.DeepEqual(before[key], next) {
 			set = append(set, next)
 		}
 	}
@@ -59,17 +64,23 @@ func (m *Memory) Replace(objects []Object) {
 	m.sink.Synced()
 }
 
-// succeed gives a written Ingress the generation and status that follow from the stored one, if any.
-func succeed(stored, written *v1alpha1.Ingress) *v1alpha1.Ingress {
-	next := *written
-	next.Generation, next.Status = 1, v1alpha1.IngressStatus{}
-	if stored != nil {
-		next.Generation, next.Status = stored.Generation, stored.Status
-		if !reflect.DeepEqual(stored.Spec, next.Spec) {
-			next.Generation++
-		}
+// admit gives a written Ingress what it gets in a cluster: our class if it has none, and the generation
+// and status that follow from the stored version, if any.
+func (m *Memory) admit(stored, written *v1alpha1.Ingress) *v1alpha1.Ingress {
+	next := written.DeepCopy()
+	if m.env.Standalone && next.Annotations[networking.IngressClassAnnotationKey] == "" {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, networking.IngressClassAnnotationKey, m.env.IngressClass)
 	}
-	return &next
+	switch {
+	case !m.live:
+	case stored == nil:
+		next.Generation, next.Status = 1, v1alpha1.IngressStatus{}
+	case reflect.DeepEqual(stored.Spec, next.Spec):
+		next.Generation, next.Status = stored.Generation, stored.Status
+	default:
+		next.Generation, next.Status = stored.Generation+1, stored.Status
+	}
+	return next
 }
 
 // FollowSecret implements controller.Source.
@@ -87,11 +98,23 @@ func (m *Memory) FollowSecret(name types.NamespacedName) {
 // ForgetSecret implements controller.Source. Every change is sent anyway.
 func (*Memory) ForgetSecret(types.NamespacedName) {}
 
+// Gateways implements controller.Source. The one gateway is on this machine, at the first address that it listens on.
+func (*Memory) Gateways(cfg *config.Config, _ []netip.Addr) []netip.Addr {
+	switch cfg.ListenAddresses[0] {
+	case netip.IPv4Unspecified():
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	case netip.IPv6Unspecified():
+		return []netip.Addr{netip.IPv6Loopback()}
+	default:
+		return cfg.ListenAddresses[:1]
+	}
+}
+
 // Leads implements controller.Source.
 func (m *Memory) Leads(types.NamespacedName) bool { return m.live }
 
 // WriteStatus implements controller.Source.
-func (m *Memory) WriteStatus(ing *v1alpha1.Ingress, status v1alpha1.IngressStatus) {
+func (m *Memory) WriteStatus(ing *v1alpha1.Ingress, written v1alpha1.IngressStatus) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	key := Object{Object: ing, Kind: "Ingress"}.String()
@@ -99,11 +122,11 @@ func (m *Memory) WriteStatus(ing *v1alpha1.Ingress, status v1alpha1.IngressStatu
 	if stored == nil || stored.Generation != ing.Generation {
 		return
 	}
-	if state := kube.StateOf(&status); state != kube.StateOf(&stored.Status) || status.ObservedGeneration != stored.Status.ObservedGeneration {
-		m.log.Infof("%s is %s", key, state)
+	if verdict := status.Read(&written); verdict != status.Read(&stored.Status) || written.ObservedGeneration != stored.Status.ObservedGeneration {
+		m.log.Infof("%s is %s", key, verdict)
 	}
 	next := *stored
-	next.Status = status
+	next.Status = written
 	m.objects[key] = &next
 	m.sink.Change(nil, []metav1.Object{&next})
 }

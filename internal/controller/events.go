@@ -1,0 +1,160 @@
+package controller
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/endpointslice"
+	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// Set adds or replaces an Ingress, Service, EndpointSlice, Secret or ConfigMap, which must not change afterwards.
+func (c *Controller) Set(object metav1.Object) { c.post(func() { c.record(object, true) }) }
+
+// Delete removes the object of the same kind and name.
+func (c *Controller) Delete(object metav1.Object) { c.post(func() { c.record(object, false) }) }
+
+// Change deletes some objects and sets others, with nothing published in between.
+func (c *Controller) Change(deleted, set []metav1.Object) {
+	c.post(func() {
+		for _, object := range deleted {
+			c.record(object, false)
+		}
+		for _, object := range set {
+			c.record(object, true)
+		}
+	})
+}
+
+// Synced says that the source is up to date with every kind of object, at the start or after Lagging.
+func (c *Controller) Synced() {
+	c.post(func() {
+		if !c.synced {
+			c.synced = true
+			c.restartDelays()
+		}
+	})
+}
+
+// Lagging says that the source has lost touch with some kind. Nothing is published until Synced,
+// because a new Ingress among old Services, or the reverse, would break routes that work.
+func (c *Controller) Lagging() { c.post(func() { c.synced = false }) }
+
+// LeadershipChanged has every status judged again.
+func (c *Controller) LeadershipChanged() {
+	c.post(func() {
+		c.statuses.ForgetWrites()
+		c.marks.unjudged.add(slices.Collect(maps.Keys(c.index.ingresses))...)
+	})
+}
+
+func (c *Controller) record(object metav1.Object, exists bool) {
+	name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+	switch o := object.(type) {
+	case *v1alpha1.Ingress:
+		ours := exists && o.DeletionTimestamp == nil && o.Annotations[networking.IngressClassAnnotationKey] == c.Environment.IngressClass
+		if known := c.index.ingresses[name]; known != nil && (!ours || known.object.UID != o.UID) {
+			c.deleteIngress(name)
+		}
+		if ours {
+			c.setIngress(name, o)
+		}
+	case *corev1.Service:
+		c.marks.stale.add(c.index.setService(name, orNil(o, exists))...)
+	case *discoveryv1.EndpointSlice:
+		services := c.index.setSlice(name, orNil(o, exists))
+		c.marks.endpoints.add(services...)
+		if slices.Contains(services, gatewayService(c.Environment)) {
+			c.findGateways()
+		}
+	case *corev1.Secret:
+		c.markSecret(name, c.index.setSecret(name, orNil(o, exists)))
+	case *corev1.ConfigMap:
+		if name.Namespace == c.Environment.SystemNamespace {
+			c.settings.setConfigMap(name.Name, orNil(o, exists))
+		}
+	}
+}
+
+func orNil[T any](object *T, exists bool) *T {
+	if exists {
+		return object
+	}
+	return nil
+}
+
+func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingress) {
+	if c.index.ingresses[name] == nil {
+		c.index.ingresses[name] = &ingress{}
+	}
+	ing := c.index.ingresses[name]
+	old := ing.object
+	ing.object = object
+	switch {
+	case old == nil || !reflect.DeepEqual(old.Spec, object.Spec):
+		ing.edited, ing.claims = time.Now(), generator.Claims(object, c.Environment)
+		if c.delayed[name] == nil { // Further edits do not lengthen a delay.
+			ing.delayStart = ing.edited
+		}
+		c.statuses.Forget(name)
+		c.marks.stale.add(name)
+	case !maps.Equal(old.Annotations, object.Annotations) || !maps.Equal(old.Labels, object.Labels):
+		c.marks.stale.add(name)
+	}
+	c.statuses.Count(old, object)
+	c.marks.unjudged.add(name)
+	c.claim(name, hosts.Claim{Hosts: ing.claims, Proved: c.statuses.ProvedHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
+}
+
+func (c *Controller) deleteIngress(name types.NamespacedName) {
+	c.statuses.Count(c.index.ingresses[name].object, nil)
+	c.statuses.Forget(name)
+	c.endDelay(name)
+	c.claim(name, hosts.Claim{})
+	c.index.refer(name, nil)
+	delete(c.index.ingresses, name)
+	c.marks.deleted.add(name)
+}
+
+func (c *Controller) claim(name types.NamespacedName, claim hosts.Claim) {
+	affected := c.hosts.Claim(name, claim)
+	if len(affected) > 0 {
+		c.marks.stale.add(affected...)
+		// The old routes of a delayed edit may serve a host that the edit gave up, and that now has a new holder.
+		c.marks.stale.add(slices.Collect(maps.Keys(c.delayed))...)
+	}
+}
+
+func (c *Controller) markSecret(name types.NamespacedName, change secretChange) {
+	if change == unchanged {
+		return
+	}
+	users := c.index.users[reference{secretKind, name}]
+	c.settings.stale = c.settings.stale || users.Has(settingsUser)
+	c.marks.renewed.add(name)
+	// A renewal changes no route, however many Ingresses share the certificate.
+	if change != renewal {
+		c.marks.stale.add(users.UnsortedList()...)
+	}
+}
+
+func gatewayService(env config.Environment) types.NamespacedName {
+	return types.NamespacedName{Namespace: env.GatewayNamespace, Name: config.LocalService}
+}
+
+func (c *Controller) findGateways() {
+	if cfg := c.settings.config; cfg != nil {
+		c.Prober.SetGateways(c.index.source.Gateways(cfg, endpointslice.ReadyAddresses(c.index.Slices(gatewayService(c.Environment))...)))
+	}
+}

@@ -1,0 +1,98 @@
+package controller
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// index has the objects as the source last gave them, and which Ingresses depend on which.
+type index struct {
+	source    Source
+	ingresses map[types.NamespacedName]*ingress
+	services  map[types.NamespacedName]*corev1.Service
+	// slices are by Service, and sliceOwners has each one's Service.
+	slices      map[types.NamespacedName][]*discoveryv1.EndpointSlice
+	sliceOwners map[types.NamespacedName]types.NamespacedName
+	// secrets has only those that have a user. The source has yet to answer for unreadSecrets of them.
+	secrets       map[types.NamespacedName]*secret
+	unreadSecrets int
+	// references has what each Ingress looked up when it was translated, and users is the reverse.
+	references map[types.NamespacedName][]reference
+	users      map[reference]sets.Set[types.NamespacedName]
+}
+
+// ingress is one Ingress of our class.
+type ingress struct {
+	object *v1alpha1.Ingress
+	// claims are the hosts that its spec asks for, sorted.
+	claims []string
+	// edited is when this spec was first seen. For delayStart, see delay.go.
+	edited, delayStart time.Time
+}
+
+func newIndex(source Source) *index {
+	return &index{
+		source:      source,
+		ingresses:   map[types.NamespacedName]*ingress{},
+		services:    map[types.NamespacedName]*corev1.Service{},
+		slices:      map[types.NamespacedName][]*discoveryv1.EndpointSlice{},
+		sliceOwners: map[types.NamespacedName]types.NamespacedName{},
+		secrets:     map[types.NamespacedName]*secret{},
+		references:  map[types.NamespacedName][]reference{},
+		users:       map[reference]sets.Set[types.NamespacedName]{},
+	}
+}
+
+// setService returns the Ingresses whose translation may change. The Service is nil if it was deleted.
+func (x *index) setService(name types.NamespacedName, service *corev1.Service) []types.NamespacedName {
+	old := x.services[name]
+	x.services[name] = service
+	if service == nil {
+		delete(x.services, name)
+	} else if old != nil && reflect.DeepEqual(old.Spec, service.Spec) {
+		return nil
+	}
+	return x.users[reference{serviceKind, name}].UnsortedList()
+}
+
+// setSlice returns the Services whose endpoints may change: two, if the slice's label moved it.
+func (x *index) setSlice(name types.NamespacedName, slice *discoveryv1.EndpointSlice) (services []types.NamespacedName) {
+	if owner, known := x.sliceOwners[name]; known {
+		delete(x.sliceOwners, name)
+		x.slices[owner] = slices.DeleteFunc(x.slices[owner], func(other *discoveryv1.EndpointSlice) bool { return other.Name == name.Name })
+		if len(x.slices[owner]) == 0 {
+			delete(x.slices, owner)
+		}
+		services = append(services, owner)
+	}
+	if slice != nil && slice.Labels[discoveryv1.LabelServiceName] != "" {
+		owner := types.NamespacedName{Namespace: name.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
+		x.sliceOwners[name], x.slices[owner] = owner, append(x.slices[owner], slice)
+		services = append(services, owner)
+	}
+	return services
+}
+
+// Slices implements snapshot.Endpoints.
+func (x *index) Slices(service types.NamespacedName) []*discoveryv1.EndpointSlice {
+	return x.slices[service]
+}
+
+// endpointProblems says which of these backends keep their Ingress from turning Ready.
+func (x *index) endpointProblems(backends []generator.Backend) (problems []generator.Problem) {
+	for _, b := range backends {
+		if _, problem := b.Endpoints(x.slices[b.Service]); problem != nil && b.Awaited && b.HasEndpoints() {
+			problems = append(problems, *problem)
+		}
+	}
+	return problems
+}

@@ -1,0 +1,127 @@
+package controller
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kourier/kourier/internal/status"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// bulkChunk is how many Ingresses of a bulk change are translated before new events get a turn.
+const bulkChunk = 50
+
+// step takes all the events that have come, so a busy controller merges them and an idle one does not wait.
+func (c *Controller) step() {
+	c.mu.Lock()
+	events := c.inbox
+	c.inbox = nil
+	c.mu.Unlock()
+	for _, event := range events {
+		event()
+	}
+
+	if c.synced && c.settings.stale {
+		c.applySettings()
+	}
+	if c.synced && c.settings.config != nil {
+		c.publishChanges()
+		c.judgeStatuses()
+		c.advanceBulk()
+	}
+	if c.running {
+		for _, answer := range c.questions {
+			answer()
+		}
+		c.questions = nil
+	}
+}
+
+func (c *Controller) publishChanges() {
+	for name := range c.marks.deleted.take() {
+		c.snapshot.Serve(name, generator.Result{})
+	}
+	for service := range c.marks.endpoints.take() {
+		availabilityChanged := c.snapshot.UpdateEndpoints(service)
+		for name := range c.index.users[reference{serviceKind, service}] {
+			if c.delayed[name] != nil {
+				c.marks.stale.add(name)
+			} else if availabilityChanged {
+				c.marks.unjudged.add(name)
+			}
+		}
+	}
+	for secret := range c.marks.renewed.take() {
+		if certificate, _ := c.index.certificate(secret); certificate != nil {
+			c.snapshot.Renew(certificate)
+		}
+		for name := range c.index.users[reference{secretKind, secret}] {
+			beingProbed := c.statuses.Outdate(name)
+			if beingProbed {
+				c.marks.unjudged.add(name)
+			}
+		}
+	}
+	for name := range c.marks.stale.take() {
+		c.translate(name)
+	}
+	c.snapshot.Flush(false)
+
+	if !c.running && c.index.unreadSecrets == 0 && len(c.marks.bulk) == 0 {
+		c.running = true
+		c.Store.Open()
+		c.Log.Infow("Serving", "ingresses", len(c.index.ingresses))
+	}
+}
+
+// translate serves an Ingress as it is now, unless its edit is to be delayed.
+func (c *Controller) translate(name types.NamespacedName) {
+	delete(c.marks.bulk, name)
+	c.endDelay(name)
+	ing := c.index.ingresses[name]
+	if ing == nil {
+		return
+	}
+	objects := &lookups{index: c.index, Registry: c.hosts, trustsBackends: c.settings.trustsBackends}
+	result := c.translator(ing.object, objects, c.settings.config)
+
+	if wait := c.delayFor(name, result, objects.made); wait > 0 {
+		c.startDelay(name, wait)
+		// The routes that stay in the meantime still depend on what they did.
+		objects.made = append(objects.made, c.index.references[name]...)
+	} else {
+		c.snapshot.Serve(name, result)
+		c.statuses.Outdate(name)
+		c.marks.unjudged.add(name)
+	}
+	c.index.refer(name, objects.made)
+}
+
+func (c *Controller) judgeStatuses() {
+	if !c.running {
+		return
+	}
+	for name := range c.marks.unjudged.take() {
+		if ing := c.index.ingresses[name]; ing != nil && c.delayed[name] == nil {
+			served := c.snapshot.Served(name)
+			c.statuses.Judge(name, status.Facts{
+				Ingress: ing.object, Edited: ing.edited, Served: served, EndpointProblems: c.index.endpointProblems(served.Backends),
+			})
+		}
+	}
+}
+
+// advanceBulk translates one chunk of a change that touches every Ingress, and has the loop come back.
+func (c *Controller) advanceBulk() {
+	if len(c.marks.bulk) == 0 {
+		return
+	}
+	goal := len(c.marks.bulk) - bulkChunk
+	for name := range c.marks.bulk {
+		c.translate(name)
+		if len(c.marks.bulk) == goal {
+			break
+		}
+	}
+	c.snapshot.Flush(true)
+	c.wake.Send()
+}

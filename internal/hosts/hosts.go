@@ -1,0 +1,97 @@
+// Package hosts decides who holds each host, when several ask for it. The answer depends only on the
+// current claims, never on the order in which they came, so all replicas agree.
+package hosts
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Claim is what one owner asks for.
+type Claim struct {
+	// Hosts is sorted.
+	Hosts []string
+	// Proved has the hosts that the owner can show it already holds, sorted. No claim without proof takes them away.
+	Proved []string
+	// Created breaks ties, and after it the owner's name.
+	Created time.Time
+}
+
+// Registry has every claim. It is not safe for concurrent use.
+type Registry struct {
+	claims map[types.NamespacedName]Claim
+	// claimants has the owners that ask for each host. The first is its holder.
+	claimants map[string][]types.NamespacedName
+}
+
+// NewRegistry returns a registry with no claims.
+func NewRegistry() *Registry {
+	return &Registry{claims: map[types.NamespacedName]Claim{}, claimants: map[string][]types.NamespacedName{}}
+}
+
+// Claim replaces an owner's claim; an empty one gives everything up. It returns the owners that this affects:
+// all who ask for a host that has changed hands, and a holder whose host someone else now asks for.
+func (r *Registry) Claim(owner types.NamespacedName, claim Claim) (affected []types.NamespacedName) {
+	old := r.claims[owner]
+	r.claims[owner] = claim
+	if len(claim.Hosts) == 0 {
+		delete(r.claims, owner)
+	}
+	for _, host := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(old.Hosts, claim.Hosts)))) {
+		before := r.Holder(host)
+		claimants := slices.DeleteFunc(r.claimants[host], func(other types.NamespacedName) bool { return other == owner })
+		if has(claim.Hosts, host) {
+			claimants = append(claimants, owner)
+		}
+		if len(claimants) == 0 {
+			delete(r.claimants, host)
+			continue
+		}
+		slices.SortFunc(claimants, r.strongestFirst(host))
+		r.claimants[host] = claimants
+
+		if claimants[0] != before {
+			affected = append(affected, claimants...)
+		} else if !has(old.Hosts, host) {
+			affected = append(affected, before)
+		}
+	}
+	return affected
+}
+
+func (r *Registry) strongestFirst(host string) func(a, b types.NamespacedName) int {
+	unproved := func(owner types.NamespacedName) int {
+		if has(r.claims[owner].Proved, host) {
+			return 0
+		}
+		return 1
+	}
+	return func(a, b types.NamespacedName) int {
+		return cmp.Or(unproved(a)-unproved(b), r.claims[a].Created.Compare(r.claims[b].Created), Compare(a, b))
+	}
+}
+
+// Holder returns the owner that holds a host. It has no name if nobody asks for the host.
+func (r *Registry) Holder(host string) types.NamespacedName {
+	if claimants := r.claimants[host]; len(claimants) > 0 {
+		return claimants[0]
+	}
+	return types.NamespacedName{}
+}
+
+// Contested reports whether more than one owner asks for a host.
+func (r *Registry) Contested(host string) bool { return len(r.claimants[host]) > 1 }
+
+// Compare orders owners by namespace, and then by name.
+func Compare(a, b types.NamespacedName) int {
+	return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+}
+
+func has(sorted []string, host string) bool {
+	_, found := slices.BinarySearch(sorted, host)
+	return found
+}

@@ -1,0 +1,85 @@
+package snapshot
+
+import (
+	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// backend is a cluster and its endpoints. It is served for as long as it has users.
+type backend struct {
+	generator.Backend
+	users     int
+	addresses []netip.AddrPort
+	// whyEmpty is set if it has no addresses.
+	whyEmpty generator.Reason
+}
+
+func (s *Snapshot) backend(wanted generator.Backend) *backend {
+	for _, b := range s.backends[wanted.Service] {
+		if b.Name == wanted.Name {
+			return b
+		}
+	}
+	return nil
+}
+
+// replaceBackends counts the new backends before it releases the old ones, so that one in both is not encoded again.
+func (s *Snapshot) replaceBackends(old, next []generator.Backend) {
+	for _, wanted := range next {
+		wanted.Awaited = false // That differs by Ingress, and changes nothing in the cluster.
+		b := s.backend(wanted)
+		if b == nil {
+			b = &backend{}
+			s.backends[wanted.Service] = append(s.backends[wanted.Service], b)
+		}
+		b.users++
+		if b.Backend != wanted {
+			b.Backend = wanted
+			s.put(xds.Encode(b.Cluster()))
+			s.assignEndpoints(b)
+		}
+	}
+	for _, released := range old {
+		b := s.backend(released)
+		b.users--
+		if b.users == 0 {
+			s.remove(xds.Cluster, b.Name)
+			s.remove(xds.Endpoints, b.Name)
+			s.backends[b.Service] = slices.DeleteFunc(s.backends[b.Service], func(other *backend) bool { return other == b })
+		}
+		if len(s.backends[b.Service]) == 0 {
+			delete(s.backends, b.Service)
+		}
+	}
+}
+
+// UpdateEndpoints encodes a Service's load assignments again, and nothing else.
+// It reports whether one of its backends gained its first address, lost its last, or has none for a new reason.
+func (s *Snapshot) UpdateEndpoints(service types.NamespacedName) (availabilityChanged bool) {
+	for _, b := range s.backends[service] {
+		before := b.whyEmpty
+		s.assignEndpoints(b)
+		availabilityChanged = availabilityChanged || b.whyEmpty != before
+	}
+	return availabilityChanged
+}
+
+func (s *Snapshot) assignEndpoints(b *backend) {
+	b.addresses, b.whyEmpty = nil, ""
+	if !b.HasEndpoints() {
+		s.remove(xds.Endpoints, b.Name)
+		return
+	}
+	var problem *generator.Problem
+	b.addresses, problem = b.Endpoints(s.endpoints.Slices(b.Service))
+	if problem != nil {
+		b.whyEmpty = problem.Reason
+	}
+	s.put(xds.Encode(envoy.NewLoadAssignment(b.Name, b.addresses)))
+}

@@ -1,0 +1,60 @@
+package snapshot
+
+import (
+	"time"
+
+	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// certificate is an SDS secret. Gateways are given its key only while a host or a setting uses it.
+type certificate struct {
+	*generator.Certificate
+	users int
+}
+
+func certificatesOf(all []generator.Host) (certificates []*generator.Certificate) {
+	for _, host := range all {
+		if host.Certificate != nil {
+			certificates = append(certificates, host.Certificate)
+		}
+	}
+	return certificates
+}
+
+func (s *Snapshot) replaceCertificates(old, next []*generator.Certificate) {
+	for _, wanted := range next {
+		if s.certificates[wanted.Secret] == nil {
+			s.certificates[wanted.Secret] = &certificate{}
+		}
+		s.certificates[wanted.Secret].users++
+		s.Renew(wanted)
+	}
+	for _, released := range old {
+		c := s.certificates[released.Secret]
+		c.users--
+		if c.users == 0 {
+			delete(s.certificates, released.Secret)
+			s.remove(xds.Secret, released.Secret.String())
+			s.staleExpiry = true
+		}
+	}
+}
+
+// Renew replaces the certificate from the same Secret, if that is served. No route or listener changes.
+func (s *Snapshot) Renew(next *generator.Certificate) {
+	if c := s.certificates[next.Secret]; c != nil && c.Certificate != next {
+		c.Certificate = next
+		s.put(xds.Encode(c.SDS(s.settings.Config)))
+		s.staleExpiry = true
+	}
+}
+
+func (s *Snapshot) nearestExpiry() (nearest time.Time) {
+	for _, c := range s.certificates {
+		if nearest.IsZero() || c.NotAfter.Before(nearest) {
+			nearest = c.NotAfter
+		}
+	}
+	return nearest
+}

@@ -1,0 +1,108 @@
+package snapshot
+
+import (
+	"slices"
+	"strings"
+
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+
+	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// replaceHosts notes who serves each host, and whether the listeners' map from names to certificates changes with that.
+func (s *Snapshot) replaceHosts(old, next *share) {
+	for _, host := range old.Hosts {
+		if s.hosts[host.Name] == old { // Its next holder may have been served first.
+			delete(s.hosts, host.Name)
+			delete(s.serverNames, host.Name)
+		}
+	}
+	for _, host := range next.Hosts {
+		s.hosts[host.Name] = next
+		delete(s.serverNames, host.Name)
+		if host.Certificate != nil {
+			s.serverNames[host.Name] = host
+		}
+	}
+
+	same := func(a, b generator.Host) bool {
+		return a.Name == b.Name && secretOf(a, false) == secretOf(b, false) && secretOf(a, true) == secretOf(b, true)
+	}
+	inListeners := func(host generator.Host) bool { return host.Certificate != nil || s.underWildcard(host.Name) }
+	if !slices.EqualFunc(old.Hosts, next.Hosts, same) && slices.ContainsFunc(slices.Concat(old.Hosts, next.Hosts), inListeners) {
+		s.staleListeners = true
+	}
+}
+
+// secretOf names a host's own certificate on the public or the cluster-local port, if it has one there.
+func secretOf(host generator.Host, local bool) string {
+	if host.Certificate == nil || (local && !host.Local) || (!local && !host.Public) {
+		return ""
+	}
+	return host.Certificate.Secret.String()
+}
+
+func (s *Snapshot) defaultSecret(local bool) string {
+	if local {
+		return secretOf(generator.Host{Certificate: s.settings.Local, Local: true}, local)
+	}
+	return secretOf(generator.Host{Certificate: s.settings.Public, Public: true}, local)
+}
+
+// underWildcard reports whether some wildcard over a host has a certificate.
+func (s *Snapshot) underWildcard(host string) bool {
+	return slices.ContainsFunc(patterns(host)[1:], func(wildcard string) bool { return s.serverNames[wildcard].Certificate != nil })
+}
+
+func (s *Snapshot) listeners() *xds.Listeners {
+	cfg, public, local := s.settings.Config, s.secretsByName(false), s.secretsByName(true)
+	return xds.NewListeners(func(scoped bool) []*listenerv3.Listener { return generator.Listeners(cfg, public, local, scoped) })
+}
+
+// secretsByName says which secret each server name gets on the public or the cluster-local port.
+func (s *Snapshot) secretsByName(local bool) envoy.Certificates {
+	all := envoy.Certificates{ByName: map[string]string{}, Default: s.defaultSecret(local)}
+	anyWildcard := false
+	for name, host := range s.serverNames {
+		if secret := secretOf(host, local); secret != "" {
+			all.ByName[name] = secret
+			anyWildcard = anyWildcard || strings.HasPrefix(name, "*")
+		}
+	}
+	// One tenant's wildcard must not take the default certificate from another's host, so such a host is named too.
+	if anyWildcard && all.Default != "" {
+		for name := range s.hosts {
+			if all.ByName[name] == "" && s.underWildcard(name) {
+				all.ByName[name] = all.Default
+			}
+		}
+	}
+	return all
+}
+
+// secretFor is what a gateway makes of secretsByName for one server name.
+func (s *Snapshot) secretFor(name string, local bool) string {
+	fallback := s.defaultSecret(local)
+	for _, pattern := range patterns(name) {
+		if secret := secretOf(s.serverNames[pattern], local); secret != "" {
+			return secret
+		}
+		if s.hosts[pattern] != nil && fallback != "" {
+			break
+		}
+	}
+	return fallback
+}
+
+// patterns lists the domains that match a host, in Envoy's order: itself, then the longest wildcard.
+func patterns(host string) []string {
+	all := []string{host}
+	for i, c := range host {
+		if c == '.' {
+			all = append(all, "*"+host[i:])
+		}
+	}
+	return append(all, "*")
+}

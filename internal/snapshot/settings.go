@@ -1,0 +1,62 @@
+package snapshot
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// sharedRemovalDelay outlasts the draining listeners that still call a former authorizer or collector.
+const sharedRemovalDelay = time.Minute
+
+// Settings is what belongs to no Ingress.
+type Settings struct {
+	Config *config.Config
+	Shared generator.Shared
+	// Public and Local are the default certificates of the two TLS ports. Either may be nil.
+	Public, Local *generator.Certificate
+}
+
+func (s Settings) certificates() []*generator.Certificate {
+	return slices.DeleteFunc([]*generator.Certificate{s.Public, s.Local}, func(c *generator.Certificate) bool { return c == nil })
+}
+
+// Configure replaces the settings. The listeners are built again only if something that they show has changed.
+func (s *Snapshot) Configure(next Settings) {
+	old := s.settings
+	s.settings = next
+	s.replaceCertificates(old.certificates(), next.certificates())
+	s.replaceShared(old.Shared, next.Shared)
+	if (old.Public == nil) != (next.Public == nil) || (old.Local == nil) != (next.Local == nil) {
+		s.staleListeners = true
+	}
+	if !reflect.DeepEqual(old.Config, next.Config) {
+		s.staleListeners = true
+		s.staleTables.Insert(envoy.FallbackTable)
+		for _, c := range s.certificates { // CryptoMB is a setting, and part of each secret.
+			s.put(xds.Encode(c.SDS(next.Config)))
+		}
+	}
+}
+
+func (s *Snapshot) replaceShared(old, next generator.Shared) {
+	for _, cluster := range old.Clusters {
+		s.remove(xds.Cluster, cluster.GetName())
+	}
+	for _, secret := range old.Secrets {
+		s.remove(xds.Secret, secret.GetName())
+	}
+	for _, cluster := range next.Clusters {
+		r := xds.Encode(cluster)
+		r.RemovalDelay = sharedRemovalDelay
+		s.put(r)
+	}
+	for _, secret := range next.Secrets {
+		s.put(xds.Encode(secret))
+	}
+}

@@ -1,0 +1,120 @@
+// Package snapshot keeps what gateways are served: tables, backends, certificates and listeners. It is given one
+// translation at a time, encodes only what that changes, and publishes the changes together at each Flush.
+package snapshot
+
+import (
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// Publisher takes each update; see xds.Store.
+type Publisher interface {
+	Publish(update xds.Update)
+}
+
+// Endpoints finds a Service's EndpointSlices.
+type Endpoints interface {
+	Slices(service types.NamespacedName) []*discoveryv1.EndpointSlice
+}
+
+// Snapshot is not safe for concurrent use. Configure must be its first call.
+type Snapshot struct {
+	publisher Publisher
+	endpoints Endpoints
+	metrics   *metrics.Metrics
+
+	settings Settings
+	shares   map[types.NamespacedName]*share
+	// tables has the shares with virtual hosts in each table, sorted by owner.
+	tables map[string][]*share
+	// hosts has the share that serves each host, and serverNames the hosts with a certificate of their own.
+	hosts       map[string]*share
+	serverNames map[string]generator.Host
+	// backends are by Service, and certificates by Secret.
+	backends     map[types.NamespacedName][]*backend
+	certificates map[types.NamespacedName]*certificate
+
+	// What the next Flush has to do.
+	update                      map[xds.Key]*xds.Resource
+	staleTables                 sets.Set[string]
+	staleListeners, staleExpiry bool
+}
+
+// share is what is served for one owner.
+type share struct {
+	owner types.NamespacedName
+	// Result is without its virtual hosts, which are far smaller once encoded.
+	generator.Result
+	parts []tablePart
+}
+
+// New returns an empty snapshot.
+func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot {
+	return &Snapshot{
+		publisher: publisher, endpoints: endpoints, metrics: m,
+		shares:       map[types.NamespacedName]*share{},
+		tables:       map[string][]*share{},
+		hosts:        map[string]*share{},
+		serverNames:  map[string]generator.Host{},
+		backends:     map[types.NamespacedName][]*backend{},
+		certificates: map[types.NamespacedName]*certificate{},
+		update:       map[xds.Key]*xds.Resource{},
+		staleTables:  sets.New[string](),
+	}
+}
+
+// Serve replaces what is served for an owner. An empty result removes it all.
+func (s *Snapshot) Serve(owner types.NamespacedName, result generator.Result) {
+	old, next := s.shareOf(owner), &share{owner: owner, Result: result, parts: encodeParts(result.VirtualHosts)}
+	next.VirtualHosts = nil
+	s.replaceBackends(old.Backends, next.Backends)
+	s.replaceCertificates(certificatesOf(old.Hosts), certificatesOf(next.Hosts))
+	s.replaceHosts(old, next)
+	s.replaceParts(old, next)
+	s.shares[owner] = next
+	if result.Hash == "" {
+		delete(s.shares, owner)
+	}
+}
+
+// Served returns the last result given to Serve for an owner, without its virtual hosts.
+func (s *Snapshot) Served(owner types.NamespacedName) generator.Result {
+	return s.shareOf(owner).Result
+}
+
+func (s *Snapshot) shareOf(owner types.NamespacedName) *share {
+	if found := s.shares[owner]; found != nil {
+		return found
+	}
+	return &share{owner: owner}
+}
+
+// Flush publishes all changes since the last call as one update. For bulk, see xds.Update.
+func (s *Snapshot) Flush(bulk bool) {
+	for name := range s.staleTables {
+		s.joinTable(name)
+	}
+	update := xds.Update{Resources: s.update, Bulk: bulk}
+	if s.staleListeners {
+		update.Listeners = s.listeners()
+	}
+	if s.staleExpiry {
+		s.metrics.CertificateExpiry(s.nearestExpiry())
+	}
+	if len(update.Resources) > 0 || update.Listeners != nil {
+		s.publisher.Publish(update)
+		s.update, s.staleTables = map[xds.Key]*xds.Resource{}, sets.New[string]()
+	}
+	s.staleListeners, s.staleExpiry = false, false
+}
+
+func (s *Snapshot) put(r *xds.Resource) { s.update[r.Key] = r }
+
+func (s *Snapshot) remove(kind xds.Kind, name string) {
+	s.update[xds.Key{Kind: kind, Name: name}] = nil
+}

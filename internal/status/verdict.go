@@ -1,0 +1,77 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// Verdict is the gist of a status.
+type Verdict struct {
+	Ready corev1.ConditionStatus
+	// Reason and Message are a notice if the Ingress is Ready.
+	Reason, Message string
+	// configured means that the routes are all there, whether or not probes have proved them.
+	configured bool
+}
+
+// IsReady reports whether the verdict is Ready.
+func (v Verdict) IsReady() bool { return v.Ready == corev1.ConditionTrue }
+
+func (v Verdict) String() string {
+	text := "not Ready"
+	if v.IsReady() {
+		text = "Ready"
+	}
+	if v.Reason != "" {
+		text += " (" + v.Reason + "): " + v.Message
+	}
+	return text
+}
+
+// withoutProbes returns false if only probes can tell. With proved, they already have.
+func withoutProbes(f Facts, proved bool) (Verdict, bool) {
+	v := summarize(f.Served.Problems)
+	switch {
+	case !v.IsReady() || proved: // Endpoints that go later do not take Ready away.
+		return v, true
+	case len(f.EndpointProblems) > 0:
+		v = summarize(f.EndpointProblems)
+		v.configured = v.Ready == corev1.ConditionUnknown
+		return v, true
+	case len(f.Served.Probes) == 0:
+		return summarize([]generator.Problem{{
+			Reason: generator.ServiceMissing, Message: "the Ingress has only ACME challenges, and their solvers' Services or ports do not exist",
+		}}), true
+	default:
+		return v, false
+	}
+}
+
+var readyFor = map[generator.Severity]corev1.ConditionStatus{
+	generator.Notice: corev1.ConditionTrue, generator.Missing: corev1.ConditionUnknown, generator.Invalid: corev1.ConditionFalse,
+}
+
+// summarize gives the reason of the worst problem, and the messages of the first few that are as bad.
+func summarize(problems []generator.Problem) Verdict {
+	if len(problems) == 0 {
+		return Verdict{Ready: corev1.ConditionTrue, configured: true}
+	}
+	worst := slices.MaxFunc(problems, func(a, b generator.Problem) int { return int(a.Reason.Severity() - b.Reason.Severity()) })
+	severity := worst.Reason.Severity()
+	var messages []string
+	for _, p := range problems {
+		if p.Reason.Severity() == severity {
+			messages = append(messages, p.Message)
+		}
+	}
+	const shown = 3
+	if len(messages) > shown {
+		messages = append(messages[:shown], fmt.Sprintf("and at least %d more", len(messages)-shown))
+	}
+	return Verdict{Ready: readyFor[severity], Reason: string(worst.Reason), Message: strings.Join(messages, "; "), configured: severity == generator.Notice}
+}

@@ -1,0 +1,145 @@
+package xds
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kourier/kourier/internal/complaint"
+)
+
+// Rejection is a gateway's refusal of one version of a resource.
+type Rejection struct {
+	Key
+	Gateway   string
+	Complaint complaint.Complaint
+	Resource  *Resource
+
+	// listeners are all that were refused together, in the layout that scoped says.
+	listeners []change
+	scoped    bool
+}
+
+func (r Rejection) String() string { return "gateway " + r.Gateway + " rejected " + r.summary() }
+
+func (r Rejection) summary() string {
+	return fmt.Sprintf("%s %q: %s", r.Kind, r.Name, r.Complaint.Text)
+}
+
+// reject finds the resources at fault in a refused response, so that the others get through. It sends the response
+// again in two parts, and those in two again, until a refused part has only one resource. That version is then left out.
+//
+// Where a response must repeat all that the gateway is to keep, a part also repeats what was acknowledged before. In the
+// first response of a stream nothing was, so the gateway lacks the other part until that is sent.
+func (s *stream) reject(sub *subscription, batch []change, message string) {
+	if sub.kind == Cluster {
+		s.warming = sets.New[string]() // Envoy answers for clusters only when none is warming.
+	}
+	batch = slices.DeleteFunc(batch, func(c change) bool { return !sub.wants(c.name) })
+	if len(batch) == 0 {
+		return
+	}
+	slices.SortFunc(batch, func(a, b change) int { return strings.Compare(a.name, b.name) })
+	named := func(c change) bool { return complaint.Names(message, c.name) }
+	culprit := batch[max(0, slices.IndexFunc(batch, named))]
+	unnamed := slices.DeleteFunc(slices.Clone(batch), named)
+	rejection := Rejection{Key: Key{sub.kind, culprit.name}, Gateway: s.inbox.gateway.Address, Resource: culprit.resource}
+
+	switch {
+	case sub.kind == Listener:
+		// Listeners cannot be sent in parts, since Envoy would close the ports of those left out. Nor does it say which
+		// ones it applied. So their versions are forgotten, and they are all sent again with the next change.
+		for _, c := range batch {
+			sub.acked[c.name] = &Resource{Key: Key{Listener, c.name}, versionOnly: true}
+		}
+		rejection.listeners, rejection.scoped = slices.DeleteFunc(batch, func(c change) bool { return c.resource == nil }), s.scoped
+		s.report(Key{Kind: Listener}, rejection, message)
+	case len(batch) == 1:
+		s.report(rejection.Key, rejection, message)
+		// A newer version may have been queued before this answer came. Taking it again has wasRejected clear the record.
+		s.inbox.note(sub.kind, 0, culprit.name)
+	case len(unnamed) > 0 && len(unnamed) < len(batch):
+		sub.suspects = append(sub.suspects, slices.DeleteFunc(batch, func(c change) bool { return !named(c) }), unnamed)
+	default:
+		half := len(batch) / 2
+		sub.suspects = append(sub.suspects, batch[half:], batch[:half:half])
+	}
+}
+
+// report records a rejection, and announces it unless the gateway has refused that version before.
+func (s *stream) report(key Key, rejection Rejection, message string) {
+	rejection.Complaint = complaint.Read(message, key.Kind == Secret)
+	earlier, again := s.inbox.rejections[key]
+	s.inbox.addRejection(key, rejection)
+	if !again || !earlier.Resource.sameAs(rejection.Resource) {
+		s.metrics.Rejected()
+		s.log.Warnw("A gateway rejected an update",
+			"gateway", rejection.Gateway, "kind", key.Kind.String(), "resource", rejection.Name, "reason", rejection.Complaint.Text)
+		s.observer.Rejected(rejection)
+	}
+}
+
+// wasRejected reports whether a change must be left out, being the very version that the gateway refused.
+// Any other version clears the record of that refusal.
+func (s *stream) wasRejected(kind Kind, c change) bool {
+	key := Key{kind, c.name}
+	if rejection, found := s.inbox.rejections[key]; found && rejection.Resource.sameAs(c.resource) {
+		return c.flags&forced == 0
+	}
+	s.inbox.forgetRejection(key)
+	return false
+}
+
+// retryRejected follows the acceptance of a response with whatever may have failed for the lack of it.
+func (s *stream) retryRejected(accepted Kind, batch []change) {
+	switch accepted {
+	case Cluster:
+		s.inbox.note(Table, urgent, s.blocked.UnsortedList()...)
+		s.blocked = sets.New[string]()
+	case Listener:
+		// When Envoy rejects listeners it drops the scopes that it had fetched for them, and does not ask again.
+		if s.inbox.forgetRejection(Key{Kind: Listener}) {
+			s.inbox.note(Scope, urgent|forced, slices.Collect(maps.Keys(s.subs[Scope].acked))...)
+		}
+		// Envoy accepts a listener with bad cipher suites, and rejects its secrets instead. These listeners may have good ones.
+		for key := range s.inbox.rejections {
+			if key.Kind == Secret {
+				s.inbox.note(Secret, urgent|forced, key.Name)
+			}
+		}
+	case Secret:
+		for _, c := range batch {
+			s.inbox.forgetRejection(Key{Secret, c.name}) // It may be the same version, sent again as above.
+		}
+	default:
+	}
+}
+
+// withoutBlockedTables leaves out the tables that route to a cluster which the gateway has rejected,
+// so that it goes on with their earlier versions. They are tried again when it next accepts a cluster.
+func (s *stream) withoutBlockedTables(batch []change) []change {
+	tables, clusters := &s.subs[Table], &s.subs[Cluster]
+	sendable := batch[:0]
+	for _, c := range batch {
+		blocked := false
+		for name := range c.resource.clusters() {
+			blocked = blocked || clusters.acked[name] == nil
+		}
+		if !blocked {
+			sendable = append(sendable, c)
+			continue
+		}
+		s.blocked.Insert(c.name)
+		switch earlier, asked := tables.acked[c.name], c.flags&forced != 0; {
+		case earlier == nil || (asked && s.scoped):
+			// It has no earlier version, and a listener does not start until each of its tables has had some answer.
+			sendable = append(sendable, change{c.name, NewTable(c.name, nil), forced})
+		case asked && !earlier.versionOnly:
+			sendable = append(sendable, change{c.name, earlier, c.flags})
+		}
+	}
+	return sendable
+}

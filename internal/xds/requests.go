@@ -1,0 +1,136 @@
+package xds
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// receive handles one request, which may both answer a response and change what the gateway wants.
+func (s *stream) receive(req request) {
+	sub := &s.subs[req.kind]
+	switch {
+	case req.nonce == "" || req.nonce != sub.nonce: // It answers nothing, or repeats an earlier answer.
+	case req.rejected:
+		s.reject(sub, sub.endResponse(), req.complaint)
+	default:
+		s.accept(sub, sub.endResponse())
+	}
+
+	switch {
+	case req.kind == Table && !s.scoped:
+		s.subscribePlain(sub, req)
+	case !kinds[req.kind].wildcard:
+		s.subscribeByName(sub, req)
+	case !sub.active:
+		s.subscribeAll(sub, req.versions, !s.delta)
+		if req.kind == Cluster && req.resumed {
+			s.inbox.resendRemovedClusters()
+		}
+	}
+}
+
+// accept records that the gateway has applied a response.
+func (s *stream) accept(sub *subscription, batch []change) {
+	sub.commit(batch)
+	s.retryRejected(sub.kind, batch)
+
+	names := make([]string, len(batch))
+	var slowest time.Duration
+	for i, c := range batch {
+		names[i] = c.name
+		// The age of what was published before the gateway connected says nothing of how quickly it follows.
+		if c.resource != nil && c.resource.published.After(s.started) {
+			slowest = max(slowest, time.Since(c.resource.published))
+		}
+	}
+	if slowest > 0 {
+		s.metrics.Acknowledged(slowest)
+	}
+	if kinds[sub.kind].cuesProbes {
+		s.observer.Acknowledged(names)
+	}
+}
+
+// subscribeAll starts a wildcard subscription. A delta gateway that has reconnected lists the versions that it has.
+func (s *stream) subscribeAll(sub *subscription, versions map[string]string, repeatsAll bool) {
+	*sub = subscription{kind: sub.kind, active: true, wildcard: true, repeatsAll: repeatsAll, acked: map[string]*Resource{}}
+	sub.mustRespond = len(versions) == 0 && kinds[sub.kind].answeredWhenEmpty
+	s.inbox.forgetRejections(sub.kind)
+	s.inbox.follow(sub.kind, true)
+	for name, version := range versions {
+		sub.acked[name] = s.store.recognize(Key{sub.kind, name}, version)
+		// It may have been removed meanwhile. Listeners need no note, being compared as a whole set.
+		if sub.kind != Listener {
+			s.inbox.note(sub.kind, urgent, name)
+		}
+	}
+}
+
+// subscribePlain serves a request for the plain table as a subscription to all the scoped ones, which sendNext joins.
+// If the gateway rejects the result, the part at fault can then be found and left out, as in any other response.
+func (s *stream) subscribePlain(sub *subscription, req request) {
+	named := slices.Contains(req.names, envoy.PlainTable)
+	switch {
+	case named && (s.delta || !sub.active): // A state-of-the-world gateway repeats the name in every request.
+		s.subscribeAll(sub, nil, true)
+		s.afterClusters[Table] = nil
+		s.keptPlainVersion = req.versions[envoy.PlainTable]
+	case !named && (!s.delta || slices.Contains(req.unsubscribe, envoy.PlainTable)):
+		*sub = subscription{kind: Table}
+	}
+}
+
+func (s *stream) subscribeByName(sub *subscription, req request) {
+	added, dropped := req.names, req.unsubscribe
+	if !s.delta {
+		added, dropped = sub.compare(req.names)
+	}
+	if !sub.active {
+		sub.active, sub.acked = true, map[string]*Resource{}
+		s.inbox.follow(sub.kind, false)
+	}
+	for _, name := range dropped {
+		delete(sub.acked, name)
+		sub.dequeue(name)
+		s.inbox.forgetRejection(Key{sub.kind, name})
+	}
+	// A state-of-the-world gateway that wants nothing of a kind drops our response unanswered, and we would wait for ever.
+	// A delta gateway does answer, and applies the response if it has asked for one of its names again by then.
+	if !s.delta && len(dropped) > 0 && len(sub.acked) == 0 {
+		sub.endResponse()
+	}
+	for _, name := range added {
+		// Whatever made Envoy ask is waiting for an answer, even if we have sent this version before.
+		how := urgent | forced
+		if version, kept := req.versions[name]; kept {
+			sub.acked[name] = s.store.recognize(Key{sub.kind, name}, version)
+			// What it kept from an earlier stream need not be sent again, unless a warming cluster waits for it. A gateway
+			// that reconnects with one asks for endpoints first, and for no cluster until it has them.
+			if sub.kind != Endpoints || (s.subs[Cluster].active && !s.warming.Has(name)) {
+				how = urgent
+			}
+		} else if !sub.wants(name) {
+			sub.acked[name] = nil
+		}
+		s.inbox.note(sub.kind, how, name)
+	}
+}
+
+// compare finds how a state-of-the-world request, which lists all the names that the gateway wants, changes them.
+func (s *subscription) compare(names []string) (added, dropped []string) {
+	for _, name := range names {
+		if !s.wants(name) {
+			added = append(added, name)
+		}
+	}
+	// Most requests drop nothing, and the counts show that without building a set of thousands.
+	if len(names)-len(added) != len(s.acked) {
+		dropped = slices.DeleteFunc(slices.Collect(maps.Keys(s.acked)), sets.New(names...).Has)
+	}
+	return added, dropped
+}

@@ -1,0 +1,56 @@
+package generator
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+func authorizationPolicy(p *policies) {
+	const exempt = "extauthz: exempt"
+	authorizer, ask := &p.cfg.Authorization, true
+	read(p, &ask, typed.Bool, annotation{"extauthz", "enabled", "disabled skips the external authorizer, where extauthz-allow-opt-out is set."})
+	switch {
+	case !authorizer.Enabled():
+		return
+	case !ask && authorizer.AllowOptOut:
+		p.apply(envoy.WithoutAuthorization(), summary(exempt))
+		return
+	case !ask:
+		p.report(AnnotationIgnored, "extauthz", "is not honoured, because extauthz-allow-opt-out is not set")
+	}
+	// The listeners ask about every host. Only a gRPC authorizer can be told more about this one.
+	if authorizer.GRPC {
+		p.options = append(p.options, envoy.WithAuthorizationContext(p.authorizationContext()))
+	}
+	p.explainers = append(p.explainers, func(_ map[string]string, route *routev3.Route) policy.Effect {
+		switch {
+		case route.GetRoute() != nil && strings.HasPrefix(route.GetMatch().GetPrefix(), challengePrefix):
+			return policy.Effect{Summary: exempt}
+		case authorizer.Broken:
+			return policy.Effect{Status: http.StatusForbidden, Outcome: "the authorizer's settings are broken, so every request is refused"}
+		default:
+			return policy.Effect{Summary: fmt.Sprintf("extauthz: only if %s, port %d, consents", authorizer.Host, authorizer.Port)}
+		}
+	})
+}
+
+func (p *policies) authorizationContext() map[string]string {
+	context := map[string]string{}
+	for name, value := range p.labels {
+		context[strings.ToValidUTF8(name, "")] = strings.ToValidUTF8(value, "")
+	}
+	context["client"] = "kourier"
+	context["visibility"] = string(v1alpha1.IngressVisibilityClusterLocal)
+	if p.public {
+		context["visibility"] = string(v1alpha1.IngressVisibilityExternalIP)
+	}
+	return context
+}
