@@ -8,8 +8,10 @@ UNIT := ./cmd/... ./internal/... ./pkg/...
 FUZZ_TIME ?= 10m
 SOAK_TIME ?= 10m
 DIST ?= dist
+# What is written or stored for this commit must keep working; see CONTRIBUTING.md.
+RELEASED := f15a8b5777d762ec80cbddae8ffe9dcdb863579a
 
-.PHONY: build run test test-unit test-e2e lint generate fuzz soak bench dist licenses tools
+.PHONY: build run test test-unit test-e2e lint generate fuzz fuzz-properties released soak bench dist licenses tools
 
 # With the release's flags, so that the two share what is compiled.
 build:
@@ -31,8 +33,19 @@ test-e2e: tools build
 tools:
 	@$(INSTALL) envoy envoy-old etcd kube-apiserver kube-controller-manager kubectl promtool
 
-lint:
-	@$(INSTALL) golangci-lint
+# The released commit's files and binary, in bin/released.
+released: bin/released/$(RELEASED)
+	cd bin/released && CGO_ENABLED=0 go build -trimpath -buildvcs=false -o kourier ./cmd/kourier
+
+bin/released/$(RELEASED):
+	rm -rf bin/released && mkdir -p bin/released
+	git archive --output bin/released/files.tar $(RELEASED)
+	tar -xf bin/released/files.tar -C bin/released
+	mv bin/released/files.tar $@
+
+lint: bin/released/$(RELEASED)
+	@$(INSTALL) golangci-lint apidiff
+	hack/apidiff.sh "$(KOURIER_TOOLS)/apidiff" bin/released
 	go vet ./...
 	"$(KOURIER_TOOLS)/golangci-lint" run
 	go run ./hack/licenses | diff third_party/licenses.md - || { echo 'Run make licenses'; exit 1; }
@@ -48,10 +61,14 @@ licenses:
 dist:
 	go run ./hack/dist -image "$(IMAGE)" -version "$(VERSION)" -out "$(DIST)" $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
 
-fuzz:
+fuzz: fuzz-properties
 	go test -run '^$$' -fuzz FuzzTranslate -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x ./pkg/generator
 	go test -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x ./pkg/config
 	go test -run '^$$' -fuzz FuzzDecode -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x ./internal/source/files
+
+# make test runs these on one fixed seed. A failure prints the seed that repeats it.
+fuzz-properties:
+	hack/fresh-seeds.sh $(FUZZ_TIME)
 
 soak: tools build
 	go test -count=1 -timeout 0 -v ./test/soak -args -duration $(SOAK_TIME) $(SOAK_FLAGS)

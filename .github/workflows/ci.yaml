@@ -13,6 +13,7 @@ jobs:
     - uses: actions/checkout@v4
       with:
         persist-credentials: false
+        fetch-depth: 0 # The checks of compatibility build the released commit.
     - uses: actions/setup-go@v5
       with:
         go-version-file: go.mod

@@ -16,7 +16,7 @@ import (
 
 var cluster *rig.Cluster
 
-func TestMain(m *testing.M) { rig.Main(m, &cluster) }
+func TestMain(m *testing.M) { rig.Main(m, &cluster, buildReleased) }
 
 type (
 	request  = rig.Request

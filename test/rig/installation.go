@@ -98,14 +98,22 @@ func (c *Cluster) Install(tb testing.TB, opts Options) *Installation {
 	return in
 }
 
-func readManifests(path string) string {
+// Switch applies another version's manifests, except for its settings. Controllers and gateways that start later are of that version.
+func (in *Installation) Switch(binary, manifests string) {
+	in.opts.Binary = binary
+	in.manifests = fixture.Must(in.applyManifest(in.rename.Replace(readManifests(manifests, "200-config.yaml"))))
+}
+
+func readManifests(path string, except ...string) string {
 	names := fixture.Must(filepath.Glob(filepath.Join(path, "*.yaml")))
 	if len(names) == 0 {
 		names = []string{path}
 	}
 	var documents []string
 	for _, name := range names {
-		documents = append(documents, string(fixture.Must(os.ReadFile(name))))
+		if !slices.Contains(except, filepath.Base(name)) {
+			documents = append(documents, string(fixture.Must(os.ReadFile(name))))
+		}
 	}
 	return strings.Join(documents, "\n---\n")
 }

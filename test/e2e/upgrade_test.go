@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+func buildReleased() error {
+	cmd := exec.Command("make", "--silent", "released")
+	cmd.Dir, cmd.Stderr = rig.Repository(), os.Stderr
+	return cmd.Run()
+}
+
+// version is a controller's binary, and the folder with its manifests.
+type version struct{ binary, manifests string }
+
+var released = version{rig.Repository("bin", "released", "kourier"), rig.Repository("bin", "released", "config")}
+
+func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
+	authorizer, address := startGRPCAuthorizer(t)
+	authorizer.open.Store(true)
+	opts := rig.Options{Binary: released.binary, Manifests: released.manifests, Settings: settings{
+		"extauthz-host": address, "retry-on-upstream-transient-failures": "true",
+	}}
+	onBothLayouts(t, opts, func(t *testing.T, in *rig.Installation) {
+		pod, check := serveEveryFeature(t, in)
+		written, probes := versions(t, in, "new"), pod.Probes.Load()
+		load := rig.StartLoad(t, 2, 10*time.Millisecond, func() (err error) {
+			for _, g := range in.ReadyGateways() {
+				err = errors.Join(err, check(g))
+			}
+			return err
+		})
+
+		controller, gateway := in.Controller, in.Gateway
+		for i, next := range []version{{rig.Binary(), rig.Repository("config")}, released} {
+			in.Switch(next.binary, next.manifests)
+			previous := controller
+			controller = in.StartController()
+			in.RouteXDS(controller.At(18000))
+			previous.End(syscall.SIGTERM)
+			rig.AwaitSync(1, controller)
+			becomes(t, "the new replica leads", controller.Leads, true)
+			// The gateways are rolled after the controller, so each must work with the other version's.
+			revision := fmt.Sprint("new-", i)
+			in.Revision(revision)
+			in.Serve(in.Route("new", in.To(revision)))
+			awaitNoDraining(t, gateway)
+			load.AwaitMore(20)
+
+			retired := gateway
+			gateway = in.StartGateway()
+			retired.SetReady(false)
+			load.AwaitMore(20)
+			retired.Stop()
+		}
+		load.Stop()
+		equal(t, "resource versions", versions(t, in, "new"), written)
+		equal(t, "probes", pod.Probes.Load(), probes)
+	})
+}
+
+func awaitNoDraining(t *testing.T, g *rig.Gateway) {
+	t.Helper()
+	becomes(t, "draining listeners", func() int { return g.Stat(`total_(listeners|filter_chains)_draining`) }, 0)
+}
+
+// serveEveryFeature serves a Route with TLS and policies, and a mapping to it. check says whether a gateway serves them as it should.
+func serveEveryFeature(t *testing.T, in *rig.Installation) (pod *rig.Pod, check func(*rig.Gateway) error) {
+	const mapped, origin = "shop.test", "https://app.test"
+	certificate := fixture.NewCertificate(in.Host("app"), mapped)
+	pod = in.Revision("app-1")
+	route := annotate(in.Route("app", in.To("app-1")), settings{"cors-allow-origins": origin, "rate-limit": "100000/s"})
+	mapping := in.DomainMapping(mapped, "app")
+	route.Spec.TLS, mapping.Spec.TLS = in.TLS("tls", in.Host("app")), in.TLS("tls", mapped)
+	in.Apply(in.Secret("tls", certificate), in.ExternalName("app", in.LocalGateway()))
+	in.Serve(route, mapping)
+
+	return pod, func(g *rig.Gateway) error {
+		for _, r := range []request{
+			{Host: in.Host("app")}, {Host: in.Host("app"), Port: rig.PublicTLS}, {Host: in.LocalHost("app"), Port: rig.Local},
+			{Host: mapped}, {Host: mapped, Port: rig.PublicTLS},
+		} {
+			r.Method, r.Headers = http.MethodPost, headers{"Origin": origin}
+			resp := g.Try(r)
+			err := errors.Join(resp.Is(http.StatusOK), differs("the pod", resp.Echo().Pod, pod.IP),
+				differs("the allowed origin", resp.Header.Get("Access-Control-Allow-Origin"), origin))
+			if resp.TLS != nil {
+				err = errors.Join(err, differs("the certificate", sha256.Sum256(resp.TLS.PeerCertificates[0].Raw), sha256.Sum256(certificate.Leaf.Raw)))
+			}
+			if err != nil {
+				return fmt.Errorf("%s on port %d: %w", r.Host, r.Port, err)
+			}
+		}
+		return nil
+	}
+}
+
+// The list is checked against the release too, so that it cannot be edited to fit.
+func TestReleasedMetricsRemain(t *testing.T) {
+	t.Parallel()
+	for name, binary := range map[string]string{"released": released.binary, "current": rig.Binary()} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			in := cluster.Install(t, rig.Options{Binary: binary})
+			in.Revision("app-1")
+			route := in.Route("app", in.To("app-1"))
+			route.Spec.TLS = in.TLS("tls")
+			in.Apply(in.Secret("tls", fixture.NewCertificate(in.Host("app"))))
+			in.Serve(route)
+			for _, series := range []string{
+				"kourier_ingresses ready= reason=", "kourier_ingress_ready_duration_seconds_bucket", "kourier_probes_total passed=",
+				"kourier_gateways", "kourier_xds_pushes_total kind=", "kourier_xds_ack_duration_seconds_bucket",
+				"kourier_xds_rejections_total", "kourier_invalid_settings", "kourier_certificate_expiry_seconds",
+			} {
+				parts := strings.Fields(series)
+				becomes(t, series+" exists", func() bool { return len(scrapeMetrics(in).series(parts[0], parts[1:]...)) > 0 }, true)
+			}
+		})
+	}
+}
