@@ -7,7 +7,8 @@ exported=$(mktemp)
 trap 'rm -f "$exported"' EXIT
 
 status=0
-for package in $(cd "$2" && go list ./pkg/...); do
+packages=$(cd "$2" && go list ./pkg/...)
+for package in ${packages:?the release has no packages}; do
   (cd "$2" && "$apidiff" -w "$exported" "$package")
   # apidiff itself succeeds whatever it finds.
   breaks=$("$apidiff" -incompatible "$exported" "$package")

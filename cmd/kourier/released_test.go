@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"reflect"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/kourier/kourier/internal/debug"
 	"github.com/kourier/kourier/internal/explain"
+	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -20,7 +22,7 @@ import (
 // testdata/released.txt lists what the release offers. Lines may be added for a new release, and none is ever removed.
 // The metrics have a list of their own in test/e2e, where they can be scraped.
 func TestAllThatWasReleasedRemains(t *testing.T) {
-	offered := slices.Concat(flagLines(), variableLines(), logFieldLines(t),
+	offered := slices.Concat(flagLines(), variableLines(), logFieldLines(t), []string{"status-annotation " + status.HostsAnnotation},
 		fieldLines("check", reflect.TypeFor[checkResult]()), fieldLines("translate", reflect.TypeFor[translation]()),
 		fieldLines("status", reflect.TypeFor[debug.Status]()), fieldLines("version", reflect.TypeFor[build]()),
 		fieldLines("request", reflect.TypeFor[explain.Request]()), fieldLines("explain", reflect.TypeFor[explain.Answer]()))
@@ -28,11 +30,9 @@ func TestAllThatWasReleasedRemains(t *testing.T) {
 	for line := range strings.Lines(string(fixture.Must(os.ReadFile("testdata/released.txt")))) {
 		line = strings.TrimSpace(line)
 		remains := slices.Contains(offered, line)
-		switch kind, name, _ := strings.Cut(line, " "); kind {
-		case "key":
-			remains = isKnown(t, fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: config-kourier}, data: {%s: ""}}`, name))
-		case "annotation":
-			remains = isKnown(t, fmt.Sprintf(`{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress, metadata: {name: a, annotations: {%s: ""}}}`, name))
+		if kind, name, _ := strings.Cut(line, " "); objectWith[kind] != "" {
+			// A name with a slip in it must be complained of, and the name itself must not.
+			remains = problemsOf(t, objectWith[kind], name) < problemsOf(t, objectWith[kind], name+"x")
 		}
 		if !remains {
 			t.Errorf("this was released, and is gone or has changed: %s", line)
@@ -40,9 +40,18 @@ func TestAllThatWasReleasedRemains(t *testing.T) {
 	}
 }
 
-func isKnown(t *testing.T, object string) bool {
-	out, _ := run(t, object, "check", "-")
-	return strings.Contains(out, "Ingresses checked") && !strings.Contains(out, "nearest known") && !strings.Contains(out, "InvalidFile")
+var objectWith = map[string]string{
+	"key":        `{apiVersion: v1, kind: ConfigMap, metadata: {name: config-kourier}, data: {%s: ""}}`,
+	"annotation": `{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress, metadata: {name: a, annotations: {%s: ""}}}`,
+}
+
+func problemsOf(t *testing.T, object, name string) int {
+	out, _ := run(t, fmt.Sprintf(object, name), "check", "-", "-o", "json")
+	var result checkResult
+	if err := json.Unmarshal([]byte(out), &result); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return len(result.Problems)
 }
 
 func flagLines() (lines []string) {

@@ -62,7 +62,7 @@ func translate(store *xds.Store, scoped bool) (translation, error) {
 		xds.Listener: &t.Listeners, xds.Scope: &t.Scopes, xds.Table: &t.Tables,
 		xds.Cluster: &t.Clusters, xds.Endpoints: &t.Endpoints, xds.Secret: &t.Secrets,
 	} {
-		for _, resource := range store.Snapshot(kind, scoped) {
+		for _, resource := range store.List(kind, scoped) {
 			message, err := resource.Any().UnmarshalNew()
 			if err != nil {
 				return t, err

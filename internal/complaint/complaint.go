@@ -14,8 +14,8 @@ type Complaint struct {
 	Text string
 	// Settings are the keys of config-kourier that may be at fault if the resource is a listener, the likeliest first.
 	Settings []string
-	// CipherSuites is the list that Envoy could not use, if that is the fault.
-	CipherSuites []string
+	// CipherSuites is the list that Envoy could not use, joined by colons, if that is the fault.
+	CipherSuites string
 }
 
 // suspects has the settings that only Envoy can judge, and the words that mark its complaints about each.
@@ -51,7 +51,7 @@ func Read(message string, aboutSecret bool) Complaint {
 		}
 	}
 	if match := cipherSuites.FindStringSubmatch(message); match != nil {
-		c.CipherSuites = strings.Split(match[1], ":")
+		c.CipherSuites = match[1]
 	}
 	return c
 }

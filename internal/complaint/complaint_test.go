@@ -1,7 +1,6 @@
 package complaint
 
 import (
-	"slices"
 	"strings"
 	"testing"
 )
@@ -21,10 +20,10 @@ func TestTheLikeliestSettingComesFirst(t *testing.T) {
 }
 
 func TestTheCipherSuitesAreReadFromALongMessage(t *testing.T) {
-	suites := slices.Repeat([]string{"ECDHE-RSA-AES128-GCM-SHA256"}, 100)
-	got := Read("Failed to initialize cipher suites "+strings.Join(suites, ":")+". The following ciphers were rejected", true)
-	if !slices.Equal(got.CipherSuites, suites) || len(got.Text) > maxTextBytes {
-		t.Errorf("got %d suites and %d bytes of text", len(got.CipherSuites), len(got.Text))
+	suites := strings.Repeat("ECDHE-RSA-AES128-GCM-SHA256:", 100) + "LAST"
+	got := Read("Failed to initialize cipher suites "+suites+". The following ciphers were rejected", true)
+	if got.CipherSuites != suites || len(got.Text) > maxTextBytes {
+		t.Errorf("got the suites %q and %d bytes of text", got.CipherSuites, len(got.Text))
 	}
 }
 

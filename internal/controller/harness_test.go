@@ -237,12 +237,12 @@ func (r *replica) wantRoute(t *testing.T, domain, cluster string) {
 }
 
 func (r *replica) virtualHosts() []*routev3.VirtualHost {
-	return fixture.Must(r.Store.Snapshot(xds.Table, false)[0].Any().UnmarshalNew()).(*routev3.RouteConfiguration).GetVirtualHosts()
+	return fixture.Must(r.Store.List(xds.Table, false)[0].Any().UnmarshalNew()).(*routev3.RouteConfiguration).GetVirtualHosts()
 }
 
 func (r *replica) names(kind xds.Kind) sets.Set[string] {
 	names := sets.New[string]()
-	for _, resource := range r.Store.Snapshot(kind, true) {
+	for _, resource := range r.Store.List(kind, true) {
 		names.Insert(resource.Name)
 	}
 	return names
@@ -252,7 +252,7 @@ func (r *replica) names(kind xds.Kind) sets.Set[string] {
 func (r *replica) published() map[xds.Key]string {
 	all := map[xds.Key]string{}
 	for kind := xds.Cluster; kind <= xds.Listener; kind++ {
-		for _, resource := range r.Store.Snapshot(kind, true) {
+		for _, resource := range r.Store.List(kind, true) {
 			all[resource.Key] = string(resource.Any().GetValue())
 		}
 	}

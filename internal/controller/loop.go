@@ -42,6 +42,9 @@ func (c *Controller) publishChanges() {
 	}
 	for service := range c.marks.endpoints.take() {
 		availabilityChanged := c.snapshot.UpdateEndpoints(service)
+		if !availabilityChanged && len(c.delayed) == 0 {
+			continue
+		}
 		for name := range c.index.users[reference{serviceKind, service}] {
 			if c.delayed[name] != nil {
 				c.marks.stale.add(name)

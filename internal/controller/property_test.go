@@ -139,7 +139,7 @@ func (r *replica) mustBeConsistent(t *rapid.T) {
 			}
 		}
 	}
-	for _, resource := range r.Store.Snapshot(xds.Listener, true) {
+	for _, resource := range r.Store.List(xds.Listener, true) {
 		for _, chain := range fixture.Must(resource.Any().UnmarshalNew()).(*listenerv3.Listener).GetFilterChains() {
 			if !secrets.Has(chain.GetName()) {
 				t.Fatalf("%s waits for the missing secret %s", resource.Name, chain.GetName())

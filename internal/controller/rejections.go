@@ -23,9 +23,9 @@ func (c *Controller) Rejected(rejection xds.Rejection) {
 		case rejection.Kind == xds.Listener:
 			c.settings.withdraw(complaint.Text, complaint.Settings...)
 		case rejection.Kind != xds.Secret:
-		case complaint.CipherSuites != nil:
+		case complaint.CipherSuites != "":
 			// Envoy tries the suites only when it has a certificate, and then blames that. They may be an older listener's.
-			if slices.Equal(complaint.CipherSuites, c.settings.config.CipherSuites) {
+			if complaint.CipherSuites == strings.Join(c.settings.config.CipherSuites, ":") {
 				c.settings.withdraw(complaint.Text, "cipher-suites")
 			}
 		case c.settings.config.CryptoMB:

@@ -49,7 +49,7 @@ func TestARejectedCertificateLeavesTheListeners(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing := withTLS(site("app", "a", "app.test"), "own")
 		r.start(ns.Secret("own", certificate)).apply(ing)
-		secret := r.Store.Snapshot(xds.Secret, true)[0]
+		secret := r.Store.List(xds.Secret, true)[0]
 		r.Rejected(xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("not in this build", true)})
 		synctest.Wait()
 		r.wantState(t, ing, "False", "InvalidSecret", "not in this build")
@@ -69,7 +69,7 @@ func TestASecondGatewaysRejectionCostsNoSecondSetting(t *testing.T) {
 				r.start(system.ConfigMap(config.Name, map[string]string{"enable-cryptomb": "true"}), ns.Secret("own", certificate))
 				ing := withTLS(site("app", "a", prize), "own")
 				r.apply(ing)
-				secret := r.Store.Snapshot(xds.Secret, true)[0]
+				secret := r.Store.List(xds.Secret, true)[0]
 				rejection := xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("unknown provider", true)}
 				if sameStep {
 					r.Lagging()
@@ -93,7 +93,7 @@ func TestARejectionOfAnEarlierCertificateLeavesTheRenewedOne(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing := withTLS(site("app", "a", prize), "own")
 		r.start(ns.Secret("own", certificate)).apply(ing)
-		earlier := r.Store.Snapshot(xds.Secret, true)[0]
+		earlier := r.Store.List(xds.Secret, true)[0]
 		r.set(ns.Secret("own", renewed))
 		r.Rejected(xds.Rejection{Key: earlier.Key, Resource: earlier, Complaint: complaint.Read("not in this build", true)})
 		synctest.Wait()
@@ -102,15 +102,14 @@ func TestARejectionOfAnEarlierCertificateLeavesTheRenewedOne(t *testing.T) {
 }
 
 func TestCipherSuitesAreBlamedOnlyIfTheyAreTheCurrentOnes(t *testing.T) {
-	const current, earlier = "ECDHE-RSA-AES128-GCM-SHA256", "ECDHE-RSA-AES256-GCM-SHA384"
-	for suites, wantProblems := range map[string]int{current: 1, earlier: 0} {
+	for current, wantProblems := range map[string]int{"A, B": 1, "a:b": 1, "A": 0} {
 		scenario(t, func(t *testing.T, r *replica) {
 			ing := withTLS(site("app", "a", prize), "own")
 			r.start(system.ConfigMap(config.Name, map[string]string{"cipher-suites": current}), ns.Secret("own", certificate)).apply(ing)
-			secret := r.Store.Snapshot(xds.Secret, true)[0]
-			r.Rejected(xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("Failed to initialize cipher suites "+suites+". The", true)})
+			secret := r.Store.List(xds.Secret, true)[0]
+			r.Rejected(xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("Failed to initialize cipher suites A:B. The", true)})
 			if problems := fixture.Must(r.Report(t.Context())).Settings; len(problems) != wantProblems {
-				t.Errorf("a complaint about %s gives the problems %q", suites, problems)
+				t.Errorf("with %q the problems are %q", current, problems)
 			}
 			r.wantReady(t, ing)
 		})

@@ -48,10 +48,10 @@ func TestAChangeCostsWhatItChanges(t *testing.T) {
 				r.follower = true // So that no probe or write adds work of its own.
 				r.start(site("app", "a", prize), ns.Secret("shared", certificate))
 				r.translated, r.judged = 0, 0
-				listener := r.Store.Snapshot(xds.Listener, true)[0]
+				listener := r.Store.List(xds.Listener, true)[0]
 
 				r.set(c.object)
-				if got := (work{r.translated, r.judged, r.Store.Snapshot(xds.Listener, true)[0] != listener}); got != c.want {
+				if got := (work{r.translated, r.judged, r.Store.List(xds.Listener, true)[0] != listener}); got != c.want {
 					t.Errorf("the work is %+v, want %+v", got, c.want)
 				}
 			})

@@ -14,6 +14,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
+	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/snapshot"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
@@ -139,7 +140,7 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 
 	a.Path = route.GetName()
 	retry := ""
-	for _, explainer := range found.Served.Policies[found.VirtualHost.GetName()] {
+	for _, explainer := range explainersOf(found) {
 		effect := explainer(request, route)
 		if effect.Summary != "" {
 			a.Policies = append(a.Policies, effect.Summary)
@@ -157,6 +158,13 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 		a.Retried, a.Retry = retry != "", cmp.Or(retry, "no: a dropped connection gives 503")
 		a.forward(found, route)
 	}
+}
+
+func explainersOf(found snapshot.Found) []policy.Explainer {
+	if set := found.Served.Policies[found.VirtualHost.GetName()]; set != nil {
+		return set.Explainers()
+	}
+	return nil
 }
 
 func (a *Answer) forward(found snapshot.Found, route *routev3.Route) {

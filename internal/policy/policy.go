@@ -11,6 +11,11 @@ const (
 	ReadinessProbeAnnotation = AnnotationPrefix + "readiness-probe"
 )
 
+// Set is the policies of a virtual host.
+type Set interface {
+	Explainers() []Explainer
+}
+
 // Explainer says what one policy does to a request that has matched a route.
 // The headers have lower-case names, and include :method and :path.
 type Explainer func(headers map[string]string, route *routev3.Route) Effect

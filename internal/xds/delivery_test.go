@@ -38,7 +38,7 @@ func TestReconnectWithCurrentVersionsIsSentNothing(t *testing.T) {
 			c := p.connect(l)
 			for _, kind := range []Kind{Cluster, Endpoints, Listener, Scope, Table} {
 				req := request{kind: kind, versions: map[string]string{}}
-				for _, r := range earlier.Snapshot(kind, l == deltaScoped) {
+				for _, r := range earlier.List(kind, l == deltaScoped) {
 					req.versions[r.Name] = r.Version
 					if kind == Endpoints || kind == Table {
 						req.names = append(req.names, r.Name)

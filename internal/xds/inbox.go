@@ -14,10 +14,11 @@ const (
 	urgent flags = 1 << iota
 	// forced content is sent even if the gateway has acknowledged that version already.
 	forced
+	// created and removed say what happened in the store. Together they may cancel out; see noteLocked.
 	created
 	removed
-	// resent content has been removed from the store, and is sent only so that the gateway does not lose it too early.
-	resent
+	// leaving content has been removed from the store, and is sent only so that the gateway does not lose it too early.
+	leaving
 )
 
 // change is a resource's content at one moment, on its way to a gateway.
@@ -39,8 +40,8 @@ type inbox struct {
 	listeners *Listeners
 
 	// Only the stream's goroutine writes these two, so it may read them without the lock.
-	// The rejection of any listener is under a key with no name.
-	gateway    Gateway
+	gateway Gateway
+	// rejections has that of any listener under a key with no name.
 	rejections map[Key]Rejection
 }
 
@@ -76,6 +77,9 @@ func (b *inbox) note(kind Kind, how flags, names ...string) {
 	defer b.store.mu.Unlock()
 	for _, name := range names {
 		b.noteLocked(Key{kind, name}, how)
+		if noted, found := b.changed[kind][name]; found {
+			b.changed[kind][name] = noted &^ created // The stream knows the name, so the gateway may have a version of it.
+		}
 	}
 }
 
@@ -89,7 +93,8 @@ func (b *inbox) noteLocked(key Key, how flags) {
 	case how&removed != 0 && before&(created|forced) == created:
 		delete(names, key.Name) // It was created and removed before the stream looked, so the gateway need not hear of it.
 	case noted:
-		names[key.Name] = before | how&^created // The gateway may have what was removed before this was created.
+		// After a removal and a new creation, the gateway may still have the first version, so it must hear of another removal.
+		names[key.Name] = before | how&^created
 	default:
 		names[key.Name] = how
 	}
@@ -116,14 +121,15 @@ func (b *inbox) takeKindLocked(kind Kind) []change {
 	changes := make([]change, 0, len(b.changed[kind]))
 	left := map[string]flags{} // A cleared map would stay as slow to walk as it was large.
 	for name, how := range b.changed[kind] {
-		// When a cluster turns to TLS, its endpoints turn to the TLS port. Sent first, they would get plaintext.
+		// Endpoints wait for their changed cluster. When internal TLS is turned on, the cluster starts to speak TLS and the
+		// endpoints move to the pods' TLS port. If they went first, the old cluster would send plaintext to that port.
 		if _, clusterWaits := b.changed[Cluster][name]; clusterWaits && kind == Endpoints && how&forced == 0 {
 			left[name] = how
 			continue
 		}
 		c := change{name, b.store.resources[kind][name], how}
 		if last := b.store.recentlyRemoved[Key{kind, name}]; c.resource == nil && last != nil && how&forced != 0 {
-			c.resource, c.flags = last, how|resent
+			c.resource, c.flags = last, how|leaving
 		}
 		changes = append(changes, c)
 	}

@@ -25,7 +25,7 @@ var kinds = [kindCount]struct {
 	answeredWhenEmpty bool
 	// inRounds means that changes are taken only at the start of a round; see stream.
 	inRounds bool
-	// cuesProbes means that a probe which failed may pass once the gateway has acknowledged one of these.
+	// cuesProbes means that the Observer hears when one is acknowledged, since an Ingress's readiness probe may then pass.
 	cuesProbes bool
 	// keptWhenRemoved means that the store keeps one for a while after its removal; see removal.go.
 	keptWhenRemoved bool

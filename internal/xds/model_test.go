@@ -271,7 +271,7 @@ func (w *world) settle() {
 
 func (w *world) checkCurrent() {
 	for kind := range kindCount {
-		want, got := w.server.store.Snapshot(kind, w.gateway.ScopedRoutes), w.envoy.held[kind]
+		want, got := w.server.store.List(kind, w.gateway.ScopedRoutes), w.envoy.held[kind]
 		if len(got) != len(want) || slices.ContainsFunc(want, func(r *Resource) bool { return !r.sameAs(got[r.Name]) }) {
 			w.t.Fatalf("%s: the gateway's %v are not the current %v", kind, slices.Sorted(maps.Keys(got)), namesOf(want))
 		}

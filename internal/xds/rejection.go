@@ -32,8 +32,8 @@ func (r Rejection) summary() string {
 // reject finds the resources at fault in a refused response, so that the others get through. It sends the response
 // again in two parts, and those in two again, until a refused part has only one resource. That version is then left out.
 //
-// Where a response must repeat all that the gateway is to keep, a part also repeats what was acknowledged before. In the
-// first response of a stream nothing was, so the gateway lacks the other part until that is sent.
+// Where a response must repeat all that the gateway is to keep, each part also repeats what the gateway has acknowledged.
+// If the refused response was a stream's first, that is nothing, so the gateway loses the other part until it is sent.
 func (s *stream) reject(sub *subscription, batch []change, message string) {
 	if sub.kind == Cluster {
 		s.warming = sets.New[string]() // Envoy answers for clusters only when none is warming.
@@ -59,7 +59,7 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 		s.report(Key{Kind: Listener}, rejection, message)
 	case len(batch) == 1:
 		s.report(rejection.Key, rejection, message)
-		// A newer version may have been queued before this answer came. Taking it again has wasRejected clear the record.
+		// The store may have a newer version by now. So take the resource again: wasRejected forgets the rejection if it differs.
 		s.inbox.note(sub.kind, 0, culprit.name)
 	case len(unnamed) > 0 && len(unnamed) < len(batch):
 		sub.suspects = append(sub.suspects, slices.DeleteFunc(batch, func(c change) bool { return !named(c) }), unnamed)

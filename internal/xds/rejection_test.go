@@ -31,7 +31,7 @@ func TestRejectedTableCostsOnlyItself(t *testing.T) {
 		p := start(t, append(all, endpoints("marker", 0))...)
 		c := p.connect(l)
 		c.fetch(Cluster)
-		c.subscribe(Table, namesOf(p.Snapshot(Table, l == deltaScoped))...)
+		c.subscribe(Table, namesOf(p.List(Table, l == deltaScoped))...)
 
 		// The complaint names no table, so halving takes five responses: 5 tables, 2, 3, the bad one, and 2.
 		accepted := sets.New[string]()

@@ -16,7 +16,7 @@ func (s *stream) enqueueCluster(c change) {
 	clusters := &s.subs[Cluster]
 	if c.resource != nil {
 		delete(s.removals, c.name)
-		if c.flags&resent != 0 {
+		if c.flags&leaving != 0 {
 			s.removals[c.name] = time.Now().Add(max(s.removalDelay, c.resource.RemovalDelay))
 		}
 		clusters.enqueue(c)
@@ -68,7 +68,7 @@ func (s *stream) removeDueClusters(now time.Time) {
 }
 
 // resendRemovedClusters is for a state-of-the-world gateway that comes from another stream. It deletes every cluster that
-// our first response omits, while its tables may still route to one that was removed when it was between replicas.
+// our first response omits, but its tables may still route to one that was removed while it was disconnected.
 // So that response also has the recently removed clusters, which are then removed after the usual delay.
 func (b *inbox) resendRemovedClusters() {
 	b.store.mu.Lock()

@@ -143,8 +143,8 @@ func (s *Store) recognize(key Key, version string) *Resource {
 	return &Resource{Key: key, Version: version, versionOnly: true}
 }
 
-// Snapshot returns the resources of one kind, by name, as a gateway with that layout gets them.
-func (s *Store) Snapshot(kind Kind, scoped bool) []*Resource {
+// List returns the resources of one kind, by name, as a gateway with that layout gets them.
+func (s *Store) List(kind Kind, scoped bool) []*Resource {
 	s.mu.Lock()
 	resources, listeners := slices.Collect(maps.Values(s.resources[kind])), s.listeners
 	s.mu.Unlock()
@@ -194,7 +194,7 @@ func (s *Store) Rejection(keys []Key) (Rejection, bool) {
 // Current reports whether what was rejected is still in the store.
 func (s *Store) Current(rejection Rejection) bool {
 	if rejection.Kind == Listener {
-		current := s.Snapshot(Listener, rejection.scoped)
+		current := s.List(Listener, rejection.scoped)
 		return !slices.ContainsFunc(rejection.listeners, func(c change) bool { return !slices.ContainsFunc(current, c.resource.sameAs) })
 	}
 	s.mu.Lock()

@@ -148,8 +148,9 @@ func (s *stream) enqueue(kind Kind, c change) {
 		sub.enqueue(c)
 	case kind == Table:
 		// The removal of a resource that Envoy asked for by name is never sent. Envoy would ignore it, and stops asking once
-		// nothing needs the resource. Nor is a name that we never had answered, so after a swap upstream's draining listeners
-		// keep their tables. But a queued version of a removed table must go, since its clusters are about to.
+		// nothing needs the resource. Nor is a name that we never had answered: when a gateway comes to us from the
+		// original Kourier's controller, its draining listeners must keep that controller's tables.
+		// But a queued version of a removed table must go, since its clusters are about to.
 		sub.dequeue(c.name)
 	}
 }

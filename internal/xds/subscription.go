@@ -23,7 +23,7 @@ type subscription struct {
 
 	// acked is what the gateway has acknowledged. A name that it has only asked for maps to nil.
 	acked map[string]*Resource
-	// urgent and bulk are the two halves of the queue.
+	// urgent and bulk are the two halves of the queue: the changes with the flag urgent, and those without.
 	urgent, bulk map[string]change
 	// suspects are the parts of a rejected response. Each is sent as a response of its own, last first, before the queue.
 	suspects [][]change

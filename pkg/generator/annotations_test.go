@@ -109,6 +109,11 @@ func TestOptOutNeedsTheOperatorsConsent(t *testing.T) {
 	}
 }
 
+func TestAnOptOutIsInPlaceBeforeThereIsAnAuthorizer(t *testing.T) {
+	host, _ := withAnnotations(t, pairs{"extauthz-allow-opt-out": "true"}, pairs{"extauthz": "disabled"})
+	equal(t, "exempt", filterSettings[*authzv3.ExtAuthzPerRoute](host).GetDisabled(), true)
+}
+
 func TestLabelsCannotOverrideTheAuthorizersContext(t *testing.T) {
 	ing := app(ns.To("a"))
 	ing.Labels = pairs{"team": "a", "client": "forged", "visibility": "ClusterLocal"}

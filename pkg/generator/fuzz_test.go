@@ -59,7 +59,7 @@ func FuzzTranslate(f *testing.F) {
 			t.Error("Translate changed its arguments")
 		}
 		sameHosts := slices.EqualFunc(first.VirtualHosts, second.VirtualHosts, func(a, b *routev3.VirtualHost) bool { return proto.Equal(a, b) })
-		first.VirtualHosts, second.VirtualHosts, first.Policies, second.Policies = nil, nil, nil, nil // Functions cannot be compared.
+		first.VirtualHosts, second.VirtualHosts = nil, nil
 		if !sameHosts || !reflect.DeepEqual(first, second) {
 			t.Error("two translations differ")
 		}

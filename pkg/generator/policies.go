@@ -32,11 +32,22 @@ type annotation struct{ name, initial, help string }
 // knownAnnotations are those that the rows read.
 var knownAnnotations = newPolicies(&config.Config{}, nil, nil, false).declared
 
-// policies is what the rows make of some annotations, for a public or for a cluster-local host.
+// policyInput is some annotations, as they apply to a public or to a cluster-local host.
+type policyInput struct {
+	cfg     *config.Config
+	written map[string]string
+	public  bool
+}
+
+// Explainers implements policy.Set. They are made again on demand, so that a Result is plain data.
+func (in policyInput) Explainers() []policy.Explainer {
+	return newPolicies(in.cfg, in.written, nil, in.public).explainers
+}
+
+// policies is what the rows make of their input.
 type policies struct {
-	cfg             *config.Config
-	written, labels map[string]string
-	public          bool
+	policyInput
+	labels map[string]string
 
 	declared   []annotation
 	problems   []Problem
@@ -49,7 +60,7 @@ type policies struct {
 }
 
 func newPolicies(cfg *config.Config, written, labels map[string]string, public bool) *policies {
-	p := &policies{cfg: cfg, written: written, labels: labels, public: public}
+	p := &policies{policyInput: policyInput{cfg, written, public}, labels: labels}
 	for _, row := range policyTable {
 		row(p)
 	}

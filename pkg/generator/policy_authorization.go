@@ -18,10 +18,14 @@ func authorizationPolicy(p *policies) {
 	authorizer, ask := &p.cfg.Authorization, true
 	read(p, &ask, typed.Bool, annotation{"extauthz", "enabled", "disabled skips the external authorizer, where extauthz-allow-opt-out is set."})
 	switch {
-	case !authorizer.Enabled():
-		return
 	case !ask && authorizer.AllowOptOut:
-		p.apply(envoy.WithoutAuthorization(), summary(exempt))
+		// Even with no authorizer: when one is turned on, the listeners change before all the tables have.
+		p.options = append(p.options, envoy.WithoutAuthorization())
+		if authorizer.Enabled() {
+			p.explainers = append(p.explainers, summary(exempt))
+		}
+		return
+	case !authorizer.Enabled():
 		return
 	case !ask:
 		p.report(AnnotationIgnored, "extauthz", "is not honoured, because extauthz-allow-opt-out is not set")

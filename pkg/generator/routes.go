@@ -36,9 +36,9 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 	}
 	if len(applied.explainers) > 0 {
 		if t.Policies == nil {
-			t.Policies = map[string][]policy.Explainer{}
+			t.Policies = map[string]policy.Set{}
 		}
-		t.Policies[name] = applied.explainers
+		t.Policies[name] = applied.policyInput
 	}
 	return envoy.NewVirtualHost(name, group.domains, routes, append(opts, applied.options...)...)
 }

@@ -42,7 +42,7 @@ type Result struct {
 	VirtualHosts []*routev3.VirtualHost
 	Backends     []Backend
 	// Policies describes the policies of each virtual host that has any, by its name. It is for `kourier explain`.
-	Policies map[string][]policy.Explainer `json:"-"`
+	Policies map[string]policy.Set `json:"-"`
 	// Hash is what Probes are answered with once a gateway has these routes.
 	Hash     string
 	Probes   []Probe

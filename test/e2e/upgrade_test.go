@@ -28,10 +28,10 @@ type version struct{ binary, manifests string }
 var released = version{rig.Repository("bin", "released", "kourier"), rig.Repository("bin", "released", "config")}
 
 func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
-	authorizer, address := startGRPCAuthorizer(t)
-	authorizer.open.Store(true)
+	authorizer := cluster.NewPlainPod(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("X-User", "known") })
 	opts := rig.Options{Binary: released.binary, Manifests: released.manifests, Settings: settings{
-		"extauthz-host": address, "retry-on-upstream-transient-failures": "true",
+		"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http", "extauthz-upstream-headers": "x-user",
+		"retry-on-upstream-transient-failures": "true",
 	}}
 	onBothLayouts(t, opts, func(t *testing.T, in *rig.Installation) {
 		pod, check := serveEveryFeature(t, in)
@@ -58,6 +58,7 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 			in.Serve(in.Route("new", in.To(revision)))
 			awaitNoDraining(t, gateway)
 			load.AwaitMore(20)
+			gateway.Await(request{Host: in.Host("limited")}, http.StatusTooManyRequests)
 
 			retired := gateway
 			gateway = in.StartGateway()
@@ -81,11 +82,11 @@ func serveEveryFeature(t *testing.T, in *rig.Installation) (pod *rig.Pod, check 
 	const mapped, origin = "shop.test", "https://app.test"
 	certificate := fixture.NewCertificate(in.Host("app"), mapped)
 	pod = in.Revision("app-1")
-	route := annotate(in.Route("app", in.To("app-1")), settings{"cors-allow-origins": origin, "rate-limit": "100000/s"})
+	route := annotate(in.Route("app", in.To("app-1")), settings{"cors-allow-origins": origin})
 	mapping := in.DomainMapping(mapped, "app")
 	route.Spec.TLS, mapping.Spec.TLS = in.TLS("tls", in.Host("app")), in.TLS("tls", mapped)
 	in.Apply(in.Secret("tls", certificate), in.ExternalName("app", in.LocalGateway()))
-	in.Serve(route, mapping)
+	in.Serve(route, mapping, annotate(in.Route("limited", in.To("app-1")), settings{"rate-limit": "1/h"}))
 
 	return pod, func(g *rig.Gateway) error {
 		for _, r := range []request{
@@ -95,6 +96,7 @@ func serveEveryFeature(t *testing.T, in *rig.Installation) (pod *rig.Pod, check 
 			r.Method, r.Headers = http.MethodPost, headers{"Origin": origin}
 			resp := g.Try(r)
 			err := errors.Join(resp.Is(http.StatusOK), differs("the pod", resp.Echo().Pod, pod.IP),
+				differs("the authorizer's word", resp.Echo().Header.Get("X-User"), "known"),
 				differs("the allowed origin", resp.Header.Get("Access-Control-Allow-Origin"), origin))
 			if resp.TLS != nil {
 				err = errors.Join(err, differs("the certificate", sha256.Sum256(resp.TLS.PeerCertificates[0].Raw), sha256.Sum256(certificate.Leaf.Raw)))
