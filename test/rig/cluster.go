@@ -80,7 +80,7 @@ func (c *Cluster) startAPI() (err error) {
 	c.api, err = own.Start(nil, Tool("kube-apiserver"), "--etcd-servers=http://127.0.0.1:2379", "--advertise-address="+NodeIP,
 		"--tls-cert-file=api.crt", "--tls-private-key-file=api.key", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-issuer=rig", "--service-account-key-file=api.crt", "--service-account-signing-key-file=api.key",
-		"--disable-admission-plugins=ServiceAccount", "--service-cluster-ip-range=10.96.0.0/16")
+		"--disable-admission-plugins=ServiceAccount", "--service-cluster-ip-range="+clusterIPs)
 	if err != nil {
 		return err
 	}
@@ -102,8 +102,7 @@ func (c *Cluster) await(check func(context.Context) error) error {
 		last = check(ctx)
 		return last == nil, nil
 	}) != nil {
-		log := c.api.Log()
-		return fmt.Errorf("%w\n%s", last, log[max(0, len(log)-2000):])
+		return fmt.Errorf("%w\n%s", last, c.api.LogTail())
 	}
 	return nil
 }

@@ -13,15 +13,46 @@ import (
 type DNS struct {
 	mu    sync.Mutex
 	names map[string]netip.Addr
+	zone  Zone
 }
+
+// Zone gives a name's address, or another name that it stands for, or neither.
+type Zone func(name string) (address netip.Addr, alias string)
+
+// longestAliasChain ends a loop of aliases.
+const longestAliasChain = 8
 
 // Name makes names resolve to an IPv4 address.
 func (d *DNS) Name(address netip.Addr, names ...string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range names {
-		d.names[name+"."] = address
+		d.names[name] = address
 	}
+}
+
+// Delegate leaves to a zone the names that Name has not been given.
+func (d *DNS) Delegate(zone Zone) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.zone = zone
+}
+
+// resolve returns the zero address for an unknown name.
+func (d *DNS) resolve(name string) netip.Addr {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for range longestAliasChain {
+		if address, known := d.names[name]; known || d.zone == nil {
+			return address
+		}
+		address, alias := d.zone(name)
+		if alias == "" {
+			return address
+		}
+		name = alias
+	}
+	return netip.Addr{}
 }
 
 func (d *DNS) start() error {
@@ -51,16 +82,14 @@ func (d *DNS) answer(query []byte) []byte {
 		return nil
 	}
 	question := message.Questions[0]
-	name := strings.ToLower(question.Name.String())
-	d.mu.Lock()
-	address, known := d.names[name]
-	d.mu.Unlock()
+	name := strings.TrimSuffix(strings.ToLower(question.Name.String()), ".")
+	address := d.resolve(name)
 
 	message.Response, message.Authoritative, message.Additionals = true, true, nil
 	switch {
-	case strings.HasSuffix(name, ".slow."):
+	case strings.HasSuffix(name, ".slow"):
 		return nil
-	case !known:
+	case !address.IsValid():
 		message.RCode = dnsmessage.RCodeNameError
 	case question.Type == dnsmessage.TypeA:
 		message.Answers = []dnsmessage.Resource{{

@@ -21,7 +21,13 @@ import (
 // NodeIP is the test process's address, as hosts see it.
 const NodeIP = "10.0.0.1"
 
-// Network is a bridge, the hosts on it, and a range of addresses that the test process answers for.
+// The test process answers for every address in these ranges.
+const (
+	localIPs   = "10.244.0.0/16"
+	clusterIPs = "10.96.0.0/16"
+)
+
+// Network is a bridge, the hosts on it, and the addresses that the test process answers for.
 type Network struct {
 	DNS
 	bridge       netlink.Link
@@ -38,15 +44,20 @@ func startNetwork() (*Network, error) {
 		os.WriteFile(resolver, []byte("nameserver "+NodeIP+"\n"), 0o644),
 		syscall.Mount(resolver, "/etc/resolv.conf", "", syscall.MS_BIND, ""),
 		netlink.LinkSetUp(loopback),
-		netlink.RouteAdd(&netlink.Route{
-			LinkIndex: loopback.Attrs().Index, Dst: fixture.Must(netlink.ParseIPNet("10.244.0.0/16")),
-			Type: syscall.RTN_LOCAL, Table: syscall.RT_TABLE_LOCAL, Scope: netlink.SCOPE_HOST,
-		}),
+		answerFor(localIPs, loopback),
+		answerFor(clusterIPs, loopback),
 		netlink.LinkAdd(n.bridge),
 		netlink.AddrAdd(n.bridge, fixture.Must(netlink.ParseAddr(NodeIP+"/16"))),
 		netlink.LinkSetUp(n.bridge),
 		n.start(),
 	)
+}
+
+func answerFor(addresses string, loopback netlink.Link) error {
+	return netlink.RouteAdd(&netlink.Route{
+		LinkIndex: loopback.Attrs().Index, Dst: fixture.Must(netlink.ParseIPNet(addresses)),
+		Type: syscall.RTN_LOCAL, Table: syscall.RT_TABLE_LOCAL, Scope: netlink.SCOPE_HOST,
+	})
 }
 
 // NewAddress returns an unused address on which the test process can listen, as a pod or a Service.

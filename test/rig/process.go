@@ -50,8 +50,7 @@ func (h *Host) Run(tb testing.TB, env []string, command ...string) *Process {
 	tb.Cleanup(func() {
 		p.End(syscall.SIGKILL)
 		if tb.Failed() {
-			log := p.Log()
-			tb.Logf("the end of %s:\n%s", filepath.Base(p.log), log[max(0, len(log)-3000):])
+			tb.Logf("the end of %s:\n%s", filepath.Base(p.log), p.LogTail())
 		}
 	})
 	return p
@@ -65,6 +64,12 @@ func (p *Process) End(signal syscall.Signal) {
 
 // Log returns all that the process has printed.
 func (p *Process) Log() string { return string(fixture.Must(os.ReadFile(p.log))) }
+
+// LogTail returns as much of the end of Log as a failed test should show.
+func (p *Process) LogTail() string {
+	log := p.Log()
+	return log[max(0, len(log)-3000):]
+}
 
 // AwaitLog waits for the process to print something.
 func (p *Process) AwaitLog(tb testing.TB, text string) {

@@ -24,8 +24,12 @@ type Proxy struct {
 
 // NewProxy listens until the test ends.
 func NewProxy(tb testing.TB, address netip.Addr, port uint16, targets func() []string) *Proxy {
+	return ProxyOn(Listen(tb, address, port), targets)
+}
+
+// ProxyOn serves until the listener is closed.
+func ProxyOn(listener net.Listener, targets func() []string) *Proxy {
 	p := &Proxy{targets: targets, stalled: map[netip.Addr]chan struct{}{}}
-	listener := Listen(tb, address, port)
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			go p.relay(client)
