@@ -4,14 +4,17 @@ package conformance
 import (
 	"os"
 	"regexp"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	knativetest "knative.dev/networking/test"
 	"knative.dev/networking/test/conformance/ingress"
 
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/node"
 	"github.com/kourier/kourier/test/rig"
 )
 
@@ -24,6 +27,8 @@ const (
 
 var (
 	cluster *rig.Cluster
+	// A cluster has one node, however often the test is repeated.
+	startNode = sync.OnceValues(func() (*node.Node, error) { return node.Start(cluster) })
 	// The suite's own tests are indented once, and their subtests further.
 	passedTest  = regexp.MustCompile(`(?m)^    --- PASS: `)
 	skippedTest = regexp.MustCompile(`--- SKIP: \S+`)
@@ -38,7 +43,10 @@ func TestMain(m *testing.M) {
 }
 
 func TestConformance(t *testing.T) {
-	startNode(t)
+	if err := cluster.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: knativetest.ServingNamespace}}); err != nil {
+		t.Fatal(err)
+	}
+	fixture.Must(startNode()).ReportTo(t, knativetest.ServingNamespace)
 	for name, layout := range rig.Layouts() {
 		t.Run(name, func(t *testing.T) {
 			// The suite mostly waits, so the layouts run side by side. Only one can have the usual names.
