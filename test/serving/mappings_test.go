@@ -1,0 +1,38 @@
+package serving
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+func TestDomainMappingWithTLS(t *testing.T) {
+	s := shareServing(t, nil)
+	revision := s.deploy(service{Name: "hello"})
+	host := s.mappedHost("shop")
+	certificate := fixture.NewCertificate(host)
+	s.Apply(s.Secret("shop", certificate))
+	s.mapDomain(domainMapping{Host: host, Service: "hello", Secret: "shop"})
+
+	s.onEachGateway(func(t *testing.T, g gateway) {
+		for _, http2 := range []bool{false, true} {
+			resp := g.Expect(request{Port: rig.PublicTLS, Host: host, Path: "/cart?item=1", HTTP2: http2}, http.StatusOK)
+			equal(t, "served the mapping's certificate", resp.TLS.PeerCertificates[0].Equal(certificate.Leaf), true)
+			seen := echoOf(resp)
+			equal(t, "revision", seen.Revision, revision)
+			equal(t, "path", seen.Path, "/cart?item=1")
+			equal(t, "host", seen.Host, host)
+			equal(t, "scheme", seen.Header.Get("X-Forwarded-Proto"), "https")
+		}
+		equal(t, "scheme in plaintext", g.echo(request{Host: host}).Header.Get("X-Forwarded-Proto"), "http")
+	})
+
+	s.mapDomain(domainMapping{Host: host, Service: "hello", Secret: "shop", Annotations: annotations{"networking.knative.dev/http-protocol": "redirected"}})
+	s.onEachGateway(func(t *testing.T, g gateway) {
+		resp := g.Await(request{Host: host, Path: "/cart"}, http.StatusMovedPermanently)
+		equal(t, "location", resp.Header.Get("Location"), "https://"+host+"/cart")
+		g.Expect(request{Port: rig.PublicTLS, Host: host}, http.StatusOK)
+	})
+}
