@@ -78,6 +78,8 @@ func printAnswer(p *page, a explain.Answer) {
 		switch {
 		case split.Service == "":
 			p.linef("Split:\t%d%% gets 503, for want of a usable Service", split.Percent)
+		case split.Gateway:
+			p.linef("Split:\t%d%% back to the gateway", split.Percent)
 		case split.DNS:
 			p.linef("Split:\t%d%% to Service %s, found by DNS", split.Percent, split.Service)
 		case len(split.Pods) == 0:

@@ -111,6 +111,8 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 		c.marks.stale.add(name)
 	case !maps.Equal(old.Annotations, object.Annotations) || !maps.Equal(old.Labels, object.Labels):
 		c.marks.stale.add(name)
+	case ing.served == old: // Only the status is new, and one version in memory is enough.
+		ing.served = object
 	}
 	c.statuses.Count(old, object)
 	c.marks.unjudged.add(name)

@@ -37,7 +37,9 @@ const (
 )
 
 var (
-	pod         = netip.MustParseAddr("10.0.0.1")
+	pod = netip.MustParseAddr("10.0.0.1")
+	// back is the Service by which a mapping leads to the gateway.
+	back        = ns.ExternalName("back", system.LocalHost(config.LocalService))
 	certificate = fixture.NewCertificate("a")
 )
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -32,7 +33,8 @@ type index struct {
 
 // ingress is one Ingress of our class.
 type ingress struct {
-	object *v1alpha1.Ingress
+	// served is the version whose translation is in the snapshot, if any.
+	object, served *v1alpha1.Ingress
 	// claims are the hosts that its spec asks for, sorted.
 	claims []string
 	// edited is when this spec was first seen. For delayStart, see delay.go.
@@ -58,7 +60,7 @@ func (x *index) setService(name types.NamespacedName, service *corev1.Service) [
 	x.services[name] = service
 	if service == nil {
 		delete(x.services, name)
-	} else if old != nil && reflect.DeepEqual(old.Spec, service.Spec) {
+	} else if old != nil && reflect.DeepEqual(old.Spec, service.Spec) && old.Labels[policy.ServiceLabel] == service.Labels[policy.ServiceLabel] {
 		return nil
 	}
 	return x.users[reference{serviceKind, name}].UnsortedList()

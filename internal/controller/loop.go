@@ -1,6 +1,9 @@
 package controller
 
 import (
+	"slices"
+	"time"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/status"
@@ -38,7 +41,7 @@ func (c *Controller) step() {
 
 func (c *Controller) publishChanges() {
 	for name := range c.marks.deleted.take() {
-		c.snapshot.Serve(name, generator.Result{})
+		c.serve(name, generator.Result{}, true)
 	}
 	for service := range c.marks.endpoints.take() {
 		availabilityChanged := c.snapshot.UpdateEndpoints(service)
@@ -58,15 +61,10 @@ func (c *Controller) publishChanges() {
 			c.snapshot.Renew(certificate)
 		}
 		for name := range c.index.users[reference{secretKind, secret}] {
-			beingProbed := c.statuses.Outdate(name)
-			if beingProbed {
-				c.marks.unjudged.add(name)
-			}
+			c.reprove(name)
 		}
 	}
-	for name := range c.marks.stale.take() {
-		c.translate(name)
-	}
+	c.translateStale()
 	c.snapshot.Flush(false)
 
 	if !c.running && c.index.unreadSecrets == 0 && len(c.marks.bulk) == 0 {
@@ -76,15 +74,26 @@ func (c *Controller) publishChanges() {
 	}
 }
 
+// translateStale goes on until nothing is marked, so that a target and its mappings are published together.
+func (c *Controller) translateStale() {
+	for len(c.marks.stale) > 0 {
+		for name := range c.marks.stale {
+			c.translate(name)
+		}
+	}
+	c.marks.stale = nil
+}
+
 // translate serves an Ingress as it is now, unless its edit is to be delayed.
 func (c *Controller) translate(name types.NamespacedName) {
+	delete(c.marks.stale, name)
 	delete(c.marks.bulk, name)
 	c.endDelay(name)
 	ing := c.index.ingresses[name]
 	if ing == nil {
 		return
 	}
-	objects := &lookups{index: c.index, Registry: c.hosts, trustsBackends: c.settings.trustsBackends}
+	objects := &lookups{index: c.index, Registry: c.hosts, snapshot: c.snapshot, trustsBackends: c.settings.trustsBackends}
 	result := c.translator(ing.object, objects, c.settings.config)
 
 	if wait := c.delayFor(name, result, objects.made); wait > 0 {
@@ -92,11 +101,40 @@ func (c *Controller) translate(name types.NamespacedName) {
 		// The routes that stay in the meantime still depend on what they did.
 		objects.made = append(objects.made, c.index.references[name]...)
 	} else {
-		c.snapshot.Serve(name, result)
+		c.serve(name, result, ing.served != ing.object)
+		ing.served = ing.object
 		c.statuses.Outdate(name)
 		c.marks.unjudged.add(name)
 	}
 	c.index.refer(name, objects.made)
+}
+
+// serve replaces an Ingress's share of the snapshot, and marks its mappings and its targets. With edited, it is of another version.
+func (c *Controller) serve(name types.NamespacedName, result generator.Result, edited bool) {
+	old := c.snapshot.Served(name)
+	c.snapshot.Serve(name, result)
+	for _, target := range slices.Concat(old.Targets, result.Targets) {
+		c.reprove(target.Ingress)
+	}
+	if !edited && slices.EqualFunc(old.Hosts, result.Hosts, func(a, b generator.Host) bool { return a.Name == b.Name }) {
+		return
+	}
+	for _, host := range slices.Concat(old.Hosts, result.Hosts) {
+		for mapping := range c.index.users[hostReference(host.Name)] {
+			c.marks.stale.add(mapping)
+			if c.snapshot.Maps(mapping, name) { // It must not keep the target's old paths for the sake of an edit of its own.
+				c.index.ingresses[mapping].delayStart = time.Time{}
+			}
+		}
+	}
+}
+
+// reprove has an Ingress that is being probed look again at what would prove it.
+func (c *Controller) reprove(name types.NamespacedName) {
+	beingProbed := c.statuses.Outdate(name)
+	if beingProbed {
+		c.marks.unjudged.add(name)
+	}
 }
 
 func (c *Controller) judgeStatuses() {

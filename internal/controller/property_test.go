@@ -43,6 +43,10 @@ func drawIngress(t *rapid.T) metav1.Object {
 	ing.CreationTimestamp = metav1.Unix(pick[int64](t, "age", 1, 2), 0)
 	for range pick(t, "rules", 1, 2) {
 		path := ns.Path("", pick(t, "service", someServices...), pick[int32](t, "port", 80, 80, 443))
+		if pick(t, "mapped", false, false, true) {
+			path = ns.Path("", "back", 80)
+			path.RewriteHost = pick(t, "target", "a.ns", "a.example.com", "c.example.com")
+		}
 		rule := fixture.Rule(rapid.SliceOfN(rapid.SampledFrom(someHosts), 1, 2).Draw(t, "hosts"), path)
 		rule.Visibility = pick(t, "visibility", v1alpha1.IngressVisibilityExternalIP, v1alpha1.IngressVisibilityClusterLocal)
 		ing.Spec.Rules = append(ing.Spec.Rules, rule)
@@ -204,7 +208,7 @@ func check(t *testing.T, property func(t *rapid.T, events []event)) {
 		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		events := []event{{object: ns.Service("a")}, {object: ns.Slice("a", pod)}, {object: ns.Secret("one", certificate)}, {object: system.Secret("one", certificate)}}
+		events := []event{{object: back}, {object: ns.Service("a")}, {object: ns.Slice("a", pod)}, {object: ns.Secret("one", certificate)}, {object: system.Secret("one", certificate)}}
 		events = append(events, rapid.SliceOfN(rapid.Custom(drawEvent), 15, 40).Draw(t, "events")...)
 		rapid.SyncTest(t, func(t *rapid.T) { property(t, events) })
 	})

@@ -1,11 +1,15 @@
 package controller
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/snapshot"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -20,15 +24,18 @@ type kind int
 const (
 	serviceKind kind = iota
 	secretKind
+	// hostKind stands for whichever Ingress serves the host in the name.
+	hostKind
 )
 
 // settingsUser stands for the settings among the users of a Secret. No Ingress has an empty name.
 var settingsUser types.NamespacedName
 
-// lookups implements generator.Objects for one translation, and notes what is looked up.
+// lookups implements generator.Objects and generator.TargetFinder for one translation, and notes what is looked up.
 type lookups struct {
 	*hosts.Registry
 	index          *index
+	snapshot       *snapshot.Snapshot
 	trustsBackends bool
 	made           []reference
 }
@@ -41,6 +48,16 @@ func (l *lookups) Service(name types.NamespacedName) *corev1.Service {
 func (l *lookups) Certificate(name types.NamespacedName) (*generator.Certificate, *generator.Problem) {
 	l.made = append(l.made, reference{secretKind, name})
 	return l.index.certificate(name)
+}
+
+// IngressServing returns the version that is served, which is where a second hop would lead, and not an edit that is delayed.
+func (l *lookups) IngressServing(domain string) *v1alpha1.Ingress {
+	l.made = append(l.made, hostReference(domain))
+	return cmp.Or(l.index.ingresses[l.snapshot.Owner(domain)], &ingress{}).served
+}
+
+func hostReference(host string) reference {
+	return reference{hostKind, types.NamespacedName{Name: host}}
 }
 
 func (l *lookups) TrustsBackends() bool { return l.trustsBackends }

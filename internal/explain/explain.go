@@ -45,7 +45,7 @@ type Answer struct {
 	Retry       string              `json:"retry,omitempty"`
 	Policies    []string            `json:"policies,omitempty"`
 	Problems    []generator.Problem `json:"problems,omitempty"`
-	// Next is what happens when the request comes back to the gateway, as a DomainMapping's does.
+	// Next is what happens when the request comes back to the gateway, as it does in a chain of mappings.
 	Next *Answer `json:"next,omitempty"`
 }
 
@@ -53,10 +53,12 @@ type Answer struct {
 type Split struct {
 	Percent uint32 `json:"percent"`
 	// Service is empty if it is unusable, and this share gets 503.
-	Service string            `json:"service,omitempty"`
-	Cluster string            `json:"cluster"`
-	Pods    []string          `json:"pods"`
-	DNS     bool              `json:"dns,omitempty"`
+	Service string   `json:"service,omitempty"`
+	Cluster string   `json:"cluster"`
+	Pods    []string `json:"pods"`
+	DNS     bool     `json:"dns,omitempty"`
+	// Gateway means that the gateway sends the request to itself.
+	Gateway bool              `json:"gateway,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
 }
 
@@ -104,7 +106,7 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	default:
 		answer.follow(found, headersOf(req, target, authority))
 	}
-	if next, again := answer.secondHop(found, req, target); again && hopsLeft > 1 {
+	if next, again := answer.secondHop(req, target); again && hopsLeft > 1 {
 		answer.Next = &Answer{}
 		*answer.Next, err = explainHop(ctx, finder, next, hopsLeft-1)
 		answer.Status, answer.Outcome = answer.Next.Status, "sent through the gateway again, where: "+answer.Next.Outcome
@@ -114,8 +116,8 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 }
 
 // secondHop returns the request as it comes back to the gateway, if it does.
-func (a *Answer) secondHop(found snapshot.Found, first Request, target *url.URL) (Request, bool) {
-	if len(a.Splits) != 1 || !a.Splits[0].DNS || !slices.Contains(found.Served.Probes, generator.Probe{Host: a.RewriteHost, Foreign: true}) {
+func (a *Answer) secondHop(first Request, target *url.URL) (Request, bool) {
+	if len(a.Splits) != 1 || !a.Splits[0].Gateway || a.RewriteHost == "" {
 		return Request{}, false
 	}
 	next := Request{URL: "http://" + a.RewriteHost + target.RequestURI(), Method: first.Method, Headers: http.Header{}, ClusterLocal: true}
@@ -140,7 +142,7 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 
 	a.Path = route.GetName()
 	retry := ""
-	for _, explainer := range explainersOf(found) {
+	for _, explainer := range explainersOf(found, route) {
 		effect := explainer(request, route)
 		if effect.Summary != "" {
 			a.Policies = append(a.Policies, effect.Summary)
@@ -152,6 +154,8 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 	case a.Status != 0: // A policy answers before the router sees the request.
 	case route.GetRedirect() != nil:
 		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
+	case route.GetDirectResponse().GetStatus() == http.StatusNotFound:
+		a.Status, a.Outcome = http.StatusNotFound, "the path leads to another Ingress, none of whose paths matches"
 	case route.GetDirectResponse() != nil:
 		a.Status, a.Outcome = int(route.GetDirectResponse().GetStatus()), "the path cannot be served"
 	default:
@@ -160,9 +164,11 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 	}
 }
 
-func explainersOf(found snapshot.Found) []policy.Explainer {
-	if set := found.Served.Policies[found.VirtualHost.GetName()]; set != nil {
-		return set.Explainers()
+func explainersOf(found snapshot.Found, route *routev3.Route) []policy.Explainer {
+	for _, name := range []string{"", route.GetName()} {
+		if set := found.Served.Policies[policy.Scope{VirtualHost: found.VirtualHost.GetName(), Route: name}]; set != nil {
+			return set.Explainers()
+		}
 	}
 	return nil
 }
@@ -177,7 +183,8 @@ func (a *Answer) forward(found snapshot.Found, route *routev3.Route) {
 		}
 		for _, backend := range found.Served.Backends {
 			if backend.Name == cluster {
-				split.Service, split.DNS = backend.Service.String(), !backend.HasEndpoints()
+				split.Service, split.Gateway = backend.Service.String(), backend.IsGateway()
+				split.DNS = !backend.HasEndpoints() && !split.Gateway
 			}
 		}
 		for _, pod := range found.Addresses[cluster] {
@@ -193,7 +200,7 @@ func (a *Answer) forward(found snapshot.Found, route *routev3.Route) {
 	}
 
 	a.Outcome = "forwarded"
-	if !slices.ContainsFunc(a.Splits, func(s Split) bool { return s.DNS || len(s.Pods) > 0 }) {
+	if !slices.ContainsFunc(a.Splits, func(s Split) bool { return s.DNS || s.Gateway || len(s.Pods) > 0 }) {
 		a.Status, a.Outcome = http.StatusServiceUnavailable, "no Service of the path has a ready endpoint"
 	}
 }

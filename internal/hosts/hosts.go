@@ -95,3 +95,14 @@ func has(sorted []string, host string) bool {
 	_, found := slices.BinarySearch(sorted, host)
 	return found
 }
+
+// Patterns lists the domains that match a host, in Envoy's order: itself, then the longest wildcard.
+func Patterns(host string) []string {
+	all := []string{host}
+	for i, c := range host {
+		if c == '.' {
+			all = append(all, "*"+host[i:])
+		}
+	}
+	return append(all, "*")
+}

@@ -9,9 +9,14 @@ const (
 	AnnotationPrefix = "kourier.knative.dev/"
 	// ReadinessProbeAnnotation is the one that is no policy. It is read on Services, in standalone mode.
 	ReadinessProbeAnnotation = AnnotationPrefix + "readiness-probe"
+	// ServiceLabel, on a revision's Service, names the Knative Service whose policies a DomainMapping to it inherits.
+	ServiceLabel = "serving.knative.dev/service"
 )
 
-// Set is the policies of a virtual host.
+// Scope names where some policies apply. Route is empty unless they differ among the routes of the virtual host.
+type Scope struct{ VirtualHost, Route string }
+
+// Set is the policies of one Scope.
 type Set interface {
 	Explainers() []Explainer
 }

@@ -1,7 +1,10 @@
 // Package probe has what the routes for probes and the sender of probes must agree on.
 package probe
 
-import "strings"
+import (
+	"net/netip"
+	"strings"
+)
 
 const (
 	// Path is what every probe asks for.
@@ -12,3 +15,15 @@ const (
 
 // Host returns a host that a domain matches. For a wildcard, it is one that no other Ingress will hold.
 func Host(domain, hash string) string { return strings.Replace(domain, "*", "probe-"+hash[:16], 1) }
+
+// OwnAddress returns where a gateway that listens on these addresses is reached from its own machine.
+func OwnAddress(listening []netip.Addr) netip.Addr {
+	switch {
+	case len(listening) == 0 || listening[0] == netip.IPv4Unspecified():
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	case listening[0] == netip.IPv6Unspecified():
+		return netip.IPv6Loopback()
+	default:
+		return listening[0]
+	}
+}

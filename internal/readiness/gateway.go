@@ -103,6 +103,9 @@ func (g *gateway) request(ctx context.Context, port uint16, p generator.Probe, h
 	answer := resp.Header.Get(header.HashKey)
 	cause, local := strings.CutPrefix(answer, probe.LocalReplyPrefix)
 	switch {
+	case p.RoutesOnly && local && resp.StatusCode == http.StatusNoContent:
+	case p.RoutesOnly:
+		return fmt.Errorf("still has earlier routes for host %q, which leads to this Ingress", p.Host)
 	case (local || answer == "") && resp.StatusCode == http.StatusNotFound:
 		return fmt.Errorf("has no route for host %q", p.Host)
 	case local:

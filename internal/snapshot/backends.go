@@ -59,6 +59,19 @@ func (s *Snapshot) replaceBackends(old, next []generator.Backend) {
 	}
 }
 
+func (s *Snapshot) replaceFormerBackends(old, next *share) {
+	if slices.Equal(old.FormerBackends, next.FormerBackends) {
+		return
+	}
+	var clusters []*xds.Resource
+	for _, b := range next.FormerBackends {
+		r := xds.Encode(b.Cluster())
+		r.RemovalDelay = drainTime
+		clusters = append(clusters, r)
+	}
+	s.formerClusters[next.owner.String()] = clusters
+}
+
 // UpdateEndpoints encodes a Service's load assignments again, and nothing else.
 // It reports whether one of its backends gained its first address, lost its last, or has none for a new reason.
 func (s *Snapshot) UpdateEndpoints(service types.NamespacedName) (availabilityChanged bool) {

@@ -6,6 +6,7 @@ import (
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
@@ -53,7 +54,7 @@ func (s *Snapshot) defaultSecret(local bool) string {
 
 // underWildcard reports whether some wildcard over a host has a certificate.
 func (s *Snapshot) underWildcard(host string) bool {
-	return slices.ContainsFunc(patterns(host)[1:], func(wildcard string) bool { return s.serverNames[wildcard].Certificate != nil })
+	return slices.ContainsFunc(hosts.Patterns(host)[1:], func(wildcard string) bool { return s.serverNames[wildcard].Certificate != nil })
 }
 
 func (s *Snapshot) listeners() *xds.Listeners {
@@ -85,7 +86,7 @@ func (s *Snapshot) secretsByName(local bool) envoy.Certificates {
 // secretFor is what a gateway makes of secretsByName for one server name.
 func (s *Snapshot) secretFor(name string, local bool) string {
 	fallback := s.defaultSecret(local)
-	for _, pattern := range patterns(name) {
+	for _, pattern := range hosts.Patterns(name) {
 		if secret := secretOf(s.serverNames[pattern], local); secret != "" {
 			return secret
 		}
@@ -94,15 +95,4 @@ func (s *Snapshot) secretFor(name string, local bool) string {
 		}
 	}
 	return fallback
-}
-
-// patterns lists the domains that match a host, in Envoy's order: itself, then the longest wildcard.
-func patterns(host string) []string {
-	all := []string{host}
-	for i, c := range host {
-		if c == '.' {
-			all = append(all, "*"+host[i:])
-		}
-	}
-	return append(all, "*")
 }

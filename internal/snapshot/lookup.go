@@ -1,12 +1,14 @@
 package snapshot
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -31,10 +33,15 @@ type Found struct {
 	Addresses map[string][]netip.AddrPort
 }
 
+// Owner returns who is served exactly this domain. It has no name if nobody is.
+func (s *Snapshot) Owner(domain string) types.NamespacedName {
+	return cmp.Or(s.hosts[domain], &share{}).owner
+}
+
 // Lookup answers from the very bytes that gateways are sent.
 func (s *Snapshot) Lookup(q Query) Found {
 	found := Found{Secret: s.secretFor(q.ServerName, q.Local), Addresses: map[string][]netip.AddrPort{}}
-	domains := patterns(q.Host)
+	domains := hosts.Patterns(q.Host)
 	i := slices.IndexFunc(domains, func(domain string) bool { return s.hosts[domain] != nil })
 	if i < 0 {
 		return found

@@ -1,8 +1,13 @@
 package snapshot
 
 import (
-	"k8s.io/apimachinery/pkg/types"
+	"maps"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/xds"
@@ -11,7 +16,7 @@ import (
 // Proof says what would prove that a gateway serves an owner's share, and which resources that depends on.
 func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, resources []xds.Key) {
 	sh, ports := s.shareOf(owner), s.settings.Config.Ports
-	target = readiness.Target{Hash: sh.Hash, Probes: sh.Probes}
+	target = readiness.Target{Hash: sh.Hash, Probes: slices.Clone(sh.Probes)}
 	needs := func(name string, kinds ...xds.Kind) {
 		target.Cues = append(target.Cues, name)
 		for _, kind := range kinds {
@@ -20,6 +25,17 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 	}
 	for _, part := range sh.parts {
 		needs(part.table, xds.Table)
+	}
+	// Serving deletes the old revision once the target is Ready, so every host that leads to it must have the new routes too.
+	for _, mapping := range slices.SortedFunc(maps.Keys(s.mappings[owner]), hosts.Compare) {
+		for _, listed := range s.shares[mapping].Targets {
+			if listed.Ingress == owner {
+				target.Probes = append(target.Probes, listed.Probes...)
+			}
+		}
+		for _, part := range s.shares[mapping].parts {
+			needs(part.table, xds.Table)
+		}
 	}
 	for _, b := range sh.Backends {
 		needs(b.Name, xds.Cluster, xds.Endpoints)
@@ -42,4 +58,24 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 		}
 	}
 	return target, resources
+}
+
+// Maps reports whether an owner serves a target's paths.
+func (s *Snapshot) Maps(owner, target types.NamespacedName) bool {
+	return s.mappings[target].Has(owner)
+}
+
+func (s *Snapshot) replaceTargets(old, next *share) {
+	for _, target := range old.Targets {
+		s.mappings[target.Ingress].Delete(old.owner)
+		if len(s.mappings[target.Ingress]) == 0 {
+			delete(s.mappings, target.Ingress)
+		}
+	}
+	for _, target := range next.Targets {
+		if s.mappings[target.Ingress] == nil {
+			s.mappings[target.Ingress] = sets.New[types.NamespacedName]()
+		}
+		s.mappings[target.Ingress].Insert(next.owner)
+	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// sharedRemovalDelay outlasts the draining listeners that still call a former authorizer or collector.
-const sharedRemovalDelay = time.Minute
+// drainTime outlasts the draining listeners that still use a cluster, such as a former authorizer's.
+const drainTime = time.Minute
 
 // Settings is what belongs to no Ingress.
 type Settings struct {
@@ -53,7 +53,7 @@ func (s *Snapshot) replaceShared(old, next generator.Shared) {
 	}
 	for _, cluster := range next.Clusters {
 		r := xds.Encode(cluster)
-		r.RemovalDelay = sharedRemovalDelay
+		r.RemovalDelay = drainTime
 		s.put(r)
 	}
 	for _, secret := range next.Secrets {

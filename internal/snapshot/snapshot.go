@@ -38,9 +38,12 @@ type Snapshot struct {
 	// backends are by Service, and certificates by Secret.
 	backends     map[types.NamespacedName][]*backend
 	certificates map[types.NamespacedName]*certificate
+	// mappings has, for each target, the owners that serve its paths.
+	mappings map[types.NamespacedName]sets.Set[types.NamespacedName]
 
 	// What the next Flush has to do.
 	update                      map[xds.Key]*xds.Resource
+	formerClusters              map[string][]*xds.Resource
 	staleTables                 sets.Set[string]
 	staleListeners, staleExpiry bool
 }
@@ -57,14 +60,16 @@ type share struct {
 func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot {
 	return &Snapshot{
 		publisher: publisher, endpoints: endpoints, metrics: m,
-		shares:       map[types.NamespacedName]*share{},
-		tables:       map[string][]*share{},
-		hosts:        map[string]*share{},
-		serverNames:  map[string]generator.Host{},
-		backends:     map[types.NamespacedName][]*backend{},
-		certificates: map[types.NamespacedName]*certificate{},
-		update:       map[xds.Key]*xds.Resource{},
-		staleTables:  sets.New[string](),
+		shares:         map[types.NamespacedName]*share{},
+		tables:         map[string][]*share{},
+		hosts:          map[string]*share{},
+		serverNames:    map[string]generator.Host{},
+		backends:       map[types.NamespacedName][]*backend{},
+		certificates:   map[types.NamespacedName]*certificate{},
+		mappings:       map[types.NamespacedName]sets.Set[types.NamespacedName]{},
+		formerClusters: map[string][]*xds.Resource{},
+		update:         map[xds.Key]*xds.Resource{},
+		staleTables:    sets.New[string](),
 	}
 }
 
@@ -74,6 +79,8 @@ func (s *Snapshot) Serve(owner types.NamespacedName, result generator.Result) {
 	next.VirtualHosts = nil
 	s.replaceBackends(old.Backends, next.Backends)
 	s.replaceCertificates(certificatesOf(old.Hosts), certificatesOf(next.Hosts))
+	s.replaceFormerBackends(old, next)
+	s.replaceTargets(old, next)
 	s.replaceHosts(old, next)
 	s.replaceParts(old, next)
 	s.shares[owner] = next
@@ -99,7 +106,7 @@ func (s *Snapshot) Flush(bulk bool) {
 	for name := range s.staleTables {
 		s.joinTable(name)
 	}
-	update := xds.Update{Resources: s.update, Bulk: bulk}
+	update := xds.Update{Resources: s.update, FormerClusters: s.formerClusters, Bulk: bulk}
 	if s.staleListeners {
 		update.Listeners = s.listeners()
 	}
@@ -108,7 +115,7 @@ func (s *Snapshot) Flush(bulk bool) {
 	}
 	if len(update.Resources) > 0 || update.Listeners != nil {
 		s.publisher.Publish(update)
-		s.update, s.staleTables = map[xds.Key]*xds.Resource{}, sets.New[string]()
+		s.update, s.formerClusters, s.staleTables = map[xds.Key]*xds.Resource{}, map[string][]*xds.Resource{}, sets.New[string]()
 	}
 	s.staleListeners, s.staleExpiry = false, false
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/xds"
@@ -119,7 +120,7 @@ func TestSharedResourcesStayUntilTheirLastUserGoes(t *testing.T) {
 	w.wantFlushed(t, "+listeners", "-cluster ns/shared", "-endpoints ns/shared", "-secret ns/tls", "-table app.example")
 	w.wantFlushed(t)
 
-	if s := w.Snapshot; len(s.shares)+len(s.tables)+len(s.hosts)+len(s.serverNames)+len(s.backends)+len(s.certificates) > 0 {
+	if s := w.Snapshot; len(s.shares)+len(s.tables)+len(s.hosts)+len(s.serverNames)+len(s.backends)+len(s.certificates)+len(s.mappings) > 0 {
 		t.Errorf("something is left in %+v", s)
 	}
 }
@@ -209,7 +210,7 @@ func TestLookupChoosesTheCertificateThatTheListenersDo(t *testing.T) {
 		"own.example.com": "ns/own", "plain.example.com": "ns/default", "a.b.example.com": "ns/wild", "example.org": "ns/default",
 	} {
 		byListeners := listed.Default
-		for _, pattern := range slices.Backward(patterns(name)) {
+		for _, pattern := range slices.Backward(hosts.Patterns(name)) {
 			if secret := listed.ByName[pattern]; secret != "" {
 				byListeners = secret
 			}

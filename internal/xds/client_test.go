@@ -199,7 +199,7 @@ func (c *client) speakStateOfTheWorld(rpc discoveryv3.AggregatedDiscoveryService
 		c.names[r.kind] = append(c.names[r.kind], r.names...)
 		return rpc.Send(&discoveryv3.DiscoveryRequest{
 			Node: node, TypeUrl: kinds[r.kind].typeURL, ResponseNonce: r.nonce, ErrorDetail: r.detail(), ResourceNames: c.names[r.kind],
-			VersionInfo: map[bool]string{true: "earlier"}[r.resumed],
+			VersionInfo: r.version,
 		})
 	}
 	c.read = func() (reply, error) {

@@ -184,11 +184,29 @@ func TestReturningGatewayKeepsRemovedClustersUntilItHasNewRoutes(t *testing.T) {
 	p.connect(stateOfTheWorld).fetch(Cluster, "new")
 
 	c := p.connect(stateOfTheWorld)
-	c.send(request{kind: Cluster, resumed: true})
+	c.send(request{kind: Cluster, version: responseVersion(nil)})
 	c.ack(c.expect(Cluster, "new", "old"))
 	c.fetch(Endpoints, "new", "old")
 	c.fetch(Table, envoy.PlainTable)
 	c.expect(Cluster, "new")
+}
+
+func TestOnlyAGatewayFromAnotherControllerIsSentFormerClusters(t *testing.T) {
+	p := start(t, staticCluster("a", 0), table("x.ns", 0, "a"))
+	former := staticCluster("former", 0)
+	p.Publish(Update{FormerClusters: map[string][]*Resource{"mapping": {former}}})
+	for _, version := range []string{"", responseVersion(nil)} {
+		c := p.connect(stateOfTheWorld)
+		c.send(request{kind: Cluster, version: version})
+		c.expect(Cluster, "a")
+	}
+
+	// One that reconnects while it still has them counts as coming from another controller.
+	c := p.connect(stateOfTheWorld)
+	c.send(request{kind: Cluster, version: responseVersion([]*Resource{former})})
+	c.ack(c.expect(Cluster, "a", "former"))
+	c.fetch(Table, envoy.PlainTable)
+	c.expect(Cluster, "a")
 }
 
 func TestTableInFlightKeepsItsClusterWhenTheGatewayAsksAgain(t *testing.T) {

@@ -10,8 +10,8 @@
 //	protocols.go     requests and responses, to and from the messages of the two protocols
 //	requests.go      what a gateway's request does: it answers a response, and changes what the gateway wants
 //
-// The exceptions to that path are rejection.go, for what a gateway refuses, and removal.go, for clusters that are no
-// longer needed. kind.go has what differs by type of resource. server.go starts streams, and listen.go runs gRPC.
+// The exceptions to that path are rejection.go, for what a gateway refuses, and removal.go and former.go, for clusters
+// that are no longer needed. kind.go has what differs by type of resource. server.go starts streams, and listen.go runs gRPC.
 //
 // A table is a RouteConfiguration. A gateway with the scoped layout has many small ones, each with a scope that leads
 // to it. One with the plain layout gets them all joined into a single table.

@@ -18,8 +18,8 @@ type request struct {
 	// Only delta has these. versions is what the gateway kept from an earlier stream.
 	unsubscribe []string
 	versions    map[string]string
-	// resumed means that a state-of-the-world gateway has resources of this kind, though it cannot say which.
-	resumed bool
+	// version is set if a state-of-the-world gateway has resources of this kind, though it cannot say which.
+	version string
 }
 
 // response is our message, in either protocol.
@@ -69,11 +69,11 @@ func (s *Server) StreamAggregatedResources(rpc discoveryv3.AggregatedDiscoverySe
 	receive := func() (request, *corev3.Node, error) {
 		in, err := rpc.Recv()
 		req := newRequest(in)
-		req.names, req.resumed = in.GetResourceNames(), in.GetVersionInfo() != ""
+		req.names, req.version = in.GetResourceNames(), in.GetVersionInfo()
 		return req, in.GetNode(), err
 	}
 	return s.serve(rpc.Context(), false, receive, func(r response) error {
-		out := &discoveryv3.DiscoveryResponse{TypeUrl: kinds[r.kind].typeURL, Nonce: r.nonce, VersionInfo: versionOf(r.resources)}
+		out := &discoveryv3.DiscoveryResponse{TypeUrl: kinds[r.kind].typeURL, Nonce: r.nonce, VersionInfo: responseVersion(r.resources)}
 		for _, resource := range r.resources {
 			out.Resources = append(out.Resources, resource.Any())
 		}

@@ -28,7 +28,8 @@ func (s *stream) receive(req request) {
 		s.subscribeByName(sub, req)
 	case !sub.active:
 		s.subscribeAll(sub, req.versions, !s.delta)
-		if req.kind == Cluster && req.resumed {
+		if req.kind == Cluster && req.version != "" {
+			s.store.offerFormerClusters(req.version)
 			s.inbox.resendRemovedClusters()
 		}
 	}

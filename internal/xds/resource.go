@@ -37,7 +37,9 @@ type Resource struct {
 	needsEndpoints bool
 	// versionOnly marks the record of something that a gateway has, and whose content we do not know.
 	versionOnly bool
-	published   time.Time
+	// former marks a cluster that only another controller's routes name.
+	former    bool
+	published time.Time
 }
 
 // Encode encodes any resource but a table.

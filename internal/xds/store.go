@@ -22,14 +22,18 @@ type Store struct {
 	resources [kindCount]map[string]*Resource
 	// recentlyRemoved has the clusters and endpoints that were removed a moment ago; see removal.go.
 	recentlyRemoved map[Key]*Resource
-	listeners       *Listeners
-	inboxes         sets.Set[*inbox]
+	// formerClusters are by owner; see former.go.
+	formerClusters map[string][]*Resource
+	listeners      *Listeners
+	inboxes        sets.Set[*inbox]
 }
 
 // Update is one step between two consistent sets of resources, in which no route names a missing cluster.
 type Update struct {
 	// Resources maps a key to its new content, or to nil to remove it. The store adds and removes each table's scope.
 	Resources map[Key]*Resource
+	// FormerClusters replaces those of each owner that it names; see former.go.
+	FormerClusters map[string][]*Resource
 	// Listeners is nil if they have not changed.
 	Listeners *Listeners
 	// Bulk marks part of a change to every Ingress. Gateways are sent the tables of later updates first.
@@ -70,7 +74,7 @@ func (l *Listeners) of(scoped bool) []*Resource {
 
 // NewStore returns an empty store that answers nobody until it is opened.
 func NewStore() *Store {
-	s := &Store{opened: make(chan struct{}), inboxes: sets.New[*inbox](), recentlyRemoved: map[Key]*Resource{}}
+	s := &Store{opened: make(chan struct{}), inboxes: sets.New[*inbox](), recentlyRemoved: map[Key]*Resource{}, formerClusters: map[string][]*Resource{}}
 	for kind := range kindCount {
 		s.resources[kind] = map[string]*Resource{}
 	}
@@ -100,6 +104,7 @@ func (s *Store) Publish(update Update) {
 			s.setLocked(Key{Scope, key.Name}, nil, now, update.Bulk)
 		}
 	}
+	s.setFormerClustersLocked(update.FormerClusters)
 	if update.Listeners != nil {
 		s.listeners = update.Listeners
 		for inbox := range s.inboxes {

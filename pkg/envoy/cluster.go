@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"net/netip"
 	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
@@ -51,6 +52,14 @@ func WithoutEndpoints() ClusterOption {
 	return func(cluster *clusterv3.Cluster) {
 		cluster.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC}
 		cluster.EdsClusterConfig = nil
+	}
+}
+
+// WithAddress makes a cluster of one fixed server.
+func WithAddress(address netip.AddrPort) ClusterOption {
+	return func(cluster *clusterv3.Cluster) {
+		WithoutEndpoints()(cluster)
+		cluster.LoadAssignment = NewLoadAssignment(cluster.Name, []netip.AddrPort{address})
 	}
 }
 

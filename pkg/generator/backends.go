@@ -3,12 +3,14 @@ package generator
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	"knative.dev/networking/pkg/certificates"
@@ -27,9 +29,9 @@ type Backend struct {
 	Awaited bool
 
 	connection
-	// externalName is set if the backend is found by DNS, and isGateway if that name is our own gateway's.
+	// externalName is set if the backend is found by DNS, and loopback if it is the gateway itself.
 	externalName string
-	isGateway    bool
+	loopback     netip.AddrPort
 	// family is the Service's primary IP family.
 	family corev1.IPFamily
 	// adminPort is Envoy's own, which no endpoint on loopback may lead to.
@@ -57,6 +59,8 @@ func (b Backend) Cluster() *clusterv3.Cluster {
 	var opts []envoy.ClusterOption
 	if b.externalName != "" {
 		opts = append(opts, envoy.WithDNS(b.externalName, uint16(b.port)))
+	} else if b.IsGateway() {
+		opts = append(opts, envoy.WithAddress(b.loopback))
 	}
 	switch b.protocol {
 	case http2:
@@ -76,35 +80,39 @@ func (b Backend) Cluster() *clusterv3.Cluster {
 	return envoy.NewCluster(b.Name, opts...)
 }
 
-func (t *translation) backend(split envoy.Split) Backend {
-	if i, ok := t.backendIndex[split.Cluster]; ok {
-		return t.Backends[i]
+// listBackends puts each backend that some path uses in the result, once.
+func (t *translation) listBackends(groups []*hostGroup) {
+	listed := sets.New(unavailableCluster)
+	for _, group := range groups {
+		for _, p := range group.paths {
+			for _, s := range p.splits {
+				if !listed.Has(s.Cluster) {
+					listed.Insert(s.Cluster)
+					t.Backends = append(t.Backends, s.backend)
+				}
+			}
+		}
 	}
-	return Backend{}
 }
 
-// cluster adds a split's backend to the result, and returns the name of its cluster.
-// For an unusable backend, it reports why and names a cluster that answers 503.
-func (t *translation) cluster(p *path, ref v1alpha1.IngressBackend) string {
+// backend returns a split's backend. If that is unusable, it reports why and returns one with no name.
+func (t *translation) backend(p *path, ref v1alpha1.IngressBackend) Backend {
 	backend, problem := t.resolve(p, ref)
-	if problem != nil {
-		// cert-manager deletes an ACME solver's Service before Serving removes the challenge's path.
-		// The Ingress must stay Ready in between.
-		if !p.challenge || problem.Reason.Severity() != Missing {
-			t.add(*problem)
-		}
-		return unavailableCluster
+	// cert-manager deletes an ACME solver's Service before Serving removes the challenge's path.
+	// The Ingress must stay Ready in between.
+	if problem != nil && (!p.challenge || problem.Reason.Severity() != Missing) {
+		t.add(*problem)
 	}
-	if _, known := t.backendIndex[backend.Name]; !known {
-		t.backendIndex[backend.Name] = len(t.Backends)
-		t.Backends = append(t.Backends, backend)
-	}
-	return backend.Name
+	return backend
+}
+
+func (t *translation) serviceOf(ref v1alpha1.IngressBackend) types.NamespacedName {
+	return types.NamespacedName{Namespace: cmp.Or(ref.ServiceNamespace, t.name.Namespace), Name: ref.ServiceName}
 }
 
 // resolve finds the Service and the port that a split names, and decides how to speak to them.
 func (t *translation) resolve(p *path, ref v1alpha1.IngressBackend) (Backend, *Problem) {
-	name := types.NamespacedName{Namespace: cmp.Or(ref.ServiceNamespace, t.name.Namespace), Name: ref.ServiceName}
+	name := t.serviceOf(ref)
 	service := t.objects.Service(name)
 	if service == nil {
 		return Backend{}, problemf(ServiceMissing, "Service %s does not exist", typed.Quote(name.String()))
@@ -123,20 +131,19 @@ func (t *translation) resolve(p *path, ref v1alpha1.IngressBackend) (Backend, *P
 		if problem := t.checkExternalName(name, backend.externalName, port.Port); problem != nil {
 			return Backend{}, problem
 		}
-		backend.isGateway = t.isGateway(backend.externalName, port.Port)
+	}
+	if t.leadsBack(backend, port.Port) {
+		return t.secondHop(name, port.Port, p.policies.public), nil
 	}
 
-	// Neither the gateway's own port behind a rewriteHost nor an ACME solver speaks internal TLS.
-	backend.connection = backend.connectionTo(service, port, t.cfg.InternalTLS && p.rewriteHost == "" && !p.challenge)
+	// What stands behind a rewriteHost is no revision, and speaks no internal TLS. Nor does an ACME solver.
+	backend.connection = connectionTo(service, port, t.cfg.InternalTLS && p.rewriteHost == "" && !p.challenge)
 	if backend.tls && !t.objects.TrustsBackends() {
 		return Backend{}, problemf(SecretMissing, "system-internal-tls needs ca.crt in Secret \"%s/%s\", or a trust bundle",
 			t.cfg.SystemNamespace, networkconfig.ServingRoutingCertName)
 	}
-	switch {
-	case t.publicPolicies.disableHTTP2:
+	if p.policies.public.disableHTTP2 {
 		backend.protocol = http1
-	case t.publicPolicies.grpcWeb && backend.isGateway:
-		backend.protocol = http2 // The call has become gRPC, whose trailers HTTP/1.1 would lose.
 	}
 	backend.Name = backend.clusterName(service, t.cfg.InternalTLS)
 	return backend, nil
@@ -147,7 +154,7 @@ func (t *translation) resolve(p *path, ref v1alpha1.IngressBackend) (Backend, *P
 func (b Backend) clusterName(service *corev1.Service, internalTLS bool) string {
 	if ports := tcpPorts(service); len(ports) > 0 {
 		first := ports[max(0, slices.IndexFunc(ports, func(p corev1.ServicePort) bool { return p.Name != networking.ServicePortNameHTTPS }))]
-		if b.connection == b.connectionTo(service, first, internalTLS && b.externalName == "") {
+		if b.connection == connectionTo(service, first, internalTLS && b.externalName == "") {
 			return b.Service.String()
 		}
 	}
@@ -159,7 +166,7 @@ func (b Backend) clusterName(service *corev1.Service, internalTLS bool) string {
 }
 
 // connectionTo chooses the port and the HTTP version. With tls, a revision's https port replaces its plaintext one.
-func (b Backend) connectionTo(service *corev1.Service, port corev1.ServicePort, tls bool) connection {
+func connectionTo(service *corev1.Service, port corev1.ServicePort, tls bool) connection {
 	// A revision's https port says nothing of the HTTP version: its plaintext sibling does.
 	plain, secure := port, port
 	for _, sibling := range tcpPorts(service) {
@@ -171,10 +178,7 @@ func (b Backend) connectionTo(service *corev1.Service, port corev1.ServicePort, 
 		}
 	}
 	c := connection{port: secure.Port, portName: secure.Name, protocol: http1, tls: tls}
-	switch {
-	case b.isGateway:
-		c.protocol = clientProtocol
-	case speaksHTTP2(plain) || speaksHTTP2(port):
+	if speaksHTTP2(plain) || speaksHTTP2(port) {
 		c.protocol = http2
 	}
 	return c

@@ -26,7 +26,7 @@ func describeBackend(b generator.Backend) string {
 	if cluster.GetTransportSocket() != nil {
 		text += " tls"
 	}
-	if !b.HasEndpoints() {
+	if !b.HasEndpoints() && !b.IsGateway() {
 		text += " dns"
 	}
 	return text
@@ -57,8 +57,8 @@ func TestPortsAndClusterNames(t *testing.T) {
 		"internal TLS":         {ns.Service("s"), "443", "", true, "ns/s http1 tls"},
 		"internal TLS from 80": {ns.Service("s"), "80", "", true, "ns/s http1 tls"},
 		"internal TLS, HTTP/2": {ns.H2CService("s"), "443", "", true, "ns/s http2 tls"},
-		"gateway":              {gateway, "80", "", false, "ns/s auto dns"},
-		"gateway, gRPC-Web":    {gateway, "80", "grpc-web", false, "ns/s/80/http2 http2 dns"},
+		"gateway":              {gateway, "80", "", false, "gateway auto"},
+		"gateway, gRPC-Web":    {gateway, "80", "grpc-web", false, "gateway-http2 http2"},
 		"unlisted port":        {unlisted, "8080", "", false, "ns/s/8080/http1 http1 dns"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/kourier/kourier/internal/endpointslice"
 )
 
-// HasEndpoints reports whether the backend's cluster needs a load assignment. One found by DNS does not.
-func (b Backend) HasEndpoints() bool { return b.externalName == "" }
+// HasEndpoints reports whether the backend's cluster needs a load assignment. One found by DNS does not, nor the gateway itself.
+func (b Backend) HasEndpoints() bool { return b.externalName == "" && !b.IsGateway() }
 
 // Endpoints returns the backend's ready addresses, sorted, from its Service's slices, or why there are none.
 func (b Backend) Endpoints(all []*discoveryv1.EndpointSlice) ([]netip.AddrPort, *Problem) {

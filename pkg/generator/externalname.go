@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/typed"
-	"github.com/kourier/kourier/pkg/config"
 )
 
 // checkExternalName keeps a tenant from pointing the gateway at its own admin port, or at a cloud's metadata service.
@@ -35,13 +34,4 @@ func isOwnMachine(host string) bool {
 	// Some resolvers read 127.1 and 0x7f000001 as addresses.
 	numeric := strings.Trim(last, "0123456789") == "" || strings.HasPrefix(last, "0x")
 	return numeric || slices.Contains([]string{"localhost", "localdomain", "ip6-localhost", "ip6-loopback"}, last)
-}
-
-// isGateway reports whether an ExternalName is our own cluster-local port, as a DomainMapping's backend is.
-func (t *translation) isGateway(host string, port int32) bool {
-	if t.cfg.Standalone && isOwnMachine(host) {
-		return port == int32(t.cfg.Ports.Local)
-	}
-	host = strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(host, "."), "."+t.cfg.ClusterDomain), ".svc")
-	return host == config.LocalService+"."+t.cfg.GatewayNamespace
 }

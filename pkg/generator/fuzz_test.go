@@ -19,6 +19,7 @@ import (
 func FuzzTranslate(f *testing.F) {
 	f.Add("A.example.com:80,a.example.com.", "/v1", "X-Share", "100%", "b.ns.svc", "example.org", "https://a.example.com", 30, uint16(3<<8))
 	f.Add("*,*.example.com,x.ns.svc", "/.well-known/acme-challenge/x", "host", "a\r\nb", "", "kourier-internal.knative-serving", "10/s", 0, uint16(0x0a0f))
+	f.Add("a.test", "/", "tag", "1", "b.ns.svc", "example.org", "true", 50, uint16(0))
 	f.Add(",a..b,"+takenHost, "x y", ":path", "\xff", "*", "127.1", "false", -1, uint16(0x01f0))
 	secret, annotations := ns.Secret("tls", fixture.NewCertificate("a")), generator.Annotations()
 
@@ -28,7 +29,9 @@ func FuzzTranslate(f *testing.F) {
 		split.Splits[0].AppendHeaders[name] = value
 		matched := ns.To("b")
 		matched.Headers = map[string]v1alpha1.HeaderMatch{name: {Exact: value}}
-		ing := ns.Route("app", split, matched, ns.To("missing"))
+		leadsBack := setting(mapped(prefix, "b"), name, value)
+		leadsBack.RewriteHost = rewriteHost
+		ing := ns.Route("app", split, matched, leadsBack, ns.To("missing"))
 		ing.Spec.Rules = append(ing.Spec.Rules, fixture.Rule(strings.Split(hosts, ","), split))
 		ing.Spec.TLS = ns.TLS("tls", strings.Split(hosts, ",")[1:]...)
 		ing.Labels[name] = value
@@ -50,7 +53,7 @@ func FuzzTranslate(f *testing.F) {
 		if bit(4) {
 			external.Spec.Ports = nil
 		}
-		w := newWorld(pairs{"extauthz-host": "auth:9000"}, secret, external)
+		w := newWorld(pairs{"extauthz-host": "auth:9000"}, secret, external, back, ns.Route("b", matched, split))
 		w.cfg.InternalTLS, w.cfg.Standalone, w.untrusted = bit(5), bit(6), bit(7)
 
 		ingBefore, externalBefore := ing.DeepCopy(), external.DeepCopy()

@@ -35,7 +35,7 @@ type (
 	pairs   = map[string]string
 )
 
-// world implements generator.Objects.
+// world implements generator.Objects and generator.TargetFinder.
 type world struct {
 	objects   []metav1.Object
 	cfg       config.Config
@@ -72,6 +72,15 @@ func (w *world) Holder(host string) types.NamespacedName {
 		return types.NamespacedName{Namespace: "other", Name: "holder"}
 	}
 	return w.holder
+}
+
+func (w *world) IngressServing(domain string) *ingress {
+	for _, object := range w.objects {
+		if ing, ok := object.(*ingress); ok && slices.Contains(generator.Claims(ing, w.cfg.Environment), domain) {
+			return ing
+		}
+	}
+	return nil
 }
 
 func (w *world) TrustsBackends() bool { return !w.untrusted }

@@ -135,6 +135,12 @@ func (t *translation) checkHost(host, written string) *Problem {
 	return nil
 }
 
+// holds may be called once the hosts are grouped.
+func (t *translation) holds(name string) bool {
+	_, found := slices.BinarySearchFunc(t.Hosts, name, func(host Host, name string) int { return strings.Compare(host.Name, name) })
+	return found
+}
+
 // groupHosts sorts the hosts that the Ingress holds into virtual hosts, and reports those that another holds.
 func (t *translation) groupHosts() []*hostGroup {
 	hosts, rules := t.claims()

@@ -17,42 +17,67 @@ const (
 	maxProblems    = 20
 )
 
-// withinLimits measures the routes before any is built. Past a limit, the hosts answer 503.
-func (t *translation) withinLimits(groups []*hostGroup) bool {
-	spec := &t.ingress.Spec
-	routes, bytes, tlsHosts := 0, 0, 0
-	perHost := t.publicPolicies.bytes + headerBytes(t.ingress.Labels)
+// size is what counts against maxRoutes and maxRouteBytes.
+type size struct{ routes, bytes int }
+
+func (s size) fits() bool { return s.routes <= maxRoutes && s.bytes <= maxRouteBytes }
+
+// measure sizes the routes before any is built. It stops counting once they do not fit.
+func (t *translation) measure(groups []*hostGroup) (s size) {
 	for _, group := range groups {
-		bytes += perHost
+		s.bytes += t.policies.bytes
 		for _, rule := range group.rules {
-			for _, path := range spec.Rules[rule.index].HTTP.Paths {
-				routes += max(1, len(path.Splits))
+			for _, path := range t.ingress.Spec.Rules[rule.index].HTTP.Paths {
 				shared := len(path.Path) + len(path.RewriteHost) + headerBytes(path.AppendHeaders)
 				for name, match := range path.Headers {
 					shared += len(name) + len(match.Exact) + headerOverhead
 				}
-				bytes += shared * max(1, len(path.Splits))
+				s.routes += max(1, len(path.Splits))
+				s.bytes += shared * max(1, len(path.Splits))
 				for _, split := range path.Splits {
-					bytes += headerBytes(split.AppendHeaders)
+					s.bytes += headerBytes(split.AppendHeaders)
 				}
-				if routes > maxRoutes {
-					t.report(LimitExceeded, "the Ingress has more than %d routes, counting each split of each path for each host", maxRoutes)
-					return false
+				if !s.fits() {
+					return s
 				}
 			}
 		}
-		if bytes > maxRouteBytes {
-			t.report(LimitExceeded, "the Ingress has more than %d MiB of paths, headers and labels, counting them for each host", maxRouteBytes>>20)
-			return false
-		}
 	}
-	for _, entry := range spec.TLS {
+	return s
+}
+
+// withinLimits reports the first limit that the Ingress is past. Its hosts then answer 503.
+func (t *translation) withinLimits() bool {
+	tlsHosts := 0
+	for _, entry := range t.ingress.Spec.TLS {
 		tlsHosts += max(1, len(entry.Hosts))
 	}
-	if tlsHosts > maxTLSHosts {
+	switch {
+	case t.size.routes > maxRoutes:
+		t.report(LimitExceeded, "the Ingress has more than %d routes, counting each split of each path for each host", maxRoutes)
+	case t.size.bytes > maxRouteBytes:
+		t.report(LimitExceeded, "the Ingress has more than %d MiB of paths, headers and labels, counting them for each host", maxRouteBytes>>20)
+	case tlsHosts > maxTLSHosts:
 		t.report(LimitExceeded, "the Ingress's TLS entries list more than %d hosts", maxTLSHosts)
+	default:
+		return true
+	}
+	return false
+}
+
+// makeRoom counts a destination's paths as the Ingress's own, if they fit.
+func (t *translation) makeRoom(outer *path, dest *destination) bool {
+	// Each of them repeats what the outer path has. And where a host's paths differ in their policies, every route has its own.
+	repeated := len(outer.match.Prefix) + len(outer.rewriteHost) + dest.policies.bytes +
+		headerBytes(outer.match.Headers) + headerBytes(outer.headers) + headerBytes(outer.splits[0].Headers)
+	grown := size{
+		routes: t.size.routes + t.groupCount*dest.size.routes,
+		bytes:  t.size.bytes + t.groupCount*(dest.size.bytes+dest.size.routes*repeated),
+	}
+	if !(size{grown.routes, grown.bytes + grown.routes*t.policies.bytes}).fits() {
 		return false
 	}
+	t.size = grown
 	return true
 }
 

@@ -23,8 +23,18 @@ type path struct {
 	challenge   bool
 	headers     map[string]string
 	rewriteHost string
-	// splits is empty if the path is broken.
-	splits []envoy.Split
+	// splits is empty if the path is broken, or stands for requests that are notFound.
+	splits   []split
+	notFound bool
+	policies *policySet
+	// target is set if the path comes from another Ingress; see withoutSecondHop.
+	target *target
+}
+
+// split has no backend if its cluster is unavailableCluster.
+type split struct {
+	envoy.Split
+	backend Backend
 }
 
 // readPaths gives each group its paths in the order in which they are matched. ACME challenges come first,
@@ -52,7 +62,7 @@ func (t *translation) readPaths(groups []*hostGroup) {
 func (t *translation) readRulePaths(r rule) []*path {
 	var paths []*path
 	for i, spec := range t.ingress.Spec.Rules[r.index].HTTP.Paths {
-		p := &path{name: fmt.Sprintf("rules[%d].http.paths[%d]", r.index, i)}
+		p := &path{name: fmt.Sprintf("rules[%d].http.paths[%d]", r.index, i), policies: t.policies}
 		if r.local {
 			p.match.Audience = envoy.LocalTraffic
 		}
@@ -60,7 +70,7 @@ func (t *translation) readRulePaths(r rule) []*path {
 		// One with a bad match can be left out, since no request could have matched it.
 		if t.readMatch(p, spec) {
 			t.readAction(p, spec)
-			paths = append(paths, p)
+			paths = append(paths, t.withoutSecondHop(p)...)
 		}
 	}
 	return paths
@@ -96,19 +106,19 @@ func (t *translation) readAction(p *path, spec v1alpha1.HTTPIngressPath) {
 	}
 	p.headers = headers
 
-	var splits []envoy.Split
+	var splits []split
 	usable := false
-	for i, split := range spec.Splits {
-		if split.Percent == 0 && len(spec.Splits) > 1 {
+	for i, written := range spec.Splits {
+		if written.Percent == 0 && len(spec.Splits) > 1 {
 			continue
 		}
-		headers, ok := t.appendedHeaders(fmt.Sprintf("%s.splits[%d]", p.name, i), split.AppendHeaders)
+		headers, ok := t.appendedHeaders(fmt.Sprintf("%s.splits[%d]", p.name, i), written.AppendHeaders)
 		if !ok {
 			return
 		}
-		cluster := t.cluster(p, split.IngressBackend)
-		usable = usable || cluster != unavailableCluster
-		splits = append(splits, envoy.Split{Cluster: cluster, Weight: uint32(split.Percent), Headers: headers})
+		backend := t.backend(p, written.IngressBackend)
+		usable = usable || backend.Name != ""
+		splits = append(splits, split{envoy.Split{Cluster: cmp.Or(backend.Name, unavailableCluster), Weight: uint32(written.Percent), Headers: headers}, backend})
 	}
 	if usable {
 		p.splits = splits

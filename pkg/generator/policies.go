@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/typed"
@@ -59,6 +60,25 @@ type policies struct {
 	bytes int
 }
 
+// policySet has both readings of the same annotations.
+type policySet struct {
+	public, local *policies
+	// bytes is the size of the annotations and labels that each virtual host repeats.
+	bytes int
+}
+
+func newPolicySet(cfg *config.Config, written, labels map[string]string) *policySet {
+	public := newPolicies(cfg, written, labels, true)
+	return &policySet{public, newPolicies(cfg, written, labels, false), public.bytes + headerBytes(labels)}
+}
+
+func (s *policySet) of(group *hostGroup) *policies {
+	if group.public {
+		return s.public
+	}
+	return s.local
+}
+
 func newPolicies(cfg *config.Config, written, labels map[string]string, public bool) *policies {
 	p := &policies{policyInput: policyInput{cfg, written, public}, labels: labels}
 	for _, row := range policyTable {
@@ -101,27 +121,37 @@ func summary(text string) policy.Explainer {
 	return func(map[string]string, *routev3.Route) policy.Effect { return policy.Effect{Summary: text} }
 }
 
+// annotationsOf returns those of an Ingress's annotations that are ours and have a value, by their lower-case names.
+func annotationsOf(ing *v1alpha1.Ingress) map[string]string {
+	written := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(ing.Annotations)) {
+		name, ours := strings.CutPrefix(strings.ToLower(key), policy.AnnotationPrefix)
+		if value := strings.TrimSpace(ing.Annotations[key]); ours && value != "" {
+			written[name] = value
+		}
+	}
+	return written
+}
+
 // readPolicies runs the table on the Ingress's annotations, and reports those that no row reads.
 func (t *translation) readPolicies() {
 	var known []string
 	for _, a := range knownAnnotations {
 		known = append(known, a.name)
 	}
-	written := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(t.ingress.Annotations)) {
 		name, ours := strings.CutPrefix(strings.ToLower(key), policy.AnnotationPrefix)
-		switch {
-		case !ours || key == policy.ReadinessProbeAnnotation: // Serving copies annotations everywhere.
-		case slices.Contains(known, name):
-			written[name] = strings.TrimSpace(t.ingress.Annotations[key])
-		case len(t.Problems) < maxProblems:
+		// Serving copies annotations everywhere, so the one for Services may be here too.
+		if ours && key != policy.ReadinessProbeAnnotation && !slices.Contains(known, name) && len(t.Problems) < maxProblems {
 			t.report(AnnotationIgnored, "annotation %s is unknown; the nearest known one is %s%s",
 				typed.Quote(key), policy.AnnotationPrefix, typed.Nearest(name, known))
 		}
 	}
-	t.publicPolicies = newPolicies(t.cfg, written, t.ingress.Labels, true)
-	t.localPolicies = newPolicies(t.cfg, written, t.ingress.Labels, false)
-	for _, problem := range t.publicPolicies.problems {
+	t.policies = newPolicySet(t.cfg, annotationsOf(t.ingress), t.ingress.Labels)
+	for _, problem := range t.policies.public.problems {
 		t.add(problem)
+	}
+	if target := t.copiedFrom(); target != nil {
+		t.policies = t.inheritPolicies(target)
 	}
 }

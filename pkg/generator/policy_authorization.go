@@ -13,10 +13,18 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
+const authorizationAnnotation = "extauthz"
+
+// asksAuthorizer is false only for annotations that clearly opt out.
+func asksAuthorizer(written map[string]string) bool {
+	ask, err := typed.Bool(written[authorizationAnnotation])
+	return ask || err != nil
+}
+
 func authorizationPolicy(p *policies) {
 	const exempt = "extauthz: exempt"
 	authorizer, ask := &p.cfg.Authorization, true
-	read(p, &ask, typed.Bool, annotation{"extauthz", "enabled", "disabled skips the external authorizer, where extauthz-allow-opt-out is set."})
+	read(p, &ask, typed.Bool, annotation{authorizationAnnotation, "enabled", "disabled skips the external authorizer, where extauthz-allow-opt-out is set."})
 	switch {
 	case !ask && authorizer.AllowOptOut:
 		// Even with no authorizer: when one is turned on, the listeners change before all the tables have.
@@ -28,7 +36,7 @@ func authorizationPolicy(p *policies) {
 	case !authorizer.Enabled():
 		return
 	case !ask:
-		p.report(AnnotationIgnored, "extauthz", "is not honoured, because extauthz-allow-opt-out is not set")
+		p.report(AnnotationIgnored, authorizationAnnotation, "is not honoured, because extauthz-allow-opt-out is not set")
 	}
 	// The listeners ask about every host. Only a gRPC authorizer can be told more about this one.
 	if authorizer.GRPC {

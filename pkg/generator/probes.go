@@ -3,6 +3,7 @@ package generator
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -31,35 +32,37 @@ type Probe struct {
 	Backend string
 	// Foreign marks the host of another Ingress, a DomainMapping's target. Its hash is not known, so any will do.
 	Foreign bool
+	// RoutesOnly asks only whether the gateway has certain routes, and reaches no backend. The gateway itself answers 204 if so.
+	RoutesOnly bool
 }
 
-// probeTarget is one way to reach a backend.
-type probeTarget struct {
+// probeWay is one way to reach a backend.
+type probeWay struct {
 	path  *path
-	split envoy.Split
+	split split
 }
 
-func (p probeTarget) key() string { return p.split.Cluster + " " + p.path.rewriteHost }
+func (p probeWay) key() string { return p.split.Cluster + " " + p.path.rewriteHost }
 
-// probeTargets lists each backend once. ACME solvers come and go, so they count only where there is nothing else.
-func probeTargets(group *hostGroup) []probeTarget {
-	var targets []probeTarget
+// probeWays lists each backend once. ACME solvers come and go, so they count only where there is nothing else.
+func probeWays(group *hostGroup) []probeWay {
+	var ways []probeWay
 	seen := sets.New[string]()
 	for _, challenges := range []bool{false, true} {
 		for _, p := range group.paths {
-			for _, split := range p.splits {
-				target := probeTarget{p, split}
-				if p.challenge == challenges && split.Cluster != unavailableCluster && !seen.Has(target.key()) {
-					seen.Insert(target.key())
-					targets = append(targets, target)
+			for _, s := range p.splits {
+				way := probeWay{p, s}
+				if p.challenge == challenges && s.Cluster != unavailableCluster && !seen.Has(way.key()) {
+					seen.Insert(way.key())
+					ways = append(ways, way)
 				}
 			}
 		}
-		if len(targets) > 0 {
+		if len(ways) > 0 {
 			break
 		}
 	}
-	return targets
+	return ways
 }
 
 // probeRoutes returns a route to each backend for Kourier's own probes. It sets the hash on the response, so that an
@@ -70,20 +73,36 @@ func (t *translation) probeRoutes(group *hostGroup) []*routev3.Route {
 	if !t.complete() {
 		answer = incomplete
 	}
-	targets := probeTargets(group)
-	routes := make([]*routev3.Route, 0, len(targets))
-	// A probe chooses a backend by its number in a header. The first one's route needs no header, so it must come last.
-	for i := len(targets) - 1; i >= 0; i-- {
-		match := envoy.Match{Audience: envoy.Probes, Prefix: probe.Path, Headers: map[string]string{
-			":method": http.MethodGet, ":path": probe.Path, probeHeader: header.ProbeValue,
-		}}
-		if i > 0 {
-			match.Headers[envoy.ProbeHeader] = strconv.Itoa(i)
+	ways := probeWays(group)
+	var routes []*routev3.Route
+	for _, target := range targetsOf(group) {
+		if target.complete() {
+			routes = append(routes, envoy.NewStatusRoute("probe", probeMatch(target.version()), http.StatusNoContent))
 		}
-		opts := append(targets[i].path.options(), t.withHash(), envoy.WithResponseHeaders(map[string]string{hashHeader: answer}))
-		routes = append(routes, envoy.NewRoute("probe", match, []envoy.Split{targets[i].split}, opts...))
+	}
+	// A probe chooses a backend by its number in a header. The first one's route needs no header, so it must come last.
+	for i := len(ways) - 1; i >= 0; i-- {
+		opts := append(ways[i].path.options(), t.withHash(), envoy.WithResponseHeaders(map[string]string{hashHeader: answer}))
+		routes = append(routes, envoy.NewRoute("probe", probeMatch(choiceOf(i)), []envoy.Split{ways[i].split.Split}, opts...))
 	}
 	return routes
+}
+
+// probeMatch matches the probes that have this value in envoy.ProbeHeader, or all probes if it is empty.
+func probeMatch(choice string) envoy.Match {
+	headers := map[string]string{":method": http.MethodGet, ":path": probe.Path, probeHeader: header.ProbeValue}
+	if choice != "" {
+		headers[envoy.ProbeHeader] = choice
+	}
+	return envoy.Match{Audience: envoy.Probes, Prefix: probe.Path, Headers: headers}
+}
+
+// choiceOf is the value of envoy.ProbeHeader for one of probeWays.
+func choiceOf(way int) string {
+	if way == 0 {
+		return ""
+	}
+	return strconv.Itoa(way)
 }
 
 func (t *translation) withHash() envoy.RouteOption {
@@ -92,28 +111,47 @@ func (t *translation) withHash() envoy.RouteOption {
 
 // planProbes picks the fewest probes that pass through every table and reach every backend.
 func (t *translation) planProbes(groups []*hostGroup) {
-	tables, reached := sets.New[string](), sets.New[string]()
+	tables, reached, awaited := sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, group := range groups {
 		table := envoy.TableFor(group.domains[0])
-		for i, target := range probeTargets(group) {
-			if tables.Has(table) && reached.Has(target.key()) {
+		for i, way := range probeWays(group) {
+			if tables.Has(table) && reached.Has(way.key()) {
 				continue
 			}
-			own := Probe{Host: probe.Host(group.domains[0], t.Hash)}
-			if i > 0 {
-				own.Backend = strconv.Itoa(i)
-			}
+			own := Probe{Host: probe.Host(group.domains[0], t.Hash), Backend: choiceOf(i)}
 			t.Probes = append(t.Probes, own)
 
 			// When a path leads back to the gateway, an authorizer may answer the probe on its second time through.
 			// That would pass with the target's backend down, so the target is also probed directly.
-			backend := &t.Backends[t.backendIndex[target.split.Cluster]]
-			if backend.isGateway && !reached.Has(target.key()) {
-				t.Probes = append(t.Probes, Probe{Host: cmp.Or(target.path.rewriteHost, own.Host), Foreign: true})
+			if way.split.backend.IsGateway() && !reached.Has(way.key()) {
+				t.Probes = append(t.Probes, Probe{Host: cmp.Or(way.path.rewriteHost, own.Host), Foreign: true})
 			}
-			backend.Awaited = true
+			awaited.Insert(way.split.Cluster)
 			tables.Insert(table)
-			reached.Insert(target.key())
+			reached.Insert(way.key())
+		}
+	}
+	for i := range t.Backends {
+		t.Backends[i].Awaited = awaited.Has(t.Backends[i].Name)
+	}
+}
+
+// planTargetProbes gives each target a probe through every table that has its paths. They reach no backend,
+// so that nothing which is wrong with a mapping can keep its target from turning Ready.
+func (t *translation) planTargetProbes(groups []*hostGroup) {
+	planned := sets.New[string]()
+	for _, group := range groups {
+		for _, target := range targetsOf(group) {
+			key := target.name.String() + " " + envoy.TableFor(group.domains[0])
+			if planned.Has(key) {
+				continue
+			}
+			planned.Insert(key)
+			i := slices.IndexFunc(t.Targets, func(listed Target) bool { return listed.Ingress == target.name })
+			if i < 0 {
+				i, t.Targets = len(t.Targets), append(t.Targets, Target{Ingress: target.name})
+			}
+			t.Targets[i].Probes = append(t.Targets[i].Probes, Probe{Host: probe.Host(group.domains[0], t.Hash), Backend: target.version(), RoutesOnly: true})
 		}
 	}
 }

@@ -30,6 +30,7 @@ const (
 	PortMissing      Reason = "PortMissing"
 	SecretMissing    Reason = "SecretMissing"
 	NoReadyEndpoints Reason = "NoReadyEndpoints"
+	TargetMissing    Reason = "TargetMissing"
 
 	HeaderIgnored     Reason = "HeaderIgnored"
 	AnnotationIgnored Reason = "AnnotationIgnored"
@@ -54,7 +55,7 @@ func (r Reason) Severity() Severity {
 	switch r {
 	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored:
 		return Notice
-	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints:
+	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints, TargetMissing:
 		return Missing
 	default:
 		return Invalid

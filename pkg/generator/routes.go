@@ -1,7 +1,6 @@
 package generator
 
 import (
-	"maps"
 	"net/http"
 	"slices"
 
@@ -13,39 +12,56 @@ import (
 
 // virtualHost puts the routes for Kourier's probes first, and then those of each path, behind its redirect if it has one.
 func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.VirtualHost {
-	routes := t.probeRoutes(group)
+	name, routes := group.domains[0], t.probeRoutes(group)
+	common := t.commonPolicies(group)
 	mayLeadBack := false
 	for _, p := range group.paths {
+		var own []*routev3.Route
 		if redirect && p.match.Audience == envoy.AllTraffic && !p.challenge {
 			plaintext := p.match
 			plaintext.Audience = envoy.PlaintextTraffic
-			routes = append(routes, envoy.NewRedirectRoute(p.name, plaintext))
+			own = append(own, envoy.NewRedirectRoute(p.name, plaintext))
 		}
-		routes = append(routes, t.pathRoutes(p)...)
+		own = append(own, t.pathRoutes(p)...)
+		if common == nil {
+			own = withOwnPolicies(own, p.policies.of(group))
+			t.notePolicies(policy.Scope{VirtualHost: name, Route: p.name}, p.policies.of(group))
+		}
+		routes = append(routes, own...)
 		// Any DNS name could resolve to the gateway itself.
-		mayLeadBack = mayLeadBack || slices.ContainsFunc(p.splits, func(s envoy.Split) bool { return t.backend(s).externalName != "" })
+		mayLeadBack = mayLeadBack || slices.ContainsFunc(p.splits, func(s split) bool { return !s.backend.HasEndpoints() })
 	}
-
-	opts := []envoy.VirtualHostOption{envoy.WithOwner(t.name.String()), envoy.WithLoopGuard(mayLeadBack)}
 	if t.overLimit {
 		routes = append(routes, overLimitRoute(group))
 	}
-	name, applied := group.domains[0], t.localPolicies
-	if group.public {
-		applied = t.publicPolicies
+
+	opts := []envoy.VirtualHostOption{envoy.WithOwner(t.name.String()), envoy.WithLoopGuard(mayLeadBack)}
+	if common != nil {
+		opts = append(opts, common.of(group).options...)
+		t.notePolicies(policy.Scope{VirtualHost: name}, common.of(group))
 	}
-	if len(applied.explainers) > 0 {
-		if t.Policies == nil {
-			t.Policies = map[string]policy.Set{}
-		}
-		t.Policies[name] = applied.policyInput
+	return envoy.NewVirtualHost(name, group.domains, routes, opts...)
+}
+
+func (t *translation) notePolicies(where policy.Scope, applied *policies) {
+	if len(applied.explainers) == 0 {
+		return
 	}
-	return envoy.NewVirtualHost(name, group.domains, routes, append(opts, applied.options...)...)
+	if t.Policies == nil {
+		t.Policies = map[policy.Scope]policy.Set{}
+	}
+	t.Policies[where] = applied.policyInput
 }
 
 func (t *translation) pathRoutes(p *path) []*routev3.Route {
-	if len(p.splits) == 0 {
+	if p.notFound {
+		return []*routev3.Route{envoy.NewStatusRoute(p.name, p.match, http.StatusNotFound)}
+	} else if len(p.splits) == 0 {
 		return []*routev3.Route{envoy.NewStatusRoute(p.name, p.match, http.StatusServiceUnavailable)}
+	}
+	var splits []envoy.Split
+	for _, s := range p.splits {
+		splits = append(splits, s.Split)
 	}
 	opts := p.options()
 	if p.challenge {
@@ -54,11 +70,10 @@ func (t *translation) pathRoutes(p *path) []*routev3.Route {
 	// Other Knative components send probes to the traffic ports, with "override" in place of a hash. A route of
 	// their own puts the Ingress's hash there, and the activator or the queue-proxy echoes it.
 	override := p.match
-	override.Headers = map[string]string{hashHeader: hashOverride}
-	maps.Copy(override.Headers, p.match.Headers)
+	override.Headers = overlay(map[string]string{hashHeader: hashOverride}, p.match.Headers)
 	return []*routev3.Route{
-		envoy.NewRoute(p.name, override, p.splits, append(slices.Clip(opts), t.withHash())...),
-		envoy.NewRoute(p.name, p.match, p.splits, opts...),
+		envoy.NewRoute(p.name, override, splits, append(slices.Clip(opts), t.withHash())...),
+		envoy.NewRoute(p.name, p.match, splits, opts...),
 	}
 }
 

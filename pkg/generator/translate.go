@@ -4,7 +4,8 @@
 // Translate is the way in. It reads the annotations (policies.go), finds the hosts that the Ingress holds (hosts.go),
 // checks each path and finds its backends (paths.go, backends.go), chooses certificates (tls.go), builds the virtual
 // hosts (routes.go) and lists the probes that will prove them (probes.go). A fault becomes a Problem, and costs only
-// the host, path or certificate that has it. What belongs to no Ingress is in listeners.go and shared.go.
+// the host, path or certificate that has it. A path that leads back to the gateway is given its target's paths and
+// policies (targets.go, mapping.go, inheritance.go), or failing that a second hop (secondhop.go). What belongs to no Ingress is in listeners.go and shared.go.
 package generator
 
 import (
@@ -41,8 +42,12 @@ type Result struct {
 	// VirtualHosts each have domains of one table only; see envoy.TableFor.
 	VirtualHosts []*routev3.VirtualHost
 	Backends     []Backend
-	// Policies describes the policies of each virtual host that has any, by its name. It is for `kourier explain`.
-	Policies map[string]policy.Set `json:"-"`
+	// FormerBackends are not routed to. They have the names under which other controllers serve the paths that lead back to
+	// the gateway, and keep those controllers' routes working on a gateway that still has them.
+	FormerBackends []Backend
+	Targets        []Target
+	// Policies describes the policies wherever there are any. It is for `kourier explain`.
+	Policies map[policy.Scope]policy.Set `json:"-"`
 	// Hash is what Probes are answered with once a gateway has these routes.
 	Hash     string
 	Probes   []Probe
@@ -56,30 +61,40 @@ type translation struct {
 	name    types.NamespacedName
 	objects Objects
 	cfg     *config.Config
-	// The same annotations can mean different things on a public and on a cluster-local host.
-	publicPolicies, localPolicies *policies
+	// finder is nil if paths back to the gateway are to keep their second hop.
+	finder   TargetFinder
+	policies *policySet
+	// size is what the routes have come to so far, and groupCount the most virtual hosts that a path may be repeated in.
+	size       size
+	groupCount int
 	// overLimit means that the Ingress is too large to translate, so its hosts answer 503.
 	overLimit bool
-	// backendIndex maps a cluster's name to its place in Result.Backends.
-	backendIndex map[string]int
+	// destinations are by the host that a rewriteHost names.
+	destinations map[string]*destination
 }
 
-// Translate turns one Ingress into resources that Envoy accepts, whatever the Ingress holds.
-func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
-	t := &translation{
+func newTranslation(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) *translation {
+	return &translation{
+		Result:       Result{Hash: hash(ing)},
 		ingress:      ing,
 		name:         types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name},
 		objects:      objects,
 		cfg:          cfg,
-		backendIndex: map[string]int{},
+		destinations: map[string]*destination{},
 	}
-	t.Hash = hash(ing)
+}
+
+// Translate turns one Ingress into resources that Envoy accepts, whatever the Ingress holds.
+func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
+	t := newTranslation(ing, objects, cfg)
+	t.finder, _ = objects.(TargetFinder)
 	t.readPolicies()
 	groups := t.groupHosts()
-	t.overLimit = !t.withinLimits(groups)
+	t.size, t.groupCount = t.measure(groups), len(groups)
+	t.overLimit = !t.withinLimits()
 	if t.overLimit {
 		// Annotations and labels are repeated for each host, so they may be what is too large.
-		t.publicPolicies, t.localPolicies = newPolicies(cfg, nil, nil, true), newPolicies(cfg, nil, nil, false)
+		t.policies = newPolicySet(cfg, nil, nil)
 	} else {
 		t.readPaths(groups)
 		t.chooseCertificates()
@@ -88,7 +103,9 @@ func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Resul
 	for _, group := range groups {
 		t.VirtualHosts = append(t.VirtualHosts, t.virtualHost(group, redirect))
 	}
+	t.listBackends(groups)
 	t.planProbes(groups)
+	t.planTargetProbes(groups)
 	return t.Result
 }
 

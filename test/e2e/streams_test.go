@@ -108,33 +108,3 @@ func awaitDrained(t *testing.T, in *rig.Installation) {
 		return in.Gateway.Stat(`total_(listeners|filter_chains)_(draining|warming)`)
 	}, 0)
 }
-
-func TestDomainMapping(t *testing.T) {
-	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
-		g, mapping := in.Gateway, in.DomainMapping("shop.test", "app")
-		in.Apply(in.ExternalName("app", in.LocalGateway()), mapping)
-		contains(t, in.AwaitStatus(mapping, "Unknown", "ProbeFailed"), "no route", in.LocalHost("app"))
-
-		direct := streamsRoute(t, in, "app")
-		in.AwaitReady(mapping)
-		for _, host := range []string{direct, "shop.test"} {
-			openWebsocket(t, in, host, rig.Public)
-			converse(t, g, host)
-		}
-		echo := g.Expect(request{Host: "shop.test", Path: "/logged"}, http.StatusOK).Echo()
-		equal(t, "the application's Host", echo.Host, in.LocalHost("app"))
-		equal(t, "K-Original-Host", echo.Header.Get("K-Original-Host"), "shop.test")
-		equal(t, "the count of hops", echo.Header.Get("X-Kourier-Hops"), "")
-		g.AwaitLog(t, `"shop.test"`)
-
-		in.Expose("plain", in.NewPlainPod(t, http.NotFound).IP)
-		in.Serve(in.DomainMapping("plain.test", "plain"))
-	})
-}
-
-func TestLoopEnds(t *testing.T) {
-	onBothLayouts(t, rig.Options{}, func(_ *testing.T, in *rig.Installation) {
-		in.Apply(in.ExternalName("back", in.LocalGateway()), in.Route("loop", in.To("back")))
-		in.Gateway.Await(request{Host: in.Host("loop")}, http.StatusLoopDetected)
-	})
-}

@@ -45,26 +45,30 @@ filter_chains:
       http_filters:
       - {name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}`
 	upstreamTable = `
-name: %s
+name: %[1]s
 virtual_hosts:
-- {name: app, domains: [%s], routes: [{match: {prefix: /}, route: {cluster: %s}, response_headers_to_add: [{header: {key: by, value: upstream}}]}]}
+- {name: app, domains: [%[2]s, %[3]s], routes: [{match: {prefix: /}, route: {cluster: %[4]s/app-1}, response_headers_to_add: [{header: {key: by, value: upstream}}]}]}
+- {name: mapping, domains: [shop.test], routes: [{match: {prefix: /}, route: {cluster: %[4]s/app, host_rewrite_literal: %[3]s}}]}
 - {name: health, domains: [internalkourier], routes: [{match: {prefix: /ready}, route: {cluster: service_stats}}]}`
 	upstreamCluster = `
 name: %[1]s
-load_assignment: {cluster_name: %[1]s, endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: %[2]s, port_value: 8012}}}}]}]}`
+type: %[4]s
+load_assignment: {cluster_name: %[1]s, endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: %[2]s, port_value: %[3]d}}}}]}]}`
 )
 
 func parsed(message proto.Message, text string) types.Resource {
 	return fixture.Must(message, protojson.Unmarshal(fixture.Must(yaml.YAMLToJSON([]byte(text))), message))
 }
 
-// serveAsUpstream serves one Route in the shape that upstream gives it, from the library that upstream uses.
+// serveAsUpstream serves one Route and a mapping to it in the shape that upstream gives it, from the library that upstream uses.
 func serveAsUpstream(t *testing.T, in *rig.Installation, pod netip.Addr) (stop func()) {
-	name := string(in.Namespace) + "/app-1"
-	resources := map[resource.Type][]types.Resource{resource.ClusterType: {parsed(&clusterv3.Cluster{}, fmt.Sprintf(upstreamCluster, name, pod))}}
+	resources := map[resource.Type][]types.Resource{resource.ClusterType: {
+		parsed(&clusterv3.Cluster{}, fmt.Sprintf(upstreamCluster, in.Namespace+"/app-1", pod, fixture.HTTPPort, "STATIC")),
+		parsed(&clusterv3.Cluster{}, fmt.Sprintf(upstreamCluster, in.Namespace+"/app", in.LocalGateway(), 80, "LOGICAL_DNS")),
+	}}
 	for port, table := range map[uint16]string{rig.Public: "external_services", rig.Probe: "external_services", rig.Local: "internal_services"} {
 		resources[resource.ListenerType] = append(resources[resource.ListenerType], parsed(&listenerv3.Listener{}, fmt.Sprintf(upstreamListener, port, table)))
-		resources[resource.RouteType] = append(resources[resource.RouteType], parsed(&routev3.RouteConfiguration{}, fmt.Sprintf(upstreamTable, table, in.Host("app"), name)))
+		resources[resource.RouteType] = append(resources[resource.RouteType], parsed(&routev3.RouteConfiguration{}, fmt.Sprintf(upstreamTable, table, in.Host("app"), in.LocalHost("app"), in.Namespace)))
 	}
 	snapshots := cache.NewSnapshotCache(false, cache.IDHash{}, nil)
 	must(t, snapshots.SetSnapshot(t.Context(), "3scale-kourier-gateway", fixture.Must(cache.NewSnapshot("upstream", resources))))
@@ -76,10 +80,8 @@ func serveAsUpstream(t *testing.T, in *rig.Installation, pod netip.Addr) (stop f
 	return rpc.Stop
 }
 
-func TestSwapWithUpstreamAndBack(t *testing.T) {
-	t.Parallel()
-	in := cluster.Install(t, rig.Options{Sole: true, Empty: true, Layout: rig.Layouts()["swapped"]})
-	pod, ing := in.Revision("app-1"), in.Route("app", in.To("app-1"))
+// leaveReady applies an Ingress with the status that upstream gives it.
+func leaveReady(t *testing.T, in *rig.Installation, ing *v1alpha1.Ingress) {
 	in.Apply(ing)
 	ing = in.Stored(ing)
 	ing.Status.ObservedGeneration = ing.Generation
@@ -88,6 +90,14 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 		[]v1alpha1.LoadBalancerIngressStatus{{DomainInternal: "kourier.kourier-system.svc.cluster.local"}},
 		[]v1alpha1.LoadBalancerIngressStatus{{DomainInternal: "kourier-internal.kourier-system.svc.cluster.local"}})
 	fixture.Must(in.Networking.NetworkingV1alpha1().Ingresses(ing.Namespace).UpdateStatus(t.Context(), ing, metav1.UpdateOptions{}))
+}
+
+func TestSwapWithUpstreamAndBack(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Sole: true, Empty: true, Layout: rig.Layouts()["swapped"]})
+	pod := in.Revision("app-1")
+	leaveReady(t, in, in.Route("app", in.To("app-1")))
+	leaveReady(t, in, mappingTo(in, "shop.test", "app"))
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "knative-serving", Name: upstreamLease},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("upstream"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro())},
@@ -95,7 +105,7 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	in.Apply(lease)
 	stopUpstream := serveAsUpstream(t, in, pod.IP)
 	g := in.StartGateway()
-	load, written := loadOn(t, in.Host("app"), g), versions(t, in, "new")
+	load, mappedLoad, written := loadOn(t, in.Host("app"), g), loadOn(t, "shop.test", g), versions(t, in, "new")
 	swappedTo := func(who string) {
 		t.Helper()
 		becomes(t, "who routes", func() string {
@@ -121,6 +131,7 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	ours.End(syscall.SIGTERM)
 	swappedTo("upstream")
 	load.Stop()
+	mappedLoad.Stop()
 	equal(t, "resource versions", versions(t, in, "new"), written)
 	equal(t, "probes", pod.Probes.Load(), 0)
 	released := fixture.Must(in.Kube.CoordinationV1().Leases(lease.Namespace).Get(t.Context(), lease.Name, metav1.GetOptions{}))

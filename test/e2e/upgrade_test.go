@@ -28,11 +28,9 @@ type version struct{ binary, manifests string }
 var released = version{rig.Repository("bin", "released", "kourier"), rig.Repository("bin", "released", "config")}
 
 func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
-	authorizer := cluster.NewPlainPod(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("X-User", "known") })
-	opts := rig.Options{Binary: released.binary, Manifests: released.manifests, Settings: settings{
-		"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http", "extauthz-upstream-headers": "x-user",
-		"retry-on-upstream-transient-failures": "true",
-	}}
+	_, chosen := countingAuthorizer(t)
+	chosen[retrySwitch] = "true"
+	opts := rig.Options{Binary: released.binary, Manifests: released.manifests, Settings: chosen}
 	onBothLayouts(t, opts, func(t *testing.T, in *rig.Installation) {
 		pod, check := serveEveryFeature(t, in)
 		written, probes := versions(t, in, "new"), pod.Probes.Load()
@@ -96,7 +94,7 @@ func serveEveryFeature(t *testing.T, in *rig.Installation) (pod *rig.Pod, check 
 			r.Method, r.Headers = http.MethodPost, headers{"Origin": origin}
 			resp := g.Try(r)
 			err := errors.Join(resp.Is(http.StatusOK), differs("the pod", resp.Echo().Pod, pod.IP),
-				differs("the authorizer's word", resp.Echo().Header.Get("X-User"), "known"),
+				differs("the authorizer was asked", resp.Echo().Header.Get("X-User") != "", true),
 				differs("the allowed origin", resp.Header.Get("Access-Control-Allow-Origin"), origin))
 			if resp.TLS != nil {
 				err = errors.Join(err, differs("the certificate", sha256.Sum256(resp.TLS.PeerCertificates[0].Raw), sha256.Sum256(certificate.Leaf.Raw)))

@@ -11,9 +11,10 @@ import (
 
 // DNS is the rig's only name server. It never answers for names under .slow.
 type DNS struct {
-	mu    sync.Mutex
-	names map[string]netip.Addr
-	zone  Zone
+	mu      sync.Mutex
+	names   map[string]netip.Addr
+	zone    Zone
+	queries map[string]int
 }
 
 // Zone gives a name's address, or another name that it stands for, or neither.
@@ -38,10 +39,18 @@ func (d *DNS) Delegate(zone Zone) {
 	d.zone = zone
 }
 
+// Queries counts the questions about a name so far.
+func (d *DNS) Queries(name string) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.queries[name]
+}
+
 // resolve returns the zero address for an unknown name.
 func (d *DNS) resolve(name string) netip.Addr {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.queries[name]++
 	for range longestAliasChain {
 		if address, known := d.names[name]; known || d.zone == nil {
 			return address
@@ -56,7 +65,7 @@ func (d *DNS) resolve(name string) netip.Addr {
 }
 
 func (d *DNS) start() error {
-	d.names = map[string]netip.Addr{}
+	d.names, d.queries = map[string]netip.Addr{}, map[string]int{}
 	conn, err := net.ListenPacket("udp", NodeIP+":53")
 	if err != nil {
 		return err

@@ -26,9 +26,13 @@ func slim(object runtime.Object) {
 			return key != networking.IngressClassAnnotationKey && !strings.HasPrefix(strings.ToLower(key), policy.AnnotationPrefix)
 		})
 	case *corev1.Service:
+		labels := o.Labels
 		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
 			Type: o.Spec.Type, ExternalName: o.Spec.ExternalName, Ports: o.Spec.Ports, IPFamilies: o.Spec.IPFamilies,
 		}}
+		if service := labels[policy.ServiceLabel]; service != "" {
+			o.Labels = map[string]string{policy.ServiceLabel: service}
+		}
 	case *discoveryv1.EndpointSlice:
 		service := o.Labels[discoveryv1.LabelServiceName]
 		o.ObjectMeta = identity(o.ObjectMeta)

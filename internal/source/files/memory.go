@@ -12,6 +12,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -100,14 +101,7 @@ func (*Memory) ForgetSecret(types.NamespacedName) {}
 
 // Gateways implements controller.Source. The one gateway is on this machine, at the first address that it listens on.
 func (*Memory) Gateways(cfg *config.Config, _ []netip.Addr) []netip.Addr {
-	switch cfg.ListenAddresses[0] {
-	case netip.IPv4Unspecified():
-		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
-	case netip.IPv6Unspecified():
-		return []netip.Addr{netip.IPv6Loopback()}
-	default:
-		return cfg.ListenAddresses[:1]
-	}
+	return []netip.Addr{probe.OwnAddress(cfg.ListenAddresses)}
 }
 
 // Leads implements controller.Source.

@@ -1,13 +1,24 @@
 hosts:
 - domains: 'shop.example.org'
+  policies: rate_limit
   routes: |
-    / role=traffic/* hops=*++++++++ -> 508
-    /healthz role=probe :method=GET :path=/healthz k-network-probe=probe -> default/shop (set k-original-host=shop.example.org k-network-hash=HASH) (host shop.default.svc.cluster.local) (answer k-network-hash=HASH)
-    / role=traffic/* k-network-hash=override -> default/shop (set k-original-host=shop.example.org k-network-hash=HASH) (host shop.default.svc.cluster.local)
-    / role=traffic/* -> default/shop (set k-original-host=shop.example.org) (host shop.default.svc.cluster.local)
+    /healthz role=probe :method=GET :path=/healthz k-network-probe=probe probe=2af446fba62b4198 -> 204
+    /healthz role=probe :method=GET :path=/healthz k-network-probe=probe -> default/shop-00001 (set k-original-host=shop.example.org knative-serving-revision=shop-00001 k-network-hash=HASH) (host shop.default.svc.cluster.local) (answer k-network-hash=HASH)
+    / role=traffic/* k-network-hash=override -> default/shop-00001 (set k-original-host=shop.example.org knative-serving-revision=shop-00001 k-network-hash=HASH) (host shop.default.svc.cluster.local)
+    / role=traffic/* -> default/shop-00001 (set k-original-host=shop.example.org knative-serving-revision=shop-00001) (host shop.default.svc.cluster.local)
 backends:
-- default/shop auto dns
+- default/shop-00001 http1
 probes:
 - {host: shop.example.org, backend: "", foreign: false}
-- {host: shop.default.svc.cluster.local, backend: "", foreign: true}
+problems:
+hosts:
+- domains: 'shop.default.svc.cluster.local'
+  routes: |
+    /healthz role=probe :method=GET :path=/healthz k-network-probe=probe -> default/shop-00001 (set knative-serving-revision=shop-00001 k-network-hash=HASH) (answer k-network-hash=HASH)
+    / role=traffic/local/* k-network-hash=override -> default/shop-00001 (set knative-serving-revision=shop-00001 k-network-hash=HASH)
+    / role=traffic/local/* -> default/shop-00001 (set knative-serving-revision=shop-00001)
+backends:
+- default/shop-00001 http1
+probes:
+- {host: shop.default.svc.cluster.local, backend: "", foreign: false}
 problems:

@@ -18,8 +18,8 @@ hosts:
     / role=traffic/* -> 90% default/shop-00001 knative-serving-revision=shop-00001 10% default/shop-00002 knative-serving-revision=shop-00002 (set x-sale=100%%)
 backends:
 - default/shop-00001 http1
-- default/shop-00002 http2
 - default/solver http1
+- default/shop-00002 http2
 probes:
 - {host: shop.default, backend: "", foreign: false}
 - {host: shop.example.com, backend: "", foreign: false}
