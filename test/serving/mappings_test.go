@@ -2,10 +2,12 @@ package serving
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
+	"github.com/kourier/kourier/test/serving/echo"
 )
 
 func TestDomainMappingWithTLS(t *testing.T) {
@@ -35,4 +37,27 @@ func TestDomainMappingWithTLS(t *testing.T) {
 		equal(t, "location", resp.Header.Get("Location"), "https://"+host+"/cart")
 		g.Expect(request{Port: rig.PublicTLS, Host: host}, http.StatusOK)
 	})
+}
+
+func TestAMappingFollowsItsServiceInOneHop(t *testing.T) {
+	s := shareServing(t, settings{"use-remote-address": "true"})
+	host := s.mappedHost("shop")
+	s.deploy(service{Name: "hello"})
+	s.Apply(s.Secret("shop", fixture.NewCertificate(host)))
+	s.mapDomain(domainMapping{Host: host, Service: "hello", Secret: "shop"})
+
+	load := s.loadOn(host)
+	revision := s.deploy(service{Name: "hello", Template: annotations{"example.com/edition": "2"}})
+	s.onEachGateway(func(t *testing.T, g gateway) {
+		mapped, direct := g.echo(request{Port: rig.PublicTLS, Host: host}), g.echo(request{Host: s.Host("hello")})
+		equal(t, "revision", mapped.Revision, revision)
+		equal(t, "scheme", mapped.Header.Get("X-Forwarded-Proto"), "https")
+		client := func(seen echo.Echo) string { return strings.Split(seen.Header.Get("X-Forwarded-For"), ",")[0] }
+		equal(t, "client", client(mapped), client(direct))
+		equal(t, "second hops", g.Stat(`^cluster\.gateway\.upstream_rq_total$`), 0)
+	})
+	load.Stop()
+
+	s.deploy(service{Name: "hello", Template: annotations{"example.com/edition": "2"}, Annotations: annotations{"kourier.knative.dev/rate-limit": "3/h"}})
+	s.onEachGateway(func(_ *testing.T, g gateway) { g.Await(request{Host: host}, http.StatusTooManyRequests) })
 }

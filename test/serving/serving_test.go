@@ -26,7 +26,7 @@ type (
 // serving is one test's view of Serving: a namespace, and a Kourier of its own. Its methods fail the test on errors.
 type serving struct {
 	*rig.Installation
-	// gateways has one of each layout, by the layout's name. Both are behind kourier-internal, so either may take a second hop.
+	// gateways has one of each layout, by the layout's name.
 	gateways map[string]*rig.Gateway
 
 	t            *testing.T
