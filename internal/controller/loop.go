@@ -2,7 +2,6 @@ package controller
 
 import (
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -120,12 +119,7 @@ func (c *Controller) serve(name types.NamespacedName, result generator.Result, e
 		return
 	}
 	for _, host := range slices.Concat(old.Hosts, result.Hosts) {
-		for mapping := range c.index.users[hostReference(host.Name)] {
-			c.marks.stale.add(mapping)
-			if c.snapshot.Maps(mapping, name) { // It must not keep the target's old paths for the sake of an edit of its own.
-				c.index.ingresses[mapping].delayStart = time.Time{}
-			}
-		}
+		c.marks.stale.add(c.index.users[hostReference(host.Name)].UnsortedList()...)
 	}
 }
 

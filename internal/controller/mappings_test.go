@@ -9,6 +9,7 @@ import (
 
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/status"
+	"github.com/kourier/kourier/pkg/generator"
 )
 
 func mapping(host string) *v1alpha1.Ingress {
@@ -71,14 +72,30 @@ func TestATargetIsProbedThroughEveryMappingThatItHasNow(t *testing.T) {
 	})
 }
 
-func TestADelayedMappingDoesNotKeepItsTargetsOldPaths(t *testing.T) {
+func TestATargetWaitsForAMappingWhoseEditIsDelayed(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		r.start(back).apply(ns.Route("target", ns.To("a")))
 		r.apply(mapping(prize))
-		r.slowSecrets = true
+		r.slowSecrets, r.silentGateways = true, true
 		r.apply(withTLS(mapping(prize), "slow"))
 		r.apply(ns.Route("target", ns.To("b")))
+		r.wantRoute(t, prize, "ns/a")
+		for target := range r.probes {
+			if !slices.Contains(target.Probes, generator.Probe{Host: prize, Backend: target.Hash, RoutesOnly: true}) {
+				t.Errorf("the probes %+v would pass on the mapping's old routes", target.Probes)
+			}
+		}
+		r.set(ns.Secret("slow", certificate))
 		r.wantRoute(t, prize, "ns/b")
+	})
+}
+
+func TestAnIngressDoesNotLeadToItsOwnEarlierVersion(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		r.start(back).apply(site(prize, "a", ns.LocalHost("target")))
+		r.apply(mapping(prize))
+		elapse(delayLimit)
+		r.wantRoute(t, prize, "gateway")
 	})
 }
 

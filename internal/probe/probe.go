@@ -3,6 +3,7 @@ package probe
 
 import (
 	"net/netip"
+	"regexp"
 	"strings"
 )
 
@@ -13,8 +14,13 @@ const (
 	LocalReplyPrefix = "gateway:"
 )
 
-// Host returns a host that a domain matches. For a wildcard, it is one that no other Ingress will hold.
+// Host returns a host that a domain matches. For a wildcard, it is one that no Ingress may hold.
 func Host(domain, hash string) string { return strings.Replace(domain, "*", "probe-"+hash[:16], 1) }
+
+var reserved = regexp.MustCompile(`^probe-[0-9a-f]{16}(\.|$)`)
+
+// IsReserved reports whether Host could return this name for a wildcard. Whoever held it would get another's probes.
+func IsReserved(host string) bool { return reserved.MatchString(host) }
 
 // OwnAddress returns where a gateway that listens on these addresses is reached from its own machine.
 func OwnAddress(listening []netip.Addr) netip.Addr {

@@ -11,6 +11,7 @@ import (
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/generator"
 )
 
 // Proof says what would prove that a gateway serves an owner's share, and which resources that depends on.
@@ -29,8 +30,11 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 	// Serving deletes the old revision once the target is Ready, so every host that leads to it must have the new routes too.
 	for _, mapping := range slices.SortedFunc(maps.Keys(s.mappings[owner]), hosts.Compare) {
 		for _, listed := range s.shares[mapping].Targets {
-			if listed.Ingress == owner {
-				target.Probes = append(target.Probes, listed.Probes...)
+			if listed.Ingress != owner {
+				continue
+			}
+			for _, host := range listed.ProbeHosts {
+				target.Probes = append(target.Probes, generator.Probe{Host: host, Backend: sh.Hash, RoutesOnly: true})
 			}
 		}
 		for _, part := range s.shares[mapping].parts {
@@ -58,11 +62,6 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 		}
 	}
 	return target, resources
-}
-
-// Maps reports whether an owner serves a target's paths.
-func (s *Snapshot) Maps(owner, target types.NamespacedName) bool {
-	return s.mappings[target].Has(owner)
 }
 
 func (s *Snapshot) replaceTargets(old, next *share) {

@@ -8,6 +8,7 @@ import (
 
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
@@ -123,7 +124,7 @@ func (t *translation) checkHost(host, written string) *Problem {
 	if host != "*" && !isDNSName(strings.TrimPrefix(host, "*.")) {
 		return problemf(InvalidHost, "host %s is not a DNS name, with or without a leading *.", typed.Quote(written))
 	}
-	if host == healthHost {
+	if host == healthHost || probe.IsReserved(host) {
 		return problemf(DomainConflict, "host %q belongs to the gateway itself", host)
 	}
 	service, isService := strings.CutSuffix(strings.TrimSuffix(host, "."+t.cfg.ClusterDomain), ".svc")

@@ -3,6 +3,7 @@ package generator
 import (
 	"cmp"
 	"maps"
+	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
@@ -11,18 +12,30 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// mappingLabel marks the Ingress of a DomainMapping.
-const mappingLabel = "serving.knative.dev/domainMappingUID"
+// The labels that Serving gives a DomainMapping's Ingress all start alike.
+const (
+	mappingLabelPrefix = "serving.knative.dev/domainMapping"
+	mappingLabel       = mappingLabelPrefix + "UID"
+)
 
 // inheritPolicies returns a target's policies, with this Ingress's annotations overriding its own one by one.
-// The target's labels win, since an authorizer may go by them, and anyone can write a mapping.
 func (t *translation) inheritPolicies(target *v1alpha1.Ingress) *policySet {
-	own, inherited := annotationsOf(t.ingress), annotationsOf(target)
-	written := overlay(inherited, own)
-	if asksAuthorizer(own) || asksAuthorizer(inherited) {
+	inherited := annotationsOf(target)
+	written := overlay(inherited, t.ownAnnotations)
+	if asksAuthorizer(t.ownAnnotations) || asksAuthorizer(inherited) {
 		delete(written, authorizationAnnotation)
 	}
-	return newPolicySet(t.cfg, written, overlay(t.ingress.Labels, target.Labels))
+	// An authorizer may admit requests by the target's labels, and anyone can write a mapping, so a mapping's own do not count.
+	labels := maps.Clone(t.ingress.Labels)
+	maps.DeleteFunc(labels, func(name, _ string) bool { return !strings.HasPrefix(name, mappingLabelPrefix) })
+
+	set := newPolicySet(t.cfg, written, overlay(labels, target.Labels))
+	for _, fault := range set.public.faults {
+		if t.ownAnnotations[fault.annotation] != "" { // It is good by itself, but not together with the target's.
+			t.add(fault.Problem)
+		}
+	}
+	return set
 }
 
 // copiedFrom returns the target of a DomainMapping whose paths Serving has already copied, as it can from release 1.24.
@@ -63,19 +76,11 @@ func (t *translation) commonPolicies(group *hostGroup) *policySet {
 	return cmp.Or(common, t.policies)
 }
 
-// withOwnPolicies gives routes what the policies would give their virtual host. A route's own settings stay.
-func withOwnPolicies(routes []*routev3.Route, applied *policies) []*routev3.Route {
-	host := envoy.NewVirtualHost("", nil, routes, applied.options...)
-	for _, route := range host.GetRoutes() {
-		filters := maps.Clone(host.GetTypedPerFilterConfig())
-		if filters != nil {
-			maps.Copy(filters, route.GetTypedPerFilterConfig())
-			route.TypedPerFilterConfig = filters
-		}
-		if action := route.GetRoute(); action != nil {
-			action.RetryPolicy = cmp.Or(action.GetRetryPolicy(), host.GetRetryPolicy())
-			route.RequestBodyBufferLimit = host.GetRequestBodyBufferLimit()
-		}
+// section gives a path's routes the path's own policies. A limit is counted for its target, unless the mapping sets one for the whole host.
+func (t *translation) section(p *path, routes []*routev3.Route, applied *policies) envoy.Section {
+	counter := t.name
+	if p.target != nil && t.ownAnnotations[rateLimitAnnotation] == "" {
+		counter = p.target.name
 	}
-	return host.GetRoutes()
+	return envoy.Section{Routes: routes, Options: applied.options, Counter: counter.String()}
 }

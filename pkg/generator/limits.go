@@ -7,10 +7,12 @@ const (
 	maxRoutes = 5000
 	// maxRouteBytes counts paths, headers, labels and annotations in the same way.
 	maxRouteBytes = 4 << 20
-	maxTLSHosts   = 2000
-	maxPathBytes  = 2048
-	maxHeaders    = 100
-	maxNameBytes  = 256
+	// An edit of a target translates all its mappings at once, so each may inherit only so many routes.
+	inheritedRoutes, inheritedPerOwnRoute = 250, 10
+	maxTLSHosts                           = 2000
+	maxPathBytes                          = 2048
+	maxHeaders                            = 100
+	maxNameBytes                          = 256
 	// maxValueBytes is half of Envoy's limit, since each % is doubled.
 	maxValueBytes  = 8192
 	maxSecretBytes = 128 << 10
@@ -65,19 +67,20 @@ func (t *translation) withinLimits() bool {
 	return false
 }
 
-// makeRoom counts a destination's paths as the Ingress's own, if they fit.
-func (t *translation) makeRoom(outer *path, dest *destination) bool {
+// makeRoom counts a destination's paths as the Ingress's own, if they fit in each of so many virtual hosts.
+func (t *translation) makeRoom(outer *path, dest *destination, virtualHosts int) bool {
 	// Each of them repeats what the outer path has. And where a host's paths differ in their policies, every route has its own.
 	repeated := len(outer.match.Prefix) + len(outer.rewriteHost) + dest.policies.bytes +
 		headerBytes(outer.match.Headers) + headerBytes(outer.headers) + headerBytes(outer.splits[0].Headers)
 	grown := size{
-		routes: t.size.routes + t.groupCount*dest.size.routes,
-		bytes:  t.size.bytes + t.groupCount*(dest.size.bytes+dest.size.routes*repeated),
+		routes: t.size.routes + virtualHosts*dest.size.routes,
+		bytes:  t.size.bytes + virtualHosts*(dest.size.bytes+dest.size.routes*repeated),
 	}
-	if !(size{grown.routes, grown.bytes + grown.routes*t.policies.bytes}).fits() {
+	inherited := grown.routes - t.size.routes
+	if inherited > t.inheritable || !(size{grown.routes, grown.bytes + grown.routes*t.policies.bytes}).fits() {
 		return false
 	}
-	t.size = grown
+	t.size, t.inheritable = grown, t.inheritable-inherited
 	return true
 }
 

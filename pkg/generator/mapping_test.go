@@ -59,18 +59,20 @@ func TestAMappingTakesWhatTwoHopsWould(t *testing.T) {
 		mapping, target []path
 		want            []string
 	}{
-		"all of the target's paths":   {[]path{mapped("", "target")}, []path{a("/x"), b("")}, []string{"/x ns/a", "/ ns/b"}},
-		"a host as people type it":    {[]path{loosely}, []path{a("")}, []string{"/ ns/a"}},
-		"the longer prefix":           {[]path{mapped("/x", "target")}, []path{a("/x/y"), a("/z"), b("/"), a("/x")}, []string{"/x/y ns/a", "/x ns/b"}},
-		"no path matches":             {[]path{mapped("/x", "target"), b("")}, []path{a("/x/y")}, []string{"/x/y ns/a", "/x 404", "/ ns/b"}},
-		"a tag":                       {[]path{mapped("", "target")}, []path{matching(a(""), "tag", "1"), b("")}, []string{"/ tag=1 ns/a", "/ ns/b"}},
-		"both match a header":         {[]path{matching(mapped("", "target"), "tag", "2")}, []path{matching(a(""), "tag", "1"), matching(b(""), "tag", "")}, []string{"/ tag=2 ns/b"}},
-		"the mapping sets the header": {[]path{setting(mapped("", "target"), "Tag", "2")}, []path{matching(a(""), "tag", "1"), matching(b(""), "tag", "2")}, []string{"/ ns/b"}},
-		"the target matches its host": {[]path{mapped("", "target")}, []path{matching(a(""), "host", "app.example.com"), matching(b(""), "host", ns.LocalHost("target"))}, []string{"/ ns/b"}},
-		"the target's challenge":      {[]path{mapped("", "target")}, []path{b(""), a("/.well-known/acme-challenge/x")}, []string{"/ ns/b"}},
-		"a challenge that is mapped":  {[]path{mapped("/.well-known/acme-challenge/x", "target")}, []path{b("")}, []string{"/.well-known/acme-challenge/x gateway"}},
-		"a chain":                     {[]path{mapped("", "target")}, []path{a("/x"), mapped("", "third")}, []string{"/x ns/a", "/ gateway"}},
-		"only a share leads back":     {[]path{half}, []path{b("")}, []string{"/ gateway+ns/a"}},
+		"all of the target's paths":      {[]path{mapped("", "target")}, []path{a("/x"), b("")}, []string{"/x ns/a", "/ ns/b"}},
+		"a host as people type it":       {[]path{loosely}, []path{a("")}, []string{"/ ns/a"}},
+		"the longer prefix":              {[]path{mapped("/x", "target")}, []path{a("/x/y"), a("/z"), b("/"), a("/x")}, []string{"/x/y ns/a", "/x ns/b"}},
+		"no path matches":                {[]path{mapped("/x", "target"), b("")}, []path{a("/x/y")}, []string{"/x/y ns/a", "/x 404", "/ ns/b"}},
+		"no path can match":              {[]path{mapped("/x", "target")}, []path{a("/y")}, []string{"/x gateway"}},
+		"a broken path that is not used": {[]path{mapped("/x", "target")}, []path{ns.Path("/y", "absent", 80), a("")}, []string{"/x ns/a"}},
+		"a tag":                          {[]path{mapped("", "target")}, []path{matching(a(""), "tag", "1"), b("")}, []string{"/ tag=1 ns/a", "/ ns/b"}},
+		"both match a header":            {[]path{matching(mapped("", "target"), "tag", "2")}, []path{matching(a(""), "tag", "1"), matching(b(""), "tag", "")}, []string{"/ tag=2 ns/b"}},
+		"the mapping sets the header":    {[]path{setting(mapped("", "target"), "Tag", "2")}, []path{matching(a(""), "tag", "1"), matching(b(""), "tag", "2")}, []string{"/ ns/b"}},
+		"the target matches its host":    {[]path{mapped("", "target")}, []path{matching(a(""), "host", "app.example.com"), matching(b(""), "host", ns.LocalHost("target"))}, []string{"/ ns/b"}},
+		"the target's challenge":         {[]path{mapped("", "target")}, []path{b(""), a("/.well-known/acme-challenge/x")}, []string{"/ ns/b"}},
+		"a challenge that is mapped":     {[]path{mapped("/.well-known/acme-challenge/x", "target")}, []path{b("")}, []string{"/.well-known/acme-challenge/x gateway"}},
+		"a chain":                        {[]path{mapped("", "target")}, []path{a("/x"), mapped("", "third")}, []string{"/x ns/a", "/ gateway"}},
+		"only a share leads back":        {[]path{half}, []path{b("")}, []string{"/ gateway+ns/a"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := newWorld(nil, back, ns.Route("target", c.target...)).translate(t, app(c.mapping...))
@@ -86,7 +88,8 @@ func TestTheTargetsHeadersOverwriteTheMappings(t *testing.T) {
 	outer.AppendHeaders = pairs{"2": "outer path", "3": "outer path"}
 	inner.Splits[0].AppendHeaders = pairs{"3": "inner split", "4": "inner split"}
 	inner.AppendHeaders = pairs{"4": "inner path"}
-	routes := newWorld(nil, back, ns.Route("target", inner)).translate(t, app(outer)).VirtualHosts[0].GetRoutes()
+	outer.AppendHeaders["X-User"] = "forged"
+	routes := newWorld(pairs{"extauthz-host": "auth:1", "extauthz-upstream-headers": "X-User"}, back, ns.Route("target", inner)).translate(t, app(outer)).VirtualHosts[0].GetRoutes()
 	equal(t, "the route", describeAction(routes[len(routes)-1]),
 		"ns/a (set 1=outer split 2=outer path 3=inner split 4=inner split 4=inner path) (host target.ns.svc.cluster.local)")
 }
@@ -119,7 +122,7 @@ func TestWhereARewriteHostLeads(t *testing.T) {
 }
 
 func TestPathsThatDoNotFitKeepTheirSecondHop(t *testing.T) {
-	many := make([]path, 2000)
+	many := make([]path, 100)
 	for i := range many {
 		many[i] = ns.Path(fmt.Sprint("/", i, "/"), "a", 80)
 	}
@@ -128,7 +131,40 @@ func TestPathsThatDoNotFitKeepTheirSecondHop(t *testing.T) {
 	lines := traffic(result)
 	equal(t, "the count of routes", len(lines), 2*(len(many)+1)+1)
 	equal(t, "the last route", lines[len(lines)-1], "/ n=3 gateway")
-	wantProblem(t, result.Problems, "", "")
+	wantProblem(t, result.Problems, generator.TargetIgnored, "ns/target has too many routes")
+}
+
+func TestEachOfManyHostsInheritsItsTarget(t *testing.T) {
+	ing := ns.Ingress("app")
+	for i := range 500 {
+		ing.Spec.Rules = append(ing.Spec.Rules, fixture.Rule([]string{fmt.Sprint("shop", i, ".test")}, mapped("", "target")))
+	}
+	result := newWorld(nil, back, ns.Route("target", ns.To("a"))).translate(t, ing)
+	equal(t, "backends", each(result.Backends, describeBackend), []string{"ns/a http1"})
+	equal(t, "hosts that the target probes", len(result.Targets[0].ProbeHosts), 500)
+}
+
+func TestNobodyMayHoldTheHostOfAWildcardsProbe(t *testing.T) {
+	w := newWorld(nil, back, ns.Route("target", ns.To("a")))
+	probed := w.translate(t, ns.Ingress("wild", fixture.Rule([]string{"*.wild.test"}, mapped("", "target")))).Targets[0].ProbeHosts[0]
+	wantProblem(t, w.translate(t, withHosts(probed)).Problems, generator.DomainConflict, "belongs to the gateway itself")
+}
+
+func TestATargetsLimitSurvivesABadOverrideAndALocalName(t *testing.T) {
+	public := mapped("", "target")
+	public.RewriteHost = ns.Host("target")
+	local := app(public)
+	local.Spec.Rules[0].Visibility = v1alpha1.IngressVisibilityClusterLocal
+	w := newWorld(nil, back, annotated(ns.Route("target", ns.To("a")), pairs{"rate-limit": "3/m"}))
+	for _, ing := range []*ingress{annotated(app(mapped("", "target")), pairs{"rate-limit": "5/d"}), local} {
+		equal(t, "the limit", filterSettings[*ratelimitv3.LocalRateLimit](w.translate(t, ing).VirtualHosts[0]).GetTokenBucket().GetMaxTokens(), 3)
+	}
+}
+
+func TestAnOverrideThatClashesWithTheTargetIsReported(t *testing.T) {
+	w := newWorld(nil, back, annotated(ns.Route("target", ns.To("a")), pairs{"cors-allow-origins": "*"}))
+	result := w.translate(t, annotated(app(mapped("", "target")), pairs{"cors-allow-credentials": "true"}))
+	wantProblem(t, result.Problems, generator.InvalidAnnotation, "cors-allow-credentials")
 }
 
 // mappingShapes returns the Ingress of a DomainMapping to the Route target, in both shapes that Serving sends.
@@ -164,13 +200,13 @@ func TestAMappingIsExemptFromTheAuthorizerOnlyIfItsTargetIsToo(t *testing.T) {
 		for _, inherited := range []string{"", "nonsense", "disabled"} {
 			for shape, mapping := range mappingShapes() {
 				target := annotated(ns.Route("target", ns.To("revision")), pairs{"extauthz": inherited})
-				mapping.Labels = pairs{"serving.knative.dev/domainMappingUID": "1", "serving.knative.dev/service": "forged"}
+				mapping.Labels = pairs{"serving.knative.dev/domainMappingUID": "1", "serving.knative.dev/service": "forged", "public": "forged"}
 				settings := filterSettings[*authzv3.ExtAuthzPerRoute](
 					translateMapping(t, pairs{"extauthz-host": "auth:1", "extauthz-allow-opt-out": "true"}, annotated(mapping, pairs{"extauthz": own}), target))
 				exempt := own == "disabled" && inherited == "disabled"
 				equal(t, fmt.Sprintf("exempt with %s, %q and %q", shape, own, inherited), settings.GetDisabled(), exempt)
 				if context := settings.GetCheckSettings().GetContextExtensions(); !exempt {
-					equal(t, "the context", context["serving.knative.dev/service"]+" "+context["visibility"], "target ExternalIP")
+					equal(t, "the context", context["serving.knative.dev/service"]+context["public"]+" "+context["visibility"], "target ExternalIP")
 				}
 			}
 		}

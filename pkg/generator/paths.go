@@ -27,7 +27,7 @@ type path struct {
 	splits   []split
 	notFound bool
 	policies *policySet
-	// target is set if the path comes from another Ingress; see withoutSecondHop.
+	// target is set if the path leads to another Ingress of ours; see withoutSecondHop.
 	target *target
 }
 
@@ -40,12 +40,17 @@ type split struct {
 // readPaths gives each group its paths in the order in which they are matched. ACME challenges come first,
 // because Serving may put them in a later rule than the path / of the same host.
 func (t *translation) readPaths(groups []*hostGroup) {
-	byRule := map[int][]*path{}
+	byRule, virtualHosts := map[int][]*path{}, map[rule]int{}
+	for _, group := range groups {
+		for _, r := range group.rules {
+			virtualHosts[r]++
+		}
+	}
 	for _, group := range groups {
 		var challenges, others []*path
 		for _, r := range group.rules {
 			if _, read := byRule[r.index]; !read {
-				byRule[r.index] = t.readRulePaths(r)
+				byRule[r.index] = t.readRulePaths(r, virtualHosts[r])
 			}
 			for _, p := range byRule[r.index] {
 				if p.challenge {
@@ -59,7 +64,7 @@ func (t *translation) readPaths(groups []*hostGroup) {
 	}
 }
 
-func (t *translation) readRulePaths(r rule) []*path {
+func (t *translation) readRulePaths(r rule, virtualHosts int) []*path {
 	var paths []*path
 	for i, spec := range t.ingress.Spec.Rules[r.index].HTTP.Paths {
 		p := &path{name: fmt.Sprintf("rules[%d].http.paths[%d]", r.index, i), policies: t.policies}
@@ -70,7 +75,7 @@ func (t *translation) readRulePaths(r rule) []*path {
 		// One with a bad match can be left out, since no request could have matched it.
 		if t.readMatch(p, spec) {
 			t.readAction(p, spec)
-			paths = append(paths, t.withoutSecondHop(p)...)
+			paths = append(paths, t.withoutSecondHop(p, virtualHosts)...)
 		}
 	}
 	return paths

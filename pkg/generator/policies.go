@@ -51,7 +51,7 @@ type policies struct {
 	labels map[string]string
 
 	declared   []annotation
-	problems   []Problem
+	faults     []fault
 	options    []envoy.VirtualHostOption
 	explainers []policy.Explainer
 	// These two also decide how backends are spoken to.
@@ -77,6 +77,12 @@ func (s *policySet) of(group *hostGroup) *policies {
 		return s.public
 	}
 	return s.local
+}
+
+// fault is a problem with one annotation.
+type fault struct {
+	annotation string
+	Problem
 }
 
 func newPolicies(cfg *config.Config, written, labels map[string]string, public bool) *policies {
@@ -107,8 +113,8 @@ func read[T any](p *policies, field *T, parse func(string) (T, error), a annotat
 	}
 }
 
-func (p *policies) report(reason Reason, annotation, fault string) {
-	p.problems = append(p.problems, *problemf(reason, "annotation %s%s %s", policy.AnnotationPrefix, annotation, fault))
+func (p *policies) report(reason Reason, annotation, what string) {
+	p.faults = append(p.faults, fault{annotation, *problemf(reason, "annotation %s%s %s", policy.AnnotationPrefix, annotation, what)})
 }
 
 // apply puts a policy in force.
@@ -147,9 +153,11 @@ func (t *translation) readPolicies() {
 				typed.Quote(key), policy.AnnotationPrefix, typed.Nearest(name, known))
 		}
 	}
-	t.policies = newPolicySet(t.cfg, annotationsOf(t.ingress), t.ingress.Labels)
-	for _, problem := range t.policies.public.problems {
-		t.add(problem)
+	t.ownAnnotations = annotationsOf(t.ingress)
+	t.policies = newPolicySet(t.cfg, maps.Clone(t.ownAnnotations), t.ingress.Labels)
+	for _, fault := range t.policies.public.faults {
+		t.add(fault.Problem)
+		delete(t.ownAnnotations, fault.annotation)
 	}
 	if target := t.copiedFrom(); target != nil {
 		t.policies = t.inheritPolicies(target)

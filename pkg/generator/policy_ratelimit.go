@@ -10,9 +10,11 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
+const rateLimitAnnotation = "rate-limit"
+
 func rateLimitPolicy(p *policies) {
 	var limit rate
-	read(p, &limit, parseRate, annotation{"rate-limit", "", "Requests that each gateway takes for each public host, such as 100/s, 20/m or 1000/h. The rest get 429."})
+	read(p, &limit, parseRate, annotation{rateLimitAnnotation, "", "Requests that each gateway takes for each public host, such as 100/s, 20/m or 1000/h. The rest get 429."})
 	if limit.requests > 0 && p.public {
 		p.apply(envoy.WithRateLimit(limit.requests, limit.period),
 			summary(fmt.Sprintf("rate-limit: %d in %v for each gateway, then 429", limit.requests, limit.period)))

@@ -32,7 +32,7 @@ type Probe struct {
 	Backend string
 	// Foreign marks the host of another Ingress, a DomainMapping's target. Its hash is not known, so any will do.
 	Foreign bool
-	// RoutesOnly asks only whether the gateway has certain routes, and reaches no backend. The gateway itself answers 204 if so.
+	// RoutesOnly asks only whether a mapped host has the paths of the target whose hash is Backend. The gateway answers 204 if so.
 	RoutesOnly bool
 }
 
@@ -75,9 +75,10 @@ func (t *translation) probeRoutes(group *hostGroup) []*routev3.Route {
 	}
 	ways := probeWays(group)
 	var routes []*routev3.Route
+	// These reach no backend, so that nothing which is wrong with a mapping can keep its target from turning Ready.
 	for _, target := range targetsOf(group) {
-		if target.complete() {
-			routes = append(routes, envoy.NewStatusRoute("probe", probeMatch(target.version()), http.StatusNoContent))
+		if !target.broken {
+			routes = append(routes, envoy.NewStatusRoute("probe", probeMatch(target.Hash), http.StatusNoContent))
 		}
 	}
 	// A probe chooses a backend by its number in a header. The first one's route needs no header, so it must come last.
@@ -136,8 +137,7 @@ func (t *translation) planProbes(groups []*hostGroup) {
 	}
 }
 
-// planTargetProbes gives each target a probe through every table that has its paths. They reach no backend,
-// so that nothing which is wrong with a mapping can keep its target from turning Ready.
+// planTargetProbes gives each target a host to probe in every table that leads to it.
 func (t *translation) planTargetProbes(groups []*hostGroup) {
 	planned := sets.New[string]()
 	for _, group := range groups {
@@ -151,7 +151,7 @@ func (t *translation) planTargetProbes(groups []*hostGroup) {
 			if i < 0 {
 				i, t.Targets = len(t.Targets), append(t.Targets, Target{Ingress: target.name})
 			}
-			t.Targets[i].Probes = append(t.Targets[i].Probes, Probe{Host: probe.Host(group.domains[0], t.Hash), Backend: target.version(), RoutesOnly: true})
+			t.Targets[i].ProbeHosts = append(t.Targets[i].ProbeHosts, probe.Host(group.domains[0], t.Hash))
 		}
 	}
 }

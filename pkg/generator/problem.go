@@ -35,6 +35,7 @@ const (
 	HeaderIgnored     Reason = "HeaderIgnored"
 	AnnotationIgnored Reason = "AnnotationIgnored"
 	TLSHostIgnored    Reason = "TLSHostIgnored"
+	TargetIgnored     Reason = "TargetIgnored"
 )
 
 // Severity is what a problem means for readiness.
@@ -53,7 +54,7 @@ const (
 // Severity returns what problems of this kind mean for readiness.
 func (r Reason) Severity() Severity {
 	switch r {
-	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored:
+	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored:
 		return Notice
 	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints, TargetMissing:
 		return Missing

@@ -14,6 +14,7 @@ import (
 func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.VirtualHost {
 	name, routes := group.domains[0], t.probeRoutes(group)
 	common := t.commonPolicies(group)
+	var sections []envoy.Section
 	mayLeadBack := false
 	for _, p := range group.paths {
 		var own []*routev3.Route
@@ -24,10 +25,11 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		}
 		own = append(own, t.pathRoutes(p)...)
 		if common == nil {
-			own = withOwnPolicies(own, p.policies.of(group))
+			sections = append(sections, t.section(p, own, p.policies.of(group)))
 			t.notePolicies(policy.Scope{VirtualHost: name, Route: p.name}, p.policies.of(group))
+		} else {
+			routes = append(routes, own...)
 		}
-		routes = append(routes, own...)
 		// Any DNS name could resolve to the gateway itself.
 		mayLeadBack = mayLeadBack || slices.ContainsFunc(p.splits, func(s split) bool { return !s.backend.HasEndpoints() })
 	}
@@ -35,7 +37,7 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		routes = append(routes, overLimitRoute(group))
 	}
 
-	opts := []envoy.VirtualHostOption{envoy.WithOwner(t.name.String()), envoy.WithLoopGuard(mayLeadBack)}
+	opts := []envoy.VirtualHostOption{envoy.WithOwner(t.name.String()), envoy.WithLoopGuard(mayLeadBack), envoy.WithSections(sections...)}
 	if common != nil {
 		opts = append(opts, common.of(group).options...)
 		t.notePolicies(policy.Scope{VirtualHost: name}, common.of(group))

@@ -19,8 +19,9 @@ type TargetFinder interface {
 // Target is an Ingress whose paths another serves as its own.
 type Target struct {
 	Ingress types.NamespacedName
-	// Probes pass once a gateway has this version of the target's paths on the other's hosts. The target must not turn Ready sooner.
-	Probes []Probe
+	// ProbeHosts has one of the other's hosts for each table. The target must not turn Ready before
+	// a Probe with RoutesOnly, and the target's Hash as its Backend, passes on each.
+	ProbeHosts []string
 }
 
 // maxDestinations bounds the hosts that one Ingress has looked up. Paths to further ones take the second hop.
@@ -30,36 +31,59 @@ const maxDestinations = 100
 type target struct {
 	*translation
 	rulesOf map[string][]rule
+	// asPublic has its policies for a public host, whichever kind of host they are put on.
+	asPublic *policySet
+	// broken means that a path which was inherited lacks a backend.
+	broken bool
 }
 
 // destination is the host of a target that a rewriteHost leads to.
 type destination struct {
 	*target
 	// group is given its paths only if there is room for them.
-	group *hostGroup
-	size  size
+	group     *hostGroup
+	size      size
+	inherited *policySet
 }
 
 // destinationOf finds where a second hop to a host would end. It is nil if that is not known.
 func (t *translation) destinationOf(host string) *destination {
-	if found, known := t.destinations[host]; known || len(t.destinations) >= maxDestinations {
+	if found, known := t.destinations[host]; known {
 		return found
+	} else if len(t.destinations) >= maxDestinations {
+		t.report(TargetIgnored, "rewriteHost names more than %d hosts, so requests for the rest cross the gateway twice", maxDestinations)
+		return nil
 	}
 	t.destinations[host] = nil
 	for _, domain := range hosts.Patterns(host) {
-		ing := t.ingress
-		if !t.holds(domain) {
-			ing = t.finder.IngressServing(domain)
-		}
-		if ing != nil {
-			target := t.targetOf(ing)
-			group := &hostGroup{rules: target.rulesOf[domain]}
-			t.destinations[host] = &destination{target, group, target.measure([]*hostGroup{group})}
+		if ing := t.ingressServing(domain); ing != nil {
+			t.destinations[host] = t.targetOf(ing).destination(domain)
 			return t.destinations[host]
 		}
 	}
 	t.report(TargetMissing, "no Ingress holds the host %q, which rewriteHost leads to", host)
 	return nil
+}
+
+// ingressServing answers for the Ingress itself from this version, not from the one that is served.
+func (t *translation) ingressServing(domain string) *v1alpha1.Ingress {
+	if t.holds(domain) {
+		return t.ingress
+	}
+	if ing := t.finder.IngressServing(domain); ing != nil && (ing.Namespace != t.name.Namespace || ing.Name != t.name.Name) {
+		return ing
+	}
+	return nil
+}
+
+func (t *target) destination(domain string) *destination {
+	group := &hostGroup{rules: t.rulesOf[domain]}
+	dest := &destination{target: t, group: group, size: t.measure([]*hostGroup{group}), inherited: t.policies}
+	// What a public host limits stays limited, even under a cluster-local name.
+	if slices.ContainsFunc(group.rules, func(r rule) bool { return !r.local }) {
+		dest.inherited = t.asPublic
+	}
+	return dest
 }
 
 func (t *translation) targetOf(ing *v1alpha1.Ingress) *target {
@@ -72,14 +96,11 @@ func (t *translation) targetOf(ing *v1alpha1.Ingress) *target {
 	found := &target{translation: newTranslation(ing, t.objects, t.cfg)}
 	found.policies = t.inheritPolicies(ing)
 	_, found.rulesOf = found.claims()
-	found.Problems = nil // Those of its other hosts are no concern of ours.
+	found.asPublic = &policySet{found.policies.public, found.policies.public, found.policies.bytes}
 	return found
 }
 
-// version tells this spec of the target from others, in a probe's header.
-func (t *target) version() string { return t.Hash[:16] }
-
-// targetsOf lists the targets that a virtual host has paths of.
+// targetsOf lists the targets that a virtual host leads to.
 func targetsOf(group *hostGroup) (targets []*target) {
 	for _, p := range group.paths {
 		if p.target != nil && !slices.Contains(targets, p.target) {

@@ -64,9 +64,11 @@ type translation struct {
 	// finder is nil if paths back to the gateway are to keep their second hop.
 	finder   TargetFinder
 	policies *policySet
-	// size is what the routes have come to so far, and groupCount the most virtual hosts that a path may be repeated in.
-	size       size
-	groupCount int
+	// ownAnnotations are those without a fault. They override a target's.
+	ownAnnotations map[string]string
+	// size is what the routes have come to so far, and inheritable how many more may come from targets.
+	size        size
+	inheritable int
 	// overLimit means that the Ingress is too large to translate, so its hosts answer 503.
 	overLimit bool
 	// destinations are by the host that a rewriteHost names.
@@ -90,7 +92,8 @@ func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Resul
 	t.finder, _ = objects.(TargetFinder)
 	t.readPolicies()
 	groups := t.groupHosts()
-	t.size, t.groupCount = t.measure(groups), len(groups)
+	t.size = t.measure(groups)
+	t.inheritable = inheritedRoutes + inheritedPerOwnRoute*t.size.routes
 	t.overLimit = !t.withinLimits()
 	if t.overLimit {
 		// Annotations and labels are repeated for each host, so they may be what is too large.

@@ -129,6 +129,7 @@ func TestEachPathHasThePoliciesOfItsOwnTarget(t *testing.T) {
 
 		equal(t, "the user", g.Expect(request{Host: "api.test", Path: "/limited"}, http.StatusOK).Echo().Header.Get("X-User"), "of api.test")
 		g.Expect(request{Host: "API.test:80", Path: "/limited"}, http.StatusTooManyRequests)
+		g.Expect(request{Host: "api.test", Path: "/limited", Headers: headers{"K-Network-Hash": "override"}}, http.StatusTooManyRequests)
 		equal(t, "a reset on the retried path", app.outcome(g, request{Host: "api.test", Path: "/retried"}, "RST"), "200 (2)")
 		equal(t, "a reset on the host's own path", app.outcome(g, request{Host: "api.test"}, "RST"), "503 (1)")
 		for path, want := range map[string]string{"/limited": "rate-limit: 1", "/retried": "up to 3 times", "/": "extauthz: exempt"} {
@@ -136,6 +137,13 @@ func TestEachPathHasThePoliciesOfItsOwnTarget(t *testing.T) {
 			contains(t, out, want)
 			equal(t, "rate limits on "+path, strings.Contains(out, "rate-limit"), path == "/limited")
 		}
+
+		in.Apply(annotate(in.Stored(in.Ingress("api")), settings{"rate-limit": "2/h", "cors-allow-origins": "*"}))
+		becomes(t, "the mapping's own limit is in force", func() bool {
+			return g.Try(request{Host: "api.test", Headers: headers{"Origin": "https://a.test"}}).Header.Get("Access-Control-Allow-Origin") != ""
+		}, true)
+		g.Expect(request{Host: "api.test", Path: "/retried"}, http.StatusOK)
+		g.Expect(request{Host: "api.test", Path: "/limited"}, http.StatusTooManyRequests)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -92,9 +93,10 @@ func serveEveryFeature(t *testing.T, in *rig.Installation) (pod *rig.Pod, check 
 			{Host: mapped}, {Host: mapped, Port: rig.PublicTLS},
 		} {
 			r.Method, r.Headers = http.MethodPost, headers{"Origin": origin}
-			resp := g.Try(r)
+			// The release asks about a mapped request twice, and its second answer counts.
+			resp, users := g.Try(r), []string{"of " + r.Host, "of " + in.LocalHost("app")}
 			err := errors.Join(resp.Is(http.StatusOK), differs("the pod", resp.Echo().Pod, pod.IP),
-				differs("the authorizer was asked", resp.Echo().Header.Get("X-User") != "", true),
+				differs("the authorizer was asked", slices.Contains(users, resp.Echo().Header.Get("X-User")), true),
 				differs("the allowed origin", resp.Header.Get("Access-Control-Allow-Origin"), origin))
 			if resp.TLS != nil {
 				err = errors.Join(err, differs("the certificate", sha256.Sum256(resp.TLS.PeerCertificates[0].Raw), sha256.Sum256(certificate.Leaf.Raw)))

@@ -2,7 +2,7 @@ hosts:
 - domains: 'shop.example.org'
   policies: rate_limit
   routes: |
-    /healthz role=probe :method=GET :path=/healthz k-network-probe=probe probe=2af446fba62b4198 -> 204
+    /healthz role=probe :method=GET :path=/healthz k-network-probe=probe probe=2af446fba62b419832ffb64d7db80e29fdf99d8cbb3ff7a9ac27a729057ecd27 -> 204
     /healthz role=probe :method=GET :path=/healthz k-network-probe=probe -> default/shop-00001 (set k-original-host=shop.example.org knative-serving-revision=shop-00001 k-network-hash=HASH) (host shop.default.svc.cluster.local) (answer k-network-hash=HASH)
     / role=traffic/* k-network-hash=override -> default/shop-00001 (set k-original-host=shop.example.org knative-serving-revision=shop-00001 k-network-hash=HASH) (host shop.default.svc.cluster.local)
     / role=traffic/* -> default/shop-00001 (set k-original-host=shop.example.org knative-serving-revision=shop-00001) (host shop.default.svc.cluster.local)
