@@ -9,8 +9,11 @@ data:
   _example: |
     # Nothing in this block takes effect. Copy a key out of it, beside _example, to set it.
 
-    # Retry a request whose connection to the backend is refused or dropped. A status that the application sent is never retried.
+    # Retry a request when the gateway's own connection, to the activator or a queue-proxy, is refused or dropped. By itself this retries no status.
     retry-on-upstream-transient-failures: "false"
+
+    # With retries on, also retry a 502 in which the activator or a queue-proxy reports that its own connection failed.
+    retry-on-knative-proxy-errors: "false"
 
     # How many retries may follow the first try, from 1 to 10.
     retry-attempts: "3"

@@ -85,7 +85,7 @@ func TestExplainFromFiles(t *testing.T) {
 		"https://hello.example.com":     {"handshake fails"},
 		"unknown.test":                  {"404, no Ingress holds the host unknown.test"},
 		"shop.test":                     {"503, the path cannot be served", `Service "default/absent" does not exist`},
-		"retried.example.com":           {"up to 3 times, if the connection is refused or dropped"},
+		"retried.example.com":           {"up to 3 times, if the connection is refused or dropped", "not on a 502 from the activator or a queue-proxy, which needs retry-on-knative-proxy-errors"},
 		"retried.example.com -X post":   {"only if it cannot have reached the application"},
 		"limited.example.com":           {"Policy: rate-limit: 3 in 1m0s"},
 		"grpc-web.example.com":          {"Policy: grpc-web"},
@@ -95,6 +95,20 @@ func TestExplainFromFiles(t *testing.T) {
 	}
 	for host, policy := range map[string]string{"hello.example.com": "extauthz: only if 127.0.0.1", "open.example.com": "extauthz: exempt"} {
 		expect(t, fixture.Must(run(t, "", "explain", host, "-f", examples+"/authorizer.yaml.off", "-f", examples)), policy)
+	}
+}
+
+func TestExplainSaysWhichProxyErrorsAreRetried(t *testing.T) {
+	const ingress = `{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress, metadata: {name: shop, annotations: {
+  kourier.knative.dev/retry-on-upstream-transient-failures: "true", kourier.knative.dev/retry-on-knative-proxy-errors: "true",
+  kourier.knative.dev/retry-non-idempotent-requests: "false"}},
+  spec: {rules: [{hosts: [shop.test], http: {paths: [{splits: [{serviceName: hello-00001, servicePort: 80}]}]}}]}}`
+	for method, part := range map[string]string{
+		"GET":  "also if the activator or a queue-proxy reports a failed connection",
+		"POST": "also if the activator or a queue-proxy reports a failed dial",
+		"HEAD": "not on a 502 from the activator or a queue-proxy, which for HEAD",
+	} {
+		expect(t, fixture.Must(run(t, ingress, "explain", "shop.test", "-X", method, "-f", examples, "-f", "-")), part)
 	}
 }
 

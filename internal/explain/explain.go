@@ -154,7 +154,7 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 	case route.GetDirectResponse() != nil:
 		a.Status, a.Outcome = int(route.GetDirectResponse().GetStatus()), "the path cannot be served"
 	default:
-		a.Retried, a.Retry = retry != "", cmp.Or(retry, "no: a dropped connection gives 503")
+		a.Retried, a.Retry = retry != "", cmp.Or(retry, "no: a dropped connection gives 503, or 502 behind the activator or a queue-proxy")
 		a.forward(found, route)
 	}
 }

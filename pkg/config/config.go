@@ -43,6 +43,8 @@ type Retry struct {
 	NonIdempotent bool
 	Attempts      uint32
 	MaxBodyBytes  uint32
+	// KnativeProxyErrors adds the connections that the activator or a queue-proxy reports as failed.
+	KnativeProxyErrors bool
 }
 
 // AccessLog says what the gateways write for each request.

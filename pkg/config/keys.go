@@ -27,8 +27,12 @@ const (
 
 var keys = []key{{
 	name: "retry-on-upstream-transient-failures", initial: "false",
-	help: "Retry a request whose connection to the backend is refused or dropped. A status that the application sent is never retried.",
+	help: "Retry a request when the gateway's own connection, to the activator or a queue-proxy, is refused or dropped. By itself this retries no status.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.Enabled)(typed.Bool(v)) },
+}, {
+	name: "retry-on-knative-proxy-errors", initial: "false",
+	help: "With retries on, also retry a 502 in which the activator or a queue-proxy reports that its own connection failed.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.KnativeProxyErrors)(typed.Bool(v)) },
 }, {
 	name: "retry-attempts", initial: "3",
 	help: "How many retries may follow the first try, from 1 to 10.",

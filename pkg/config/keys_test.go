@@ -20,6 +20,7 @@ var keyCases = map[string]struct {
 	bad    string
 }{
 	"retry-on-upstream-transient-failures": {"true", func(c *cfg) { c.Retry.Enabled = true }, "maybe"},
+	"retry-on-knative-proxy-errors":        {"true", func(c *cfg) { c.Retry.KnativeProxyErrors = true }, "502"},
 	"retry-attempts":                       {"10", func(c *cfg) { c.Retry.Attempts = 10 }, "0"},
 	"retry-max-body-bytes":                 {"4Mi", func(c *cfg) { c.Retry.MaxBodyBytes = 4 << 20 }, "2Gi"},
 	"retry-non-idempotent-requests":        {"false", func(c *cfg) { c.Retry.NonIdempotent = false }, "2"},

@@ -9,6 +9,7 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	healthv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/health_check/v3"
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	codecv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/upstream_codec/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/http/early_header_mutation/header_mutation/v3"
 	"google.golang.org/protobuf/proto"
@@ -31,7 +32,16 @@ func NewConnectionManager(role Role, opts ...ManagerOption) *hcmv3.HttpConnectio
 	for _, opt := range opts {
 		opt(manager)
 	}
-	manager.HttpFilters = append(manager.HttpFilters, httpFilter("envoy.filters.http.router", &routerv3.Router{}))
+	router := &routerv3.Router{}
+	// The filter is there even while no host uses it, because a change to a listener drains its connections.
+	// Probes do without: they are repeated anyway, and should not wait.
+	if role != Probing {
+		router.UpstreamHttpFilters = []*hcmv3.HttpFilter{
+			proxyErrorFilter(manager.GetScopedRoutes() != nil),
+			httpFilter("envoy.filters.http.upstream_codec", &codecv3.UpstreamCodec{}),
+		}
+	}
+	manager.HttpFilters = append(manager.HttpFilters, httpFilter("envoy.filters.http.router", router))
 	return manager
 }
 

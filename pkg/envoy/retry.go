@@ -20,6 +20,7 @@ type retrySettings struct {
 	attempts     uint32
 	maxBodyBytes uint32
 	repeatPOST   bool
+	proxyErrors  bool
 }
 
 // RetryOption adjusts WithRetryOnTransientUpstreamFailure.
@@ -41,6 +42,12 @@ func RetryNonIdempotent(retry bool) RetryOption {
 	return func(s *retrySettings) { s.repeatPOST = retry }
 }
 
+// RetryOnKnativeProxyErrors says whether a 502 is retried if it is the activator's or a queue-proxy's report of a
+// failed connection. Those retries are spread over at least three seconds. The default is false.
+func RetryOnKnativeProxyErrors(retry bool) RetryOption {
+	return func(s *retrySettings) { s.proxyErrors = retry }
+}
+
 // WithRetryOnTransientUpstreamFailure retries a request, on another pod if there is one, when its connection
 // fails or is reset before the response begins. A reset can deliver a request twice.
 func WithRetryOnTransientUpstreamFailure(opts ...RetryOption) VirtualHostOption {
@@ -49,8 +56,11 @@ func WithRetryOnTransientUpstreamFailure(opts ...RetryOption) VirtualHostOption 
 		opt(&settings)
 	}
 	return func(host *routev3.VirtualHost) {
-		host.RetryPolicy = settings.policy(anyDroppedConnection)
+		host.RetryPolicy = settings.policy(anyDroppedConnection, anyFailure)
 		host.RequestBodyBufferLimit = wrapperspb.UInt64(uint64(settings.maxBodyBytes))
+		if settings.proxyErrors {
+			markProxyErrors(host, settings.attempts)
+		}
 		if !settings.repeatPOST {
 			host.Routes = settings.withCautiousTwins(host.Routes)
 		}
@@ -65,7 +75,7 @@ func (s retrySettings) withCautiousTwins(routes []*routev3.Route) []*routev3.Rou
 		if route.GetRoute() != nil && !slices.ContainsFunc(route.GetMatch().GetHeaders(), onlyGET) {
 			twin := proto.CloneOf(route)
 			twin.Match.Headers = append(twin.Match.Headers, header(":method", matching("POST|PATCH")))
-			twin.GetRoute().RetryPolicy = s.policy(neverDelivered)
+			twin.GetRoute().RetryPolicy = s.policy(neverDelivered, failedDial)
 			all = append(all, twin)
 		}
 		all = append(all, route)
@@ -77,8 +87,9 @@ func onlyGET(h *routev3.HeaderMatcher) bool {
 	return h.GetName() == ":method" && h.GetStringMatch().GetExact() == http.MethodGet
 }
 
-func (s retrySettings) policy(conditions string) *routev3.RetryPolicy {
-	return &routev3.RetryPolicy{
+// policy retries on the conditions that the gateway meets itself and, if asked to, on a failure that a proxy reports.
+func (s retrySettings) policy(conditions, reportedFailure string) *routev3.RetryPolicy {
+	policy := &routev3.RetryPolicy{
 		RetryOn:    conditions,
 		NumRetries: wrapperspb.UInt32(s.attempts),
 		RetryHostPredicate: []*routev3.RetryPolicy_RetryHostPredicate{{
@@ -87,4 +98,8 @@ func (s retrySettings) policy(conditions string) *routev3.RetryPolicy {
 		}},
 		HostSelectionRetryMaxAttempts: 5,
 	}
+	if s.proxyErrors {
+		retryMarked(policy, reportedFailure)
+	}
+	return policy
 }

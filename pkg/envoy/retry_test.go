@@ -2,9 +2,12 @@ package envoy_test
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kourier/kourier/pkg/envoy"
@@ -51,5 +54,43 @@ func TestCautiousRetriesGivePOSTARouteOfItsOwn(t *testing.T) {
 	}
 	if !proto.Equal(routes[1], forward()) {
 		t.Error("the option changed the caller's route")
+	}
+}
+
+func TestOnlyTheProxyErrorOptionRetriesAResponse(t *testing.T) {
+	for _, on := range []bool{false, true} {
+		routes := []*routev3.Route{forward()}
+		host := envoy.NewVirtualHost("a", []string{"a"}, routes,
+			envoy.WithRetryOnTransientUpstreamFailure(envoy.RetryNonIdempotent(false), envoy.RetryOnKnativeProxyErrors(on)))
+		for _, policy := range []*routev3.RetryPolicy{host.GetRetryPolicy(), host.GetRoutes()[0].GetRoute().GetRetryPolicy()} {
+			if strings.Contains(policy.GetRetryOn(), "retriable-headers") != on {
+				t.Errorf("with the option %t, the policy is %v", on, policy)
+			}
+		}
+		if configured := len(host.GetTypedPerFilterConfig()) > 0; configured != on {
+			t.Errorf("with the option %t, the filters are %v", on, host.GetTypedPerFilterConfig())
+		}
+		if !proto.Equal(routes[0], forward()) {
+			t.Error("the option changed the caller's route")
+		}
+		if err := host.ValidateAll(); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestWaitsOutlastACrashWithAnyNumberOfAttempts(t *testing.T) {
+	for attempts := 1; attempts <= 10; attempts++ {
+		host := envoy.NewVirtualHost("a", []string{"a"}, nil,
+			envoy.WithRetryOnTransientUpstreamFailure(envoy.RetryAttempts(uint32(attempts)), envoy.RetryOnKnativeProxyErrors(true)))
+		var script luav3.LuaPerRoute
+		if err := host.GetTypedPerFilterConfig()["proxy_errors"].UnmarshalTo(&script); err != nil {
+			t.Fatal(err)
+		}
+		header := host.GetRetryPolicy().GetRateLimitedRetryBackOff().GetResetHeaders()[0].GetName()
+		seconds, err := strconv.Atoi(script.GetFilterContext().GetFields()[header].GetStringValue())
+		if err != nil || seconds*attempts < 3 || (seconds-1)*attempts >= 3 {
+			t.Errorf("%d attempts wait %d s each (%v), want the least that makes 3 s", attempts, seconds, err)
+		}
 	}
 }

@@ -1,0 +1,113 @@
+package envoy
+
+import (
+	_ "embed"
+	"regexp"
+	"strconv"
+	"strings"
+
+	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
+	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
+	actionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/matcher/action/v3"
+	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+)
+
+// A retry policy cannot read a body. So a filter between the router and the backend marks each 502 in which one of
+// Knative's proxies reports a failed connection, and the policy retries what is marked.
+const (
+	proxyErrorFilterName = "proxy_errors"
+
+	// failureHeader is the mark. It holds failedDial or failedLater.
+	failureHeader = "x-kourier-proxy-error"
+	anyFailure    = "failed-"
+	failedDial    = anyFailure + "dial"
+	failedLater   = anyFailure + "later"
+	// waitHeader holds the seconds until the next try. Envoy adds up to half as much again.
+	waitHeader = "x-kourier-retry-after"
+
+	// outlastedSeconds is a second more than Kubernetes takes to notice a crash. Until it does, the activator
+	// prefers the dead pod, which is the least loaded, so retries in quick succession would all fail.
+	outlastedSeconds = 3
+)
+
+//go:embed proxyerrors.lua
+var proxyErrorSource string
+
+// proxyErrorScript has no comments or indentation, because every filter chain carries a copy.
+var proxyErrorScript = strings.NewReplacer(
+	"$FAILURE_HEADER", failureHeader, "$FAILED_DIAL", failedDial, "$FAILED_LATER", failedLater, "$WAIT_HEADER", waitHeader,
+).Replace(regexp.MustCompile(`(?m)^\s*(--.*\n)?`).ReplaceAllString(proxyErrorSource, ""))
+
+// proxyErrorFilter is an upstream filter, and off unless a host or route configures it. Its chain is built for each
+// try, so it also follows a route that findTable found. Sharing a VM among filter chains needs Envoy 1.40.
+func proxyErrorFilter(shareVM bool) *hcmv3.HttpFilter {
+	script := &luav3.Lua{DefaultSourceCode: inline(proxyErrorScript), StatPrefix: proxyErrorFilterName}
+	if shareVM {
+		script.SharedVmId = proxyErrorFilterName
+	}
+	filter := httpFilter(proxyErrorFilterName, &matchingv3.ExtensionWithMatcher{
+		ExtensionConfig: extension(proxyErrorFilterName, script),
+		// Entering Lua is costly. It is needed only for a 502, or to remove a forged mark.
+		XdsMatcher: skipUnlessAny(responseHeaderStartsWith(":status", "502"), responseHeaderStartsWith(failureHeader, anyFailure)),
+	})
+	filter.Disabled = true
+	return filter
+}
+
+// markProxyErrors turns the filter on for a host, with waits that add up to outlastedSeconds or more.
+func markProxyErrors(host *routev3.VirtualHost, attempts uint32) {
+	waitSeconds := 1 + (outlastedSeconds-1)/max(attempts, 1)
+	configureFilter(host, proxyErrorFilterName, &luav3.LuaPerRoute{FilterContext: &structpb.Struct{
+		Fields: map[string]*structpb.Value{waitHeader: structpb.NewStringValue(strconv.Itoa(int(waitSeconds)))},
+	}})
+
+	// When the tries run out, the client gets the last 502 as the proxy sent it.
+	routes := make([]*routev3.Route, len(host.Routes))
+	for i, route := range host.Routes {
+		routes[i] = proto.CloneOf(route)
+		if route.GetRoute() != nil {
+			routes[i].ResponseHeadersToRemove = append(routes[i].ResponseHeadersToRemove, failureHeader, waitHeader)
+		}
+	}
+	host.Routes = routes
+}
+
+// retryMarked adds to a policy the responses whose mark starts with failure.
+func retryMarked(policy *routev3.RetryPolicy, failure string) {
+	policy.RetryOn += ",retriable-headers"
+	policy.RetriableHeaders = []*routev3.HeaderMatcher{header(failureHeader, startingWith(failure))}
+	policy.RateLimitedRetryBackOff = &routev3.RetryPolicy_RateLimitedRetryBackOff{
+		ResetHeaders: []*routev3.RetryPolicy_ResetHeader{{Name: waitHeader, Format: routev3.RetryPolicy_SECONDS}},
+	}
+}
+
+type predicate = xdsmatcherv3.Matcher_MatcherList_Predicate
+
+func skipUnlessAny(conditions ...*predicate) *xdsmatcherv3.Matcher {
+	some := &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_OrMatcher{
+		OrMatcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_PredicateList{Predicate: conditions},
+	}}
+	return &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{MatcherList: &xdsmatcherv3.Matcher_MatcherList{
+		Matchers: []*xdsmatcherv3.Matcher_MatcherList_FieldMatcher{{
+			Predicate: &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{NotMatcher: some}},
+			OnMatch:   onMatch("skip", &actionv3.SkipFilter{}),
+		}},
+	}}}
+}
+
+func responseHeaderStartsWith(name, prefix string) *predicate {
+	return &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
+		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
+			Input: &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: pack(&matcherv3.HttpResponseHeaderMatchInput{HeaderName: name})},
+			Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{
+				ValueMatch: &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Prefix{Prefix: prefix}},
+			},
+		},
+	}}
+}
