@@ -23,6 +23,9 @@ local dropsWithoutAddress = {
   "^http2: client conn is closed$",
   "^http2: client conn not usable$",
   "^http2: client conn could not be established$",
+  "^http2: client connection force closed via ClientConn%.Close$",
+  -- Go has sent the request again by itself, after the failed connection closed its body.
+  "^ReverseProxy does an invalid Read on closed Body$",
   "^http2: server sent GOAWAY and closed the connection; .+$",
   "^http2: Transport received Server's graceful shutdown GOAWAY$",
   "^stream error: stream ID %d+; [%u_]+; received from peer$",

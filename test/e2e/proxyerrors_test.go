@@ -111,6 +111,7 @@ var (
 		"dial tcp [fd00:10:244::7]:8112: connect: connection refused",
 		"dial tcp 127.0.0.1:8080: connect: connection refused",
 		"dial tcp 127.0.0.1:3000: connect: connection refused",
+		"dial tcp 127.0.0.1:8080: connect: connection reset by peer",
 		"timed out dialing 10.0.0.7:8012 after 20.13s",
 	}
 	droppedConnections = []string{
@@ -126,6 +127,8 @@ var (
 		"net/http: HTTP/1.x transport connection broken: unexpected EOF",
 		"net/http: HTTP/1.x transport connection broken: write tcp 10.0.0.3:41234->10.0.0.7:8012: write: connection reset by peer",
 		"http2: client conn is closed",
+		"http2: client connection force closed via ClientConn.Close",
+		"ReverseProxy does an invalid Read on closed Body",
 		"http2: client conn could not be established",
 		`http2: server sent GOAWAY and closed the connection; LastStreamID=7, ErrCode=NO_ERROR, debug=""`,
 		"http2: Transport: cannot retry err [http2: Transport received Server's graceful shutdown GOAWAY] after Request.Body was written; define Request.GetBody to avoid this error",
