@@ -66,4 +66,11 @@ func TestInternalTLS(t *testing.T) {
 	})
 	// The port shows that the activators use TLS too.
 	s.expectDialErrors(service{Name: "doomed"}, 8112)
+
+	retried := annotations{"kourier.knative.dev/" + retryKey: "true", "kourier.knative.dev/" + proxyErrorsKey: "true"}
+	s.expectNoLoss(
+		victim{service{Name: "pod", Annotations: retried}, throughActivators, s.killPod, retriesOf502},
+		victim{service{Name: "h2c-pod", Annotations: retried, H2C: true}, throughActivators, s.killPod, retriesOf502},
+		victim{service{Name: "app", Annotations: retried}, direct, s.killApplication, retriesOf502},
+	)
 }
