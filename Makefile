@@ -11,7 +11,7 @@ DIST ?= dist
 # What is written or stored for this commit must keep working; see CONTRIBUTING.md.
 RELEASED := f15a8b5777d762ec80cbddae8ffe9dcdb863579a
 
-.PHONY: build run test test-unit test-e2e lint generate fuzz fuzz-properties released soak bench dist licenses tools
+.PHONY: build run test test-unit test-e2e lint generate fuzz fuzz-properties released soak bench dist licenses tools serving-programs
 
 # With the release's flags, so that the two share what is compiled.
 build:
@@ -27,11 +27,17 @@ test-unit:
 	go test -race $(UNIT)
 
 # One suite at a time: each has an API server of its own.
-test-e2e: tools build
+test-e2e: tools build serving-programs
 	go test -count=1 -p 1 -parallel 4 -timeout 15m ./test/...
 
 tools:
 	@$(INSTALL) envoy envoy-old etcd kube-apiserver kube-controller-manager kubectl promtool
+
+# The first compile of Knative Serving takes minutes, which would count against go test's timeout. Go caches the result.
+serving-programs:
+	cd test/serving/programs && for name in activator autoscaler controller queue webhook; do \
+		go tool -n knative.dev/serving/cmd/$$name >/dev/null || exit; \
+	done
 
 # The released commit's files and binary, in bin/released.
 released: bin/released/$(RELEASED)
