@@ -8,6 +8,7 @@ import (
 
 	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
 	actionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/matcher/action/v3"
@@ -15,6 +16,7 @@ import (
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/structpb"
 )
 
@@ -39,17 +41,20 @@ const (
 //go:embed proxyerrors.lua
 var proxyErrorSource string
 
-// proxyErrorScript has no comments or indentation, because every filter chain carries a copy.
+// proxyErrorScript has no comments or indentation, because every filter chain may carry a copy.
 var proxyErrorScript = strings.NewReplacer(
 	"$FAILURE_HEADER", failureHeader, "$FAILED_DIAL", failedDial, "$FAILED_LATER", failedLater, "$WAIT_HEADER", waitHeader,
 ).Replace(regexp.MustCompile(`(?m)^\s*(--.*\n)?`).ReplaceAllString(proxyErrorSource, ""))
 
-// proxyErrorFilter is an upstream filter, and off unless a host or route configures it. Its chain is built for each
-// try, so it also follows a route that findTable found. Sharing a VM among filter chains needs Envoy 1.40.
-func proxyErrorFilter(shareVM bool) *hcmv3.HttpFilter {
-	script := &luav3.Lua{DefaultSourceCode: inline(proxyErrorScript), StatPrefix: proxyErrorFilterName}
-	if shareVM {
-		script.SharedVmId = proxyErrorFilterName
+// proxyErrorFilter is an upstream filter. Its chain is built for each try, so it also follows a route that findTable found.
+//
+// Envoy gives each copy of a script a VM for each thread, and every certificate's filter chain has a copy of the filter.
+// With scoped tables, which need Envoy 1.40, they share one VM. Otherwise the filter has no script, and the one plain table
+// supplies it. That also turns it on; see WithProxyErrorFilterOff.
+func proxyErrorFilter(scoped bool) *hcmv3.HttpFilter {
+	script := &luav3.Lua{StatPrefix: proxyErrorFilterName}
+	if scoped {
+		script.DefaultSourceCode, script.SharedVmId = inline(proxyErrorScript), proxyErrorFilterName
 	}
 	filter := httpFilter(proxyErrorFilterName, &matchingv3.ExtensionWithMatcher{
 		ExtensionConfig: extension(proxyErrorFilterName, script),
@@ -60,18 +65,33 @@ func proxyErrorFilter(shareVM bool) *hcmv3.HttpFilter {
 	return filter
 }
 
+func plainTableScript() *luav3.LuaPerRoute {
+	return &luav3.LuaPerRoute{Override: &luav3.LuaPerRoute_SourceCode{SourceCode: inline(proxyErrorScript)}}
+}
+
+// WithProxyErrorFilterOff spares a host the cost of the filter behind RetryOnKnativeProxyErrors, which the plain
+// table turns on. A later option with that one overrides it.
+func WithProxyErrorFilterOff() VirtualHostOption {
+	return func(host *routev3.VirtualHost) {
+		configureFilter(host, proxyErrorFilterName, &routev3.FilterConfig{Disabled: true})
+	}
+}
+
 // markProxyErrors turns the filter on for a host, with waits that add up to outlastedSeconds or more.
 func markProxyErrors(host *routev3.VirtualHost, attempts uint32) {
+	// An empty config turns a filter on, and leaves it the table's settings.
+	configureFilter(host, proxyErrorFilterName, &routev3.FilterConfig{Config: &anypb.Any{}})
 	waitSeconds := 1 + (outlastedSeconds-1)/max(attempts, 1)
-	configureFilter(host, proxyErrorFilterName, &luav3.LuaPerRoute{FilterContext: &structpb.Struct{
-		Fields: map[string]*structpb.Value{waitHeader: structpb.NewStringValue(strconv.Itoa(int(waitSeconds)))},
-	}})
+	wait := &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{
+		proxyErrorFilterName: {Fields: map[string]*structpb.Value{waitHeader: structpb.NewStringValue(strconv.Itoa(int(waitSeconds)))}},
+	}}
 
 	// When the tries run out, the client gets the last 502 as the proxy sent it.
 	routes := make([]*routev3.Route, len(host.Routes))
 	for i, route := range host.Routes {
 		routes[i] = proto.CloneOf(route)
 		if route.GetRoute() != nil {
+			routes[i].Metadata = wait
 			routes[i].ResponseHeadersToRemove = append(routes[i].ResponseHeadersToRemove, failureHeader, waitHeader)
 		}
 	}

@@ -65,7 +65,9 @@ local function mayBeReport(headers)
 end
 
 function envoy_on_response(response)
-  if not mayBeReport(response:headers()) then
+  -- Only a route that retries these has a wait.
+  local wait = response:metadata():get("$WAIT_HEADER")
+  if not (wait and mayBeReport(response:headers())) then
     -- An application must not get its own answer retried.
     response:headers():remove("$FAILURE_HEADER")
     return
@@ -76,6 +78,6 @@ function envoy_on_response(response)
   local failure = report and (isFailedDial(report) and "$FAILED_DIAL" or isDrop(report) and "$FAILED_LATER")
   if failure then
     response:headers():add("$FAILURE_HEADER", failure)
-    response:headers():add("$WAIT_HEADER", response:filterContext():get("$WAIT_HEADER"))
+    response:headers():add("$WAIT_HEADER", wait)
   end
 end

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
+	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kourier/kourier/pkg/envoy"
@@ -81,16 +81,22 @@ func TestOnlyTheProxyErrorOptionRetriesAResponse(t *testing.T) {
 
 func TestWaitsOutlastACrashWithAnyNumberOfAttempts(t *testing.T) {
 	for attempts := 1; attempts <= 10; attempts++ {
-		host := envoy.NewVirtualHost("a", []string{"a"}, nil,
+		host := envoy.NewVirtualHost("a", []string{"a"}, []*routev3.Route{forward()},
 			envoy.WithRetryOnTransientUpstreamFailure(envoy.RetryAttempts(uint32(attempts)), envoy.RetryOnKnativeProxyErrors(true)))
-		var script luav3.LuaPerRoute
-		if err := host.GetTypedPerFilterConfig()["proxy_errors"].UnmarshalTo(&script); err != nil {
-			t.Fatal(err)
-		}
 		header := host.GetRetryPolicy().GetRateLimitedRetryBackOff().GetResetHeaders()[0].GetName()
-		seconds, err := strconv.Atoi(script.GetFilterContext().GetFields()[header].GetStringValue())
+		seconds, err := strconv.Atoi(host.GetRoutes()[0].GetMetadata().GetFilterMetadata()["proxy_errors"].GetFields()[header].GetStringValue())
 		if err != nil || seconds*attempts < 3 || (seconds-1)*attempts >= 3 {
 			t.Errorf("%d attempts wait %d s each (%v), want the least that makes 3 s", attempts, seconds, err)
 		}
+	}
+}
+
+// Envoy before 1.40 would make VMs for each certificate's filter chain, and a gateway with many could run out of memory.
+func TestAListenerOfThePlainLayoutHasNoScript(t *testing.T) {
+	hasScript := func(opts ...envoy.ManagerOption) bool {
+		return strings.Contains(prototext.Format(envoy.NewConnectionManager(envoy.PublicHTTPS, opts...)), "envoy_on_response")
+	}
+	if hasScript() || !hasScript(envoy.WithScopedRoutes()) {
+		t.Error("want the script only in the scoped layout's listeners")
 	}
 }

@@ -46,6 +46,9 @@ func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteCon
 	for _, filter := range policyFilters {
 		filters[filter.GetName()] = off
 	}
+	if name == PlainTable {
+		filters[proxyErrorFilterName] = pack(plainTableScript())
+	}
 	return &routev3.RouteConfiguration{
 		Name:                     name,
 		VirtualHosts:             hosts,

@@ -70,7 +70,10 @@ func describe(result generator.Result) string {
 }
 
 func policiesOf(host *routev3.VirtualHost) []string {
-	policies := slices.Sorted(maps.Keys(host.GetTypedPerFilterConfig()))
+	policies := slices.DeleteFunc(slices.Sorted(maps.Keys(host.GetTypedPerFilterConfig())), func(filter string) bool {
+		var switched routev3.FilterConfig
+		return host.GetTypedPerFilterConfig()[filter].UnmarshalTo(&switched) == nil && switched.GetDisabled()
+	})
 	if retry := host.GetRetryPolicy(); retry != nil {
 		policies = append(policies, "retry on "+retry.GetRetryOn())
 	}

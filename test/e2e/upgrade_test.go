@@ -33,7 +33,7 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 	chosen[retrySwitch] = "true"
 	opts := rig.Options{Binary: released.binary, Manifests: released.manifests, Settings: chosen}
 	onBothLayouts(t, opts, func(t *testing.T, in *rig.Installation) {
-		pod, check := serveEveryFeature(t, in)
+		pod, check := serveEveryFeature(in)
 		written, probes := versions(t, in, "new"), pod.Probes.Load()
 		load := rig.StartLoad(t, 2, 10*time.Millisecond, func() (err error) {
 			for _, g := range in.ReadyGateways() {
@@ -77,7 +77,7 @@ func awaitNoDraining(t *testing.T, g *rig.Gateway) {
 }
 
 // serveEveryFeature serves a Route with TLS and policies, and a mapping to it. check says whether a gateway serves them as it should.
-func serveEveryFeature(t *testing.T, in *rig.Installation) (pod *rig.Pod, check func(*rig.Gateway) error) {
+func serveEveryFeature(in *rig.Installation) (pod *rig.Pod, check func(*rig.Gateway) error) {
 	const mapped, origin = "shop.test", "https://app.test"
 	certificate := fixture.NewCertificate(in.Host("app"), mapped)
 	pod = in.Revision("app-1")
