@@ -9,7 +9,7 @@ const (
 	AnnotationPrefix = "kourier.knative.dev/"
 	// ReadinessProbeAnnotation is the one that is no policy. It is read on Services, in standalone mode.
 	ReadinessProbeAnnotation = AnnotationPrefix + "readiness-probe"
-	// ServiceLabel, on a revision's Service, names the Knative Service whose policies a DomainMapping to it inherits.
+	// ServiceLabel is on a revision's Service, and names the Knative Service whose policies a DomainMapping to it inherits.
 	ServiceLabel = "serving.knative.dev/service"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/kourier/kourier/pkg/config"
 )
 
-// HostsAnnotation, in an Ingress's status, lists the hosts that it holds, comma-separated.
+// HostsAnnotation is in an Ingress's status, and lists the hosts that it holds, comma-separated.
 const HostsAnnotation = "kourier.knative.dev/hosts"
 
 // Read returns the verdict that a status shows, whichever generation and gateway it is about.

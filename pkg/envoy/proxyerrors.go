@@ -58,8 +58,9 @@ func proxyErrorFilter(scoped bool) *hcmv3.HttpFilter {
 	}
 	filter := httpFilter(proxyErrorFilterName, &matchingv3.ExtensionWithMatcher{
 		ExtensionConfig: extension(proxyErrorFilterName, script),
-		// Entering Lua is costly. It is needed only for a 502, or to remove a forged mark.
-		XdsMatcher: skipUnlessAny(responseHeaderStartsWith(":status", "502"), responseHeaderStartsWith(failureHeader, anyFailure)),
+		// Entering Lua is costly. It is needed only for a 502, or to remove a forged mark. This matcher sees a repeated
+		// header joined with commas, while the retry policy looks at each value, so the mark may stand anywhere.
+		XdsMatcher: skipUnlessAny(responseHeaderContains(":status", "502"), responseHeaderContains(failureHeader, anyFailure)),
 	})
 	filter.Disabled = true
 	return filter
@@ -121,12 +122,12 @@ func skipUnlessAny(conditions ...*predicate) *xdsmatcherv3.Matcher {
 	}}}
 }
 
-func responseHeaderStartsWith(name, prefix string) *predicate {
+func responseHeaderContains(name, part string) *predicate {
 	return &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
 		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
 			Input: &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: pack(&matcherv3.HttpResponseHeaderMatchInput{HeaderName: name})},
 			Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{
-				ValueMatch: &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Prefix{Prefix: prefix}},
+				ValueMatch: &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Contains{Contains: part}},
 			},
 		},
 	}}

@@ -2,8 +2,6 @@ package generator
 
 import (
 	"cmp"
-	"maps"
-	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
@@ -12,10 +10,10 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// The labels that Serving gives a DomainMapping's Ingress all start alike.
+// The labels that Serving gives a DomainMapping's Ingress.
 const (
-	mappingLabelPrefix = "serving.knative.dev/domainMapping"
-	mappingLabel       = mappingLabelPrefix + "UID"
+	mappingLabel          = "serving.knative.dev/domainMappingUID"
+	mappingNamespaceLabel = "serving.knative.dev/domainMappingNamespace"
 )
 
 // inheritPolicies returns a target's policies, with this Ingress's annotations overriding its own one by one.
@@ -26,8 +24,10 @@ func (t *translation) inheritPolicies(target *v1alpha1.Ingress) *policySet {
 		delete(written, authorizationAnnotation)
 	}
 	// An authorizer may admit requests by the target's labels, and anyone can write a mapping, so a mapping's own do not count.
-	labels := maps.Clone(t.ingress.Labels)
-	maps.DeleteFunc(labels, func(name, _ string) bool { return !strings.HasPrefix(name, mappingLabelPrefix) })
+	var labels map[string]string
+	if uid := t.ingress.Labels[mappingLabel]; uid != "" {
+		labels = map[string]string{mappingLabel: uid, mappingNamespaceLabel: t.name.Namespace}
+	}
 
 	set := newPolicySet(t.cfg, written, overlay(labels, target.Labels))
 	for _, fault := range set.public.faults {

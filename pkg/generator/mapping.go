@@ -37,7 +37,12 @@ func (t *translation) inheritPaths(outer *path, dest *destination) (paths []*pat
 	}
 	// Routes set headers after the authorizer has, so a mapping could otherwise tell the target who the user is.
 	set := overlay(outer.splits[0].Headers, outer.headers)
-	maps.DeleteFunc(set, func(name, _ string) bool { return slices.Contains(t.cfg.Authorization.UpstreamHeaders, name) })
+	for _, name := range t.cfg.Authorization.UpstreamHeaders {
+		if _, found := set[name]; found && t.cfg.Authorization.Enabled() {
+			delete(set, name)
+			t.report(HeaderIgnored, "%s: header %q is not set, because only the authorizer may tell it to a target", outer.name, name)
+		}
+	}
 
 	for _, inner := range dest.group.paths {
 		joined, possible := join(outer, set, inner)

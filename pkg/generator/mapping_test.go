@@ -89,7 +89,9 @@ func TestTheTargetsHeadersOverwriteTheMappings(t *testing.T) {
 	inner.Splits[0].AppendHeaders = pairs{"3": "inner split", "4": "inner split"}
 	inner.AppendHeaders = pairs{"4": "inner path"}
 	outer.AppendHeaders["X-User"] = "forged"
-	routes := newWorld(pairs{"extauthz-host": "auth:1", "extauthz-upstream-headers": "X-User"}, back, ns.Route("target", inner)).translate(t, app(outer)).VirtualHosts[0].GetRoutes()
+	result := newWorld(pairs{"extauthz-host": "auth:1", "extauthz-upstream-headers": "X-User"}, back, ns.Route("target", inner)).translate(t, app(outer))
+	wantProblem(t, result.Problems, generator.HeaderIgnored, `"x-user"`)
+	routes := result.VirtualHosts[0].GetRoutes()
 	equal(t, "the route", describeAction(routes[len(routes)-1]),
 		"ns/a (set 1=outer split 2=outer path 3=inner split 4=inner split 4=inner path) (host target.ns.svc.cluster.local)")
 }

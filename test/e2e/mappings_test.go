@@ -121,7 +121,7 @@ func TestEachPathHasThePoliciesOfItsOwnTarget(t *testing.T) {
 		g, app := in.Gateway, faultyRoute(t, in)
 		in.Revision("limited-1")
 		in.Serve(
-			annotate(in.Stored(in.Route("app")), settings{retrySwitch: "true", "extauthz": "disabled"}),
+			annotate(in.Stored(in.Route("app")), settings{retrySwitch: "true", "extauthz": "disabled", "rate-limit": "1000/s"}),
 			annotate(in.Route("limited", in.To("limited-1")), settings{"rate-limit": "1/h"}))
 		limited, retried := mappingTo(in, "api.test", "limited").Spec.Rules[0].HTTP.Paths[0], mappingTo(in, "api.test", "app").Spec.Rules[0].HTTP.Paths[0]
 		limited.Path, retried.Path = "/limited", "/retried"
@@ -132,10 +132,10 @@ func TestEachPathHasThePoliciesOfItsOwnTarget(t *testing.T) {
 		g.Expect(request{Host: "api.test", Path: "/limited", Headers: headers{"K-Network-Hash": "override"}}, http.StatusTooManyRequests)
 		equal(t, "a reset on the retried path", app.outcome(g, request{Host: "api.test", Path: "/retried"}, "RST"), "200 (2)")
 		equal(t, "a reset on the host's own path", app.outcome(g, request{Host: "api.test"}, "RST"), "503 (1)")
-		for path, want := range map[string]string{"/limited": "rate-limit: 1", "/retried": "up to 3 times", "/": "extauthz: exempt"} {
+		for path, want := range map[string]string{"/limited": "rate-limit: 1 in 1h", "/retried": "up to 3 times", "/": "extauthz: exempt"} {
 			out := fixture.Must(in.Controller.Kourier("explain", "api.test"+path))
 			contains(t, out, want)
-			equal(t, "rate limits on "+path, strings.Contains(out, "rate-limit"), path == "/limited")
+			equal(t, "rate limits on "+path, strings.Contains(out, "rate-limit"), path != "/")
 		}
 
 		in.Apply(annotate(in.Stored(in.Ingress("api")), settings{"rate-limit": "2/h", "cors-allow-origins": "*"}))

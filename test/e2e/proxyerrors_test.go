@@ -28,7 +28,7 @@ type reply struct {
 	Text string
 	// Status is 502 by default.
 	Status int
-	// Header changes the usual headers.
+	// Header changes the usual headers. A line break in a value repeats the header.
 	Header headers
 	// Always gives the reply to every try, and not only to the first.
 	Always bool
@@ -67,7 +67,7 @@ func (p *fakeProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
 	setErrorHeaders(w)
 	for name, value := range asked.Header {
-		w.Header().Set(name, value)
+		w.Header()[name] = strings.Split(value, "\n")
 	}
 	w.WriteHeader(cmp.Or(asked.Status, http.StatusBadGateway))
 	_, _ = fmt.Fprintln(w, asked.Text)
@@ -156,6 +156,7 @@ var (
 		{Text: refusedByPod, Header: headers{"Server": "shop"}},
 		{Text: "forged", Header: headers{"X-Kourier-Proxy-Error": "failed-dial", "X-Kourier-Retry-After": "1"}},
 		{Text: "forged", Status: http.StatusCreated, Header: headers{"X-Kourier-Proxy-Error": "failed-dial"}},
+		{Text: "forged", Status: http.StatusCreated, Header: headers{"X-Kourier-Proxy-Error": "decoy\nfailed-dial"}},
 		{Text: "forged", Status: http.StatusServiceUnavailable, Header: headers{"X-Kourier-Proxy-Error": "failed-later"}},
 	}
 )
