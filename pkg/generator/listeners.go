@@ -48,7 +48,7 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 	}
 
 	opts = append(opts,
-		envoy.WithWebsockets(role == envoy.LocalHTTP), // A DomainMapping's second hop may be HTTP/2.
+		envoy.WithWebsockets(role == envoy.LocalHTTP), // A second hop may be HTTP/2.
 		envoy.WithClientAddress(cfg.UseRemoteAddress || (cfg.ProxyProtocol && isPublic(role)), cfg.TrustedHops),
 		envoy.WithStreamIdleTimeout(cfg.StreamIdleTimeout),
 		envoy.WithHostPolicies(), // Before the authorizer, since preflights carry no credentials.

@@ -5,7 +5,8 @@
 // checks each path and finds its backends (paths.go, backends.go), chooses certificates (tls.go), builds the virtual
 // hosts (routes.go) and lists the probes that will prove them (probes.go). A fault becomes a Problem, and costs only
 // the host, path or certificate that has it. A path that leads back to the gateway is given its target's paths and
-// policies (targets.go, mapping.go, inheritance.go), or failing that a second hop (secondhop.go). What belongs to no Ingress is in listeners.go and shared.go.
+// policies (targets.go, mapping.go, inheritance.go), or failing that a second hop (secondhop.go).
+// What belongs to no Ingress is in listeners.go and shared.go.
 package generator
 
 import (

@@ -64,14 +64,15 @@ func TestScaleFromZero(t *testing.T) {
 		revisions[layout] = s.deploy(service{Name: layout, Template: annotations{burstCapacity: string(direct)}})
 		firstPods.Insert(echoOf(s.gateways[layout].Expect(request{Host: s.Host(layout)}, http.StatusOK)).Pod.String())
 	}
-	for _, revision := range revisions {
-		s.pods(revision, 0)
-	}
 	s.onEachGateway(func(t *testing.T, g gateway) {
-		seen := g.echo(request{Host: s.Host(g.layout), Method: http.MethodPost, Body: "wake"})
-		equal(t, "revision", seen.Revision, revisions[g.layout])
-		equal(t, "body's length", seen.BodyBytes, 4)
-		equal(t, "answered by a pod from before", firstPods.Has(seen.Pod.String()), false)
+		// The activator may still send a request to the pod that is leaving. That must succeed too, but is no cold start.
+		fixture.Eventually(t, func() error {
+			s.pods(revisions[g.layout], 0)
+			seen := g.echo(request{Host: s.Host(g.layout), Method: http.MethodPost, Body: "wake"})
+			equal(t, "revision", seen.Revision, revisions[g.layout])
+			equal(t, "body's length", seen.BodyBytes, 4)
+			return differs("answered by a pod from before", firstPods.Has(seen.Pod.String()), false)
+		})
 	})
 }
 
