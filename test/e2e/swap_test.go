@@ -48,7 +48,7 @@ filter_chains:
 name: %[1]s
 virtual_hosts:
 - {name: app, domains: [%[2]s, %[3]s], routes: [{match: {prefix: /}, route: {cluster: %[4]s/app-1}, response_headers_to_add: [{header: {key: by, value: upstream}}]}]}
-- {name: mapping, domains: [shop.test], routes: [{match: {prefix: /}, route: {cluster: %[4]s/app, host_rewrite_literal: %[3]s}}]}
+- {name: mapping, domains: [%[5]s], routes: [{match: {prefix: /}, route: {cluster: %[4]s/app, host_rewrite_literal: %[3]s}}]}
 - {name: health, domains: [internalkourier], routes: [{match: {prefix: /ready}, route: {cluster: service_stats}}]}`
 	upstreamCluster = `
 name: %[1]s
@@ -68,7 +68,7 @@ func serveAsUpstream(t *testing.T, in *rig.Installation, pod netip.Addr) (stop f
 	}}
 	for port, table := range map[uint16]string{rig.Public: "external_services", rig.Probe: "external_services", rig.Local: "internal_services"} {
 		resources[resource.ListenerType] = append(resources[resource.ListenerType], parsed(&listenerv3.Listener{}, fmt.Sprintf(upstreamListener, port, table)))
-		resources[resource.RouteType] = append(resources[resource.RouteType], parsed(&routev3.RouteConfiguration{}, fmt.Sprintf(upstreamTable, table, in.Host("app"), in.LocalHost("app"), in.Namespace)))
+		resources[resource.RouteType] = append(resources[resource.RouteType], parsed(&routev3.RouteConfiguration{}, fmt.Sprintf(upstreamTable, table, in.Host("app"), in.LocalHost("app"), in.Namespace, in.Host("shop"))))
 	}
 	snapshots := cache.NewSnapshotCache(false, cache.IDHash{}, nil)
 	must(t, snapshots.SetSnapshot(t.Context(), "3scale-kourier-gateway", fixture.Must(cache.NewSnapshot("upstream", resources))))
@@ -97,7 +97,7 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	in := cluster.Install(t, rig.Options{Sole: true, Empty: true, Layout: rig.Layouts()["swapped"]})
 	pod := in.Revision("app-1")
 	leaveReady(t, in, in.Route("app", in.To("app-1")))
-	leaveReady(t, in, mappingTo(in, "shop.test", "app"))
+	leaveReady(t, in, mappingTo(in, in.Host("shop"), "app"))
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "knative-serving", Name: upstreamLease},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("upstream"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro())},
@@ -105,7 +105,7 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	in.Apply(lease)
 	stopUpstream := serveAsUpstream(t, in, pod.IP)
 	g := in.StartGateway()
-	load, mappedLoad, written := loadOn(t, in.Host("app"), g), loadOn(t, "shop.test", g), versions(t, in, "new")
+	load, mappedLoad, written := loadOn(t, in.Host("app"), g), loadOn(t, in.Host("shop"), g), versions(t, in, "new")
 	swappedTo := func(who string) {
 		t.Helper()
 		becomes(t, "who routes", func() string {
