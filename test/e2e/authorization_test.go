@@ -71,28 +71,28 @@ func TestGRPCAuthorizer(t *testing.T) {
 			g.Expect(request{Host: denied, Path: "/healthz", Headers: probe}, http.StatusForbidden)
 			g.Expect(request{Port: rig.Local, Host: denied, Path: "/healthz", Headers: probe}, http.StatusForbidden)
 		}
-		must(t, g.Healthy())
+		fixture.NoError(t, g.Healthy())
 		g.Expect(request{Host: in.Host("labelled"), Path: "/.well-known/acme-challenge/x"}, http.StatusOK)
 
 		authorizer.open.Store(true)
 		g.Expect(request{Host: in.Host("labelled"), Method: http.MethodPost, Body: "abcd"}, http.StatusOK)
-		equal(t, "the body", authorizer.last.Load().GetRequest().GetHttp().GetBody(), "abcd")
-		equal(t, "the context", fmt.Sprint(authorizer.last.Load().GetContextExtensions()), "map[client:kourier team:a visibility:ExternalIP]")
+		fixture.Equal(t, "the body", authorizer.last.Load().GetRequest().GetHttp().GetBody(), "abcd")
+		fixture.Equal(t, "the context", fmt.Sprint(authorizer.last.Load().GetContextExtensions()), "map[client:kourier team:a visibility:ExternalIP]")
 		g.Expect(request{Port: rig.Local, Host: in.LocalHost("labelled"), Method: http.MethodPost, Body: "longer than the limit"}, http.StatusOK)
-		equal(t, "the visibility", authorizer.last.Load().GetContextExtensions()["visibility"], "ClusterLocal")
+		fixture.Equal(t, "the visibility", authorizer.last.Load().GetContextExtensions()["visibility"], "ClusterLocal")
 		converse(t, g, "shop.test")
 		openWebsocket(t, in, host, rig.Public)
 		g.Expect(request{Host: host, Path: "/hang"}, http.StatusForbidden)
 
 		authorizer.open.Store(false)
 		g.Expect(request{Host: host, Headers: headers{"Content-Type": "application/grpc"}, HTTP2: true, Method: http.MethodPost}, http.StatusOK)
-		equal(t, "a gRPC call is checked", authorizer.last.Load().GetRequest().GetHttp().GetHeaders()["content-type"], "application/grpc")
+		fixture.Equal(t, "a gRPC call is checked", authorizer.last.Load().GetRequest().GetHttp().GetHeaders()["content-type"], "application/grpc")
 		maps.Copy(chosen, settings{"extauthz-pack-as-byte": "true", "extauthz-failure-mode-allow": "true", "extauthz-timeout": "1500", "extauthz-allow-opt-out": "true"})
 		in.Configure(chosen)
 		g.Await(request{Host: host, Path: "/hang"}, http.StatusOK)
 		g.Await(request{Host: in.Host("open")}, http.StatusOK)
 		g.Expect(request{Host: host, Method: http.MethodPost, Body: "\xff\x00"}, http.StatusForbidden)
-		equal(t, "the raw body", string(authorizer.last.Load().GetRequest().GetHttp().GetRawBody()), "\xff\x00")
+		fixture.Equal(t, "the raw body", string(authorizer.last.Load().GetRequest().GetHttp().GetRawBody()), "\xff\x00")
 	})
 }
 
@@ -111,7 +111,7 @@ func likeOAuth2Proxy(w http.ResponseWriter, r *http.Request) {
 func TestHTTPAuthorizer(t *testing.T) {
 	systemCA, bundledCA := fixture.NewCertificate("system CA"), fixture.NewCertificate("bundled CA")
 	roots := filepath.Join(t.TempDir(), "roots.pem")
-	must(t, os.WriteFile(roots, systemCA.PEM, 0o600))
+	fixture.NoError(t, os.WriteFile(roots, systemCA.PEM, 0o600))
 
 	onBothLayouts(t, rig.Options{Env: []string{"SSL_CERT_FILE=" + roots}}, func(_ *testing.T, in *rig.Installation) {
 		hello(in)
@@ -130,13 +130,13 @@ func TestHTTPAuthorizer(t *testing.T) {
 		admits := func() {
 			t.Helper()
 			resp := g.Await(stranger, http.StatusFound)
-			equal(t, "the redirect", resp.Header.Get("Location")+" "+resp.Header.Get("Set-Cookie"), "https://login.test/ state=1")
+			fixture.Equal(t, "the redirect", resp.Header.Get("Location")+" "+resp.Header.Get("Set-Cookie"), "https://login.test/ state=1")
 			sent := g.Expect(ann, http.StatusOK).Echo().Header
-			equal(t, "the identity", fmt.Sprint(sent.Values("X-User"), sent.Values("X-Groups")), "[ann] []")
+			fixture.Equal(t, "the identity", fmt.Sprint(sent.Values("X-User"), sent.Values("X-Groups")), "[ann] []")
 		}
 		refuses := func(statistic string) {
 			t.Helper()
-			becomes(t, statistic, func() bool {
+			fixture.Becomes(t, statistic, func() bool {
 				return g.Try(ann).Status == http.StatusForbidden && g.Stat(`extAuthz\.ssl\.`+statistic) > 0
 			}, true)
 		}

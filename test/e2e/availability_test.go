@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
 )
 
@@ -20,7 +21,7 @@ func TestLeaderDiesAndGatewayRolls(t *testing.T) {
 		standby := in.StartController()
 		in.StartGateway()
 		rig.AwaitSync(2, leader, standby)
-		equal(t, "the standby leads", standby.Leads(), false)
+		fixture.Equal(t, "the standby leads", standby.Leads(), false)
 
 		arrived, release := make(chan struct{}), make(chan struct{})
 		in.Expose("slow", in.NewPod(t, func(http.ResponseWriter, *http.Request) { close(arrived); <-release }).IP)
@@ -37,14 +38,14 @@ func TestLeaderDiesAndGatewayRolls(t *testing.T) {
 
 		var running sync.WaitGroup
 		running.Go(func() {
-			equal(t, "the running request", old.Try(request{Host: in.Host("slow")}).Is(http.StatusOK), nil)
+			fixture.Equal(t, "the running request", old.Try(request{Host: in.Host("slow")}).Is(http.StatusOK), nil)
 		})
 		<-arrived
 		in.StartGateway()
 		hook := old.StartStopHook(1)
-		becomes(t, "the draining gateway is healthy", func() bool { return old.Healthy() == nil }, false)
+		fixture.Becomes(t, "the draining gateway is healthy", func() bool { return old.Healthy() == nil }, false)
 		old.SetReady(false)
-		becomes(t, "the hook has twice found a request running", func() bool {
+		fixture.Becomes(t, "the hook has twice found a request running", func() bool {
 			before := old.Stat(`admin\.downstream_rq_total`)
 			load.AwaitMore(600)
 			return old.Stat(`admin\.downstream_rq_total`) > before+2
@@ -55,8 +56,8 @@ func TestLeaderDiesAndGatewayRolls(t *testing.T) {
 		old.Stop()
 
 		load.Stop()
-		equal(t, "resource versions", versions(t, in, "new"), written)
-		equal(t, "probes", pod.Probes.Load(), probes)
+		fixture.Equal(t, "resource versions", versions(t, in, "new"), written)
+		fixture.Equal(t, "probes", pod.Probes.Load(), probes)
 	})
 }
 
@@ -71,7 +72,7 @@ func TestStatsPortOnlyReads(t *testing.T) {
 			g.Expect(request{Port: rig.Stats, Path: path, Method: method}, http.StatusNotFound)
 		}
 	}
-	must(t, g.Healthy())
+	fixture.NoError(t, g.Healthy())
 }
 
 func TestOlderEnvoyOnOurBootstrap(t *testing.T) {
@@ -82,7 +83,7 @@ func TestOlderEnvoyOnOurBootstrap(t *testing.T) {
 	in.Controller.Restart()
 	rig.AwaitSync(1, in.Controller)
 	in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusOK)
-	equal(t, "reloads", in.Gateway.Stat(`config_reload$`), reloads)
+	fixture.Equal(t, "reloads", in.Gateway.Stat(`config_reload$`), reloads)
 }
 
 func TestSecondInstallation(t *testing.T) {
@@ -94,8 +95,8 @@ func TestSecondInstallation(t *testing.T) {
 		second.Gateway.Expect(request{Host: first.Host("hello")}, http.StatusNotFound)
 
 		leases, err := cluster.Kube.CoordinationV1().Leases(string(first.System)).List(t.Context(), metav1.ListOptions{})
-		must(t, err)
-		equal(t, "leases in the shared namespace", len(leases.Items), 2)
-		equal(t, "their duration, from config-leader-election", fmt.Sprint(*leases.Items[0].Spec.LeaseDurationSeconds), "6")
+		fixture.NoError(t, err)
+		fixture.Equal(t, "leases in the shared namespace", len(leases.Items), 2)
+		fixture.Equal(t, "their duration, from config-leader-election", fmt.Sprint(*leases.Items[0].Spec.LeaseDurationSeconds), "6")
 	})
 }

@@ -45,7 +45,7 @@ func explained(t *testing.T, in *rig.Installation, r request) (e explanation) {
 	for name, value := range r.Headers {
 		args = append(args, "-H", name+": "+value)
 	}
-	must(t, json.Unmarshal([]byte(fixture.Must(in.Controller.Kourier(args...))), &e))
+	fixture.NoError(t, json.Unmarshal([]byte(fixture.Must(in.Controller.Kourier(args...))), &e))
 	return e
 }
 
@@ -89,19 +89,19 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 			e, resp, what := explained(t, in, r), in.Gateway.Try(r), fmt.Sprintf("%+v: ", r)
 			seen[e.Status] = true
 			if resp.TLS != nil {
-				equal(t, what+"the certificate", resp.TLS.PeerCertificates[0].Equal(certificates[e.Certificate].Leaf), true)
+				fixture.Equal(t, what+"the certificate", resp.TLS.PeerCertificates[0].Equal(certificates[e.Certificate].Leaf), true)
 			}
 			if e.Status != 0 || len(e.Splits) == 0 {
-				equal(t, what+"the status", resp.Status, e.Status)
-				equal(t, what+"the pod", resp.Echo().Pod, netip.Addr{})
+				fixture.Equal(t, what+"the status", resp.Status, e.Status)
+				fixture.Equal(t, what+"the pod", resp.Echo().Pod, netip.Addr{})
 				continue
 			}
 			echo := resp.Echo()
-			equal(t, what+"a split describes it", slices.ContainsFunc(e.Splits, func(s explainedSplit) bool { return s.describes(echo) }), true)
-			equal(t, what+"the rewritten host", echo.Host != r.Host, e.RewriteHost != "")
+			fixture.Equal(t, what+"a split describes it", slices.ContainsFunc(e.Splits, func(s explainedSplit) bool { return s.describes(echo) }), true)
+			fixture.Equal(t, what+"the rewritten host", echo.Host != r.Host, e.RewriteHost != "")
 			r.Headers["Id"], r.Headers["Fault"] = fmt.Sprint(i), "RST"
-			equal(t, what+"retried", in.Gateway.Try(r).Status == http.StatusOK, e.Retried)
+			fixture.Equal(t, what+"retried", in.Gateway.Try(r).Status == http.StatusOK, e.Retried)
 		}
-		equal(t, "kinds of outcome", fmt.Sprint(seen), "map[0:true 200:true 301:true 404:true 503:true]")
+		fixture.Equal(t, "kinds of outcome", fmt.Sprint(seen), "map[0:true 200:true 301:true 404:true 503:true]")
 	})
 }

@@ -114,8 +114,8 @@ func (a *faultyApp) answerFrame(framer *http2.Framer, frame http2.Frame) {
 func hangingPod(t *testing.T) netip.Addr {
 	address := cluster.NewAddress()
 	socket := fixture.Must(syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0))
-	must(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: address.As4(), Port: fixture.HTTPPort}))
-	must(t, syscall.Listen(socket, 0))
+	fixture.NoError(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: address.As4(), Port: fixture.HTTPPort}))
+	fixture.NoError(t, syscall.Listen(socket, 0))
 	filler := fixture.Must(net.Dial("tcp", netip.AddrPortFrom(address, fixture.HTTPPort).String()))
 	t.Cleanup(func() { _, _ = filler.Close(), syscall.Close(socket) })
 	return address

@@ -151,9 +151,9 @@ func TestHundredsOfHostileObjects(t *testing.T) {
 
 		restartBoth(in)
 		serveOverTLS(t, in, "after")
-		must(t, presents(in.Gateway, rig.PublicTLS, in.Host("healthy"), healthy))
+		fixture.NoError(t, presents(in.Gateway, rig.PublicTLS, in.Host("healthy"), healthy))
 		for _, c := range []string{"status", "explain h1.test"} {
-			equal(t, "a key in the output of "+c, strings.Contains(fixture.Must(in.Controller.Kourier(strings.Fields(c)...))+in.Controller.Log(), "PRIVATE KEY"), false)
+			fixture.Equal(t, "a key in the output of "+c, strings.Contains(fixture.Must(in.Controller.Kourier(strings.Fields(c)...))+in.Controller.Log(), "PRIVATE KEY"), false)
 		}
 	})
 }

@@ -26,7 +26,7 @@ func serveOverTLS(t *testing.T, in *rig.Installation, name string) *fixture.Cert
 	in.Revision(name)
 	in.Apply(in.Secret(name, certificate))
 	in.Serve(ing)
-	must(t, presents(in.Gateway, rig.PublicTLS, in.Host(name), certificate))
+	fixture.NoError(t, presents(in.Gateway, rig.PublicTLS, in.Host(name), certificate))
 	in.Gateway.Expect(request{Port: rig.PublicTLS, Host: in.Host(name)}, http.StatusOK)
 	return certificate
 }
@@ -40,7 +40,7 @@ func restartBoth(in *rig.Installation) {
 
 func warnings(t *testing.T, in *rig.Installation, name string) (count int32) {
 	events, err := in.Kube.CoreV1().Events(string(in.Namespace)).List(t.Context(), metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.name=" + name})
-	must(t, err)
+	fixture.NoError(t, err)
 	for _, event := range events.Items {
 		count += event.Count
 	}
@@ -102,11 +102,11 @@ func TestBadObjectsHurtOnlyThemselves(t *testing.T) {
 				in.Gateway.Expect(request{Host: in.Host(c.ing.Name), Path: "/bad"}, c.bad)
 				in.Gateway.Expect(request{Host: in.Host(c.ing.Name)}, http.StatusOK)
 				if c.ready == "False" {
-					becomes(t, "warnings about "+c.ing.Name, func() int32 { return warnings(t, in, c.ing.Name) }, 1)
+					fixture.Becomes(t, "warnings about "+c.ing.Name, func() int32 { return warnings(t, in, c.ing.Name) }, 1)
 				}
 			}
-			must(t, presents(in.Gateway, rig.PublicTLS, in.Host("victim"), victim))
-			equal(t, "the victim's backend", in.Gateway.Expect(request{Host: in.Host("victim")}, http.StatusOK).Echo().Header.Get("Knative-Serving-Revision"), "victim")
+			fixture.NoError(t, presents(in.Gateway, rig.PublicTLS, in.Host("victim"), victim))
+			fixture.Equal(t, "the victim's backend", in.Gateway.Expect(request{Host: in.Host("victim")}, http.StatusOK).Echo().Header.Get("Knative-Serving-Revision"), "victim")
 			restartBoth(in)
 		}
 
@@ -127,8 +127,8 @@ func TestHostStaysWithItsHolder(t *testing.T) {
 		}
 		heldBy := func(name string) {
 			t.Helper()
-			must(t, presents(in.Gateway, rig.PublicTLS, host, certificates[name]))
-			equal(t, "the holder", in.Gateway.Expect(request{Host: host}, http.StatusOK).Echo().Header.Get("Knative-Serving-Revision"), name)
+			fixture.NoError(t, presents(in.Gateway, rig.PublicTLS, host, certificates[name]))
+			fixture.Equal(t, "the holder", in.Gateway.Expect(request{Host: host}, http.StatusOK).Echo().Header.Get("Knative-Serving-Revision"), name)
 		}
 		// By age and by name, the holder comes second.
 		for i, name := range []string{"elder", "holder", "younger"} {
@@ -150,7 +150,7 @@ func TestHostStaysWithItsHolder(t *testing.T) {
 		in.Apply(claim("holder"))
 		in.AwaitReady(claim("elder"))
 		heldBy("elder")
-		becomes(t, "the loser's message", func() bool {
+		fixture.Becomes(t, "the loser's message", func() bool {
 			return strings.Contains(in.AwaitStatus(claim("younger"), "False", "DomainConflict"), "/elder")
 		}, true)
 	})
@@ -181,8 +181,8 @@ func TestRejectedUpdate(t *testing.T) {
 		contains(t, in.Controller.Status().Gateways[0].LastRejection, "bad.")
 		rejections := strings.Count(g.Log(), " rejected: ")
 		in.Serve(in.Route("last", in.To("app")))
-		equal(t, "rejections after the culprit is found", strings.Count(g.Log(), " rejected: "), rejections)
-		equal(t, "lines in the controller's log", strings.Count(in.Controller.Log(), "A gateway rejected an update"), 1)
+		fixture.Equal(t, "rejections after the culprit is found", strings.Count(g.Log(), " rejected: "), rejections)
+		fixture.Equal(t, "lines in the controller's log", strings.Count(in.Controller.Log(), "A gateway rejected an update"), 1)
 		in.Serve(in.Route("bad", in.To("app")))
 	})
 }
@@ -193,7 +193,7 @@ func TestNoIngressLeadsToTheKeys(t *testing.T) {
 		slice.Ports[1].Port, path.AppendHeaders = new(int32(18000)), settings{"X-Forwarded-Proto": ""}
 		in.Apply(in.H2CService("xds"), slice)
 		in.Serve(in.Ingress("xds", fixture.Rule(nil, path)))
-		equal(t, "a client beside the gateways gets xDS", getsClusters(in.Controller.At(18000), insecure.NewCredentials()), true)
-		equal(t, "a client of the Ingress gets xDS", getsClusters(in.Gateway.At(rig.Public), insecure.NewCredentials()), false)
+		fixture.Equal(t, "a client beside the gateways gets xDS", getsClusters(in.Controller.At(18000), insecure.NewCredentials()), true)
+		fixture.Equal(t, "a client of the Ingress gets xDS", getsClusters(in.Gateway.At(rig.Public), insecure.NewCredentials()), false)
 	})
 }

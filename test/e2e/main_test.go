@@ -2,7 +2,6 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -10,7 +9,6 @@ import (
 
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
 )
 
@@ -63,37 +61,11 @@ func loadOn(t *testing.T, host string, gateways ...*rig.Gateway) *rig.Load {
 	})
 }
 
-func differs[T comparable](what string, got, want T) error {
-	if got != want {
-		return fmt.Errorf("%s: got %v, want %v", what, got, want)
-	}
-	return nil
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if err := differs(what, got, want); err != nil {
-		t.Error(err)
-	}
-}
-
-func becomes[T comparable](t *testing.T, what string, get func() T, want T) {
-	t.Helper()
-	fixture.Eventually(t, func() error { return differs(what, get(), want) })
-}
-
 func contains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
 			t.Errorf("%q is not in %.2000q", part, text)
 		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

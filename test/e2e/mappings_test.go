@@ -57,16 +57,16 @@ func TestDomainMapping(t *testing.T) {
 		client := g.Expect(request{Host: direct}, http.StatusOK).Echo().Header.Get("X-Forwarded-For")
 		before := g.Stat(counted)
 		echo := g.Expect(request{Port: rig.PublicTLS, Host: "shop.test", Path: "/logged"}, http.StatusOK).Echo()
-		equal(t, "requests counted", g.Stat(counted)-before, 1)
-		equal(t, "the application's Host", echo.Host, in.LocalHost("app"))
+		fixture.Equal(t, "requests counted", g.Stat(counted)-before, 1)
+		fixture.Equal(t, "the application's Host", echo.Host, in.LocalHost("app"))
 		for name, want := range (headers{
 			"K-Original-Host": "shop.test", "Knative-Serving-Revision": "app-1", "X-Forwarded-Proto": "https", "X-Forwarded-For": client, "X-Kourier-Hops": "",
 		}) {
-			equal(t, name, echo.Header.Get(name), want)
+			fixture.Equal(t, name, echo.Header.Get(name), want)
 		}
 		g.Expect(request{Host: "shop.test", Path: "/later"}, http.StatusOK)
 		g.AwaitLog(t, "/later")
-		equal(t, "lines logged", strings.Count(g.Log(), "/logged"), 1)
+		fixture.Equal(t, "lines logged", strings.Count(g.Log(), "/logged"), 1)
 		contains(t, g.Log(), `"shop.test"`)
 
 		chain := mappingTo(in, "chain.test", "app")
@@ -76,7 +76,7 @@ func TestDomainMapping(t *testing.T) {
 			openWebsocket(t, in, host, rig.Public)
 			converse(t, g, host)
 		}
-		equal(t, "DNS queries", in.Queries(in.LocalGateway()), 0)
+		fixture.Equal(t, "DNS queries", in.Queries(in.LocalGateway()), 0)
 
 		in.Expose("plain", in.NewPlainPod(t, http.NotFound).IP)
 		in.Serve(in.DomainMapping("plain.test", "plain"))
@@ -105,10 +105,10 @@ func TestAMappingHasItsTargetsPolicies(t *testing.T) {
 					before := asked.Load()
 					for range c.admitted {
 						user := in.Gateway.Expect(request{Host: mapping.Name}, http.StatusOK).Echo().Header.Get("X-User")
-						equal(t, "the application is told the user", user == "of "+mapping.Name, c.checks > 0)
+						fixture.Equal(t, "the application is told the user", user == "of "+mapping.Name, c.checks > 0)
 					}
 					in.Gateway.Expect(request{Host: mapping.Name}, http.StatusTooManyRequests)
-					equal(t, "checks of "+mapping.Name, int(asked.Load()-before), c.checks)
+					fixture.Equal(t, "checks of "+mapping.Name, int(asked.Load()-before), c.checks)
 				}
 			}
 		})
@@ -127,19 +127,19 @@ func TestEachPathHasThePoliciesOfItsOwnTarget(t *testing.T) {
 		limited.Path, retried.Path = "/limited", "/retried"
 		in.Serve(annotate(in.Ingress("api", fixture.Rule([]string{"api.test"}, limited, retried, in.To("app-1"))), settings{"extauthz": "disabled"}))
 
-		equal(t, "the user", g.Expect(request{Host: "api.test", Path: "/limited"}, http.StatusOK).Echo().Header.Get("X-User"), "of api.test")
+		fixture.Equal(t, "the user", g.Expect(request{Host: "api.test", Path: "/limited"}, http.StatusOK).Echo().Header.Get("X-User"), "of api.test")
 		g.Expect(request{Host: "API.test:80", Path: "/limited"}, http.StatusTooManyRequests)
 		g.Expect(request{Host: "api.test", Path: "/limited", Headers: headers{"K-Network-Hash": "override"}}, http.StatusTooManyRequests)
-		equal(t, "a reset on the retried path", app.outcome(g, request{Host: "api.test", Path: "/retried"}, "RST"), "200 (2)")
-		equal(t, "a reset on the host's own path", app.outcome(g, request{Host: "api.test"}, "RST"), "503 (1)")
+		fixture.Equal(t, "a reset on the retried path", app.outcome(g, request{Host: "api.test", Path: "/retried"}, "RST"), "200 (2)")
+		fixture.Equal(t, "a reset on the host's own path", app.outcome(g, request{Host: "api.test"}, "RST"), "503 (1)")
 		for path, want := range map[string]string{"/limited": "rate-limit: 1 in 1h", "/retried": "up to 3 times", "/": "extauthz: exempt"} {
 			out := fixture.Must(in.Controller.Kourier("explain", "api.test"+path))
 			contains(t, out, want)
-			equal(t, "rate limits on "+path, strings.Contains(out, "rate-limit"), path != "/")
+			fixture.Equal(t, "rate limits on "+path, strings.Contains(out, "rate-limit"), path != "/")
 		}
 
 		in.Apply(annotate(in.Stored(in.Ingress("api")), settings{"rate-limit": "2/h", "cors-allow-origins": "*"}))
-		becomes(t, "the mapping's own limit is in force", func() bool {
+		fixture.Becomes(t, "the mapping's own limit is in force", func() bool {
 			return g.Try(request{Host: "api.test", Headers: headers{"Origin": "https://a.test"}}).Header.Get("Access-Control-Allow-Origin") != ""
 		}, true)
 		g.Expect(request{Host: "api.test", Path: "/retried"}, http.StatusOK)
@@ -166,7 +166,7 @@ func TestRolloutsLoseNoMappedRequest(t *testing.T) {
 			in.Serve(in.Route("app", in.To(next)))
 			in.Delete(in.Slice(old), in.Service(old))
 			for _, mapping := range all[1:] {
-				equal(t, mapping.Name+"'s revision", in.Gateway.Expect(request{Host: mapping.Name}, http.StatusOK).Echo().Header.Get("Knative-Serving-Revision"), next)
+				fixture.Equal(t, mapping.Name+"'s revision", in.Gateway.Expect(request{Host: mapping.Name}, http.StatusOK).Echo().Header.Get("Knative-Serving-Revision"), next)
 			}
 		}
 		load.Stop()
@@ -194,7 +194,7 @@ func TestANewGatewayServesAThousandMappingsAtOnce(t *testing.T) {
 			g.Expect(request{Host: fmt.Sprint("shop", i, ".test")}, http.StatusOK)
 		}
 	}
-	equal(t, "DNS queries", in.Queries(in.LocalGateway()), 0)
+	fixture.Equal(t, "DNS queries", in.Queries(in.LocalGateway()), 0)
 }
 
 func TestLoopEnds(t *testing.T) {

@@ -101,17 +101,17 @@ func dashboardQueries(t *testing.T) (queries []promRule) {
 	var dashboard struct {
 		Panels []struct{ Targets []promRule }
 	}
-	must(t, json.Unmarshal(fixture.Must(os.ReadFile(rig.Repository("monitoring", "dashboard.json"))), &dashboard))
+	fixture.NoError(t, json.Unmarshal(fixture.Must(os.ReadFile(rig.Repository("monitoring", "dashboard.json"))), &dashboard))
 	for _, panel := range dashboard.Panels {
 		queries = append(queries, panel.Targets...)
 	}
-	equal(t, "the dashboard has queries", len(queries) > 0, true)
+	fixture.Equal(t, "the dashboard has queries", len(queries) > 0, true)
 	return queries
 }
 
 func alertQueries(t *testing.T) []promRule {
 	var rules promRules
-	must(t, yaml.Unmarshal(fixture.Must(os.ReadFile(rig.Repository("monitoring", "alerts.yaml"))), &rules))
+	fixture.NoError(t, yaml.Unmarshal(fixture.Must(os.ReadFile(rig.Repository("monitoring", "alerts.yaml"))), &rules))
 	return rules.Groups[0].Rules
 }
 
@@ -142,20 +142,20 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 	fixture.Eventually(t, func() error {
 		s = scrapeMetrics(in)
 		return errors.Join(
-			differs("all Ingresses", s.sum("kourier_ingresses"), 3),
-			differs("Ready Ingresses", s.sum("kourier_ingresses", `ready="True"`), 2),
-			differs("stuck Ingresses", s.sum("kourier_ingresses", `ready="Unknown"`, `reason="ServiceMissing"`), 1),
-			differs("times to Ready", s.sum("kourier_ingress_ready_duration_seconds_count"), 2),
-			differs("gateways", s.sum("kourier_gateways"), 1),
-			differs("rejections", s.sum("kourier_xds_rejections_total"), 0),
-			differs("invalid settings", s.sum("kourier_invalid_settings"), 1),
-			differs("the expiry", s.sum("kourier_certificate_expiry_seconds"), float64(certificate.Leaf.NotAfter.Unix())),
-			differs("both Ingresses were probed", s.sum("kourier_probes_total", `passed="true"`) >= 2, true),
-			differs("the certificate was pushed", s.sum("kourier_xds_pushes_total", `kind="secret"`) > 0, true),
-			differs("changes were acknowledged", s.sum("kourier_xds_ack_duration_seconds_count") > 0, true),
-			differs("retries", s.sum("envoy_cluster_upstream_rq_retry", backend), 3+2),
-			differs("requests saved", s.sum("envoy_cluster_upstream_rq_retry_success", backend), 3),
-			differs("requests lost", s.sum("envoy_cluster_upstream_rq_retry_limit_exceeded", backend), 1),
+			fixture.Differs("all Ingresses", s.sum("kourier_ingresses"), 3),
+			fixture.Differs("Ready Ingresses", s.sum("kourier_ingresses", `ready="True"`), 2),
+			fixture.Differs("stuck Ingresses", s.sum("kourier_ingresses", `ready="Unknown"`, `reason="ServiceMissing"`), 1),
+			fixture.Differs("times to Ready", s.sum("kourier_ingress_ready_duration_seconds_count"), 2),
+			fixture.Differs("gateways", s.sum("kourier_gateways"), 1),
+			fixture.Differs("rejections", s.sum("kourier_xds_rejections_total"), 0),
+			fixture.Differs("invalid settings", s.sum("kourier_invalid_settings"), 1),
+			fixture.Differs("the expiry", s.sum("kourier_certificate_expiry_seconds"), float64(certificate.Leaf.NotAfter.Unix())),
+			fixture.Differs("both Ingresses were probed", s.sum("kourier_probes_total", `passed="true"`) >= 2, true),
+			fixture.Differs("the certificate was pushed", s.sum("kourier_xds_pushes_total", `kind="secret"`) > 0, true),
+			fixture.Differs("changes were acknowledged", s.sum("kourier_xds_ack_duration_seconds_count") > 0, true),
+			fixture.Differs("retries", s.sum("envoy_cluster_upstream_rq_retry", backend), 3+2),
+			fixture.Differs("requests saved", s.sum("envoy_cluster_upstream_rq_retry_success", backend), 3),
+			fixture.Differs("requests lost", s.sum("envoy_cluster_upstream_rq_retry_limit_exceeded", backend), 1),
 		)
 	})
 	for _, query := range slices.Concat(dashboardQueries(t), alertQueries(t)) {
@@ -170,10 +170,10 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 	fixture.Eventually(t, func() error {
 		s = scrapeMetrics(in)
 		return errors.Join(
-			differs("all Ingresses", s.sum("kourier_ingresses"), 1),
-			differs("gateways", s.sum("kourier_gateways"), 0),
-			differs("invalid settings", s.sum("kourier_invalid_settings"), 0),
-			differs("the expiry", s.sum("kourier_certificate_expiry_seconds"), 0),
+			fixture.Differs("all Ingresses", s.sum("kourier_ingresses"), 1),
+			fixture.Differs("gateways", s.sum("kourier_gateways"), 0),
+			fixture.Differs("invalid settings", s.sum("kourier_invalid_settings"), 0),
+			fixture.Differs("the expiry", s.sum("kourier_certificate_expiry_seconds"), 0),
 		)
 	})
 }
@@ -187,7 +187,7 @@ func TestMonitoringPassesPromtool(t *testing.T) {
 		queries[i] = promRule{Record: fmt.Sprint("query", i), Expr: ranges.Replace(query.Expr)}
 	}
 	recorded := filepath.Join(t.TempDir(), "dashboard.yaml")
-	must(t, os.WriteFile(recorded, fixture.Must(yaml.Marshal(promRules{Groups: []promGroup{{Name: "dashboard", Rules: queries}}})), 0o600))
+	fixture.NoError(t, os.WriteFile(recorded, fixture.Must(yaml.Marshal(promRules{Groups: []promGroup{{Name: "dashboard", Rules: queries}}})), 0o600))
 
 	for _, args := range [][]string{
 		{"check", "rules", rig.Repository("monitoring", "alerts.yaml"), recorded},

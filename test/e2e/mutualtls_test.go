@@ -28,11 +28,11 @@ import (
 func mount(t *testing.T, dir string, c *fixture.Certificate) {
 	version := fixture.Must(os.MkdirTemp(dir, "..version"))
 	for name, content := range fixture.Namespace("").Secret("", c).Data {
-		must(t, os.WriteFile(filepath.Join(version, name), content, 0o600))
+		fixture.NoError(t, os.WriteFile(filepath.Join(version, name), content, 0o600))
 		_ = os.Symlink("..data/"+name, filepath.Join(dir, name)) // It is there after the first time.
 	}
-	must(t, os.Symlink(version, filepath.Join(dir, "..next")))
-	must(t, os.Rename(filepath.Join(dir, "..next"), filepath.Join(dir, "..data")))
+	fixture.NoError(t, os.Symlink(version, filepath.Join(dir, "..next")))
+	fixture.NoError(t, os.Rename(filepath.Join(dir, "..next"), filepath.Join(dir, "..data")))
 }
 
 func putYAML(text string) error {
@@ -45,10 +45,10 @@ func putYAML(text string) error {
 
 // defineCertManagerKinds lets the overlay be applied. The test issues the certificates itself.
 func defineCertManagerKinds(t *testing.T) {
-	must(t, cluster.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "cert-manager"}}))
+	fixture.NoError(t, cluster.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "cert-manager"}}))
 	for kind, scope := range map[string]string{"Issuer": "Namespaced", "Certificate": "Namespaced", "CertificateRequest": "Namespaced", "ClusterIssuer": "Cluster"} {
 		plural := strings.ToLower(kind) + "s"
-		must(t, putYAML(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[2]s.cert-manager.io},
+		fixture.NoError(t, putYAML(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[2]s.cert-manager.io},
 			spec: {group: cert-manager.io, scope: %[3]s, names: {kind: %[1]s, plural: %[2]s}, versions: [
 			{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, kind, plural, scope)))
 		fixture.Eventually(t, func() error {
@@ -76,10 +76,10 @@ func TestMutualTLSOverlay(t *testing.T) {
 	server, client, config := t.TempDir(), t.TempDir(), t.TempDir()
 	built := string(fixture.Must(exec.Command(rig.Tool("kubectl"), "kustomize", rig.Repository("overlays", "mutual-tls")).Output()))
 	built = strings.NewReplacer("/etc/xds-server", server, "/etc/xds-client", client, "/tmp/config", config).Replace(built)
-	must(t, os.WriteFile(filepath.Join(config, "built"), []byte(built), 0o600))
+	fixture.NoError(t, os.WriteFile(filepath.Join(config, "built"), []byte(built), 0o600))
 	in := cluster.Install(t, rig.Options{Manifests: filepath.Join(config, "built"), Empty: true})
 	for name, text := range fixture.Must(in.Kube.CoreV1().ConfigMaps(string(in.GatewayNamespace)).Get(t.Context(), "kourier-bootstrap", metav1.GetOptions{})).Data {
-		must(t, os.WriteFile(filepath.Join(config, name), []byte(text), 0o600))
+		fixture.NoError(t, os.WriteFile(filepath.Join(config, name), []byte(text), 0o600))
 	}
 	issue := func(ca *fixture.Certificate) {
 		mount(t, server, ca.Issue("net-kourier-controller"))
@@ -93,20 +93,20 @@ func TestMutualTLSOverlay(t *testing.T) {
 	issue(first)
 	in.Controller, in.Gateway = in.StartController(), in.StartGateway()
 	hello(in)
-	equal(t, "a client of the CA", admits(first.Issue("any").Pair()), true)
-	equal(t, "a client of another CA", admits(second.Issue("any").Pair()), false)
-	equal(t, "a client with no certificate", admits(nil), false)
-	equal(t, "a client in plaintext", getsClusters(in.Controller.At(18000), insecure.NewCredentials()), false)
-	equal(t, "a client on the health port", getsClusters(in.Controller.At(18001), insecure.NewCredentials()), false)
+	fixture.Equal(t, "a client of the CA", admits(first.Issue("any").Pair()), true)
+	fixture.Equal(t, "a client of another CA", admits(second.Issue("any").Pair()), false)
+	fixture.Equal(t, "a client with no certificate", admits(nil), false)
+	fixture.Equal(t, "a client in plaintext", getsClusters(in.Controller.At(18000), insecure.NewCredentials()), false)
+	fixture.Equal(t, "a client on the health port", getsClusters(in.Controller.At(18001), insecure.NewCredentials()), false)
 
 	reloads := func() int { return in.Gateway.Stat(`xds_cluster.*update_by_sds`) }
 	before := reloads()
 	issue(second)
-	becomes(t, "the gateway has read its new files", reloads, before+2)
-	equal(t, "a client of the new CA", admits(second.Issue("any").Pair()), true)
-	equal(t, "a client of the old CA", admits(first.Issue("any").Pair()), false)
+	fixture.Becomes(t, "the gateway has read its new files", reloads, before+2)
+	fixture.Equal(t, "a client of the new CA", admits(second.Issue("any").Pair()), true)
+	fixture.Equal(t, "a client of the old CA", admits(first.Issue("any").Pair()), false)
 	in.Serve(in.Route("renewed", in.To("hello-1")))
-	equal(t, "the gateway's connections", in.Gateway.Stat(`xds_cluster\.ssl\.handshake`), 1)
+	fixture.Equal(t, "the gateway's connections", in.Gateway.Stat(`xds_cluster\.ssl\.handshake`), 1)
 	in.Controller.Restart()
 	in.Serve(in.Route("reconnected", in.To("hello-1")))
 
@@ -116,6 +116,6 @@ func TestMutualTLSOverlay(t *testing.T) {
 		return putYAML(fmt.Sprintf(`{apiVersion: cert-manager.io/v1, kind: CertificateRequest, metadata: {namespace: %s, name: r%d},
 			spec: {issuerRef: {kind: ClusterIssuer, name: kourier-xds}}}`, namespace, requests))
 	}
-	becomes(t, "a tenant is refused", func() bool { return strings.Contains(fmt.Sprint(ask(in.Namespace)), "for Kourier alone") }, true)
-	must(t, ask(in.GatewayNamespace))
+	fixture.Becomes(t, "a tenant is refused", func() bool { return strings.Contains(fmt.Sprint(ask(in.Namespace)), "for Kourier alone") }, true)
+	fixture.NoError(t, ask(in.GatewayNamespace))
 }

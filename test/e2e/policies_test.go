@@ -25,10 +25,10 @@ func TestRetryAnnotations(t *testing.T) {
 				return all
 			}
 		}
-		equal(t, "POST, with the switch off", outcomes(http.MethodPost)(), "503 200 503 503 ")
+		fixture.Equal(t, "POST, with the switch off", outcomes(http.MethodPost)(), "503 200 503 503 ")
 		in.Configure(settings{retrySwitch: "true", "retry-non-idempotent-requests": "false"})
-		becomes(t, "PUT, with the switch on", outcomes(http.MethodPut), "200 200 503 200 ")
-		equal(t, "POST, with the switch on", outcomes(http.MethodPost)(), "503 200 503 503 ")
+		fixture.Becomes(t, "PUT, with the switch on", outcomes(http.MethodPut), "200 200 503 200 ")
+		fixture.Equal(t, "POST, with the switch on", outcomes(http.MethodPost)(), "503 200 503 503 ")
 	})
 }
 
@@ -47,10 +47,10 @@ func TestCORS(t *testing.T) {
 			}
 			return all
 		}
-		equal(t, "without the policy the pod sees", preflight("https://a.test").Echo().Method, http.MethodOptions)
+		fixture.Equal(t, "without the policy the pod sees", preflight("https://a.test").Echo().Method, http.MethodOptions)
 
 		in.Apply(annotate(ing, settings{"cors-allow-origins": "*"}))
-		becomes(t, "the defaults", func() string { return granted(preflight("https://a.test")) }, "https://a.test|GET,HEAD,POST,PUT,PATCH,DELETE|x-token|||600|")
+		fixture.Becomes(t, "the defaults", func() string { return granted(preflight("https://a.test")) }, "https://a.test|GET,HEAD,POST,PUT,PATCH,DELETE|x-token|||600|")
 		in.Apply(annotate(ing, settings{"cors-allow-credentials": "true"}))
 		contains(t, in.AwaitStatus(ing, "False", "InvalidAnnotation"), "cors-allow-credentials")
 
@@ -60,8 +60,8 @@ func TestCORS(t *testing.T) {
 		}))
 		contains(t, granted(preflight("https://a.test")), "https://a.test|GET,PUT|X-Token|true|", "|3600|")
 		stranger := preflight("https://c.test")
-		equal(t, "a stranger's preflight", stranger.Header.Get("Access-Control-Allow-Origin")+stranger.Body, "")
-		equal(t, "a response", granted(g.Expect(request{Host: in.Host("hello"), Headers: headers{"Origin": "https://b.test"}}, http.StatusOK)), "https://b.test|||true|X-Total||")
+		fixture.Equal(t, "a stranger's preflight", stranger.Header.Get("Access-Control-Allow-Origin")+stranger.Body, "")
+		fixture.Equal(t, "a response", granted(g.Expect(request{Host: in.Host("hello"), Headers: headers{"Origin": "https://b.test"}}, http.StatusOK)), "https://b.test|||true|X-Total||")
 	})
 }
 
@@ -84,7 +84,7 @@ func TestGRPCWeb(t *testing.T) {
 			contains(t, call(host).Body, serving, "grpc-status:0")
 		}
 		for _, host := range []string{plain, strings.ToUpper(plain)} {
-			equal(t, "what a host without the policy gets", call(host).Echo().Header.Get("Content-Type"), "application/grpc-web+proto")
+			fixture.Equal(t, "what a host without the policy gets", call(host).Echo().Header.Get("Content-Type"), "application/grpc-web+proto")
 		}
 		openWebsocket(t, in, "mapped.test", rig.Public)
 	})
@@ -99,7 +99,7 @@ func TestRateLimit(t *testing.T) {
 		for _, host := range ing.Spec.Rules[1].Hosts {
 			in.Gateway.Expect(request{Host: host}, http.StatusOK)
 			in.Gateway.Expect(request{Host: strings.ToUpper(host)}, http.StatusOK)
-			equal(t, "Retry-After", in.Gateway.Expect(request{Host: host}, http.StatusTooManyRequests).Header.Get("Retry-After"), "1800")
+			fixture.Equal(t, "Retry-After", in.Gateway.Expect(request{Host: host}, http.StatusTooManyRequests).Header.Get("Retry-After"), "1800")
 			in.Gateway.Expect(request{Port: rig.Probe, Host: host, Path: "/healthz", Headers: headers{"K-Network-Probe": "probe"}}, http.StatusOK)
 		}
 		for range 3 {
@@ -121,14 +121,14 @@ func TestPoliciesTouchOnlyTheirIngress(t *testing.T) {
 		}
 
 		in.Apply(annotate(route.DeepCopy(), settings{"cors-allow-origins": "*", "grpc-web": "true", "rate-limit": "1000/s", retrySwitch: "true", "extauthz": "disabled"}))
-		becomes(t, "with the policies", allowed, "https://a.test")
+		fixture.Becomes(t, "with the policies", allowed, "https://a.test")
 		in.Apply(route)
-		becomes(t, "without them", allowed, "")
+		fixture.Becomes(t, "without them", allowed, "")
 		awaitDrained(t, in)
 		for _, s := range sockets {
 			s.echo()
 		}
-		equal(t, "changes to anything else", g.Stat(others), before)
-		equal(t, "the generation", in.Stored(route).Generation, 1)
+		fixture.Equal(t, "changes to anything else", g.Stat(others), before)
+		fixture.Equal(t, "the generation", in.Stored(route).Generation, 1)
 	})
 }

@@ -92,9 +92,9 @@ func (p *fakeProxy) send(g *rig.Gateway, r request, asked reply) (rig.Response, 
 func (p *fakeProxy) expect(t *testing.T, g *rig.Gateway, r request, asked reply, want string) []time.Time {
 	resp, tries := p.send(g, r, asked)
 	what := fmt.Sprintf("%s %s%s answered with %.200v", r.Method, r.Host, r.Path, asked)
-	equal(t, what, fmt.Sprintf("%d (%d)", resp.Status, len(tries)), want)
+	fixture.Equal(t, what, fmt.Sprintf("%d (%d)", resp.Status, len(tries)), want)
 	if resp.Status != http.StatusOK && r.Method != http.MethodHead {
-		equal(t, what+": body", resp.Body, asked.Text+"\n")
+		fixture.Equal(t, what+": body", resp.Body, asked.Text+"\n")
 	}
 	for name := range resp.Header {
 		if strings.HasPrefix(name, "X-Kourier-") {
@@ -211,7 +211,7 @@ func TestProxyErrorTable(t *testing.T) {
 			running.Go(func() { proxy.expectExhaustion(t, in.Gateway, host, 4) })
 		}
 		running.Wait()
-		equal(t, "errors in the script", in.Gateway.Stat(`lua\..*errors$`), 0)
+		fixture.Equal(t, "errors in the script", in.Gateway.Stat(`lua\..*errors$`), 0)
 	})
 }
 
@@ -237,20 +237,20 @@ func TestProxyErrorSwitchIsLive(t *testing.T) {
 		}
 		const scriptRuns = `lua\.proxy_errors\.executions$`
 
-		equal(t, "with the switch off", status(), http.StatusBadGateway)
-		equal(t, "runs of the script while it is off", g.Stat(scriptRuns), 0)
+		fixture.Equal(t, "with the switch off", status(), http.StatusBadGateway)
+		fixture.Equal(t, "runs of the script while it is off", g.Stat(scriptRuns), 0)
 
 		in.Configure(settings{retrySwitch: "true", proxyErrorsSwitch: "true", "retry-attempts": "1"})
-		becomes(t, "with the switch on", status, http.StatusOK)
-		equal(t, "runs of the script for a 502 and a 200", g.Stat(scriptRuns), 1)
+		fixture.Becomes(t, "with the switch on", status, http.StatusOK)
+		fixture.Equal(t, "runs of the script for a 502 and a 200", g.Stat(scriptRuns), 1)
 		proxy.expectExhaustion(t, g, in.Host("app"), 2)
 		openWebsocket(t, in, host, rig.Public).echo()
 		converse(t, g, host)
 
 		in.Configure(settings{retrySwitch: "true"})
-		becomes(t, "with the switch off again", status, http.StatusBadGateway)
+		fixture.Becomes(t, "with the switch off again", status, http.StatusBadGateway)
 		socket.echo()
-		equal(t, "changes to listeners and clusters", g.Stat(changes), before)
+		fixture.Equal(t, "changes to listeners and clusters", g.Stat(changes), before)
 	})
 }
 
@@ -271,10 +271,10 @@ func TestStreamed502IsNotHeldBack(t *testing.T) {
 		client := http.Client{Transport: &http.Transport{DialContext: in.Gateway.DialContext}, Timeout: fixture.Patience}
 		for _, path := range []string{"/long", "/endless"} {
 			resp, err := client.Get(fmt.Sprintf("http://%s:%d%s", in.Host("app"), rig.Public, path))
-			must(t, err)
+			fixture.NoError(t, err)
 			start, err := bufio.NewReader(resp.Body).ReadString('\n')
-			must(t, errors.Join(err, resp.Body.Close()))
-			equal(t, "the start of "+path, start, refusedByPod+"\n")
+			fixture.NoError(t, errors.Join(err, resp.Body.Close()))
+			fixture.Equal(t, "the start of "+path, start, refusedByPod+"\n")
 		}
 	})
 }

@@ -31,16 +31,16 @@ func TestRollouts(t *testing.T) {
 				catchUp := in.XDS.Stall(lagging.IP)
 				probed := lagging.Stat(`8090\.http\.ingress_http\.downstream_rq_completed`)
 				in.Apply(ing)
-				becomes(t, "the prompt gateway's pod", func() netip.Addr { return podOf(in.Gateway) }, pod.IP)
-				becomes(t, "the lagging gateway has answered probes", func() bool {
+				fixture.Becomes(t, "the prompt gateway's pod", func() netip.Addr { return podOf(in.Gateway) }, pod.IP)
+				fixture.Becomes(t, "the lagging gateway has answered probes", func() bool {
 					return lagging.Stat(`8090\.http\.ingress_http\.downstream_rq_completed`) >= probed+2
 				}, true)
-				equal(t, "Ready while a gateway lags", in.Stored(ing).IsReady(), false)
+				fixture.Equal(t, "Ready while a gateway lags", in.Stored(ing).IsReady(), false)
 				catchUp()
 			}
 			in.Serve(ing)
 			in.Delete(in.Slice(old), in.Service(old))
-			equal(t, "the pods at Ready", [2]netip.Addr{podOf(in.Gateway), podOf(lagging)}, [2]netip.Addr{pod.IP, pod.IP})
+			fixture.Equal(t, "the pods at Ready", [2]netip.Addr{podOf(in.Gateway), podOf(lagging)}, [2]netip.Addr{pod.IP, pod.IP})
 		}
 		load.Stop()
 	})
@@ -49,7 +49,7 @@ func TestRollouts(t *testing.T) {
 // versions changes with any write to one of the installation's Ingresses.
 func versions(t *testing.T, in *rig.Installation, except string) string {
 	list, err := in.Networking.NetworkingV1alpha1().Ingresses(string(in.Namespace)).List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name!=" + except})
-	must(t, err)
+	fixture.NoError(t, err)
 	var all []string
 	for _, ing := range list.Items {
 		all = append(all, ing.ResourceVersion)
@@ -76,14 +76,14 @@ func TestRestartIsSilent(t *testing.T) {
 		load := loadOn(t, in.Host("app7"), in.Gateway)
 		in.Controller.Restart()
 		rig.AwaitSync(1, in.Controller)
-		equal(t, "reloads", in.Gateway.Stat(reloads), reloaded)
+		fixture.Equal(t, "reloads", in.Gateway.Stat(reloads), reloaded)
 
 		// The leader judges all that it found before it comes to a new Ingress.
 		in.Revision("new")
 		in.Serve(in.Route("new", in.To("new")))
 		load.Stop()
-		equal(t, "probes", pod.Probes.Load(), probes)
-		equal(t, "resource versions", versions(t, in, "new"), written)
+		fixture.Equal(t, "probes", pod.Probes.Load(), probes)
+		fixture.Equal(t, "resource versions", versions(t, in, "new"), written)
 	})
 }
 
@@ -95,7 +95,7 @@ func TestProbesShareConnectionsAndWarmTheBackend(t *testing.T) {
 			in.Serve(in.Route(name, in.To(name)))
 			dials := pod.Dials.Load()
 			in.Gateway.Expect(request{Host: in.Host(name)}, http.StatusOK)
-			equal(t, "connections after the first request", pod.Dials.Load(), dials)
+			fixture.Equal(t, "connections after the first request", pod.Dials.Load(), dials)
 		}
 		if opened := in.Gateway.Stat(`_8090\.downstream_cx_total`); opened < 1 || opened > 8 {
 			t.Errorf("the probes opened %d connections", opened)
@@ -141,7 +141,7 @@ func TestStatusSaysWhatIsAwaited(t *testing.T) {
 		in.Apply(in.Slice("app-1"))
 		g.Await(request{Host: in.Host("app")}, http.StatusServiceUnavailable)
 		hello(in)
-		equal(t, "resource versions", versions(t, in, "hello"), written)
+		fixture.Equal(t, "resource versions", versions(t, in, "hello"), written)
 	})
 }
 
@@ -156,7 +156,7 @@ func TestClassAndFinalizer(t *testing.T) {
 		old.Finalizers = []string{"example.com/theirs", "ingresses.networking.internal.knative.dev"}
 		in.Serve(old)
 		in.Delete(old)
-		becomes(t, "the finalizers", func() string { return fmt.Sprint(in.Stored(old).Finalizers) }, "[example.com/theirs]")
+		fixture.Becomes(t, "the finalizers", func() string { return fmt.Sprint(in.Stored(old).Finalizers) }, "[example.com/theirs]")
 		in.Gateway.Await(request{Host: in.Host("old")}, http.StatusNotFound)
 	})
 }

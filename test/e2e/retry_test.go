@@ -78,11 +78,11 @@ func TestRetryTable(t *testing.T) {
 
 				for _, row := range rows {
 					r := request{Host: in.Host("app"), Path: row.path}
-					equal(t, "before "+row.fault, app.outcome(in.Gateway, r, ""), "200 (1)") // Leaves an idle connection.
-					equal(t, row.fault, app.outcome(in.Gateway, r, row.fault), row.want[mode])
+					fixture.Equal(t, "before "+row.fault, app.outcome(in.Gateway, r, ""), "200 (1)") // Leaves an idle connection.
+					fixture.Equal(t, row.fault, app.outcome(in.Gateway, r, row.fault), row.want[mode])
 				}
 				for method, want := range map[string]string{http.MethodPatch: afterDelivery[mode], http.MethodPut: afterDelivery[min(mode, on)]} {
-					equal(t, "RST of "+method, app.outcome(in.Gateway, request{Host: in.Host("app"), Method: method}, "RST"), want)
+					fixture.Equal(t, "RST of "+method, app.outcome(in.Gateway, request{Host: in.Host("app"), Method: method}, "RST"), want)
 				}
 
 				// Round robin sends one of any two requests to the bad pod.
@@ -90,11 +90,11 @@ func TestRetryTable(t *testing.T) {
 					in.Expose(name, pod.IP)
 					in.Serve(in.Route(name, in.To(name)))
 					in.Expose(name, pod.IP, bad)
-					becomes(t, "the pods", func() int { return in.Gateway.Stat("/" + name + `\.membership_total`) }, 2)
+					fixture.Becomes(t, "the pods", func() int { return in.Gateway.Stat("/" + name + `\.membership_total`) }, 2)
 					r := request{Host: in.Host(name)}
 					outcomes := []string{app.outcome(in.Gateway, r, ""), app.outcome(in.Gateway, r, "")}
-					equal(t, "connect "+name, slices.Min(outcomes)+", "+slices.Max(outcomes), "200 (1), "+neverDelivered[mode])
-					equal(t, "a connect failed", in.Gateway.Stat("/"+name+`\.upstream_cx_connect_fail`) > 0, true)
+					fixture.Equal(t, "connect "+name, slices.Min(outcomes)+", "+slices.Max(outcomes), "200 (1), "+neverDelivered[mode])
+					fixture.Equal(t, "a connect failed", in.Gateway.Stat("/"+name+`\.upstream_cx_connect_fail`) > 0, true)
 				}
 			})
 		})
@@ -124,7 +124,7 @@ func TestRetryLosesNoneOfTenThousand(t *testing.T) {
 				})
 			}
 			clients.Wait()
-			equal(t, "failures with one pod of "+name+" dead", failed.Load(), 0)
+			fixture.Equal(t, "failures with one pod of "+name+" dead", failed.Load(), 0)
 		}
 	})
 }
@@ -138,13 +138,13 @@ func TestRetrySwitchIsLive(t *testing.T) {
 		reset := func() string { return app.outcome(g, request{Host: in.Host("app")}, "RST") }
 
 		in.Configure(settings{retrySwitch: " True "})
-		becomes(t, "with the switch on", reset, "200 (2)")
+		fixture.Becomes(t, "with the switch on", reset, "200 (2)")
 		in.Configure(settings{retrySwitch: "false"})
-		becomes(t, "with the switch off", reset, "503 (1)")
+		fixture.Becomes(t, "with the switch off", reset, "503 (1)")
 
 		load.Stop()
 		socket.echo()
-		equal(t, "changes to listeners and clusters", g.Stat(changes), before)
+		fixture.Equal(t, "changes to listeners and clusters", g.Stat(changes), before)
 	})
 }
 
@@ -155,7 +155,7 @@ func TestRetryLimits(t *testing.T) {
 		for _, http2 := range []bool{false, true} {
 			for size, want := range map[int]string{2 << 20: "200 (2)", 2<<20 + 1: "503 (1)"} {
 				r := request{Host: in.Host("app"), Body: strings.Repeat("x", size), HTTP2: http2}
-				equal(t, fmt.Sprintf("%d bytes, HTTP/2 %t", size, http2), app.outcome(in.Gateway, r, "RST"), want)
+				fixture.Equal(t, fmt.Sprintf("%d bytes, HTTP/2 %t", size, http2), app.outcome(in.Gateway, r, "RST"), want)
 			}
 		}
 
@@ -163,7 +163,7 @@ func TestRetryLimits(t *testing.T) {
 		in.Expose("broken", in.NewPod(t, func(_ http.ResponseWriter, r *http.Request) { tries.Add(1); rig.Reset(r) }).IP)
 		in.Serve(in.Route("broken", in.To("broken")))
 		in.Gateway.Expect(request{Host: in.Host("broken")}, http.StatusServiceUnavailable)
-		equal(t, "tries", tries.Load(), 6)
+		fixture.Equal(t, "tries", tries.Load(), 6)
 	})
 }
 
@@ -182,7 +182,7 @@ func TestNoHeaderGetsAStatusRetried(t *testing.T) {
 
 		for _, useRemote := range []bool{false, true} {
 			in.Configure(settings{"use-remote-address": fmt.Sprint(useRemote)})
-			becomes(t, "the connection is believed", func() bool {
+			fixture.Becomes(t, "the connection is believed", func() bool {
 				in.Gateway.Reconnect()
 				return strings.Contains(in.Gateway.Fetch(rig.Admin, "/config_dump?resource=dynamic_listeners"), `"use_remote_address": true`)
 			}, useRemote)
@@ -190,8 +190,8 @@ func TestNoHeaderGetsAStatusRetried(t *testing.T) {
 				for _, port := range []uint16{rig.Public, rig.Local} {
 					for _, sent := range []headers{steering, fromClient} {
 						r := request{Port: port, Host: in.Host(name), Headers: sent}
-						equal(t, "503 through "+name, app.outcome(in.Gateway, r, "503"), "503 (1)")
-						equal(t, "gRPC's 14 through "+name, app.outcome(in.Gateway, r, "grpc-status 14"), "200 [14] (1)")
+						fixture.Equal(t, "503 through "+name, app.outcome(in.Gateway, r, "503"), "503 (1)")
+						fixture.Equal(t, "gRPC's 14 through "+name, app.outcome(in.Gateway, r, "grpc-status 14"), "200 [14] (1)")
 					}
 				}
 			}

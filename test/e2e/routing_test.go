@@ -25,9 +25,9 @@ func TestRouteAsServingSendsIt(t *testing.T) {
 		g, short := in.Gateway, "hello."+string(in.Namespace)
 
 		echo := g.Expect(request{Host: in.Host("hello"), Headers: headers{"Knative-Serving-Revision": "forged"}}, http.StatusOK).Echo()
-		equal(t, "the revision", strings.Join(echo.Header.Values("Knative-Serving-Revision"), ","), "hello-1")
+		fixture.Equal(t, "the revision", strings.Join(echo.Header.Values("Knative-Serving-Revision"), ","), "hello-1")
 		for name := range echo.Header {
-			equal(t, name+" is the gateway's own", strings.HasPrefix(name, "X-Kourier"), false)
+			fixture.Equal(t, name+" is the gateway's own", strings.HasPrefix(name, "X-Kourier"), false)
 		}
 		g.Expect(request{Port: rig.Local, Host: in.Host("hello")}, http.StatusOK)
 		for _, host := range []string{short, short + ":80", short + ".svc", in.LocalHost("hello"), strings.ToUpper(short)} {
@@ -38,16 +38,16 @@ func TestRouteAsServingSendsIt(t *testing.T) {
 		g.Expect(request{Host: "internalkourier", Path: "/ready"}, http.StatusNotFound)
 
 		stored := in.Stored(ing)
-		equal(t, "the public address", stored.Status.PublicLoadBalancer.Ingress[0].DomainInternal, in.GatewayNamespace.LocalHost("kourier"))
-		equal(t, "the private address", stored.Status.PrivateLoadBalancer.Ingress[0].DomainInternal, in.LocalGateway())
-		equal(t, "finalizers", len(stored.Finalizers), 0)
-		equal(t, "the cluster's requests", g.Stat(`^cluster\.`+string(in.Namespace)+`/hello-1\.upstream_rq_total$`) > 0, true)
+		fixture.Equal(t, "the public address", stored.Status.PublicLoadBalancer.Ingress[0].DomainInternal, in.GatewayNamespace.LocalHost("kourier"))
+		fixture.Equal(t, "the private address", stored.Status.PrivateLoadBalancer.Ingress[0].DomainInternal, in.LocalGateway())
+		fixture.Equal(t, "finalizers", len(stored.Finalizers), 0)
+		fixture.Equal(t, "the cluster's requests", g.Stat(`^cluster\.`+string(in.Namespace)+`/hello-1\.upstream_rq_total$`) > 0, true)
 
 		sum := fixture.Must(ingress.ComputeHash(stored))
 		probe := headers{"K-Network-Probe": "probe", "K-Network-Hash": "override"}
 		for _, port := range []uint16{rig.Public, rig.Local, rig.Probe} {
 			resp := g.Expect(request{Port: port, Host: in.Host("hello"), Path: "/healthz", Headers: probe}, http.StatusOK)
-			equal(t, "the hash", resp.Header.Get("K-Network-Hash"), hex.EncodeToString(sum[:]))
+			fixture.Equal(t, "the hash", resp.Header.Get("K-Network-Hash"), hex.EncodeToString(sum[:]))
 		}
 		for _, r := range []request{{Path: "/healthz"}, {Headers: probe}, {Path: "/healthz/x", Headers: probe}, {Path: "/healthz", Method: http.MethodPost, Headers: probe}} {
 			r.Port, r.Host = rig.Probe, in.Host("hello")
@@ -56,7 +56,7 @@ func TestRouteAsServingSendsIt(t *testing.T) {
 
 		in.Delete(ing)
 		g.Await(request{Host: in.Host("hello")}, http.StatusNotFound)
-		becomes(t, "the cluster is gone", func() bool { return !strings.Contains(g.Fetch(rig.Admin, "/clusters"), "hello-1") }, true)
+		fixture.Becomes(t, "the cluster is gone", func() bool { return !strings.Contains(g.Fetch(rig.Admin, "/clusters"), "hello-1") }, true)
 	})
 }
 
@@ -76,8 +76,8 @@ func TestHosts(t *testing.T) {
 			"shop.example.org": "rest", "a.b.example.com": "wild", "X.eu.example.com:80": "deep", "example.com": "rest", "10.1.2.3": "rest", "[::1]:80": "rest",
 		} {
 			echo := in.Gateway.Expect(request{Host: host, Path: "/app"}, http.StatusOK).Echo()
-			equal(t, "the backend of "+host, echo.Header.Get("Knative-Serving-Revision"), want)
-			equal(t, "the Host", echo.Host, host)
+			fixture.Equal(t, "the backend of "+host, echo.Header.Get("Knative-Serving-Revision"), want)
+			fixture.Equal(t, "the Host", echo.Host, host)
 		}
 		// A host that is held never falls to a wildcard.
 		for _, host := range []string{"narrow.example.com", "NARROW.example.com", in.LocalHost("private")} {
@@ -100,10 +100,10 @@ func TestPathsAndSplits(t *testing.T) {
 		g, host := in.Gateway, in.Host("app")
 
 		echo := g.Expect(request{Host: host, Headers: headers{"knative-serving-tag": "next"}}, http.StatusOK).Echo()
-		equal(t, "the tag's pod", echo.Pod, green.IP)
-		equal(t, "the rewritten host", echo.Host, "rewritten.example.com")
+		fixture.Equal(t, "the tag's pod", echo.Pod, green.IP)
+		fixture.Equal(t, "the rewritten host", echo.Host, "rewritten.example.com")
 		for _, path := range []string{"/aXb", "/shadowed"} {
-			equal(t, "the pod for "+path, g.Expect(request{Host: host, Path: path}, http.StatusOK).Echo().Pod, blue.IP)
+			fixture.Equal(t, "the pod for "+path, g.Expect(request{Host: host, Path: path}, http.StatusOK).Echo().Pod, blue.IP)
 		}
 
 		revisions := map[netip.Addr]string{}
@@ -111,10 +111,10 @@ func TestPathsAndSplits(t *testing.T) {
 			echo = g.Expect(request{Host: host, Path: "/a.b/c", Headers: headers{"A": "client", "C": "client"}}, http.StatusOK).Echo()
 			revisions[echo.Pod] = echo.Header.Get("Knative-Serving-Revision")
 		}
-		equal(t, "the splits' headers", revisions[blue.IP]+" "+revisions[green.IP], "blue green")
+		fixture.Equal(t, "the splits' headers", revisions[blue.IP]+" "+revisions[green.IP], "blue green")
 		for name, value := range literal {
-			equal(t, "values of "+name, len(echo.Header.Values(name)), 1)
-			equal(t, "header "+name, echo.Header.Get(name), value)
+			fixture.Equal(t, "values of "+name, len(echo.Header.Values(name)), 1)
+			fixture.Equal(t, "header "+name, echo.Header.Get(name), value)
 		}
 	})
 }
@@ -146,8 +146,8 @@ func TestPortsAndProtocols(t *testing.T) {
 			{"old", "/", "HTTP/1.1", fixture.H2CPort},
 		} {
 			echo := in.Gateway.Expect(request{Host: in.Host(c.route), Path: c.path}, http.StatusOK).Echo()
-			equal(t, c.route+c.path+" speaks", echo.Proto, c.proto)
-			equal(t, c.route+c.path+" reaches port", echo.Port, c.port)
+			fixture.Equal(t, c.route+c.path+" speaks", echo.Proto, c.proto)
+			fixture.Equal(t, c.route+c.path+" reaches port", echo.Port, c.port)
 		}
 
 		moved := in.NewPod(t, nil)
@@ -155,8 +155,8 @@ func TestPortsAndProtocols(t *testing.T) {
 		slice.Endpoints[1].Conditions.Ready = new(false)
 		in.Apply(slice)
 		answering := func() netip.Addr { return in.Gateway.Expect(request{Host: in.Host("app")}, http.StatusOK).Echo().Pod }
-		becomes(t, "the pod", answering, moved.IP)
-		equal(t, "the next request's pod", answering(), moved.IP)
+		fixture.Becomes(t, "the pod", answering, moved.IP)
+		fixture.Equal(t, "the next request's pod", answering(), moved.IP)
 	})
 }
 
@@ -171,9 +171,9 @@ func TestRedirectAndChallenge(t *testing.T) {
 		in.Serve(ing)
 
 		resp := in.Gateway.Expect(request{Host: host, Path: "/x?y"}, http.StatusMovedPermanently)
-		equal(t, "Location", resp.Header.Get("Location"), "https://"+host+"/x?y")
+		fixture.Equal(t, "Location", resp.Header.Get("Location"), "https://"+host+"/x?y")
 		in.Gateway.Expect(request{Port: rig.Local, Host: in.LocalHost("app")}, http.StatusOK)
-		equal(t, "the challenge's pod", in.Gateway.Expect(request{Host: host, Path: challenge}, http.StatusOK).Echo().Pod, solver.IP)
+		fixture.Equal(t, "the challenge's pod", in.Gateway.Expect(request{Host: host, Path: challenge}, http.StatusOK).Echo().Pod, solver.IP)
 
 		ing.Spec.TLS = in.TLS("not-issued-yet", host)
 		in.Apply(ing)

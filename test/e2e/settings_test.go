@@ -21,7 +21,7 @@ import (
 func awaitLogged(t *testing.T, g *rig.Gateway, r request, text string) {
 	t.Helper()
 	r.Close = true
-	becomes(t, "the log has "+text, func() bool {
+	fixture.Becomes(t, "the log has "+text, func() bool {
 		g.Reconnect()
 		g.Try(r)
 		return strings.Contains(g.Log(), text)
@@ -49,10 +49,10 @@ func TestAccessLog(t *testing.T) {
 		}
 		for line := range strings.Lines(g.Log()) {
 			if strings.Contains(line, "/retried") {
-				must(t, json.Unmarshal([]byte(line), &entry))
+				fixture.NoError(t, json.Unmarshal([]byte(line), &entry))
 			}
 		}
-		equal(t, "the entry", fmt.Sprint(entry), fmt.Sprintf(`{%s/app app-1 /retried?"%%REQ(x)%% 2 -}`, in.Namespace))
+		fixture.Equal(t, "the entry", fmt.Sprint(entry), fmt.Sprintf(`{%s/app app-1 /retried?"%%REQ(x)%% 2 -}`, in.Namespace))
 
 		in.Configure(settings{"service-access-log-template": "errors %REQ(:PATH)%", "service-access-log-errors-only": "yes"})
 		awaitLogged(t, g, request{Host: "unknown", Path: "/first"}, "errors /first\n")
@@ -60,12 +60,12 @@ func TestAccessLog(t *testing.T) {
 		awaitLogged(t, g, request{Host: "unknown", Path: "/second"}, "errors /second\n")
 
 		in.Configure(settings{"enable-service-access-logging": "False", "disable-envoy-server-header": "true"})
-		becomes(t, "the server header", func() string { return g.Await(request{Host: host}, http.StatusOK).Header.Get("Server") }, "")
+		fixture.Becomes(t, "the server header", func() string { return g.Await(request{Host: host}, http.StatusOK).Header.Get("Server") }, "")
 		g.Expect(request{Host: "unknown", Path: "/unlogged"}, http.StatusNotFound)
 		in.Configure(settings{"service-access-log-template": "last"})
 		awaitLogged(t, g, request{Host: host}, "last\n")
 		for _, unwanted := range []string{"/unlogged", "/healthz", "/ready"} {
-			equal(t, "the log has "+unwanted, strings.Contains(g.Log(), unwanted), false)
+			fixture.Equal(t, "the log has "+unwanted, strings.Contains(g.Log(), unwanted), false)
 		}
 	})
 }
@@ -96,18 +96,18 @@ func TestClientAddress(t *testing.T) {
 			sent := g.Await(request{Host: host, Headers: headers{"X-Forwarded-For": "192.0.2.1"}}, http.StatusOK).Echo().Header
 			return sent.Get("X-Forwarded-For") + " from " + sent.Get("X-Envoy-External-Address")
 		}
-		equal(t, "by default", seen(), "192.0.2.1 from ")
+		fixture.Equal(t, "by default", seen(), "192.0.2.1 from ")
 		in.Configure(settings{"use-remote-address": "true"})
-		becomes(t, "with use-remote-address", seen, "192.0.2.1,"+rig.NodeIP+" from "+rig.NodeIP)
+		fixture.Becomes(t, "with use-remote-address", seen, "192.0.2.1,"+rig.NodeIP+" from "+rig.NodeIP)
 		in.Configure(settings{"use-remote-address": "true", "trusted-hops-count": "1"})
-		becomes(t, "with one trusted hop", seen, "192.0.2.1,"+rig.NodeIP+" from 192.0.2.1")
+		fixture.Becomes(t, "with one trusted hop", seen, "192.0.2.1,"+rig.NodeIP+" from 192.0.2.1")
 
 		in.Configure(settings{"enable-proxy-protocol": "true"})
-		becomes(t, "by PROXY protocol", func() string { return viaProxyProtocol(g, rig.Public, host) }, "192.0.2.7")
+		fixture.Becomes(t, "by PROXY protocol", func() string { return viaProxyProtocol(g, rig.Public, host) }, "192.0.2.7")
 		in.Apply(in.Secret("both", fixture.NewCertificate(host, in.LocalHost("hello"))))
 		ing.Spec.TLS = in.TLS("both", host, in.LocalHost("hello"))
 		in.Serve(ing)
-		equal(t, "by PROXY protocol and TLS", viaProxyProtocol(g, rig.PublicTLS, host), "192.0.2.7")
+		fixture.Equal(t, "by PROXY protocol and TLS", viaProxyProtocol(g, rig.PublicTLS, host), "192.0.2.7")
 		g.Expect(request{Port: rig.LocalTLS, Host: in.LocalHost("hello")}, http.StatusOK)
 		g.Expect(request{Port: rig.Local, Host: in.LocalHost("hello")}, http.StatusOK)
 	})
@@ -120,7 +120,7 @@ func TestIdleTimeoutAndNeverRedirect(t *testing.T) {
 		ing := in.Route("silent", in.To("silent"))
 		ing.Spec.HTTPOption = v1alpha1.HTTPOptionRedirected
 		in.Serve(ing)
-		equal(t, "the answer", in.Gateway.Try(request{Host: in.Host("silent")}).Body, "stream timeout")
+		fixture.Equal(t, "the answer", in.Gateway.Try(request{Host: in.Host("silent")}).Body, "stream timeout")
 	})
 }
 
@@ -138,11 +138,11 @@ func TestListenAddresses(t *testing.T) {
 			}
 			return addresses
 		}
-		equal(t, "by default", listening(), "127.0.0.1")
+		fixture.Equal(t, "by default", listening(), "127.0.0.1")
 		in.Configure(settings{"listen-ip-addresses": "0.0.0.0, ::,"})
-		becomes(t, "dual stack", listening, "127.0.0.1[::1]")
+		fixture.Becomes(t, "dual stack", listening, "127.0.0.1[::1]")
 		in.Configure(settings{"listen-ip-addresses": "::"})
-		becomes(t, "IPv6 only", listening, "[::1]")
+		fixture.Becomes(t, "IPv6 only", listening, "[::1]")
 	})
 }
 
@@ -158,10 +158,10 @@ func TestBadSettingsFallBack(t *testing.T) {
 		})
 		recovers := func(g *rig.Gateway, logged string) {
 			t.Helper()
-			becomes(t, "invalid settings", func() int { return len(in.Controller.Status().InvalidSettings) }, 5)
+			fixture.Becomes(t, "invalid settings", func() int { return len(in.Controller.Status().InvalidSettings) }, 5)
 			g.AwaitHealthy()
 			awaitCertificate(t, g, rig.PublicTLS, "any", certificate)
-			becomes(t, "the server header", func() string { return g.Await(request{Host: in.Host("hello")}, http.StatusOK).Header.Get("Server") }, "")
+			fixture.Becomes(t, "the server header", func() string { return g.Await(request{Host: in.Host("hello")}, http.StatusOK).Header.Get("Server") }, "")
 			awaitLogged(t, g, request{Host: in.Host("hello"), Path: "/after"}, logged)
 			rig.AwaitSync(1, in.Controller)
 		}
@@ -183,8 +183,8 @@ func TestKnativeConfigMaps(t *testing.T) {
 		in.Apply(in.System.ConfigMap("config-logging", settings{"loglevel.net-kourier-controller": "debug"}))
 		c.AwaitLog(t, "from info to debug")
 		profiling := func() bool { return strings.Contains(c.Fetch(8008, "/debug/pprof/"), "goroutine") }
-		equal(t, "profiling", profiling(), true)
+		fixture.Equal(t, "profiling", profiling(), true)
 		in.Apply(in.System.ConfigMap("config-observability", nil))
-		becomes(t, "profiling", profiling, false)
+		fixture.Becomes(t, "profiling", profiling, false)
 	})
 }

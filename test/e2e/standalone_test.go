@@ -27,12 +27,12 @@ func startStandalone(t *testing.T, dir, envoy string, flags ...string) standalon
 	s := standalone{Host: fixture.Must(cluster.NewHost()), t: t, dir: dir}
 	s.Client = rig.NewClient(t, s.IP)
 	s.Process = s.Run(t, nil, append([]string{rig.Binary(), "standalone", dir, "--envoy", rig.Tool(envoy)}, flags...)...)
-	t.Cleanup(func() { equal(t, "an update was rejected", strings.Contains(s.Log(), "rejected"), false) })
+	t.Cleanup(func() { fixture.Equal(t, "an update was rejected", strings.Contains(s.Log(), "rejected"), false) })
 	return s
 }
 
 func (s standalone) write(name, text string) {
-	must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
+	fixture.NoError(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
 }
 
 func (s standalone) listensOnLoopback(port string) bool {
@@ -52,14 +52,14 @@ func TestStandaloneFollowsItsFolder(t *testing.T) {
 	s.write("revision.yml", rig.Documents(ns.Service("app-1"), ns.Slice("app-1", cluster.NewPod(t, app.ServeHTTP).IP)))
 	s.AwaitLog(t, "Ingress default/app is Ready")
 	reset := func() string { return app.outcome(&rig.Gateway{Client: s.Client}, r, "RST") }
-	equal(t, "a reset", reset(), "503 (1)")
+	fixture.Equal(t, "a reset", reset(), "503 (1)")
 
 	s.write("route.yaml", "kind: Ingress\nspec:\n\t- broken")
 	s.AwaitLog(t, "route.yaml: InvalidFile: line 3")
 	s.write("config.yaml", "apiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {name: config-kourier}\r\ndata:\r\n  "+retrySwitch+": true\r\n")
-	becomes(t, "a reset, through the last good routes", reset, "200 (2)")
+	fixture.Becomes(t, "a reset, through the last good routes", reset, "200 (2)")
 
-	must(t, os.Remove(filepath.Join(s.dir, "route.yaml")))
+	fixture.NoError(t, os.Remove(filepath.Join(s.dir, "route.yaml")))
 	s.Await(r, http.StatusNotFound)
 }
 
@@ -83,9 +83,9 @@ func TestStandaloneProbesEndpoints(t *testing.T) {
 	s.write("all.yaml", rig.Documents(probed, ns.Slice("probed", pod.IP), ns.Route("probed", ns.To("probed")), ns.Service("late"), ns.Slice("late", late), ns.Route("late", ns.To("late"))))
 	for _, name := range []string{"probed", "late"} {
 		s.AwaitLog(t, name+" is not Ready (NoReadyEndpoints)")
-		equal(t, "the answer", s.Await(request{Port: 9080, Host: ns.Host(name)}, http.StatusServiceUnavailable).Body, "no healthy upstream")
+		fixture.Equal(t, "the answer", s.Await(request{Port: 9080, Host: ns.Host(name)}, http.StatusServiceUnavailable).Body, "no healthy upstream")
 	}
-	equal(t, "requests before the probe passed", early.Load(), 0)
+	fixture.Equal(t, "requests before the probe passed", early.Load(), 0)
 
 	healthy.Store(true)
 	pod.Serve(rig.Listen(t, late, fixture.HTTPPort))
@@ -101,25 +101,25 @@ func TestStandaloneStaysLocalAndLeavesNothing(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		s := startStandalone(t, rig.Repository("examples"), "envoy")
 		listening := func() bool { return s.listensOnLoopback("8080") }
-		becomes(t, "the public port is open on loopback", listening, true)
-		equal(t, "it is open to other hosts", s.Try(request{Host: "hello.example.com"}).Err == nil, false)
+		fixture.Becomes(t, "the public port is open on loopback", listening, true)
+		fixture.Equal(t, "it is open to other hosts", s.Try(request{Host: "hello.example.com"}).Err == nil, false)
 		second, _ := s.Kourier("standalone", s.dir, "--envoy", rig.Tool("envoy"))
 		contains(t, second, "8080", "address already in use")
 		s.End(signal)
-		becomes(t, "Envoy runs", listening, false)
+		fixture.Becomes(t, "Envoy runs", listening, false)
 	}
 }
 
 func TestGoldenInputsLoad(t *testing.T) {
 	t.Parallel()
 	inputs := fixture.Must(filepath.Glob(rig.Repository("pkg", "generator", "testdata", "*.in.yaml")))
-	equal(t, "there are golden inputs", len(inputs) > 0, true)
+	fixture.Equal(t, "there are golden inputs", len(inputs) > 0, true)
 	for _, input := range inputs {
 		for _, envoy := range []string{"envoy", "envoy-old"} {
 			dir := t.TempDir()
-			must(t, os.Symlink(input, filepath.Join(dir, "input.yaml")))
+			fixture.NoError(t, os.Symlink(input, filepath.Join(dir, "input.yaml")))
 			s := startStandalone(t, dir, envoy)
-			becomes(t, filepath.Base(input)+" is in "+envoy, func() bool {
+			fixture.Becomes(t, filepath.Base(input)+" is in "+envoy, func() bool {
 				status, _ := s.Kourier("status")
 				return strings.Contains(status, "in sync") && s.listensOnLoopback("8080")
 			}, true)

@@ -66,8 +66,8 @@ func openWebsocket(t *testing.T, in *rig.Installation, host string, port uint16)
 	}
 	dialer := websocket.Dialer{NetDialContext: in.Gateway.DialContext, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 	conn, resp, err := dialer.Dial(fmt.Sprintf("%s://%s:%d/", scheme, host, port), nil)
-	must(t, err)
-	must(t, resp.Body.Close())
+	fixture.NoError(t, err)
+	fixture.NoError(t, resp.Body.Close())
 	t.Cleanup(func() { _ = conn.Close() })
 	s := socket{conn, t}
 	s.echo()
@@ -76,10 +76,10 @@ func openWebsocket(t *testing.T, in *rig.Installation, host string, port uint16)
 
 func (s socket) echo() {
 	s.t.Helper()
-	must(s.t, errors.Join(s.SetReadDeadline(time.Now().Add(fixture.Patience)), s.WriteMessage(websocket.TextMessage, []byte("ping"))))
+	fixture.NoError(s.t, errors.Join(s.SetReadDeadline(time.Now().Add(fixture.Patience)), s.WriteMessage(websocket.TextMessage, []byte("ping"))))
 	_, message, err := s.ReadMessage()
-	must(s.t, err)
-	equal(s.t, "the websocket's answer", string(message), "ping")
+	fixture.NoError(s.t, err)
+	fixture.Equal(s.t, "the websocket's answer", string(message), "ping")
 }
 
 // converse makes a gRPC call in which each message waits for the answer to the last, and which ends with trailers.
@@ -89,22 +89,22 @@ func converse(t *testing.T, g *rig.Gateway, host string) {
 	defer conn.Close()
 	defer time.AfterFunc(fixture.Patience, func() { _ = conn.Close() }).Stop()
 	stream, err := reflectionv1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context())
-	must(t, err)
+	fixture.NoError(t, err)
 	for range 2 {
-		must(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
+		fixture.NoError(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
 		_, err = stream.Recv()
-		must(t, err)
+		fixture.NoError(t, err)
 	}
-	must(t, stream.CloseSend())
+	fixture.NoError(t, stream.CloseSend())
 	_, err = stream.Recv()
-	equal(t, "the end of the call", err, io.EOF)
+	fixture.Equal(t, "the end of the call", err, io.EOF)
 }
 
 // awaitDrained waits until no listener or filter chain is draining, so that whatever a change was going to cut is cut.
 func awaitDrained(t *testing.T, in *rig.Installation) {
 	t.Helper()
 	rig.AwaitSync(1, in.Controller)
-	becomes(t, "listeners and chains in transition", func() int {
+	fixture.Becomes(t, "listeners and chains in transition", func() int {
 		return in.Gateway.Stat(`total_(listeners|filter_chains)_(draining|warming)`)
 	}, 0)
 }

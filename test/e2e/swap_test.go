@@ -71,7 +71,7 @@ func serveAsUpstream(t *testing.T, in *rig.Installation, pod netip.Addr) (stop f
 		resources[resource.RouteType] = append(resources[resource.RouteType], parsed(&routev3.RouteConfiguration{}, fmt.Sprintf(upstreamTable, table, in.Host("app"), in.LocalHost("app"), in.Namespace, in.Host("shop"))))
 	}
 	snapshots := cache.NewSnapshotCache(false, cache.IDHash{}, nil)
-	must(t, snapshots.SetSnapshot(t.Context(), "3scale-kourier-gateway", fixture.Must(cache.NewSnapshot("upstream", resources))))
+	fixture.NoError(t, snapshots.SetSnapshot(t.Context(), "3scale-kourier-gateway", fixture.Must(cache.NewSnapshot("upstream", resources))))
 	rpc, listener := grpc.NewServer(), rig.Listen(t, in.NewAddress(), 18000)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(rpc, server.NewServer(t.Context(), snapshots, nil))
 	go func() { _ = rpc.Serve(listener) }()
@@ -108,11 +108,11 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	load, mappedLoad, written := loadOn(t, in.Host("app"), g), loadOn(t, in.Host("shop"), g), versions(t, in, "new")
 	swappedTo := func(who string) {
 		t.Helper()
-		becomes(t, "who routes", func() string {
+		fixture.Becomes(t, "who routes", func() string {
 			return g.Expect(request{Host: in.Host("app"), Close: true}, http.StatusOK).Header.Get("By")
 		}, who)
-		becomes(t, "draining listeners", func() int { return g.Stat(`total_(listeners|filter_chains)_draining`) }, 0)
-		must(t, g.Healthy())
+		fixture.Becomes(t, "draining listeners", func() int { return g.Stat(`total_(listeners|filter_chains)_draining`) }, 0)
+		fixture.NoError(t, g.Healthy())
 	}
 
 	ours := in.StartController()
@@ -122,7 +122,7 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	in.Revision("new")
 	in.Apply(added)
 	g.Await(request{Host: in.Host("new")}, http.StatusOK)
-	equal(t, "conditions written while upstream holds the lease", len(in.Stored(added).Status.Conditions), 0)
+	fixture.Equal(t, "conditions written while upstream holds the lease", len(in.Stored(added).Status.Conditions), 0)
 	lease.Spec.HolderIdentity = new("")
 	in.Apply(lease)
 	in.AwaitReady(added)
@@ -132,9 +132,9 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	swappedTo("upstream")
 	load.Stop()
 	mappedLoad.Stop()
-	equal(t, "resource versions", versions(t, in, "new"), written)
-	equal(t, "probes", pod.Probes.Load(), 0)
+	fixture.Equal(t, "resource versions", versions(t, in, "new"), written)
+	fixture.Equal(t, "probes", pod.Probes.Load(), 0)
 	released := fixture.Must(in.Kube.CoordinationV1().Leases(lease.Namespace).Get(t.Context(), lease.Name, metav1.GetOptions{}))
-	equal(t, "the lease's holder", *released.Spec.HolderIdentity, "")
-	equal(t, "RBAC refused something", strings.Contains(ours.Log(), "forbidden"), false)
+	fixture.Equal(t, "the lease's holder", *released.Spec.HolderIdentity, "")
+	fixture.Equal(t, "RBAC refused something", strings.Contains(ours.Log(), "forbidden"), false)
 }

@@ -54,8 +54,8 @@ func TestCertificateChangesCutNothing(t *testing.T) {
 		in.Apply(in.Secret("shared", shared), in.Secret("other", other), in.System.Secret("default", fallback))
 
 		in.Serve(first)
-		must(t, presents(g, rig.PublicTLS, in.Host("first"), shared))
-		must(t, presents(g, rig.PublicTLS, in.Host("second"), nil))
+		fixture.NoError(t, presents(g, rig.PublicTLS, in.Host("first"), shared))
+		fixture.NoError(t, presents(g, rig.PublicTLS, in.Host("second"), nil))
 		survives(in.Host("first"), shared)
 		sockets = append(sockets, openWebsocket(t, in, in.Host("first"), rig.PublicTLS))
 
@@ -97,7 +97,7 @@ func TestDefaultAndClusterLocalCertificates(t *testing.T) {
 			awaitCertificate(t, g, rig.PublicTLS, in.Host("hello"), public)
 			awaitCertificate(t, g, rig.LocalTLS, in.LocalHost("hello"), local)
 		}
-		equal(t, "ALPN", g.Expect(request{Port: rig.PublicTLS, Host: in.Host("hello"), HTTP2: true}, http.StatusOK).TLS.NegotiatedProtocol, "h2")
+		fixture.Equal(t, "ALPN", g.Expect(request{Port: rig.PublicTLS, Host: in.Host("hello"), HTTP2: true}, http.StatusOK).TLS.NegotiatedProtocol, "h2")
 		g.Expect(request{Port: rig.LocalTLS, Host: in.LocalHost("hello")}, http.StatusOK)
 		g.Expect(request{Port: rig.PublicTLS, Host: in.LocalHost("hello")}, http.StatusNotFound)
 
@@ -106,7 +106,7 @@ func TestDefaultAndClusterLocalCertificates(t *testing.T) {
 		in.Apply(in.Secret("own", own), in.Secret("elsewhere", public))
 		in.Configure(settings{"certs-secret-name": "elsewhere", "certs-secret-namespace": string(in.Namespace)})
 		in.Serve(ing)
-		must(t, presents(g, rig.LocalTLS, in.LocalHost("hello"), own))
+		fixture.NoError(t, presents(g, rig.LocalTLS, in.LocalHost("hello"), own))
 		awaitCertificate(t, g, rig.PublicTLS, in.LocalHost("hello"), public)
 
 		// Another tenant's wildcard gets the names that nobody holds, and no others.
@@ -114,8 +114,8 @@ func TestDefaultAndClusterLocalCertificates(t *testing.T) {
 		wild.Spec.TLS = in.TLS("theirs", "*.example.com")
 		in.Apply(in.Secret("theirs", theirs))
 		in.Serve(wild)
-		must(t, presents(g, rig.PublicTLS, "free.example.com", theirs))
-		must(t, presents(g, rig.PublicTLS, in.Host("hello"), public))
+		fixture.NoError(t, presents(g, rig.PublicTLS, "free.example.com", theirs))
+		fixture.NoError(t, presents(g, rig.PublicTLS, in.Host("hello"), public))
 	})
 }
 
@@ -133,9 +133,9 @@ func TestCipherSuitesAndCryptoMB(t *testing.T) {
 		chosen := settings{"certs-secret-name": "default", "cipher-suites": " ecdhe-ecdsa-aes256-gcm-sha384, "}
 		in.Configure(chosen)
 		awaitCertificate(t, g, rig.PublicTLS, "any", certificate)
-		equal(t, "the chosen suite", accepts(suite(tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384)), true)
-		equal(t, "another suite", accepts(suite(tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256)), false)
-		equal(t, "TLS 1.1", accepts(&tls.Config{MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS11}), false)
+		fixture.Equal(t, "the chosen suite", accepts(suite(tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384)), true)
+		fixture.Equal(t, "another suite", accepts(suite(tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256)), false)
+		fixture.Equal(t, "TLS 1.1", accepts(&tls.Config{MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS11}), false)
 
 		// This Envoy is not the contrib build, so it asks for the provider by name and the setting is withdrawn.
 		in.ExpectRejections, chosen["enable-cryptomb"] = true, "true"
@@ -165,13 +165,13 @@ func TestInternalTLS(t *testing.T) {
 		in.Apply(in.H2CService("user"))
 
 		for name, proto := range map[string]string{"activator": "HTTP/1.1", "user": "HTTP/2.0"} {
-			becomes(t, name+"'s connection", func() string {
+			fixture.Becomes(t, name+"'s connection", func() string {
 				echo := g.Try(request{Host: in.Host(name)}).Echo()
 				return echo.Proto + " " + tls.VersionName(echo.TLSVersion)
 			}, proto+" TLS 1.3")
 		}
-		equal(t, "the cluster keeps its name", g.Stat(`/activator\.ssl\.handshake`) > 0, true)
-		equal(t, "the solver's port", g.Expect(request{Host: in.Host("activator"), Path: "/.well-known/acme-challenge/x"}, http.StatusOK).Echo().Port, fixture.HTTPPort)
+		fixture.Equal(t, "the cluster keeps its name", g.Stat(`/activator\.ssl\.handshake`) > 0, true)
+		fixture.Equal(t, "the solver's port", g.Expect(request{Host: in.Host("activator"), Path: "/.well-known/acme-challenge/x"}, http.StatusOK).Echo().Port, fixture.HTTPPort)
 		for _, name := range []string{"neighbour", "bundled"} {
 			in.AwaitStatus(in.Route(name), "Unknown", "ProbeFailed")
 			g.Expect(request{Host: in.Host(name)}, http.StatusServiceUnavailable)

@@ -57,12 +57,12 @@ func TestTracing(t *testing.T) {
 			"edge":            {"tracing-endpoint": "http://" + endpoint + "/v1/traces", "tracing-protocol": "http/protobuf", "tracing-service-name": "edge"},
 		} {
 			in.Configure(chosen)
-			becomes(t, "spans from "+service, func() bool {
+			fixture.Becomes(t, "spans from "+service, func() bool {
 				_, collected := spans.services.Load(service)
 				return strings.HasSuffix(parent(), "-01") && collected
 			}, true)
 		}
 		in.Configure(settings{"tracing-endpoint": endpoint, "tracing-sampling-rate": "0"})
-		becomes(t, "requests go unsampled", func() bool { return strings.HasSuffix(parent(), "-00") }, true)
+		fixture.Becomes(t, "requests go unsampled", func() bool { return strings.HasSuffix(parent(), "-00") }, true)
 	})
 }

@@ -50,7 +50,7 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 			in.RouteXDS(controller.At(18000))
 			previous.End(syscall.SIGTERM)
 			rig.AwaitSync(1, controller)
-			becomes(t, "the new replica leads", controller.Leads, true)
+			fixture.Becomes(t, "the new replica leads", controller.Leads, true)
 			// The gateways are rolled after the controller, so each must work with the other version's.
 			revision := fmt.Sprint("new-", i)
 			in.Revision(revision)
@@ -66,14 +66,14 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 			retired.Stop()
 		}
 		load.Stop()
-		equal(t, "resource versions", versions(t, in, "new"), written)
-		equal(t, "probes", pod.Probes.Load(), probes)
+		fixture.Equal(t, "resource versions", versions(t, in, "new"), written)
+		fixture.Equal(t, "probes", pod.Probes.Load(), probes)
 	})
 }
 
 func awaitNoDraining(t *testing.T, g *rig.Gateway) {
 	t.Helper()
-	becomes(t, "draining listeners", func() int { return g.Stat(`total_(listeners|filter_chains)_draining`) }, 0)
+	fixture.Becomes(t, "draining listeners", func() int { return g.Stat(`total_(listeners|filter_chains)_draining`) }, 0)
 }
 
 // serveEveryFeature serves a Route with TLS and policies, and a mapping to it. check says whether a gateway serves them as it should.
@@ -95,11 +95,11 @@ func serveEveryFeature(in *rig.Installation) (pod *rig.Pod, check func(*rig.Gate
 			r.Method, r.Headers = http.MethodPost, headers{"Origin": origin}
 			// The release asks about a mapped request twice, and its second answer counts.
 			resp, users := g.Try(r), []string{"of " + r.Host, "of " + in.LocalHost("app")}
-			err := errors.Join(resp.Is(http.StatusOK), differs("the pod", resp.Echo().Pod, pod.IP),
-				differs("the authorizer was asked", slices.Contains(users, resp.Echo().Header.Get("X-User")), true),
-				differs("the allowed origin", resp.Header.Get("Access-Control-Allow-Origin"), origin))
+			err := errors.Join(resp.Is(http.StatusOK), fixture.Differs("the pod", resp.Echo().Pod, pod.IP),
+				fixture.Differs("the authorizer was asked", slices.Contains(users, resp.Echo().Header.Get("X-User")), true),
+				fixture.Differs("the allowed origin", resp.Header.Get("Access-Control-Allow-Origin"), origin))
 			if resp.TLS != nil {
-				err = errors.Join(err, differs("the certificate", sha256.Sum256(resp.TLS.PeerCertificates[0].Raw), sha256.Sum256(certificate.Leaf.Raw)))
+				err = errors.Join(err, fixture.Differs("the certificate", sha256.Sum256(resp.TLS.PeerCertificates[0].Raw), sha256.Sum256(certificate.Leaf.Raw)))
 			}
 			if err != nil {
 				return fmt.Errorf("%s on port %d: %w", r.Host, r.Port, err)
@@ -127,7 +127,7 @@ func TestReleasedMetricsRemain(t *testing.T) {
 				"kourier_xds_rejections_total", "kourier_invalid_settings", "kourier_certificate_expiry_seconds",
 			} {
 				parts := strings.Fields(series)
-				becomes(t, series+" exists", func() bool { return len(scrapeMetrics(in).series(parts[0], parts[1:]...)) > 0 }, true)
+				fixture.Becomes(t, series+" exists", func() bool { return len(scrapeMetrics(in).series(parts[0], parts[1:]...)) > 0 }, true)
 			}
 		})
 	}

@@ -29,7 +29,7 @@ func TestBinaryIsStatic(t *testing.T) {
 func TestBinarySaysWhatWasBuilt(t *testing.T) {
 	type build struct{ Version, Commit string }
 	var got build
-	must(t, json.Unmarshal(fixture.Must(exec.Command(released(binary), "version", "-o", "json").Output()), &got))
+	fixture.NoError(t, json.Unmarshal(fixture.Must(exec.Command(released(binary), "version", "-o", "json").Output()), &got))
 
 	want := build{Version: version}
 	// Go records no commit in a source archive or a linked worktree.
@@ -47,9 +47,9 @@ func TestBinaryServesStandalone(t *testing.T) {
 	t.Parallel()
 	const app = fixture.Namespace("default")
 	pod, dir := cluster.NewPod(t, nil), t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "route.yaml"), fixture.Must(yaml.Marshal(rig.WithKind(app.Route("hello", app.To("hello-1"))))), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "service.yaml"), fixture.Must(yaml.Marshal(rig.WithKind(app.Service("hello-1")))), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "slice.yaml"), fixture.Must(yaml.Marshal(rig.WithKind(app.Slice("hello-1", pod.IP)))), 0o600))
+	fixture.NoError(t, os.WriteFile(filepath.Join(dir, "route.yaml"), fixture.Must(yaml.Marshal(rig.WithKind(app.Route("hello", app.To("hello-1"))))), 0o600))
+	fixture.NoError(t, os.WriteFile(filepath.Join(dir, "service.yaml"), fixture.Must(yaml.Marshal(rig.WithKind(app.Service("hello-1")))), 0o600))
+	fixture.NoError(t, os.WriteFile(filepath.Join(dir, "slice.yaml"), fixture.Must(yaml.Marshal(rig.WithKind(app.Slice("hello-1", pod.IP)))), 0o600))
 
 	host := fixture.Must(cluster.NewHost())
 	host.Run(t, nil, released(binary), "standalone", dir, "--envoy", rig.Tool("envoy"), "--listen", "0.0.0.0")

@@ -31,7 +31,7 @@ import (
 // loadImage reads the tarball as containerd does.
 func loadImage(t *testing.T) v1.Image {
 	dir := t.TempDir()
-	must(t, exec.Command("tar", "-xf", released("kourier-image.tar"), "--no-same-owner", "-C", dir).Run())
+	fixture.NoError(t, exec.Command("tar", "-xf", released("kourier-image.tar"), "--no-same-owner", "-C", dir).Run())
 	archive := fixture.Must(layout.ImageIndexFromPath(dir))
 	named := fixture.Must(archive.IndexManifest()).Manifests[0]
 	if got := named.Annotations["io.containerd.image.name"]; got != imageName {
@@ -54,7 +54,7 @@ func extract(t *testing.T, image v1.Image, file string, needed fs.FileMode) []by
 		if errors.Is(err, io.EOF) {
 			t.Fatalf("the image has no %s", file)
 		}
-		must(t, err)
+		fixture.NoError(t, err)
 		if path.Join("/", header.Name) == file {
 			if mode := header.FileInfo().Mode(); mode&needed != needed {
 				t.Errorf("%s has the mode %v", file, mode)
@@ -67,7 +67,7 @@ func extract(t *testing.T, image v1.Image, file string, needed fs.FileMode) []by
 func TestImage(t *testing.T) {
 	t.Parallel()
 	image := loadImage(t)
-	must(t, validate.Image(image))
+	fixture.NoError(t, validate.Image(image))
 	forDocker := fixture.Must(tarball.ImageFromPath(released("kourier-image.tar"), new(fixture.Must(name.NewTag(imageName)))))
 	if fixture.Must(forDocker.ConfigName()) != fixture.Must(image.ConfigName()) {
 		t.Error("Docker would load another image than containerd")
@@ -93,7 +93,7 @@ func TestImageRunsAsTheManifestsController(t *testing.T) {
 	install := exec.Command("install", "/dev/stdin", program)
 	install.Stdin = strings.NewReader(string(extract(t, image, fixture.Must(image.ConfigFile()).Config.Entrypoint[0], 0o005)))
 	install.Stderr = os.Stderr
-	must(t, install.Run())
+	fixture.NoError(t, install.Run())
 
 	in := cluster.Install(t, rig.Options{Sole: true, Binary: program, Manifests: released("kourier.yaml")})
 	if got := in.Container("net-kourier-controller").Image; got != imageName {

@@ -29,10 +29,3 @@ func makeDist() error {
 
 // released returns the path of a file of the release, which is outside the checkout.
 func released(file string) string { return filepath.Join(rig.Scratch(), "dist", file) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -74,13 +74,13 @@ func (s *serving) serviceObject(svc service) object {
 // applyAndAwait returns an object's status once its new generation is Ready.
 func (s *serving) applyAndAwait(o object) status {
 	s.t.Helper()
-	must(s.t, s.applyRequest(o).Do(context.Background()).Error())
+	fixture.NoError(s.t, s.applyRequest(o).Do(context.Background()).Error())
 	var stored object
 	fixture.Eventually(s.t, func() error {
 		body, err := api().Get().AbsPath(s.pathOf(o.TypeMeta, o.Metadata.Name)).DoRaw(context.Background())
-		must(s.t, err)
+		fixture.NoError(s.t, err)
 		stored = object{}
-		must(s.t, json.Unmarshal(body, &stored))
+		fixture.NoError(s.t, json.Unmarshal(body, &stored))
 		if stored.Status.ObservedGeneration != stored.Metadata.Generation || !stored.Status.GetCondition(apis.ConditionReady).IsTrue() {
 			return fmt.Errorf("%s %s is not Ready at generation %d: %+v", o.Kind, o.Metadata.Name, stored.Metadata.Generation, stored.Status)
 		}
@@ -97,7 +97,7 @@ func (s *serving) applyRequest(o object) *rest.Request {
 
 func (s *serving) deleteAt(path string) {
 	s.t.Helper()
-	must(s.t, api().Delete().AbsPath(path).Do(context.Background()).Error())
+	fixture.NoError(s.t, api().Delete().AbsPath(path).Do(context.Background()).Error())
 }
 
 // pathOf returns an object's path, or without a name that of all the namespace's objects of the kind.

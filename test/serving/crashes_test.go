@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/serving/echo"
 )
 
@@ -44,21 +45,21 @@ func TestApplicationFaultsWithoutRetries(t *testing.T) {
 	s.onEachGateway(func(t *testing.T, g gateway) {
 		refusal := echo.Order{ID: g.layout + " refusal", Status: http.StatusServiceUnavailable, Header: http.Header{"Retry-After": {"7"}}, Body: "closed"}
 		resp := g.Expect(post(refusal), refusal.Status)
-		equal(t, "body", resp.Body, refusal.Body)
-		equal(t, "Retry-After", resp.Header.Get("Retry-After"), "7")
-		equal(t, "arrivals of a refused request", s.arrivals(refusal.ID), 1)
+		fixture.Equal(t, "body", resp.Body, refusal.Body)
+		fixture.Equal(t, "Retry-After", resp.Header.Get("Retry-After"), "7")
+		fixture.Equal(t, "arrivals of a refused request", s.arrivals(refusal.ID), 1)
 
 		reset := echo.Order{ID: g.layout + " reset", Reset: true, Times: 1}
 		g.Expect(post(reset), http.StatusBadGateway)
-		equal(t, "arrivals of a reset request", s.arrivals(reset.ID), 1)
+		fixture.Equal(t, "arrivals of a reset request", s.arrivals(reset.ID), 1)
 		g.Expect(post(reset), http.StatusOK)
-		equal(t, "arrivals after a second try", s.arrivals(reset.ID), 2)
+		fixture.Equal(t, "arrivals after a second try", s.arrivals(reset.ID), 2)
 	})
 
 	s.killApplication(pods[0]).awaitNoticed()
 	s.onEachGateway(func(t *testing.T, g gateway) {
 		for range 10 {
-			equal(t, "pod", g.echo(request{Host: s.Host("hello")}).Pod.String(), pods[1].Status.PodIP)
+			fixture.Equal(t, "pod", g.echo(request{Host: s.Host("hello")}).Pod.String(), pods[1].Status.PodIP)
 		}
 	})
 }

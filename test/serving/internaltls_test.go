@@ -34,7 +34,7 @@ func (s *serving) enableInternalTLS() {
 
 func (s *serving) setInternalTLS(value netconfig.EncryptionConfig) {
 	s.t.Helper()
-	must(s.t, configureServing(netconfig.ConfigMapName, settings{netconfig.SystemInternalTLSKey: string(value)}))
+	fixture.NoError(s.t, configureServing(netconfig.ConfigMapName, settings{netconfig.SystemInternalTLSKey: string(value)}))
 	// An activator reads the setting only when it starts.
 	var crashes []crash
 	for _, pod := range s.activators() {
@@ -56,7 +56,7 @@ func TestInternalTLS(t *testing.T) {
 
 	s.onEachGateway(func(t *testing.T, g gateway) {
 		for name, protocol := range map[string]string{"buffered": "HTTP/1.1", "direct": "HTTP/2.0"} {
-			equal(t, "the protocol of "+name, g.echo(request{Host: s.Host(name)}).Proto, protocol)
+			fixture.Equal(t, "the protocol of "+name, g.echo(request{Host: s.Host(name)}).Proto, protocol)
 			cluster := `^cluster\.` + string(s.Namespace) + "/" + name + `-00001.*\.`
 			if g.Stat(cluster+`ssl\.handshake$`) == 0 {
 				t.Errorf("the gateway made no handshake for %s", name)

@@ -32,14 +32,14 @@ func (s *serving) killActivator() crash {
 // killPod kills the queue-proxy and the application. The Pod is then deleted and replaced.
 func (s *serving) killPod(pod *corev1.Pod) crash {
 	s.t.Helper()
-	must(s.t, s.node.KillPod(pod, noticeDelay))
+	fixture.NoError(s.t, s.node.KillPod(pod, noticeDelay))
 	return s.crashOf(pod)
 }
 
 // killApplication leaves the queue-proxy running. The Pod then turns not ready, and stays so.
 func (s *serving) killApplication(pod *corev1.Pod) crash {
 	s.t.Helper()
-	must(s.t, s.node.KillContainer(pod, applicationContainer, noticeDelay))
+	fixture.NoError(s.t, s.node.KillContainer(pod, applicationContainer, noticeDelay))
 	return s.crashOf(pod)
 }
 
@@ -55,7 +55,7 @@ func (c crash) awaitNoticed() {
 	s.t.Helper()
 	fixture.Eventually(s.t, func() error {
 		listed, err := s.Kube.DiscoveryV1().EndpointSlices("").List(context.Background(), metav1.ListOptions{})
-		must(s.t, err)
+		fixture.NoError(s.t, err)
 		for _, slice := range listed.Items {
 			for _, endpoint := range slice.Endpoints {
 				if slices.Contains(endpoint.Addresses, address) && ptr.Deref(endpoint.Conditions.Ready, true) {

@@ -7,12 +7,10 @@ package serving
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
 
-	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/node"
 	"github.com/kourier/kourier/test/rig"
 )
@@ -55,30 +53,4 @@ func linkManifests() error {
 // manifests returns a path in the config folder of one of Knative's modules.
 func manifests(module string, path ...string) string {
 	return filepath.Join(rig.Scratch(), module+"-config", filepath.Join(path...))
-}
-
-func differs[T comparable](what string, got, want T) error {
-	if got != want {
-		return fmt.Errorf("%s: got %v, want %v", what, got, want)
-	}
-	return nil
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if err := differs(what, got, want); err != nil {
-		t.Error(err)
-	}
-}
-
-func becomes[T comparable](t *testing.T, what string, get func() T, want T) {
-	t.Helper()
-	fixture.Eventually(t, func() error { return differs(what, get(), want) })
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

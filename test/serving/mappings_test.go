@@ -21,20 +21,20 @@ func TestDomainMappingWithTLS(t *testing.T) {
 	s.onEachGateway(func(t *testing.T, g gateway) {
 		for _, http2 := range []bool{false, true} {
 			resp := g.Expect(request{Port: rig.PublicTLS, Host: host, Path: "/cart?item=1", HTTP2: http2}, http.StatusOK)
-			equal(t, "served the mapping's certificate", resp.TLS.PeerCertificates[0].Equal(certificate.Leaf), true)
+			fixture.Equal(t, "served the mapping's certificate", resp.TLS.PeerCertificates[0].Equal(certificate.Leaf), true)
 			seen := echoOf(resp)
-			equal(t, "revision", seen.Revision, revision)
-			equal(t, "path", seen.Path, "/cart?item=1")
-			equal(t, "host", seen.Host, host)
-			equal(t, "scheme", seen.Header.Get("X-Forwarded-Proto"), "https")
+			fixture.Equal(t, "revision", seen.Revision, revision)
+			fixture.Equal(t, "path", seen.Path, "/cart?item=1")
+			fixture.Equal(t, "host", seen.Host, host)
+			fixture.Equal(t, "scheme", seen.Header.Get("X-Forwarded-Proto"), "https")
 		}
-		equal(t, "scheme in plaintext", g.echo(request{Host: host}).Header.Get("X-Forwarded-Proto"), "http")
+		fixture.Equal(t, "scheme in plaintext", g.echo(request{Host: host}).Header.Get("X-Forwarded-Proto"), "http")
 	})
 
 	s.mapDomain(domainMapping{Host: host, Service: "hello", Secret: "shop", Annotations: annotations{"networking.knative.dev/http-protocol": "redirected"}})
 	s.onEachGateway(func(t *testing.T, g gateway) {
 		resp := g.Await(request{Host: host, Path: "/cart"}, http.StatusMovedPermanently)
-		equal(t, "location", resp.Header.Get("Location"), "https://"+host+"/cart")
+		fixture.Equal(t, "location", resp.Header.Get("Location"), "https://"+host+"/cart")
 		g.Expect(request{Port: rig.PublicTLS, Host: host}, http.StatusOK)
 	})
 }
@@ -50,11 +50,11 @@ func TestAMappingFollowsItsServiceInOneHop(t *testing.T) {
 	revision := s.deploy(service{Name: "hello", Template: annotations{"example.com/edition": "2"}})
 	s.onEachGateway(func(t *testing.T, g gateway) {
 		mapped, direct := g.echo(request{Port: rig.PublicTLS, Host: host}), g.echo(request{Host: s.Host("hello")})
-		equal(t, "revision", mapped.Revision, revision)
-		equal(t, "scheme", mapped.Header.Get("X-Forwarded-Proto"), "https")
+		fixture.Equal(t, "revision", mapped.Revision, revision)
+		fixture.Equal(t, "scheme", mapped.Header.Get("X-Forwarded-Proto"), "https")
 		client := func(seen echo.Echo) string { return strings.Split(seen.Header.Get("X-Forwarded-For"), ",")[0] }
-		equal(t, "client", client(mapped), client(direct))
-		equal(t, "second hops", g.Stat(`^cluster\.gateway\.upstream_rq_total$`), 0)
+		fixture.Equal(t, "client", client(mapped), client(direct))
+		fixture.Equal(t, "second hops", g.Stat(`^cluster\.gateway\.upstream_rq_total$`), 0)
 	})
 	load.Stop()
 

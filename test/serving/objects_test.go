@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	duckv1 "knative.dev/pkg/apis/duck/v1"
+
+	"github.com/kourier/kourier/test/fixture"
 )
 
 // service is a Knative Service that runs the test application. Serving names its revisions NAME-00001, NAME-00002 and so on.
@@ -91,7 +93,7 @@ func (s *serving) deleteAll() {
 func (s *serving) ingresses() map[string]v1alpha1.Ingress {
 	s.t.Helper()
 	listed, err := s.Networking.NetworkingV1alpha1().Ingresses(string(s.Namespace)).List(context.Background(), metav1.ListOptions{})
-	must(s.t, err)
+	fixture.NoError(s.t, err)
 	byName := map[string]v1alpha1.Ingress{}
 	for _, ing := range listed.Items {
 		byName[ing.Name] = ing

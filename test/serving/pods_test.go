@@ -38,14 +38,14 @@ func (s *serving) awaitPods(namespace, selector string, count int) (ready []*cor
 	s.t.Helper()
 	fixture.Eventually(s.t, func() error {
 		listed, err := s.Kube.CoreV1().Pods(namespace).List(context.Background(), metav1.ListOptions{LabelSelector: selector})
-		must(s.t, err)
+		fixture.NoError(s.t, err)
 		ready = nil
 		for _, pod := range listed.Items {
 			if isReady(&pod) {
 				ready = append(ready, &pod)
 			}
 		}
-		return differs("ready pods with "+selector, len(ready), count)
+		return fixture.Differs("ready pods with "+selector, len(ready), count)
 	})
 	return ready
 }
@@ -77,7 +77,7 @@ func (s *serving) deploySteady(svc service, count int, way approach) []*corev1.P
 			// The cluster-local host has no rate limit to use up.
 			resp := g.Expect(request{Port: rig.Local, Host: s.LocalHost(svc.Name)}, http.StatusOK)
 			silent.Delete(echoOf(resp).Pod.String())
-			return differs("pods that have not answered", silent.Len(), 0)
+			return fixture.Differs("pods that have not answered", silent.Len(), 0)
 		})
 	}
 	return pods

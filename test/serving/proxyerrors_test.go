@@ -30,15 +30,15 @@ func (s *serving) expectDialErrors(svc service, queueProxyPort int) {
 	expectRefusal := func(address string) {
 		s.onEachGateway(func(t *testing.T, g gateway) {
 			// A connection from before the crash may fail in another way first.
-			becomes(t, "the proxy's report", func() string {
+			fixture.Becomes(t, "the proxy's report", func() string {
 				return g.Expect(request{Host: s.Host(svc.Name), Method: http.MethodPost}, http.StatusBadGateway).Body
 			}, "dial tcp "+address+": connect: connection refused\n")
 		})
 	}
 
-	must(s.t, s.node.KillContainer(pod, applicationContainer, fixture.Patience))
+	fixture.NoError(s.t, s.node.KillContainer(pod, applicationContainer, fixture.Patience))
 	expectRefusal(fmt.Sprint("127.0.0.1:", applicationPort))
-	must(s.t, s.node.KillPod(pod, fixture.Patience))
+	fixture.NoError(s.t, s.node.KillPod(pod, fixture.Patience))
 	expectRefusal(fmt.Sprint(pod.Status.PodIP, ":", queueProxyPort))
 }
 
@@ -118,13 +118,13 @@ func TestBothKeysRetryOnlyFailedConnections(t *testing.T) {
 		expect := func(name string, order echo.Order, status, arrivals int) rig.Response {
 			order.ID = fmt.Sprint(g.layout, " ", name, " ", order.Status)
 			resp := g.Expect(request{Host: s.Host(name), Method: http.MethodPost, Body: "order", Headers: order.Headers()}, status)
-			equal(t, "arrivals of "+order.ID, s.arrivals(order.ID), arrivals)
+			fixture.Equal(t, "arrivals of "+order.ID, s.arrivals(order.ID), arrivals)
 			return resp
 		}
 		for _, name := range []string{"plain", "multiplexed"} {
 			for _, status := range []int{http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable} {
 				own := echo.Order{Status: status, Header: asHTTPError, Body: "dial tcp 10.96.4.4:5432: connect: connection refused\n"}
-				equal(t, "body", expect(name, own, status, 1).Body, own.Body)
+				fixture.Equal(t, "body", expect(name, own, status, 1).Body, own.Body)
 			}
 			expect(name, echo.Order{Reset: true, Times: 1}, http.StatusOK, 2)
 		}

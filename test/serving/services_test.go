@@ -25,10 +25,10 @@ func TestCreate(t *testing.T) {
 			} {
 				r.Method, r.Path, r.Body = http.MethodPut, "/a/b?c=d", "four"
 				seen := g.echo(r)
-				equal(t, "revision", seen.Revision, revision)
-				equal(t, "host", seen.Host, r.Host)
-				equal(t, "request", seen.Method+" "+seen.Path+" "+seen.Proto, "PUT /a/b?c=d "+protocol)
-				equal(t, "body's length", seen.BodyBytes, 4)
+				fixture.Equal(t, "revision", seen.Revision, revision)
+				fixture.Equal(t, "host", seen.Host, r.Host)
+				fixture.Equal(t, "request", seen.Method+" "+seen.Path+" "+seen.Proto, "PUT /a/b?c=d "+protocol)
+				fixture.Equal(t, "body's length", seen.BodyBytes, 4)
 			}
 			g.Expect(request{Host: s.LocalHost(svc.Name)}, http.StatusNotFound)
 		})
@@ -51,7 +51,7 @@ func TestCallByClusterLocalName(t *testing.T) {
 	})
 	// The Service gives each new connection to the next gateway.
 	for range s.gateways {
-		equal(t, "revision", echoOf(client.Expect(request{Port: 80, Host: host, Close: true}, http.StatusOK)).Revision, revision)
+		fixture.Equal(t, "revision", echoOf(client.Expect(request{Port: 80, Host: host, Close: true}, http.StatusOK)).Revision, revision)
 	}
 }
 
@@ -69,9 +69,9 @@ func TestScaleFromZero(t *testing.T) {
 		fixture.Eventually(t, func() error {
 			s.pods(revisions[g.layout], 0)
 			seen := g.echo(request{Host: s.Host(g.layout), Method: http.MethodPost, Body: "wake"})
-			equal(t, "revision", seen.Revision, revisions[g.layout])
-			equal(t, "body's length", seen.BodyBytes, 4)
-			return differs("answered by a pod from before", firstPods.Has(seen.Pod.String()), false)
+			fixture.Equal(t, "revision", seen.Revision, revisions[g.layout])
+			fixture.Equal(t, "body's length", seen.BodyBytes, 4)
+			return fixture.Differs("answered by a pod from before", firstPods.Has(seen.Pod.String()), false)
 		})
 	})
 }
@@ -90,7 +90,7 @@ func TestRollOutUnderLoad(t *testing.T) {
 	} {
 		revision := s.deploy(next)
 		s.onEachGateway(func(t *testing.T, g gateway) {
-			equal(t, "revision", g.echo(request{Host: s.Host("hello")}).Revision, revision)
+			fixture.Equal(t, "revision", g.echo(request{Host: s.Host("hello")}).Revision, revision)
 		})
 		s.pods(previous, 0)
 		previous = revision
@@ -122,14 +122,14 @@ func TestTagsAndSplits(t *testing.T) {
 
 	split(100, 0)
 	s.onEachGateway(func(t *testing.T, g gateway) {
-		equal(t, "requests to a revision with no share", greenShare(g), 0)
+		fixture.Equal(t, "requests to a revision with no share", greenShare(g), 0)
 		for tag, revision := range map[string]string{"blue": blueRevision, "green": greenRevision} {
-			equal(t, "public tag", g.echo(request{Host: s.Host(tag + "-hello")}).Revision, revision)
-			equal(t, "cluster-local tag", g.echo(request{Port: rig.Local, Host: s.LocalHost(tag + "-hello")}).Revision, revision)
+			fixture.Equal(t, "public tag", g.echo(request{Host: s.Host(tag + "-hello")}).Revision, revision)
+			fixture.Equal(t, "cluster-local tag", g.echo(request{Port: rig.Local, Host: s.LocalHost(tag + "-hello")}).Revision, revision)
 		}
 		// The activator goes by this header, so a client's own must not reach it.
 		chosen := g.echo(request{Host: s.Host("hello"), Headers: rig.Headers{"Knative-Serving-Revision": greenRevision}})
-		equal(t, "revision when the client names another", chosen.Revision, blueRevision)
+		fixture.Equal(t, "revision when the client names another", chosen.Revision, blueRevision)
 	})
 
 	split(75, 25)
@@ -148,21 +148,21 @@ func TestAnnotationsReachTheGateway(t *testing.T) {
 	revision := s.deploy(hello)
 	fromBrowser := request{Host: s.Host("hello"), Headers: rig.Headers{"Origin": origin}}
 	allowedOrigin := func(g gateway) string { return g.Try(fromBrowser).Header.Get("Access-Control-Allow-Origin") }
-	s.onEachGateway(func(t *testing.T, g gateway) { equal(t, "allowed origin at first", allowedOrigin(g), "") })
+	s.onEachGateway(func(t *testing.T, g gateway) { fixture.Equal(t, "allowed origin at first", allowedOrigin(g), "") })
 
 	// Annotations make no new generation, so Ready says nothing of them.
 	hello.Annotations = annotations{"kourier.knative.dev/cors-allow-origins": origin}
 	s.deploy(hello)
 	s.onEachGateway(func(t *testing.T, g gateway) {
-		becomes(t, "allowed origin", func() string { return allowedOrigin(g) }, origin)
+		fixture.Becomes(t, "allowed origin", func() string { return allowedOrigin(g) }, origin)
 	})
 
 	hello.Annotations = annotations{"kourier.knative.dev/rate-limit": "3/h"}
 	s.deploy(hello)
 	s.onEachGateway(func(t *testing.T, g gateway) {
 		g.Await(fromBrowser, http.StatusTooManyRequests)
-		equal(t, "allowed origin once the annotation is gone", allowedOrigin(g), "")
-		equal(t, "revision", g.echo(request{Port: rig.Local, Host: s.LocalHost("hello")}).Revision, revision)
+		fixture.Equal(t, "allowed origin once the annotation is gone", allowedOrigin(g), "")
+		fixture.Equal(t, "revision", g.echo(request{Port: rig.Local, Host: s.LocalHost("hello")}).Revision, revision)
 	})
 }
 
@@ -184,7 +184,7 @@ func TestDelete(t *testing.T) {
 		g.Await(request{Host: s.Host("doomed")}, http.StatusNotFound)
 		g.Await(request{Port: rig.Local, Host: s.LocalHost("doomed")}, http.StatusNotFound)
 	})
-	becomes(t, "Ingresses left", func() int { return len(s.ingresses()) }, 1)
+	fixture.Becomes(t, "Ingresses left", func() int { return len(s.ingresses()) }, 1)
 	s.awaitEndpoints(revision, nil)
 	load.Stop()
 }

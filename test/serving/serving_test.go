@@ -53,12 +53,12 @@ func monopolizeServing(t *testing.T, kourier settings) *serving {
 func start(t *testing.T, kourier settings) *serving {
 	t.Helper()
 	n, err := installServing()
-	must(t, err)
+	fixture.NoError(t, err)
 	s := &serving{
 		Installation: cluster.Install(t, rig.Options{Settings: kourier, Empty: true}), gateways: map[string]*rig.Gateway{},
 		t: t, node: n, arrivalsFile: filepath.Join(t.TempDir(), "arrivals"),
 	}
-	must(t, os.WriteFile(s.arrivalsFile, nil, 0o600))
+	fixture.NoError(t, os.WriteFile(s.arrivalsFile, nil, 0o600))
 	s.Controller = s.StartController()
 	for name, layout := range rig.Layouts() {
 		s.gateways[name] = s.LaunchGateway(rig.GatewayOptions{Layout: &layout})
