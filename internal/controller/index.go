@@ -92,7 +92,10 @@ func (x *index) Slices(service types.NamespacedName) []*discoveryv1.EndpointSlic
 // endpointProblems says which of these backends keep their Ingress from turning Ready.
 func (x *index) endpointProblems(backends []generator.Backend) (problems []generator.Problem) {
 	for _, b := range backends {
-		if _, problem := b.Endpoints(x.slices[b.Service]); problem != nil && b.Awaited && b.HasEndpoints() {
+		if !b.Awaited || !b.HasEndpoints() {
+			continue
+		}
+		if _, problem := b.Endpoints(x.slices[b.Service]); problem != nil {
 			problems = append(problems, *problem)
 		}
 	}

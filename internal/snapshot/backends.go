@@ -65,9 +65,7 @@ func (s *Snapshot) replaceFormerBackends(old, next *share) {
 	}
 	var clusters []*xds.Resource
 	for _, b := range next.FormerBackends {
-		r := xds.Encode(b.Cluster())
-		r.RemovalDelay = drainTime
-		clusters = append(clusters, r)
+		clusters = append(clusters, encodeOutlastingDrain(b.Cluster()))
 	}
 	s.formerClusters[next.owner.String()] = clusters
 }

@@ -46,10 +46,14 @@ func secretOf(host generator.Host, local bool) string {
 }
 
 func (s *Snapshot) defaultSecret(local bool) string {
+	chosen := s.settings.Public
 	if local {
-		return secretOf(generator.Host{Certificate: s.settings.Local, Local: true}, local)
+		chosen = s.settings.Local
 	}
-	return secretOf(generator.Host{Certificate: s.settings.Public, Public: true}, local)
+	if chosen == nil {
+		return ""
+	}
+	return chosen.Secret.String()
 }
 
 // underWildcard reports whether some wildcard over a host has a certificate.

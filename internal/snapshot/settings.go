@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
@@ -13,6 +15,12 @@ import (
 
 // drainTime outlasts the draining listeners that still use a cluster, such as a former authorizer's.
 const drainTime = time.Minute
+
+func encodeOutlastingDrain(cluster *clusterv3.Cluster) *xds.Resource {
+	r := xds.Encode(cluster)
+	r.RemovalDelay = drainTime
+	return r
+}
 
 // Settings is what belongs to no Ingress.
 type Settings struct {
@@ -52,9 +60,7 @@ func (s *Snapshot) replaceShared(old, next generator.Shared) {
 		s.remove(xds.Secret, secret.GetName())
 	}
 	for _, cluster := range next.Clusters {
-		r := xds.Encode(cluster)
-		r.RemovalDelay = drainTime
-		s.put(r)
+		s.put(encodeOutlastingDrain(cluster))
 	}
 	for _, secret := range next.Secrets {
 		s.put(xds.Encode(secret))
