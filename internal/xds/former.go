@@ -13,10 +13,14 @@ const noFormerClusters = "2-"
 
 // responseVersion is the version of a state-of-the-world response.
 func responseVersion(resources []*Resource) string {
-	if slices.ContainsFunc(resources, func(r *Resource) bool { return r.former }) {
-		return versionOf(resources)
+	version := versionOf(resources)
+	if !slices.ContainsFunc(resources, func(r *Resource) bool { return r.former }) {
+		version = noFormerClusters + version
 	}
-	return noFormerClusters + versionOf(resources)
+	if slices.ContainsFunc(resources, func(r *Resource) bool { return hasKeepalive(r.Version) }) {
+		version += keepaliveMark
+	}
+	return version
 }
 
 func (s *Store) setFormerClustersLocked(byOwner map[string][]*Resource) {

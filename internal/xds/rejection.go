@@ -18,9 +18,9 @@ type Rejection struct {
 	Complaint complaint.Complaint
 	Resource  *Resource
 
-	// listeners are all that were refused together, in the layout that scoped says.
+	// listeners are all that were refused together, in that form.
 	listeners []change
-	scoped    bool
+	form      listenerForm
 }
 
 func (r Rejection) String() string { return "gateway " + r.Gateway + " rejected " + r.summary() }
@@ -55,7 +55,7 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 		for _, c := range batch {
 			sub.acked[c.name] = &Resource{Key: Key{Listener, c.name}, versionOnly: true}
 		}
-		rejection.listeners, rejection.scoped = slices.DeleteFunc(batch, func(c change) bool { return c.resource == nil }), s.scoped
+		rejection.listeners, rejection.form = slices.DeleteFunc(batch, func(c change) bool { return c.resource == nil }), s.listenerForm
 		s.report(Key{Kind: Listener}, rejection, message)
 	case len(batch) == 1:
 		s.report(rejection.Key, rejection, message)

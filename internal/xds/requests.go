@@ -28,6 +28,9 @@ func (s *stream) receive(req request) {
 		s.subscribeByName(sub, req)
 	case !sub.active:
 		s.subscribeAll(sub, req.versions, !s.delta)
+		if req.kind == Listener {
+			s.inheritedSockets = inheritsSockets(req)
+		}
 		if req.kind == Cluster && req.version != "" {
 			s.store.offerFormerClusters(req.version)
 			s.inbox.resendRemovedClusters()

@@ -118,15 +118,15 @@ func describe(ctx context.Context, node *corev3.Node, delta bool) Gateway {
 
 func (s *Server) connect(gateway Gateway, delta bool, send func(response) error) *stream {
 	st := &stream{
-		Server:   s,
-		inbox:    s.store.openInbox(gateway),
-		send:     send,
-		delta:    delta,
-		scoped:   gateway.ScopedRoutes,
-		started:  time.Now(),
-		warming:  sets.New[string](),
-		blocked:  sets.New[string](),
-		removals: map[string]time.Time{},
+		Server:       s,
+		inbox:        s.store.openInbox(gateway),
+		send:         send,
+		delta:        delta,
+		listenerForm: listenerForm{scoped: gateway.ScopedRoutes},
+		started:      time.Now(),
+		warming:      sets.New[string](),
+		blocked:      sets.New[string](),
+		removals:     map[string]time.Time{},
 	}
 	for kind := range kindCount {
 		st.subs[kind].kind = kind

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/pkg/envoy"
@@ -38,38 +37,6 @@ type Update struct {
 	Listeners *Listeners
 	// Bulk marks part of a change to every Ingress. Gateways are sent the tables of later updates first.
 	Bulk bool
-}
-
-// Listeners is all the listeners. They are large, so each layout is built only if a gateway needs it.
-type Listeners struct {
-	scoped, plain func() []*Resource
-}
-
-// NewListeners returns the listeners that build makes. It may be called later, from any goroutine.
-func NewListeners(build func(scoped bool) []*listenerv3.Listener) *Listeners {
-	now := time.Now()
-	encode := func(scoped bool) func() []*Resource {
-		return sync.OnceValue(func() (resources []*Resource) {
-			for _, listener := range build(scoped) {
-				r := Encode(listener)
-				r.published = now
-				resources = append(resources, r)
-			}
-			return resources
-		})
-	}
-	return &Listeners{scoped: encode(true), plain: encode(false)}
-}
-
-func (l *Listeners) of(scoped bool) []*Resource {
-	switch {
-	case l == nil:
-		return nil
-	case scoped:
-		return l.scoped()
-	default:
-		return l.plain()
-	}
 }
 
 // NewStore returns an empty store that answers nobody until it is opened.
@@ -156,7 +123,7 @@ func (s *Store) List(kind Kind, scoped bool) []*Resource {
 	sortByName(resources)
 	switch {
 	case kind == Listener:
-		return listeners.of(scoped)
+		return listeners.of(listenerForm{scoped: scoped})
 	case kind == Scope && !scoped:
 		return nil
 	case kind == Table && !scoped:
@@ -199,7 +166,10 @@ func (s *Store) Rejection(keys []Key) (Rejection, bool) {
 // Current reports whether what was rejected is still in the store.
 func (s *Store) Current(rejection Rejection) bool {
 	if rejection.Kind == Listener {
-		current := s.List(Listener, rejection.scoped)
+		s.mu.Lock()
+		listeners := s.listeners
+		s.mu.Unlock()
+		current := listeners.of(rejection.form)
 		return !slices.ContainsFunc(rejection.listeners, func(c change) bool { return !slices.ContainsFunc(current, c.resource.sameAs) })
 	}
 	s.mu.Lock()

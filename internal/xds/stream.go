@@ -25,11 +25,12 @@ type stream struct {
 	*Server
 	inbox *inbox
 	send  func(response) error
-	// delta is the gateway's protocol, and scoped its layout of tables.
-	delta, scoped bool
-	started       time.Time
-	lastNonce     int
-	subs          [kindCount]subscription
+	// delta is the gateway's protocol. listenerForm also says whether it has scoped tables.
+	delta bool
+	listenerForm
+	started   time.Time
+	lastNonce int
+	subs      [kindCount]subscription
 
 	// afterClusters has the tables and listeners of this round, until its clusters are acknowledged.
 	afterClusters [kindCount][]change
@@ -105,7 +106,7 @@ func (s *stream) collect() {
 	}
 	s.afterClusters[Table] = taken[Table]
 	if listeners != nil {
-		s.afterClusters[Listener] = s.subs[Listener].changesTo(listeners.of(s.scoped))
+		s.afterClusters[Listener] = s.subs[Listener].changesTo(listeners.of(s.listenerForm))
 	}
 	if s.clustersSettled() { // No cluster has changed, so there is nothing to wait for.
 		s.finishRound()
