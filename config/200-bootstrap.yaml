@@ -13,6 +13,53 @@ data:
     admin:
       address:
         socket_address: {address: 127.0.0.1, port_value: 9901}
+      ignore_global_conn_limit: true
+    overload_manager:
+      refresh_interval: 0.02s
+      resource_monitors:
+      - name: memory
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
+          # Our Deployment replaces this with the container's memory limit. With any other, write the limit here.
+          max_heap_size_bytes: 1572864000
+      - name: envoy.resource_monitors.global_downstream_max_connections
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+          max_active_downstream_connections: 50000
+      buffer_factory_config: {minimum_account_to_track_power_of_two: 12}
+      actions:
+      - name: envoy.overload_actions.shrink_heap
+        triggers: [{name: memory, threshold: {value: 0.7}}]
+      # HTTP/2 streams that hold 512 KiB are reset first, and then ever smaller ones. Envoy resets
+      # fifty each time the pressure changes within this range, so the range has to be wide.
+      - name: envoy.overload_actions.reset_high_memory_stream
+        triggers: [{name: memory, scaled: {scaling_threshold: 0.75, saturation_threshold: 0.95}}]
+      # Without this, clients that neither read nor leave would keep the gateway refusing requests for good.
+      - name: envoy.overload_actions.reduce_timeouts
+        triggers: [{name: memory, threshold: {value: 0.8}}]
+        typed_config:
+          "@type": type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig
+          timer_scale_factors:
+          - {timer: HTTP_DOWNSTREAM_CONNECTION_IDLE, min_timeout: 5s}
+          - {timer: TRANSPORT_SOCKET_CONNECT, min_timeout: 5s}
+          - {timer: HTTP_DOWNSTREAM_STREAM_IDLE, min_timeout: 30s}
+      loadshed_points:
+      # New requests get 503 from the router, which comes after the health check.
+      - name: envoy.load_shed_points.http_downstream_filter_check
+        triggers: [{name: memory, threshold: {value: 0.8}}]
+      # Requests that were let in can still grow, so in the end their connections are closed as they send more.
+      - name: envoy.load_shed_points.http1_server_abort_dispatch
+        triggers: [{name: memory, threshold: {value: 0.85}}]
+      - name: envoy.load_shed_points.http2_server_go_away_and_close_on_dispatch
+        triggers: [{name: memory, threshold: {value: 0.85}}]
+      - name: envoy.load_shed_points.tcp_listener_accept
+        triggers: [{name: memory, threshold: {value: 0.85}}]
+    layered_runtime:
+      layers:
+      - name: static
+        static_layer:
+          # A request's memory grows after it is let in, so one connection must not bring hundreds in at once.
+          http.max_requests_per_io_cycle: 8
     dynamic_resources:
       ads_config:
         api_type: DELTA_GRPC
@@ -51,12 +98,19 @@ data:
       - name: stats_listener
         address:
           socket_address: {address: 0.0.0.0, port_value: 9000}
+        # The kubelet and Prometheus must get an answer from a gateway that is shedding load.
+        bypass_overload_manager: true
+        ignore_global_conn_limit: true
+        per_connection_buffer_limit_bytes: 65536
         filter_chains:
         - filters:
           - name: envoy.filters.network.http_connection_manager
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
               stat_prefix: stats_server
+              request_headers_timeout: 10s
+              max_request_headers_kb: 16
+              http_protocol_options: {accept_http_10: true, default_host_for_http_10: stats}
               http_filters:
               - name: envoy.filters.http.health_check
                 typed_config:

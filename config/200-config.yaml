@@ -45,11 +45,44 @@ data:
     # Take the client's address from the connection, and add it to X-Forwarded-For.
     use-remote-address: "false"
 
-    # How many proxies in front of the gateway are trusted to write X-Forwarded-For.
+    # How many proxies in front of the gateway are trusted to write X-Forwarded-For and X-Forwarded-Proto.
     trusted-hops-count: "0"
 
-    # End a request that has been silent for this long. 0s never does.
+    # End a request that has been silent for this long. 0s never does, unless the gateway is out of memory.
     stream-idle-timeout: "0s"
+
+    # How long a client may take over each of a PROXY header, a TLS handshake and a request's headers.
+    request-headers-timeout: "30s"
+
+    # Close a client's connection that has had no request for this long. Keep it above your load balancer's.
+    connection-idle-timeout: "1h"
+
+    # Drop a backend's connection when it has taken no data for this long. That frees requests from a lost node, and also cuts a large upload in a longer cold start. 0s never does.
+    backend-silence-timeout: "0s"
+
+    # How many unfinished requests, websockets included, each gateway lets one revision have. Further ones get 503.
+    max-requests-per-service: "10000"
+
+    # How many requests one HTTP/2 connection to a public port may have open. The cluster-local ports allow 1,024.
+    max-http2-streams: "250"
+
+    # The most that the headers of a request, or of a response, may come to.
+    max-header-bytes: "128Ki"
+
+    # How much a gateway keeps for a connection whose peer does not read.
+    connection-buffer-bytes: "128Ki"
+
+    # The same for a client's HTTP/2 stream. An upload over HTTP/2 sends at most this much in each round trip.
+    http2-window-bytes: "1Mi"
+
+    # The same for an HTTP/2 stream to a backend, and so for a download from one.
+    backend-http2-window-bytes: "256Ki"
+
+    # standard resolves dot segments and needless escapes before routing and authorization. merge-slashes also turns // into /. none leaves paths as sent.
+    path-normalization: "standard"
+
+    # Remove every request header with an underscore in its name, and not only those that pass for one of the gateway's.
+    drop-headers-with-underscores: "false"
 
     # Add no server header to responses.
     disable-envoy-server-header: "false"

@@ -26,10 +26,15 @@ spec:
       containers:
       - name: kourier-gateway
         image: envoyproxy/envoy:v1.40.2
-        command: [/usr/local/bin/envoy]
+        # Envoy reads no variable in its bootstrap, so the memory limit is written into it here.
+        command:
+        - /bin/bash
+        - -ec
+        - |
+          bootstrap=$(sed "s/max_heap_size_bytes: .*/max_heap_size_bytes: $MEMORY_LIMIT/" /tmp/config/envoy-bootstrap.yaml)
+          exec /usr/local/bin/envoy --config-yaml "$bootstrap" "$@"
+        - envoy
         args:
-        - --config-path
-        - /tmp/config/envoy-bootstrap.yaml
         # Envoy would start a worker for each of the node's cores, whatever the pod's limit.
         - --concurrency
         - "2"
@@ -47,6 +52,9 @@ spec:
         # How long Kubernetes and load balancers need to stop sending new connections.
         - name: DRAIN_NOTICE_SECONDS
           value: "10"
+        - name: MEMORY_LIMIT
+          valueFrom:
+            resourceFieldRef: {resource: limits.memory}
         ports:
         - {name: http2-external, containerPort: 8080}
         - {name: http2-internal, containerPort: 8081}
@@ -73,15 +81,16 @@ spec:
                   sleep 0.5
                 done
         startupProbe:
-          httpGet: &health
+          httpGet:
             port: 8081
             path: /ready
             httpHeaders:
             - {name: Host, value: internalkourier}
           periodSeconds: 1
           failureThreshold: 600
+        # This port answers even while the gateway sheds load.
         readinessProbe:
-          httpGet: *health
+          httpGet: &health {port: 9000, path: /ready}
           periodSeconds: 2
           timeoutSeconds: 2
         livenessProbe:

@@ -50,6 +50,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: A served certificate has expired, or will within a week.
+  - alert: KourierGatewayShortOfMemory
+    expr: envoy_overload_memory_pressure > 70
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: The gateway {{ $labels.instance }} is near its memory limit, at 80% of which it refuses requests.
   - alert: KourierServerErrors
     expr: |
       sum(rate(envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}[5m]))

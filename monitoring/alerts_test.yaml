@@ -16,6 +16,7 @@ tests:
   - {series: kourier_certificate_expiry_seconds, values: 0+0x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+99x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+1x20}
+  - {series: envoy_overload_memory_pressure, values: 60+0x20}
   - {series: envoy_cluster_upstream_rq_retry_limit_exceeded, values: 4+0x20}
   promql_expr_test:
   - {expr: ALERTS, eval_time: 20m, exp_samples: []}
@@ -33,6 +34,7 @@ tests:
   - {series: kourier_certificate_expiry_seconds, values: 86400+0x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+90x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+10x20}
+  - {series: envoy_overload_memory_pressure, values: 75+0x20}
   - {series: envoy_cluster_upstream_rq_retry_limit_exceeded, values: 0+1x20}
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -45,6 +47,7 @@ tests:
     - {labels: '{alertname="KourierIngressesNotReady"}', value: 1}
     - {labels: '{alertname="KourierInvalidSettings"}', value: 1}
     - {labels: '{alertname="KourierCertificateExpiring"}', value: 1}
+    - {labels: '{alertname="KourierGatewayShortOfMemory"}', value: 1}
     - {labels: '{alertname="KourierServerErrors"}', value: 1}
     - {labels: '{alertname="KourierRetriesExhausted"}', value: 1}
 - name: no controller

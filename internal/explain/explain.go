@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -72,6 +73,8 @@ func Explain(ctx context.Context, finder Finder, req Request) (Answer, error) {
 	return explainHop(ctx, finder, req, mostHops)
 }
 
+var finalDot = regexp.MustCompile(`\.(:\d*)?$`)
+
 // mostHops ends the explanation of a loop.
 const mostHops = 3
 
@@ -83,10 +86,10 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	if err != nil || target.Host == "" || (target.Scheme != "http" && target.Scheme != "https") {
 		return Answer{}, fmt.Errorf("%q is not an http or https URL", req.URL)
 	}
-	authority := cmp.Or(req.Headers.Get("Host"), target.Host)
+	authority := finalDot.ReplaceAllString(cmp.Or(req.Headers.Get("Host"), target.Host), "$1")
 	host := strings.ToLower((&url.URL{Host: authority}).Hostname())
 	// The handshake names the URL's host, whatever the Host header says.
-	found, err := finder.Lookup(ctx, snapshot.Query{Host: host, ServerName: strings.ToLower(target.Hostname()), Local: req.ClusterLocal})
+	found, err := finder.Lookup(ctx, snapshot.Query{Host: host, ServerName: strings.TrimSuffix(strings.ToLower(target.Hostname()), "."), Local: req.ClusterLocal})
 	if err != nil {
 		return Answer{}, err
 	}
@@ -104,7 +107,7 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	case found.Domain == "":
 		answer.Status, answer.Outcome = http.StatusNotFound, "no Ingress holds the host "+host
 	default:
-		answer.follow(found, headersOf(req, target, authority))
+		answer.follow(found, headersOf(req, target, authority, found.Config))
 	}
 	if next, again := answer.secondHop(req, target); again && hopsLeft > 1 {
 		answer.Next = &Answer{}

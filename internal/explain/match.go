@@ -11,18 +11,37 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 
+	"github.com/kourier/kourier/internal/urlpath"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
+
+// pathOf returns the path and the query as the router sees them. It starts from what was written, which Go would escape further.
+func pathOf(target *url.URL, cfg *config.Config) string {
+	path := cmp.Or(target.RawPath, target.EscapedPath(), "/")
+	if cfg.NormalizePaths {
+		path = urlpath.Normalize(path, cfg.MergeSlashes)
+	}
+	if target.RawQuery != "" {
+		path += "?" + target.RawQuery
+	}
+	return path
+}
 
 // headers is a request as Envoy's router sees it.
 type headers map[string]string
 
-func headersOf(req Request, target *url.URL, authority string) headers {
+func headersOf(req Request, target *url.URL, authority string, cfg *config.Config) headers {
 	h := headers{}
 	for name, values := range req.Headers {
 		h[strings.ToLower(name)] = strings.Join(values, ",")
 	}
-	h[":method"], h[":scheme"], h[":authority"], h[":path"] = strings.ToUpper(cmp.Or(req.Method, http.MethodGet)), target.Scheme, authority, target.RequestURI()
+	h[":method"], h[":scheme"], h[":authority"], h[":path"] = strings.ToUpper(cmp.Or(req.Method, http.MethodGet)), target.Scheme, authority, pathOf(target, cfg)
+	// With the connection's address and no proxy to trust, Envoy overwrites what a client says.
+	overwritten := cfg.TrustedHops == 0 && (cfg.UseRemoteAddress || (cfg.ProxyProtocol && !req.ClusterLocal))
+	if overwritten || h["x-forwarded-proto"] == "" {
+		h["x-forwarded-proto"] = target.Scheme
+	}
 	plain, secure := envoy.PublicHTTP, envoy.PublicHTTPS
 	if req.ClusterLocal {
 		plain, secure = envoy.LocalHTTP, envoy.LocalHTTPS
@@ -43,13 +62,17 @@ func (h headers) firstMatch(host *routev3.VirtualHost) *routev3.Route {
 	return nil
 }
 
-// fails knows the kinds of matcher that package envoy builds.
 func (h headers) fails(matcher *routev3.HeaderMatcher) bool {
 	value, present := h[matcher.GetName()]
-	if !present {
-		return true
+	return !present || differs(value, matcher.GetStringMatch()) != matcher.GetInvertMatch()
+}
+
+// differs knows the kinds of matcher that package envoy builds.
+func differs(value string, matcher *matcherv3.StringMatcher) bool {
+	if matcher.GetIgnoreCase() {
+		value = strings.ToLower(value)
 	}
-	switch pattern := matcher.GetStringMatch().GetMatchPattern().(type) {
+	switch pattern := matcher.GetMatchPattern().(type) {
 	case *matcherv3.StringMatcher_Exact:
 		return value != pattern.Exact
 	case *matcherv3.StringMatcher_Prefix:

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -24,6 +25,7 @@ type Query struct {
 type Found struct {
 	// Secret is the certificate that the server name gets, if any.
 	Secret string
+	Config *config.Config
 	// Domain is the host, or the wildcard over it, that is served. If there is none, the rest is empty too.
 	Domain      string
 	Owner       types.NamespacedName
@@ -40,7 +42,7 @@ func (s *Snapshot) Owner(domain string) types.NamespacedName {
 
 // Lookup answers from the very bytes that gateways are sent.
 func (s *Snapshot) Lookup(q Query) Found {
-	found := Found{Secret: s.secretFor(q.ServerName, q.Local), Addresses: map[string][]netip.AddrPort{}}
+	found := Found{Secret: s.secretFor(q.ServerName, q.Local), Config: s.settings.Config, Addresses: map[string][]netip.AddrPort{}}
 	domains := hosts.Patterns(q.Host)
 	i := slices.IndexFunc(domains, func(domain string) bool { return s.hosts[domain] != nil })
 	if i < 0 {

@@ -20,6 +20,7 @@ type Config struct {
 	AccessLog     AccessLog
 	Authorization Authorization
 	Tracing       Tracing
+	Limits        Limits
 
 	ListenAddresses   []netip.Addr
 	ProxyProtocol     bool
@@ -27,6 +28,10 @@ type Config struct {
 	TrustedHops       uint32
 	StreamIdleTimeout time.Duration
 	HideServerHeader  bool
+
+	// NormalizePaths resolves dot segments and needless escapes. MergeSlashes is never set without it.
+	NormalizePaths, MergeSlashes bool
+	DropUnderscoreHeaders        bool
 
 	// The default certificates; a Name is empty where there is none.
 	PublicCertificate types.NamespacedName
@@ -45,6 +50,19 @@ type Retry struct {
 	MaxBodyBytes  uint32
 	// KnativeProxyErrors adds the connections that the activator or a queue-proxy reports as failed.
 	KnativeProxyErrors bool
+}
+
+// Limits bound what a client or a backend can make a gateway keep. A zero is no limit of ours.
+type Limits struct {
+	RequestsPerService      uint32
+	ConnectionBufferBytes   uint32
+	HTTP2Streams            uint32
+	HTTP2WindowBytes        uint32
+	BackendHTTP2WindowBytes uint32
+	HeaderBytes             uint32
+	RequestHeadersTimeout   time.Duration
+	ConnectionIdleTimeout   time.Duration
+	BackendSilenceTimeout   time.Duration
 }
 
 // AccessLog says what the gateways write for each request.

@@ -22,7 +22,6 @@ type key struct {
 const (
 	authorizationPrefix = "extauthz-"
 	authorizerKey       = "extauthz-host"
-	maxBodyBytes        = 1 << 30
 )
 
 var keys = []key{{
@@ -40,7 +39,7 @@ var keys = []key{{
 }, {
 	name: "retry-max-body-bytes", initial: "1048576",
 	help: "The largest request body that is kept for a retry, in bytes or as a quantity such as 4Mi.",
-	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.MaxBodyBytes)(parseBytes(v, 1)) },
+	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.MaxBodyBytes)(parseBytes(v, "1", "1Gi")) },
 }, {
 	name: "retry-non-idempotent-requests", initial: "true",
 	help: "If false, POST and PATCH are retried only where they cannot have reached the application.",
@@ -78,12 +77,73 @@ var keys = []key{{
 	set:  func(c *Config, v string) error { return typed.Into(&c.UseRemoteAddress)(typed.Bool(v)) },
 }, {
 	name: "trusted-hops-count", initial: "0",
-	help: "How many proxies in front of the gateway are trusted to write X-Forwarded-For.",
+	help: "How many proxies in front of the gateway are trusted to write X-Forwarded-For and X-Forwarded-Proto.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.TrustedHops)(typed.Count(v, 0, 1000)) },
 }, {
 	name: "stream-idle-timeout", initial: "0s",
-	help: "End a request that has been silent for this long. 0s never does.",
+	help: "End a request that has been silent for this long. 0s never does, unless the gateway is out of memory.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.StreamIdleTimeout)(typed.Duration(v, "")) },
+}, {
+	name: "request-headers-timeout", initial: "30s",
+	help: "How long a client may take over each of a PROXY header, a TLS handshake and a request's headers.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.RequestHeadersTimeout)(parseTimeout(v)) },
+}, {
+	name: "connection-idle-timeout", initial: "1h",
+	help: "Close a client's connection that has had no request for this long. Keep it above your load balancer's.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.ConnectionIdleTimeout)(parseTimeout(v)) },
+}, {
+	name: "backend-silence-timeout", initial: "0s",
+	help: "Drop a backend's connection when it has taken no data for this long. That frees requests from a lost node, and also cuts a large upload in a longer cold start. 0s never does.",
+	set: func(c *Config, v string) error {
+		if timeout, err := typed.Duration(v, ""); err == nil && timeout == 0 {
+			return nil
+		}
+		return typed.Into(&c.Limits.BackendSilenceTimeout)(parseTimeout(v))
+	},
+}, {
+	name: "max-requests-per-service", initial: "10000",
+	help: "How many unfinished requests, websockets included, each gateway lets one revision have. Further ones get 503.",
+	set: func(c *Config, v string) error {
+		return typed.Into(&c.Limits.RequestsPerService)(typed.Count(v, 1, 1_000_000))
+	},
+}, {
+	name: "max-http2-streams", initial: "250",
+	help: "How many requests one HTTP/2 connection to a public port may have open. The cluster-local ports allow 1,024.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.HTTP2Streams)(typed.Count(v, 1, 100_000)) },
+}, {
+	name: "max-header-bytes", initial: "128Ki",
+	help: "The most that the headers of a request, or of a response, may come to.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.HeaderBytes)(parseBytes(v, "8Ki", "8Mi")) },
+}, {
+	name: "connection-buffer-bytes", initial: "128Ki",
+	help: "How much a gateway keeps for a connection whose peer does not read.",
+	set: func(c *Config, v string) error {
+		return typed.Into(&c.Limits.ConnectionBufferBytes)(parseBytes(v, "16Ki", "16Mi"))
+	},
+}, {
+	name: "http2-window-bytes", initial: "1Mi",
+	help: "The same for a client's HTTP/2 stream. An upload over HTTP/2 sends at most this much in each round trip.",
+	set: func(c *Config, v string) error {
+		return typed.Into(&c.Limits.HTTP2WindowBytes)(parseBytes(v, "64Ki", "16Mi"))
+	},
+}, {
+	name: "backend-http2-window-bytes", initial: "256Ki",
+	help: "The same for an HTTP/2 stream to a backend, and so for a download from one.",
+	set: func(c *Config, v string) error {
+		return typed.Into(&c.Limits.BackendHTTP2WindowBytes)(parseBytes(v, "64Ki", "16Mi"))
+	},
+}, {
+	name: "path-normalization", initial: "standard",
+	help: "standard resolves dot segments and needless escapes before routing and authorization. merge-slashes also turns // into /. none leaves paths as sent.",
+	set: func(c *Config, v string) error {
+		mode, err := parsePathNormalization(v)
+		c.NormalizePaths, c.MergeSlashes = mode != "none", mode == "merge-slashes"
+		return err
+	},
+}, {
+	name: "drop-headers-with-underscores", initial: "false",
+	help: "Remove every request header with an underscore in its name, and not only those that pass for one of the gateway's.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.DropUnderscoreHeaders)(typed.Bool(v)) },
 }, {
 	name: "disable-envoy-server-header", initial: "false",
 	help: "Add no server header to responses.",
@@ -127,7 +187,9 @@ var keys = []key{{
 }, {
 	name: "extauthz-max-request-body-bytes", initial: "8192", variable: "KOURIER_EXTAUTHZ_MAXREQUESTBYTES",
 	help: "How much of a request's body the authorizer sees. It sees none of a gRPC call's.",
-	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.MaxBodyBytes)(parseBytes(v, 0)) },
+	set: func(c *Config, v string) error {
+		return typed.Into(&c.Authorization.MaxBodyBytes)(parseBytes(v, "0", "1Gi"))
+	},
 }, {
 	name: "extauthz-timeout", initial: "2000", variable: "KOURIER_EXTAUTHZ_TIMEOUT",
 	help: "How long to wait for the authorizer, in milliseconds or as a duration.",

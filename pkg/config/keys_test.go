@@ -33,6 +33,17 @@ var keyCases = map[string]struct {
 	"use-remote-address":                   {"true", func(c *cfg) { c.UseRemoteAddress = true }, "tru"},
 	"trusted-hops-count":                   {"2", func(c *cfg) { c.TrustedHops = 2 }, "-1"},
 	"stream-idle-timeout":                  {"5m", func(c *cfg) { c.StreamIdleTimeout = 5 * time.Minute }, "30"},
+	"request-headers-timeout":              {"1m", func(c *cfg) { c.Limits.RequestHeadersTimeout = time.Minute }, "0s"},
+	"connection-idle-timeout":              {"2h", func(c *cfg) { c.Limits.ConnectionIdleTimeout = 2 * time.Hour }, "25h"},
+	"backend-silence-timeout":              {"30s", func(c *cfg) { c.Limits.BackendSilenceTimeout = 30 * time.Second }, "30ms"},
+	"max-requests-per-service":             {"50", func(c *cfg) { c.Limits.RequestsPerService = 50 }, "0"},
+	"max-http2-streams":                    {"1000", func(c *cfg) { c.Limits.HTTP2Streams = 1000 }, "0"},
+	"max-header-bytes":                     {"1 MiB", func(c *cfg) { c.Limits.HeaderBytes = 1 << 20 }, "96"},
+	"connection-buffer-bytes":              {"32768", func(c *cfg) { c.Limits.ConnectionBufferBytes = 32 << 10 }, "1Gi"},
+	"http2-window-bytes":                   {"16Mi", func(c *cfg) { c.Limits.HTTP2WindowBytes = 16 << 20 }, "63Ki"},
+	"backend-http2-window-bytes":           {"64Ki", func(c *cfg) { c.Limits.BackendHTTP2WindowBytes = 64 << 10 }, "17Mi"},
+	"path-normalization":                   {"off", func(c *cfg) { c.NormalizePaths = false }, "merge"},
+	"drop-headers-with-underscores":        {"true", func(c *cfg) { c.DropUnderscoreHeaders = true }, "all"},
 	"disable-envoy-server-header":          {"true", func(c *cfg) { c.HideServerHeader = true }, "hide"},
 	"certs-secret-name":                    {"tls", func(c *cfg) { c.PublicCertificate.Name = "tls" }, "ns/tls"},
 	"certs-secret-namespace":               {"ns", func(c *cfg) { c.PublicCertificate.Namespace = "ns" }, "a b"},
@@ -93,6 +104,12 @@ func TestDefaultsAreTheContracts(t *testing.T) {
 		Authorization:   config.Authorization{Server: config.Server{GRPC: true}, MaxBodyBytes: 8192, Timeout: 2 * time.Second},
 		Tracing:         config.Tracing{Server: config.Server{GRPC: true}, SamplingRate: 1, ServiceName: "kourier-knative"},
 		ListenAddresses: []netip.Addr{netip.IPv4Unspecified()},
+		NormalizePaths:  true,
+		Limits: config.Limits{
+			RequestsPerService: 10_000, HTTP2Streams: 250, HeaderBytes: 128 << 10,
+			ConnectionBufferBytes: 128 << 10, HTTP2WindowBytes: 1 << 20, BackendHTTP2WindowBytes: 256 << 10,
+			RequestHeadersTimeout: 30 * time.Second, ConnectionIdleTimeout: time.Hour,
+		},
 	}
 	want.PublicCertificate.Namespace, want.LocalCertificate.Namespace = "knative-serving", "knative-serving"
 	same(t, "with no keys", got, want)

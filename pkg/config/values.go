@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -17,18 +18,37 @@ import (
 	"github.com/kourier/kourier/internal/typed"
 )
 
-func parseBytes(text string, least int64) (uint32, error) {
+func parseBytes(text, least, most string) (uint32, error) {
 	text = strings.TrimSuffix(strings.ReplaceAll(text, " ", ""), "B")
 	if number, isKilo := strings.CutSuffix(text, "K"); isKilo {
 		text = number + "k"
 	}
 	// An exponent could cost without bound to compute, and nobody means millibytes by 4m.
 	if !strings.ContainsAny(text, "eEmun") {
-		if size, err := resource.ParseQuantity(text); err == nil && size.CmpInt64(least) >= 0 && size.CmpInt64(maxBodyBytes) <= 0 {
+		if size, err := resource.ParseQuantity(text); err == nil && size.Cmp(resource.MustParse(least)) >= 0 && size.Cmp(resource.MustParse(most)) <= 0 {
 			return uint32(size.Value()), nil
 		}
 	}
-	return 0, fmt.Errorf("want a number of bytes from %d to 1Gi, such as 65536 or 4Mi", least)
+	return 0, fmt.Errorf("want a number of bytes from %s to %s, such as 65536 or 4Mi", least, most)
+}
+
+func parseTimeout(text string) (time.Duration, error) {
+	if timeout, err := typed.Duration(text, ""); err == nil && timeout >= time.Second && timeout <= 24*time.Hour {
+		return timeout, nil
+	}
+	return 0, errors.New("want a duration from 1s to 24h, such as 30s or 5m")
+}
+
+func parsePathNormalization(text string) (string, error) {
+	on, err := typed.Bool(text)
+	switch {
+	case err != nil:
+		return typed.Choice(text, "standard", "merge-slashes", "none")
+	case on:
+		return "standard", nil
+	default:
+		return "none", nil
+	}
 }
 
 func parseShare(text string) (float64, error) {

@@ -35,7 +35,7 @@ func WithAuthorizer(authorizer Authorizer) ManagerOption {
 		for _, name := range authorizer.UpstreamHeaders {
 			// These two are the client's credentials, which the authorizer has to see.
 			if name != "authorization" && name != "cookie" {
-				removeEarly(manager, name)
+				WithoutRequestHeader(name)(manager)
 			}
 		}
 		manager.HttpFilters = append(manager.HttpFilters, authorizer.filters()...)

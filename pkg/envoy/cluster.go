@@ -5,11 +5,8 @@ import (
 	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	dnscommonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/common/dns/v3"
 	dnsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/dns/v3"
-	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
-	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
@@ -79,33 +76,4 @@ func WithDNS(host string, port uint16) ClusterOption {
 			}),
 		}}
 	}
-}
-
-// WithHTTP2 speaks HTTP/2 to the cluster.
-func WithHTTP2() ClusterOption {
-	return withProtocol(&httpv3.HttpProtocolOptions{UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{
-		ExplicitHttpConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
-			ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: http2Options()},
-		},
-	}})
-}
-
-// WithClientProtocol speaks whichever HTTP version the client does, so that both websockets and gRPC get through.
-func WithClientProtocol() ClusterOption {
-	return withProtocol(&httpv3.HttpProtocolOptions{UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_UseDownstreamProtocolConfig{
-		UseDownstreamProtocolConfig: &httpv3.HttpProtocolOptions_UseDownstreamHttpConfig{
-			HttpProtocolOptions: &corev3.Http1ProtocolOptions{}, Http2ProtocolOptions: http2Options(),
-		},
-	}})
-}
-
-func withProtocol(options *httpv3.HttpProtocolOptions) ClusterOption {
-	return func(cluster *clusterv3.Cluster) {
-		cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": pack(options)}
-	}
-}
-
-// http2Options keeps a burst under a server's stream limit, which Envoy learns only after it has begun to send.
-func http2Options() *corev3.Http2ProtocolOptions {
-	return &corev3.Http2ProtocolOptions{MaxConcurrentStreams: wrapperspb.UInt32(100)}
 }

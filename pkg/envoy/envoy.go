@@ -23,6 +23,14 @@ func pack(message proto.Message) *anypb.Any {
 	return packed
 }
 
+// allocated returns the message in a field, which it fills if it is nil, so that several options can add to it.
+func allocated[T any](field **T) *T {
+	if *field == nil {
+		*field = new(T)
+	}
+	return *field
+}
+
 func extension(name string, config proto.Message) *corev3.TypedExtensionConfig {
 	return &corev3.TypedExtensionConfig{Name: name, TypedConfig: pack(config)}
 }

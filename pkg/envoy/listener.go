@@ -66,7 +66,7 @@ func WithTLS(certificates Certificates) ListenerOption {
 
 		names := map[string][]string{}
 		for name, secret := range certificates.ByName {
-			names[secret] = append(names[secret], name)
+			names[secret] = append(names[secret], name, name+".") // Browsers send a URL's final dot.
 		}
 		listener.FilterChainMatcher = serverNameMatcher(names)
 		if secret := certificates.Default; secret != "" {

@@ -63,7 +63,7 @@ func WithHostPolicies() ManagerOption {
 func WithWebsockets(overHTTP2 bool) ManagerOption {
 	return func(manager *hcmv3.HttpConnectionManager) {
 		manager.UpgradeConfigs = []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "websocket"}}
-		manager.Http2ProtocolOptions = &corev3.Http2ProtocolOptions{AllowConnect: overHTTP2}
+		allocated(&manager.Http2ProtocolOptions).AllowConnect = overHTTP2
 	}
 }
 

@@ -53,13 +53,6 @@ func NewRoute(name string, match Match, splits []Split, opts ...RouteOption) *ro
 	return route
 }
 
-// NewRedirectRoute returns a route that answers 301 with the same URL over HTTPS.
-func NewRedirectRoute(name string, match Match) *routev3.Route {
-	return &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_Redirect{
-		Redirect: &routev3.RedirectAction{SchemeRewriteSpecifier: &routev3.RedirectAction_HttpsRedirect{HttpsRedirect: true}},
-	}}
-}
-
 // NewStatusRoute returns a route that the gateway answers itself.
 func NewStatusRoute(name string, match Match, status uint32) *routev3.Route {
 	return &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_DirectResponse{

@@ -36,6 +36,7 @@ type Backend struct {
 	family corev1.IPFamily
 	// adminPort is Envoy's own, which no endpoint on loopback may lead to.
 	adminPort uint16
+	limits    backendLimits
 }
 
 // connection is how a Service is spoken to. It has one cluster for each way that some Ingress uses.
@@ -77,7 +78,7 @@ func (b Backend) Cluster() *clusterv3.Cluster {
 			HTTP2:     b.protocol == http2,
 		}))
 	}
-	return envoy.NewCluster(b.Name, opts...)
+	return envoy.NewCluster(b.Name, append(opts, b.limits.options()...)...)
 }
 
 // listBackends puts each backend that some path uses in the result, once.
@@ -122,7 +123,7 @@ func (t *translation) resolve(p *path, ref v1alpha1.IngressBackend) (Backend, *P
 		return Backend{}, problemf(PortMissing, "Service %q has no TCP port %s", name, typed.Quote(ref.ServicePort.String()))
 	}
 
-	backend := Backend{Service: name, adminPort: t.cfg.Ports.Admin}
+	backend := Backend{Service: name, adminPort: t.cfg.Ports.Admin, limits: backendLimitsOf(t.cfg.Limits)}
 	if len(service.Spec.IPFamilies) > 0 {
 		backend.family = service.Spec.IPFamilies[0]
 	}

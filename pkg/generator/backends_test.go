@@ -17,8 +17,10 @@ import (
 func describeBackend(b generator.Backend) string {
 	cluster, protocol := b.Cluster(), " http1"
 	for _, packed := range cluster.GetTypedExtensionProtocolOptions() {
-		protocol = " auto"
-		if fixture.Must(packed.UnmarshalNew()).(*httpv3.HttpProtocolOptions).GetExplicitHttpConfig() != nil {
+		explicit := fixture.Must(packed.UnmarshalNew()).(*httpv3.HttpProtocolOptions).GetExplicitHttpConfig()
+		if explicit == nil {
+			protocol = " auto"
+		} else if explicit.GetHttp2ProtocolOptions() != nil {
 			protocol = " http2"
 		}
 	}

@@ -20,6 +20,7 @@ func Listeners(cfg *config.Config, public, local envoy.Certificates, scoped bool
 		if cfg.ProxyProtocol && isPublic(role) {
 			opts = append(opts, envoy.WithProxyProtocol())
 		}
+		opts = append(opts, connectionOptions(cfg, role)...)
 		return envoy.NewListener(cfg.ListenAddresses, port, manager(cfg, role, scoped), opts...)
 	}
 	return []*listenerv3.Listener{
@@ -36,7 +37,7 @@ func isPublic(role envoy.Role) bool { return role == envoy.PublicHTTP || role ==
 
 // manager returns a listener's connection manager. The probe listeners get no policies, authorizer or log.
 func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnectionManager {
-	var opts []envoy.ManagerOption
+	opts := []envoy.ManagerOption{envoy.WithRequestLimits(limits(cfg.Limits))}
 	if role == envoy.LocalHTTP {
 		opts = append(opts, envoy.WithHealthCheck(healthHost, "/ready"))
 	}
@@ -47,10 +48,10 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 		return envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(hashHeader, probe.LocalReplyPrefix))...)
 	}
 
+	opts = append(opts, requestOptions(cfg, role)...)
 	opts = append(opts,
 		envoy.WithWebsockets(role == envoy.LocalHTTP), // A second hop may be HTTP/2.
 		envoy.WithClientAddress(cfg.UseRemoteAddress || (cfg.ProxyProtocol && isPublic(role)), cfg.TrustedHops),
-		envoy.WithStreamIdleTimeout(cfg.StreamIdleTimeout),
 		envoy.WithHostPolicies(), // Before the authorizer, since preflights carry no credentials.
 	)
 	if cfg.Authorization.Enabled() {

@@ -37,8 +37,8 @@ func (t *translation) inheritPaths(outer *path, dest *destination) (paths []*pat
 	}
 	// Routes set headers after the authorizer has, so a mapping could otherwise tell the target who the user is.
 	set := overlay(outer.splits[0].Headers, outer.headers)
-	for _, name := range t.cfg.Authorization.UpstreamHeaders {
-		if _, found := set[name]; found && t.cfg.Authorization.Enabled() {
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		if t.passesForIdentity(name) {
 			delete(set, name)
 			t.report(HeaderIgnored, "%s: header %q is not set, because only the authorizer may tell it to a target", outer.name, name)
 		}
@@ -64,6 +64,14 @@ func (t *translation) inheritPaths(outer *path, dest *destination) (paths []*pat
 	}
 	// The second hop would answer the rest with 404. They must not fall to the mapping's later paths.
 	return append(paths, &path{name: outer.name, match: outer.match, policies: dest.inherited, target: dest.target, notFound: true})
+}
+
+// passesForIdentity reports whether an application could take a header for one of the authorizer's, as CGI does X_User for X-User.
+func (t *translation) passesForIdentity(name string) bool {
+	hyphenate := strings.NewReplacer("_", "-", ".", "-").Replace
+	return t.cfg.Authorization.Enabled() && slices.ContainsFunc(t.cfg.Authorization.UpstreamHeaders, func(identity string) bool {
+		return hyphenate(identity) == hyphenate(name)
+	})
 }
 
 // join returns the path for the requests that take outer, which sets some headers, and then inner. It is false if none can.

@@ -88,9 +88,11 @@ func TestTheTargetsHeadersOverwriteTheMappings(t *testing.T) {
 	outer.AppendHeaders = pairs{"2": "outer path", "3": "outer path"}
 	inner.Splits[0].AppendHeaders = pairs{"3": "inner split", "4": "inner split"}
 	inner.AppendHeaders = pairs{"4": "inner path"}
-	outer.AppendHeaders["X-User"] = "forged"
+	outer.AppendHeaders["X-User"], outer.AppendHeaders["X_User"] = "forged", "forged"
 	result := newWorld(pairs{"extauthz-host": "auth:1", "extauthz-upstream-headers": "X-User"}, back, ns.Route("target", inner)).translate(t, app(outer))
-	wantProblem(t, result.Problems, generator.HeaderIgnored, `"x-user"`)
+	equal(t, "problems", len(result.Problems), 2)
+	wantProblem(t, result.Problems[:1], generator.HeaderIgnored, `"x-user"`)
+	wantProblem(t, result.Problems[1:], generator.HeaderIgnored, `"x_user"`)
 	routes := result.VirtualHosts[0].GetRoutes()
 	equal(t, "the route", describeAction(routes[len(routes)-1]),
 		"ns/a (set 1=outer split 2=outer path 3=inner split 4=inner split 4=inner path) (host target.ns.svc.cluster.local)")

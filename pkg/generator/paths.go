@@ -9,6 +9,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/internal/urlpath"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -87,6 +88,9 @@ func (t *translation) readMatch(p *path, spec v1alpha1.HTTPIngressPath) bool {
 	if prefix[0] != '/' || strings.ContainsFunc(prefix, unsendable) {
 		t.report(InvalidPath, "%s: path %s must start with / and be percent-encoded, with no query", p.name, typed.Quote(spec.Path))
 		return false
+	}
+	if t.cfg.NormalizePaths { // Requests are normalized before they are matched, so /%7Euser would match none.
+		prefix = urlpath.NormalizePrefix(prefix, t.cfg.MergeSlashes)
 	}
 	p.match.Prefix, p.challenge = prefix, strings.HasPrefix(prefix, challengePrefix)
 	var ok bool

@@ -3,6 +3,7 @@ package generator
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
@@ -21,7 +22,7 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		if redirect && p.match.Audience == envoy.AllTraffic && !p.challenge {
 			plaintext := p.match
 			plaintext.Audience = envoy.PlaintextTraffic
-			own = append(own, envoy.NewRedirectRoute(p.name, plaintext))
+			own = append(own, t.redirectOf(group).Routes(p.name, plaintext)...)
 		}
 		own = append(own, t.pathRoutes(p)...)
 		if common == nil {
@@ -43,6 +44,15 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		t.notePolicies(policy.Scope{VirtualHost: name}, common.of(group))
 	}
 	return envoy.NewVirtualHost(name, group.domains, routes, opts...)
+}
+
+// redirectOf is for a public group, which has one domain.
+func (t *translation) redirectOf(group *hostGroup) envoy.Redirect {
+	redirect := envoy.Redirect{BehindBalancer: t.cfg.TrustedHops > 0 || t.cfg.ProxyProtocol}
+	if domain := group.domains[0]; !strings.HasPrefix(domain, "*") {
+		redirect.Host = domain
+	}
+	return redirect
 }
 
 func (t *translation) notePolicies(where policy.Scope, applied *policies) {

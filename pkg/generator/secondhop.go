@@ -32,6 +32,8 @@ func (t *translation) leadsBack(b Backend, port int32) bool {
 func (t *translation) secondHop(written types.NamespacedName, port int32, applied *policies) Backend {
 	hop := Backend{Name: "gateway", Service: t.localService(), connection: connection{protocol: clientProtocol}}
 	hop.loopback = netip.AddrPortFrom(probe.OwnAddress(t.cfg.ListenAddresses), t.cfg.Ports.Local)
+	// One Ingress must not use up a limit that all share. The Service behind the second hop has its own.
+	hop.limits = backendLimits{responses: backendLimitsOf(t.cfg.Limits).responses}
 	if applied.grpcWeb { // The call has become gRPC, whose trailers HTTP/1.1 would lose.
 		hop.Name, hop.protocol = "gateway-http2", http2
 	}
