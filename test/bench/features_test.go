@@ -12,7 +12,7 @@ import (
 func BenchmarkProxyErrorRetries(b *testing.B) {
 	in := cluster.Install(b, rig.Options{
 		Settings: map[string]string{"retry-on-upstream-transient-failures": "true"},
-		Layout:   rig.Layout{OldEnvoy: *swapped, StateOfTheWorld: *swapped},
+		Layout:   layout(),
 	})
 	in.Revision("app")
 	off, on := in.Route("off", in.To("app")), in.Route("on", in.To("app"))
@@ -23,7 +23,7 @@ func BenchmarkProxyErrorRetries(b *testing.B) {
 
 // BenchmarkMapping measures a request through a DomainMapping against one for its target's own host.
 func BenchmarkMapping(b *testing.B) {
-	in := cluster.Install(b, rig.Options{Binary: *binary, Layout: rig.Layout{OldEnvoy: *swapped, StateOfTheWorld: *swapped}})
+	in := cluster.Install(b, rig.Options{Binary: *binary, Layout: layout()})
 	in.Revision("app-1")
 	in.Apply(in.ExternalName("app", in.LocalGateway()))
 	in.Serve(in.Route("app", in.To("app-1")), in.DomainMapping("shop.test", "app"))

@@ -26,6 +26,8 @@ var (
 
 func TestMain(m *testing.M) { rig.Main(m, &cluster) }
 
+func layout() rig.Layout { return rig.Layout{OldEnvoy: *swapped, StateOfTheWorld: *swapped} }
+
 const writers = 16
 
 // atOnce calls write for each number from first up to end, from 16 goroutines, and returns when all are done.

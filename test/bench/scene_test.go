@@ -47,7 +47,7 @@ type watched struct {
 func newScene(b *testing.B) *scene {
 	in := cluster.Install(b, rig.Options{
 		Sole: true, Direct: true, Empty: true, Binary: *binary, Manifests: *manifests, LongestStart: longestWait,
-		Layout: rig.Layout{OldEnvoy: *swapped, StateOfTheWorld: *swapped},
+		Layout: layout(),
 	})
 	in.Controller, in.Gateway = in.StartController(), in.StartGateway()
 	s := &scene{

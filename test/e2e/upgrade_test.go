@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -35,15 +36,27 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 	onBothLayouts(t, opts, func(t *testing.T, in *rig.Installation) {
 		pod, check := serveEveryFeature(in)
 		written, probes := versions(t, in, "new"), pod.Probes.Load()
-		load := rig.StartLoad(t, 2, 10*time.Millisecond, func() (err error) {
-			for _, g := range in.ReadyGateways() {
-				err = errors.Join(err, check(g))
-			}
-			return err
+		var goingBack atomic.Bool
+		steady := func(workers int, interval time.Duration, send func(*rig.Gateway) error) *rig.Load {
+			return rig.StartLoad(t, workers, interval, func() (err error) {
+				for _, g := range in.ReadyGateways() {
+					err = errors.Join(err, send(g))
+				}
+				// The release takes keepalive off the listeners, and Envoy resets what waits in the sockets that it replaces.
+				if goingBack.Load() && errors.Is(err, syscall.ECONNRESET) {
+					return nil
+				}
+				return err
+			})
+		}
+		load := steady(2, 10*time.Millisecond, check)
+		connecting := steady(2, 5*time.Millisecond, func(g *rig.Gateway) error {
+			return g.Try(request{Host: in.Host("app"), Method: http.MethodPost, Close: true}).Is(http.StatusOK)
 		})
 
 		controller, gateway := in.Controller, in.Gateway
 		for i, next := range []version{{rig.Binary(), rig.Repository("config")}, released} {
+			goingBack.Store(next == released)
 			in.Switch(next.binary, next.manifests)
 			previous := controller
 			controller = in.StartController()
@@ -57,6 +70,7 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 			in.Serve(in.Route("new", in.To(revision)))
 			awaitNoDraining(t, gateway)
 			load.AwaitMore(20)
+			goingBack.Store(false)
 			gateway.Await(request{Host: in.Host("limited")}, http.StatusTooManyRequests)
 
 			retired := gateway
@@ -66,6 +80,7 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 			retired.Stop()
 		}
 		load.Stop()
+		connecting.Stop()
 		fixture.Equal(t, "resource versions", versions(t, in, "new"), written)
 		fixture.Equal(t, "probes", pod.Probes.Load(), probes)
 	})

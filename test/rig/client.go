@@ -30,11 +30,11 @@ type Request struct {
 
 // Response is a whole response, or the error that cut it short.
 type Response struct {
-	Err    error
-	Status int
-	Header http.Header
-	Body   string
-	TLS    *tls.ConnectionState
+	Err             error
+	Status          int
+	Header, Trailer http.Header
+	Body            string
+	TLS             *tls.ConnectionState
 }
 
 // Client sends every request to one address, whatever its host, and follows no redirect.
@@ -90,9 +90,13 @@ func (c *Client) Try(r Request) Response {
 	if err != nil {
 		return Response{Err: err}
 	}
+	return wholeResponse(resp)
+}
+
+func wholeResponse(resp *http.Response) Response {
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	return Response{Err: err, Status: resp.StatusCode, Header: resp.Header, Body: string(body), TLS: resp.TLS}
+	return Response{Err: err, Status: resp.StatusCode, Header: resp.Header, Trailer: resp.Trailer, Body: string(body), TLS: resp.TLS}
 }
 
 // Expect sends a request once, and fails the test unless it gets the status.

@@ -14,7 +14,9 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kourier/kourier/pkg/config"
@@ -51,12 +53,15 @@ func Layouts() map[string]Layout {
 	return map[string]Layout{"scoped": {}, "swapped": {OldEnvoy: true, StateOfTheWorld: true}}
 }
 
-// Gateway is an Envoy with one worker.
+// Gateway is an Envoy, by default with one worker.
 type Gateway struct {
 	*Host
 	*Process
 	*Client
-	in *Installation
+	Layout
+	// MemoryMiB is its container's limit.
+	MemoryMiB int64
+	in        *Installation
 }
 
 // GatewayOptions vary one gateway.
@@ -67,6 +72,10 @@ type GatewayOptions struct {
 	Edit func(string) string
 	// Args go after the usual ones, and replace the short drain time.
 	Args []string
+	// Workers replaces the one.
+	Workers int
+	// MemoryMiB replaces the manifests' limit. A gateway with our bootstrap is told it, and sheds load to stay under it.
+	MemoryMiB int64
 }
 
 // StartGateway adds a gateway, and lists it as ready once its health check passes.
@@ -99,17 +108,51 @@ func (in *Installation) LaunchGateway(opts GatewayOptions) *Gateway {
 	if opts.Args == nil {
 		opts.Args = []string{"--drain-time-s", strconv.Itoa(DrainSeconds)}
 	}
-	g := &Gateway{Host: fixture.Must(in.NewHost()), in: in}
+	g := &Gateway{Host: fixture.Must(in.NewHost()), Layout: *layout, in: in}
 	g.Client = NewClient(in.tb, g.IP)
-	g.Process = g.Run(in.tb, nil, append([]string{
-		program, "--config-path", path, "--concurrency", "1", "--disable-hot-restart", "--log-level", "warn",
+	container := in.Container("3scale-kourier-gateway")
+	g.MemoryMiB = cmp.Or(opts.MemoryMiB, container.Resources.Limits.Memory().Value()>>20)
+	g.Process = g.Run(in.tb, []string{fmt.Sprint("MEMORY_LIMIT=", g.MemoryMiB<<20)}, slices.Concat(envoyCommand(container, program, path), []string{
+		"--concurrency", strconv.Itoa(cmp.Or(opts.Workers, 1)), "--disable-hot-restart", "--log-level", "warn",
 		"--component-log-level", "misc:error", "--file-flush-interval-msec", "50",
-	}, opts.Args...)...)
+	}, opts.Args)...)
 	in.tb.Cleanup(g.checkRejections)
 	return g
 }
 
-// Healthy makes the readiness probe that the manifests do.
+// envoyCommand is the container's script with our paths in it. Older manifests have none, and start Envoy directly.
+func envoyCommand(container corev1.Container, program, bootstrap string) []string {
+	if len(container.Command) == 1 {
+		return []string{program, "--config-path", bootstrap}
+	}
+	paths, command := strings.NewReplacer("/usr/local/bin/envoy", program, "/tmp/config/envoy-bootstrap.yaml", bootstrap), slices.Clone(container.Command)
+	for i := range command {
+		command[i] = paths.Replace(command[i])
+	}
+	return command
+}
+
+// KillAtMemoryLimit does what the kernel would to a container, until the test ends.
+func (g *Gateway) KillAtMemoryLimit() {
+	StartLoad(g.in.tb, 1, 10*time.Millisecond, func() error {
+		if peak := g.PeakMiB(); peak > float64(g.MemoryMiB) {
+			g.End(syscall.SIGKILL)
+			return fmt.Errorf("the gateway was killed at %.0f MiB", peak)
+		}
+		return nil
+	})
+}
+
+// Live makes the liveness probe that the manifests do.
+func (g *Gateway) Live() error {
+	if g.StateOfTheWorld {
+		return g.Healthy()
+	}
+	probe := g.in.Container("3scale-kourier-gateway").LivenessProbe.HTTPGet
+	return g.Try(Request{Port: uint16(probe.Port.IntVal), Host: "internalkourier", Path: probe.Path, Close: true}).Is(http.StatusOK)
+}
+
+// Healthy makes the startup probe that the manifests do, which is upstream's only one.
 func (g *Gateway) Healthy() error {
 	return g.Try(Request{Port: Local, Host: "internalkourier", Path: "/ready", Close: true}).Is(http.StatusOK)
 }

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"syscall"
+	"testing"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -118,6 +119,21 @@ func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn
 		return err
 	})
 	return conn, err
+}
+
+// Listen opens one of the host's ports, until the test ends.
+func (h *Host) Listen(tb testing.TB, port uint16) (listener net.Listener) {
+	tb.Helper()
+	fixture.NoError(tb, h.Do(func() (err error) { listener, err = net.Listen("tcp", h.At(port)); return err }))
+	tb.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+// Vanish takes the host's address away, so that packets for it are lost with no reset, as when a node fails.
+func (h *Host) Vanish() error {
+	return h.Do(func() error {
+		return netlink.AddrDel(fixture.Must(netlink.LinkByName("eth0")), fixture.Must(netlink.ParseAddr(h.IP.String()+"/16")))
+	})
 }
 
 // At returns the address of one of the host's ports.

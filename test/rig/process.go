@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -82,10 +81,13 @@ func (p *Process) AwaitLog(tb testing.TB, text string) {
 	})
 }
 
-// PeakMiB returns the most memory that the process has had resident.
+// PeakMiB returns the most memory that the process has had resident, or zero if it has ended.
 func (p *Process) PeakMiB() float64 {
-	status := fixture.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid)))
-	return float64(fixture.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1])))) / 1024
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid))
+	_, figure, _ := strings.Cut(string(status), "VmHWM:")
+	var kiB float64
+	_, _ = fmt.Sscan(figure, &kiB)
+	return kiB / 1024
 }
 
 // CPU returns the processor time that the process's threads have used.
