@@ -1,170 +1,118 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/kourier/kourier/internal/endpointslice"
-	"github.com/kourier/kourier/internal/policy"
-	"github.com/kourier/kourier/internal/wake"
-	"github.com/kourier/kourier/pkg/generator"
 )
+
+// firstVerdictLimit is how long an edit waits for the probes of its new endpoints.
+const firstVerdictLimit = time.Second
 
 // endpointGate lets an endpoint through only while it passes its readiness probe.
 type endpointGate struct {
-	log *zap.SugaredLogger
-	// changed asks for another call to filter.
-	changed wake.Signal
-	watches map[watchKey]*watch
-	running sync.WaitGroup
+	*watches
+	// others are the objects that are not EndpointSlices.
+	others []Object
+	// written has the endpoints that the files list, and served those that were last let through.
+	written, served map[servicePort][]slicePort
 }
 
-// watchKey lets Services that share an endpoint and a probe share the probing too.
-type watchKey struct {
-	endpoint netip.AddrPort
-	probe    string
-}
+type servicePort struct{ namespace, service, port string }
 
-type watch struct {
-	ready  atomic.Bool
-	stop   context.CancelFunc
-	wanted bool
-}
-
-// probedSlice is an EndpointSlice with its Service's probe.
-type probedSlice struct {
-	*discoveryv1.EndpointSlice
-	text  string
-	probe endpointProbe
-	// port is the one to probe, or zero for each port's own.
-	port int32
+// slicePort is an EndpointSlice cut down to one of its ports, since an endpoint can be ready on one and not another.
+type slicePort struct {
+	empty     discoveryv1.EndpointSlice
+	endpoints []*watch
 }
 
 func newEndpointGate(log *zap.SugaredLogger) *endpointGate {
-	return &endpointGate{log: log, changed: wake.New(), watches: map[watchKey]*watch{}}
+	return &endpointGate{watches: newWatches(log)}
 }
 
-// filter replaces each slice with one for each of its ports, which lists the endpoints that are ready there.
-func (g *endpointGate) filter(ctx context.Context, objects []Object) []Object {
+// load takes the objects of the files. It waits a moment for their new endpoints, or an edit that
+// replaces a Service with another would remove the old one before the new one can take requests.
+func (g *endpointGate) load(ctx context.Context, objects []Object) {
+	g.others = slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return o.Kind == "EndpointSlice" })
+	g.written = map[servicePort][]slicePort{}
+	var started []*watch
 	probed, _ := probedSlices(objects)
-	filtered := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return o.Kind == "EndpointSlice" })
 	for _, slice := range probed {
 		for i, port := range slice.Ports {
-			part := &discoveryv1.EndpointSlice{ObjectMeta: slice.ObjectMeta, AddressType: slice.AddressType, Ports: slice.Ports[i : i+1]}
-			part.Name = fmt.Sprintf("%s/%d", slice.Name, i)
-			number := slice.port
-			if number == 0 {
-				number = ptr.Deref(port.Port, 0)
-			}
+			key := servicePort{slice.Namespace, slice.Labels[discoveryv1.LabelServiceName], ptr.Deref(port.Name, "")}
+			part := slicePort{empty: discoveryv1.EndpointSlice{ObjectMeta: slice.ObjectMeta, AddressType: slice.AddressType, Ports: slice.Ports[i : i+1]}}
+			part.empty.Name = fmt.Sprintf("%s/%s/%d", key.service, key.port, len(g.written[key]))
+			number := uint16(cmp.Or(slice.port, ptr.Deref(port.Port, 0)))
 			for _, address := range endpointslice.ReadyAddresses(slice.EndpointSlice) {
-				if g.ready(ctx, watchKey{netip.AddrPortFrom(address, uint16(number)), slice.text}, slice.probe) {
-					part.Endpoints = append(part.Endpoints, discoveryv1.Endpoint{Addresses: []string{address.String()}})
+				w, isNew := g.start(ctx, watchKey{netip.AddrPortFrom(address, number), slice.text}, slice.probe)
+				part.endpoints = append(part.endpoints, w)
+				if isNew {
+					started = append(started, w)
 				}
 			}
-			filtered = append(filtered, Object{Object: part, Kind: "EndpointSlice"})
+			g.written[key] = append(g.written[key], part)
 		}
 	}
-	g.prune()
-	return filtered
-}
 
-// prune stops the watches that nothing has asked about since the last call.
-func (g *endpointGate) prune() {
-	for key, w := range g.watches {
-		if !w.wanted {
-			w.stop()
-			delete(g.watches, key)
-		}
-		w.wanted = false
+	ctx, cancel := context.WithTimeout(ctx, firstVerdictLimit)
+	defer cancel()
+	for _, w := range started {
+		await(ctx, w.tried)
 	}
 }
 
-func (g *endpointGate) ready(ctx context.Context, key watchKey, probe endpointProbe) bool {
-	w := g.watches[key]
-	if w == nil {
-		w = &watch{}
-		g.watches[key] = w
-		ctx, w.stop = context.WithCancel(ctx)
-		g.running.Go(func() {
-			probe.watch(ctx, key.endpoint, func(failure error) {
-				w.ready.Store(failure == nil)
-				if failure == nil {
-					g.log.Infof("Endpoint %s is ready", key.endpoint)
-				} else {
-					g.log.Infof("Endpoint %s is not ready: %v", key.endpoint, failure)
-				}
-				g.changed.Send()
-			})
-		})
-	}
-	w.wanted = true
-	return w.ready.Load()
-}
-
-func (g *endpointGate) close() {
-	g.prune()
-	g.running.Wait()
-}
-
-// CheckProbes reports the Services whose readiness probes are unusable, and whose endpoints therefore get no requests.
-func CheckProbes(objects []Object) []Problem {
-	_, problems := probedSlices(objects)
-	return problems
-}
-
-func probedSlices(objects []Object) (probed []probedSlice, problems []Problem) {
-	byService := map[types.NamespacedName][]*discoveryv1.EndpointSlice{}
-	for _, object := range objects {
-		if slice, ok := object.Object.(*discoveryv1.EndpointSlice); ok {
-			service := types.NamespacedName{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
-			byService[service] = append(byService[service], slice)
+// filter returns the objects, with only the endpoints that are ready.
+func (g *endpointGate) filter() []Object {
+	objects, wanted := slices.Clone(g.others), sets.New[*watch]()
+	served := make(map[servicePort][]slicePort, len(g.written))
+	for key, written := range g.written {
+		served[key] = written
+		if before := g.served[key]; before != nil && starting(written) {
+			served[key] = before
+		}
+		for _, part := range served[key] {
+			objects = append(objects, Object{Object: part.readySlice(), Kind: "EndpointSlice"})
+		}
+		for _, part := range slices.Concat(written, served[key]) {
+			wanted.Insert(part.endpoints...)
 		}
 	}
-	for _, object := range objects {
-		service, ok := object.Object.(*corev1.Service)
-		if !ok {
-			continue
-		}
-		text := strings.TrimSpace(service.Annotations[policy.ReadinessProbeAnnotation])
-		probe, err := parseEndpointProbe(text)
-		for _, slice := range byService[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}] {
-			if err != nil {
-				break
-			}
-			var port int32
-			port, err = probePort(probe.port(), slice)
-			if err == nil {
-				probed = append(probed, probedSlice{slice, text, probe, port})
+	g.served = served
+	g.keepOnly(wanted)
+	return objects
+}
+
+// starting reports whether no endpoint is ready, but one may yet be at its first verdict. A probe
+// can put that off for long, so meanwhile the port keeps the endpoints that it had before the edit.
+func starting(parts []slicePort) bool {
+	untried := false
+	for _, part := range parts {
+		for _, w := range part.endpoints {
+			untried = untried || w.untried() // Read first, so that a verdict in between is not taken for a failure.
+			if w.ready.Load() {
+				return false
 			}
 		}
-		if err != nil {
-			problems = append(problems, Problem{object.Place, object.String(), string(generator.InvalidAnnotation),
-				fmt.Sprintf("annotation %s: %v", policy.ReadinessProbeAnnotation, err)})
-		}
 	}
-	return probed, problems
+	return untried
 }
 
-func probePort(ref intstr.IntOrString, slice *discoveryv1.EndpointSlice) (int32, error) {
-	if ref.Type == intstr.Int && ref.IntVal >= 0 && ref.IntVal <= 65535 {
-		return ref.IntVal, nil
-	}
-	for _, port := range slice.Ports {
-		if ptr.Deref(port.Name, "") == ref.String() {
-			return ptr.Deref(port.Port, 0), nil
+func (p slicePort) readySlice() *discoveryv1.EndpointSlice {
+	slice := p.empty
+	for _, w := range p.endpoints {
+		if w.ready.Load() {
+			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{w.address.String()}})
 		}
 	}
-	return 0, fmt.Errorf("EndpointSlice %s has no port %q", slice.Name, ref.String())
+	return &slice
 }

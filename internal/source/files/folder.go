@@ -74,9 +74,10 @@ func (f *Folder) Run(ctx context.Context) error {
 				f.report([]Problem{{Place: Place{File: f.path}, Message: "keeping the last good objects: " + err.Error()}})
 				reload.Reset(time.Second) // A folder that is gone sends no event when it is back.
 			}
+			endpoints.load(ctx, f.objects)
 		case <-endpoints.changed:
 		}
-		f.Replace(endpoints.filter(ctx, f.objects))
+		f.Replace(endpoints.filter())
 	}
 }
 

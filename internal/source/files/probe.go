@@ -83,7 +83,8 @@ func (p endpointProbe) port() intstr.IntOrString {
 
 // watch probes an endpoint until the context ends. The endpoint starts as not ready. It reports
 // each change, and the first failure: nil for ready, or else the cause.
-func (p endpointProbe) watch(ctx context.Context, endpoint netip.AddrPort, report func(error)) {
+// While the endpoint is down, each try also waits for a turn, which it competes for with all others that are down.
+func (p endpointProbe) watch(ctx context.Context, endpoint netip.AddrPort, turns <-chan time.Time, report func(error)) {
 	seconds := func(n int32) time.Duration { return time.Duration(n) * time.Second }
 	period, timeout := seconds(p.spec.PeriodSeconds), seconds(cmp.Or(p.spec.TimeoutSeconds, 1))
 	readyPeriod, passesNeeded, failuresNeeded := period, cmp.Or(p.spec.SuccessThreshold, 1), cmp.Or(p.spec.FailureThreshold, 3)
@@ -97,12 +98,7 @@ func (p endpointProbe) watch(ctx context.Context, endpoint netip.AddrPort, repor
 	// streak counts the tries in a row that disagree with ready.
 	ready, reported, streak := false, false, int32(0)
 	next := time.NewTimer(seconds(p.spec.InitialDelaySeconds))
-	for {
-		select {
-		case <-next.C:
-		case <-ctx.Done():
-			return
-		}
+	for await(ctx, next.C) {
 		started := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, timeout)
 		err := p.try(attempt, pool, endpoint)
@@ -121,6 +117,19 @@ func (p endpointProbe) watch(ctx context.Context, endpoint netip.AddrPort, repor
 		} else {
 			next.Reset(period - time.Since(started))
 		}
+		if !ready && err != nil {
+			await(ctx, turns)
+		}
+	}
+}
+
+// await reports whether the signal came before the context ended.
+func await[T any](ctx context.Context, signal <-chan T) bool {
+	select {
+	case <-signal:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
 	}
 }
 

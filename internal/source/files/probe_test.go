@@ -63,7 +63,7 @@ func timeline(t *testing.T, text string, endpoint netip.AddrPort, length time.Du
 		ctx, cancel := context.WithTimeout(t.Context(), length+ms)
 		defer cancel()
 		started := time.Now()
-		fixture.Must(parseEndpointProbe(text)).watch(ctx, endpoint, func(err error) {
+		fixture.Must(parseEndpointProbe(text)).watch(ctx, endpoint, time.Tick(time.Second/downTriesPerSecond), func(err error) {
 			reports = append(reports, map[bool]string{true: "+", false: "-"}[err == nil]+time.Since(started).String())
 			afterReport()
 		})
@@ -135,7 +135,7 @@ func TestGRPCProbe(t *testing.T) {
 func runProbe(t *testing.T, text string, endpoint netip.AddrPort) <-chan error {
 	reports, probe := make(chan error, 100), fixture.Must(parseEndpointProbe(text))
 	var running sync.WaitGroup
-	running.Go(func() { probe.watch(t.Context(), endpoint, func(err error) { reports <- err }) })
+	running.Go(func() { probe.watch(t.Context(), endpoint, time.Tick(ms), func(err error) { reports <- err }) })
 	t.Cleanup(running.Wait)
 	return reports
 }
