@@ -185,6 +185,8 @@ func (d *decoder) applyDefaults(object metav1.Object) {
 			o.Data[key] = []byte(value)
 		}
 	}
+	// An edited dump keeps its resourceVersion, which the controller would take to mean that nothing changed.
+	object.SetResourceVersion("")
 	object.SetNamespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
 }
 

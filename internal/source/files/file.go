@@ -3,9 +3,7 @@ package files
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -73,16 +71,16 @@ func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, erro
 			all = append(all, decodeOrFail("standard input", text, err, systemNamespace))
 			continue
 		}
-		names, _, err := walk(path)
+		found, err := walk(path, func(string) error { return nil })
 		if err != nil {
 			return nil, err
 		}
-		if len(names) == 0 {
+		if len(found.files) == 0 {
 			return nil, fmt.Errorf("%s has no .yaml, .yml or .json files", path)
 		}
-		for _, name := range names {
-			text, err := readFile(name)
-			all = append(all, decodeOrFail(name, text, err, systemNamespace))
+		for _, file := range found.files {
+			text, err := readFile(file.path)
+			all = append(all, decodeOrFail(file.name, text, err, systemNamespace))
 		}
 	}
 	return all, nil
@@ -102,29 +100,6 @@ func Merge(all []File) (objects []Object, duplicates []Problem) {
 		}
 	}
 	return objects, duplicates
-}
-
-// walk lists the files and folders under root. Hidden ones are editors' and mounts' own business.
-func walk(root string) (files, folders []string, err error) {
-	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return []string{root}, nil, err
-	}
-	err = fs.WalkDir(os.DirFS(root), ".", func(relative string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return fmt.Errorf("%s: %w", root, err)
-		}
-		path, hidden := filepath.Join(root, relative), relative != "." && strings.HasPrefix(entry.Name(), ".")
-		switch {
-		case entry.IsDir() && hidden:
-			return fs.SkipDir
-		case entry.IsDir():
-			folders = append(folders, path)
-		case !hidden && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-			files = append(files, path)
-		}
-		return nil
-	})
-	return files, folders, err
 }
 
 func readFile(name string) ([]byte, error) {

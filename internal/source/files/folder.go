@@ -21,11 +21,17 @@ const quietTime = 100 * time.Millisecond
 // longestBusy keeps a file that is written all the time, such as a log, from putting off every reload.
 const longestBusy = time.Second
 
+// pollPeriod is how often to look for what sends no event: a link that leads elsewhere, or a folder that is back.
+const pollPeriod = time.Second
+
 // Folder is a controller.Source that follows a folder, and probes the endpoints in it as a kubelet would.
 type Folder struct {
 	*Memory
-	path string
-	// files has each file's last good objects, and the hash of its last text, good or not.
+	path    string
+	watcher *fsnotify.Watcher
+	// found is the last walk, or nil if it failed.
+	found *tree
+	// files has each file's last good objects, and hashes the hash of its last text, good or not.
 	files    map[string]File
 	hashes   map[string][sha256.Size]byte
 	objects  []Object
@@ -42,15 +48,14 @@ func NewFolder(path string, env config.Environment, sink Sink, log *zap.SugaredL
 
 // Run follows the folder until the context ends.
 func (f *Folder) Run(ctx context.Context) error {
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return fmt.Errorf("watching %s: %w", f.path, err)
+	if err := f.renewWatcher(); err != nil {
+		return err
 	}
-	defer watcher.Close()
+	defer func() { _ = f.watcher.Close() }()
 	endpoints := newEndpointGate(f.log)
 	defer endpoints.close()
 
-	reload := time.NewTimer(0)
+	reload, poll := time.NewTimer(0), time.Tick(pollPeriod)
 	var busySince time.Time
 	reloadWhenQuiet := func() {
 		if busySince.IsZero() {
@@ -62,17 +67,21 @@ func (f *Folder) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-watcher.Events:
+		case <-f.watcher.Events:
 			reloadWhenQuiet()
 			continue
-		case <-watcher.Errors: // Events were lost, which reading everything makes up for.
+		case <-f.watcher.Errors: // Events were lost, which reading everything makes up for.
 			reloadWhenQuiet()
+			continue
+		case <-poll:
+			if f.found == nil || f.found.repointed() {
+				reloadWhenQuiet()
+			}
 			continue
 		case <-reload.C:
 			busySince = time.Time{}
-			if err := f.read(watcher); err != nil {
+			if err := f.read(); err != nil {
 				f.report([]Problem{{Place: Place{File: f.path}, Message: "keeping the last good objects: " + err.Error()}})
-				reload.Reset(time.Second) // A folder that is gone sends no event when it is back.
 			}
 			endpoints.load(ctx, f.objects)
 		case <-endpoints.changed:
@@ -81,27 +90,37 @@ func (f *Folder) Run(ctx context.Context) error {
 	}
 }
 
-func (f *Folder) read(watcher *fsnotify.Watcher) error {
-	watched := len(watcher.WatchList())
-	names, folders, err := walk(f.path)
+// renewWatcher drops every watch. A watch stays with its file or folder, even when the path to that has come to mean another.
+func (f *Folder) renewWatcher() error {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return fmt.Errorf("watching %s: %w", f.path, err)
+	}
+	if f.watcher != nil {
+		_ = f.watcher.Close()
+	}
+	f.watcher = watcher
+	return nil
+}
+
+func (f *Folder) read() error {
+	f.found = nil
+	err := f.renewWatcher()
+	if err == nil {
+		f.found, err = walk(f.path, f.watcher.Add)
+	}
 	if err != nil {
 		return err
 	}
-	for _, folder := range folders {
-		if err := watcher.Add(folder); err != nil {
-			return err
-		}
-	}
-	if len(watcher.WatchList()) > watched {
-		return f.read(watcher) // A file may have come between the walk and the watch.
-	}
 
 	files, hashes := map[string]File{}, map[string][sha256.Size]byte{}
-	for _, name := range names {
-		text, err := readFile(name)
-		file, known := f.files[name]
-		hashes[name] = sha256.Sum256(text)
-		if !known || err != nil || hashes[name] != f.hashes[name] || file.Broken {
+	for _, entry := range f.found.files {
+		name, file := entry.name, f.files[entry.name]
+		text, err := readFile(entry.path)
+		if err == nil {
+			hashes[name] = sha256.Sum256(text)
+		}
+		if err != nil || hashes[name] != f.hashes[name] {
 			lastGood := file.Objects
 			file = decodeOrFail(name, text, err, f.env.SystemNamespace)
 			if file.Broken {

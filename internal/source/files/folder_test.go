@@ -84,6 +84,11 @@ func follow(t *testing.T, text string) (*Folder, *recorder) {
 	t.Helper()
 	dir := t.TempDir()
 	write(t, dir, "a.yaml", text)
+	return followFolder(t, dir)
+}
+
+func followFolder(t *testing.T, dir string) (*Folder, *recorder) {
+	t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
 	sink := &recorder{gists: map[string]string{}, logs: logs}
 	folder := fixture.Must(NewFolder(dir, config.Environment{SystemNamespace: "system"}, sink, zap.New(core).Sugar()))
