@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
+	runtimedebug "runtime/debug"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -36,6 +38,7 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 		return nil, err
 	}
 	env.Standalone = !f.inCluster
+	limitMemory()
 	all, err := files.Read(paths, cmd.InOrStdin(), env.SystemNamespace)
 	if err != nil {
 		return nil, err
@@ -74,4 +77,11 @@ func (f *offlineFlags) loadWhole(cmd *cobra.Command, paths []string) (*offline, 
 		return nil, errors.New("the files could not be read")
 	}
 	return o, nil
+}
+
+// limitMemory makes Go collect garbage sooner as it nears 1 GiB. It would otherwise take twice what the largest file needs.
+func limitMemory() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		runtimedebug.SetMemoryLimit(900 << 20)
+	}
 }

@@ -60,6 +60,7 @@ func (s standalone) run(ctx context.Context, dir string) error {
 		return err
 	}
 	env.Standalone, env.Ports, env.Defaults["listen-ip-addresses"] = true, s.ports, s.listen
+	limitMemory()
 	log := plainLogger()
 	p := newPipeline(env, metrics.Discard(), log)
 	source, err := files.NewFolder(dir, env, p.controller, log)

@@ -2,7 +2,6 @@
 package files
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +32,7 @@ import (
 type decoder struct {
 	File
 	systemNamespace string
+	budget          budget
 }
 
 type envelope struct {
@@ -42,24 +44,45 @@ type envelope struct {
 
 // Decode reads every document in a file. Kinds that Kourier does not use are passed over.
 func Decode(name string, text []byte, systemNamespace string) File {
-	d := &decoder{File: File{Name: name}, systemNamespace: systemNamespace}
-	documents := yaml.NewDecoder(bytes.NewReader(text))
-	for {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return unreadable(name, err)
+	}
+	return decodePieces(name, cutLists(text, pieceBytes), systemNamespace)
+}
+
+func decodePieces(name string, text *pieces, systemNamespace string) File {
+	d := &decoder{File: File{Name: name}, systemNamespace: systemNamespace, budget: newFileBudget()}
+	documents := yaml.NewDecoder(text.reader())
+	for !d.budget.isSpent() {
 		var document yaml.Node
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			return d.File
+			break
 		} else if err != nil {
 			d.fail(Place{File: name}, "", err)
-			return d.File
+			break
 		}
-		d.decode(document.Content[0], nil)
+		root := document.Content[0]
+		if err := d.budget.spendOnAliases(root, 0, false); err != nil {
+			d.fail(Place{name, root.Line}, "", err)
+		} else {
+			d.decode(root, nil)
+		}
 	}
+	text.restoreLines(&d.File)
+	return d.File
+}
+
+func unreadable(name string, err error) File {
+	d := &decoder{File: File{Name: name}}
+	d.fail(Place{File: name}, "", err)
+	return d.File
 }
 
 // decode reads an object or a list. For an item of a list, inherited is what the list says of its kind.
 func (d *decoder) decode(node *yaml.Node, inherited *envelope) {
 	place, h := Place{d.Name, node.Line}, ptr.Deref(inherited, envelope{})
-	if node.Tag == "!!null" {
+	if node.Tag == "!!null" || d.budget.isSpent() {
 		return
 	}
 	if node.Kind == yaml.SequenceNode && inherited == nil { // As jq prints .items.
@@ -72,12 +95,15 @@ func (d *decoder) decode(node *yaml.Node, inherited *envelope) {
 		d.fail(place, "", errors.New("want a Kubernetes object"))
 		return
 	}
-	if err := node.Decode(&h); err != nil {
+	err := d.budget.spendOnEnvelope(node)
+	if err == nil {
+		err = node.Decode(&h)
+	}
+	if err != nil {
 		d.fail(place, "", err)
 		return
 	}
 	if element, isList := strings.CutSuffix(strings.ToLower(h.Kind), "list"); isList {
-		// By an alias, a list could hold itself.
 		if inherited != nil && len(h.Items) > 0 {
 			d.fail(place, "", errors.New("a list cannot hold another list"))
 			return
@@ -129,7 +155,11 @@ func (d *decoder) decodeKind(node *yaml.Node, h envelope, place Place) {
 func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 	keepText(node, false)
 	var tree any // Only on the way to JSON, which is what Kubernetes types decode from.
-	if err := node.Decode(&tree); err != nil {
+	err := d.budget.spendOnMaps(node)
+	if err == nil {
+		err = node.Decode(&tree)
+	}
+	if err != nil {
 		d.fail(object.Place, object.Kind, err)
 		return
 	}

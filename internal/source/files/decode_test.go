@@ -92,7 +92,8 @@ func TestProblemsNameTheFileAndLine(t *testing.T) {
 		"no kind":        {"apiVersion: v1\nmetadata: {name: a}", "f.yaml:5: InvalidFile: an object needs both apiVersion and kind", true},
 		"no name":        {"apiVersion: v1\nkind: Service", `f.yaml:5: Service: InvalidFile: metadata: "default/" is not`, true},
 		"not an object":  {"hello", "f.yaml:5: InvalidFile: want a Kubernetes object", true},
-		"list in itself": {"{kind: List, items: &x [{kind: List, items: *x}]}", "f.yaml:5: InvalidFile: a list cannot hold another list", true},
+		"list in itself": {"{kind: List, items: &x [{kind: List, items: *x}]}", "f.yaml:5: InvalidFile: values are nested more than 1,000 deep, or an anchor holds itself", true},
+		"list in a list": {"{kind: List, items: [{kind: List, items: [{}]}]}", "f.yaml:5: InvalidFile: a list cannot hold another list", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			file := Decode("f.yaml", []byte(settings+"---\n"+c.text), "system")

@@ -10,9 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// maxFileBytes fits what kubectl prints for about 15,000 Ingresses.
-const maxFileBytes = 64 << 20
-
 // File is what one file holds.
 type File struct {
 	Name     string
@@ -120,10 +117,8 @@ func readLimited(reader io.Reader) ([]byte, error) {
 }
 
 func decodeOrFail(name string, text []byte, err error, systemNamespace string) File {
-	if err == nil {
-		return Decode(name, text, systemNamespace)
+	if err != nil {
+		return unreadable(name, err)
 	}
-	d := &decoder{File: File{Name: name}}
-	d.fail(Place{File: name}, "", err)
-	return d.File
+	return Decode(name, text, systemNamespace)
 }

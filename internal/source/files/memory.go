@@ -1,6 +1,7 @@
 package files
 
 import (
+	"maps"
 	"net/netip"
 	"reflect"
 	"sync"
@@ -68,8 +69,9 @@ func (m *Memory) Replace(objects []Object) {
 // admit gives a written Ingress what it gets in a cluster: our class if it has none, and the generation
 // and status that follow from the stored version, if any.
 func (m *Memory) admit(stored, written *v1alpha1.Ingress) *v1alpha1.Ingress {
-	next := written.DeepCopy()
+	next := *written // The spec is shared, as nothing changes it.
 	if m.env.Standalone && next.Annotations[networking.IngressClassAnnotationKey] == "" {
+		next.Annotations = maps.Clone(next.Annotations)
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, networking.IngressClassAnnotationKey, m.env.IngressClass)
 	}
 	switch {
@@ -81,7 +83,7 @@ func (m *Memory) admit(stored, written *v1alpha1.Ingress) *v1alpha1.Ingress {
 	default:
 		next.Generation, next.Status = stored.Generation+1, stored.Status
 	}
-	return next
+	return &next
 }
 
 // FollowSecret implements controller.Source.

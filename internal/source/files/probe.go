@@ -34,6 +34,9 @@ type endpointProbe struct {
 
 // parseEndpointProbe reads a Kubernetes probe in YAML or JSON. Empty text means a TCP probe of the endpoint's port.
 func parseEndpointProbe(text string) (endpointProbe, error) {
+	if err := checkProbeSize(text); err != nil {
+		return endpointProbe{}, err
+	}
 	var spec corev1.Probe
 	if err := yaml.UnmarshalStrict([]byte(text), &spec); err != nil {
 		return endpointProbe{}, err
