@@ -82,6 +82,6 @@ func (f *offlineFlags) loadWhole(cmd *cobra.Command, paths []string) (*offline, 
 // limitMemory makes Go collect garbage sooner as it nears 1 GiB. It would otherwise take twice what the largest file needs.
 func limitMemory() {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		runtimedebug.SetMemoryLimit(900 << 20)
+		runtimedebug.SetMemoryLimit(800 << 20)
 	}
 }

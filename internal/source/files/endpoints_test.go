@@ -84,7 +84,7 @@ func TestOldEndpointsStayUntilTheNewOnesHaveAVerdict(t *testing.T) {
 
 func TestEndpointsThatAreDownShareABudget(t *testing.T) {
 	const seconds = 2
-	for _, c := range []struct{ down, fewestEach int }{{10, seconds * 20}, {100, seconds * 4}} {
+	for _, c := range []struct{ down, fewestEach int }{{8, seconds * 20}, {50, seconds * 4}} {
 		app := newProbedApp(t)
 		text := probedBackend("httpGet: {path: /up}", app.port)
 		for i := range c.down {
@@ -107,7 +107,7 @@ func TestEndpointsThatAreDownShareABudget(t *testing.T) {
 				t.Errorf("of %d endpoints, one had %d tries, want at least %d", c.down, tries, c.fewestEach)
 			}
 		}
-		if limit := c.down + seconds*downTriesPerSecond; total > limit {
+		if limit := c.down + (1+seconds*20)*turnsPerRound; total > limit {
 			t.Errorf("%d endpoints had %d tries, want at most %d", c.down, total, limit)
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	bytesPerValue, bytesPerMap = 32, 256
 	maxDepth                   = 1000
 	// maxKeys is for one map. The YAML library compares each key with every other, so all of a file's maps share its square.
-	maxKeys = 50_000
+	maxKeys = 20_000
 	// maxProbeBytes is for the YAML in a Service's annotation, and again for what its aliases stand for.
 	maxProbeBytes = 64 << 10
 )
@@ -24,7 +24,7 @@ const (
 var (
 	errAliases = errors.New("the file's aliases stand for more than 64 MiB")
 	errDepth   = errors.New("values are nested more than 1,000 deep, or an anchor holds itself")
-	errKeys    = errors.New("too many keys: a file may have one map of 50,000, or 100 of 5,000")
+	errKeys    = errors.New("too many keys: a file may have one map of 20,000, or 100 of 2,000")
 	errProbe   = errors.New("the probe, or what its aliases stand for, is larger than 64 KiB")
 )
 

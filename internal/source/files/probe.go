@@ -27,6 +27,9 @@ import (
 	"github.com/kourier/kourier/internal/typed"
 )
 
+// quickPeriod is how often an endpoint that is not ready is tried, unless its probe states a period.
+const quickPeriod = 50 * time.Millisecond
+
 // endpointProbe says how to tell whether an endpoint is ready, by the rules that Knative has for containers.
 type endpointProbe struct {
 	spec corev1.Probe
@@ -34,6 +37,9 @@ type endpointProbe struct {
 
 // parseEndpointProbe reads a Kubernetes probe in YAML or JSON. Empty text means a TCP probe of the endpoint's port.
 func parseEndpointProbe(text string) (endpointProbe, error) {
+	if text == "" {
+		return endpointProbe{}, nil
+	}
 	if err := checkProbeSize(text); err != nil {
 		return endpointProbe{}, err
 	}
@@ -87,12 +93,12 @@ func (p endpointProbe) port() intstr.IntOrString {
 // watch probes an endpoint until the context ends. The endpoint starts as not ready. It reports
 // each change, and the first failure: nil for ready, or else the cause.
 // While the endpoint is down, each try also waits for a turn, which it competes for with all others that are down.
-func (p endpointProbe) watch(ctx context.Context, endpoint netip.AddrPort, turns <-chan time.Time, report func(error)) {
+func (p endpointProbe) watch(ctx context.Context, endpoint netip.AddrPort, turns <-chan struct{}, report func(error)) {
 	seconds := func(n int32) time.Duration { return time.Duration(n) * time.Second }
 	period, timeout := seconds(p.spec.PeriodSeconds), seconds(cmp.Or(p.spec.TimeoutSeconds, 1))
 	readyPeriod, passesNeeded, failuresNeeded := period, cmp.Or(p.spec.SuccessThreshold, 1), cmp.Or(p.spec.FailureThreshold, 3)
 	if period == 0 {
-		period, readyPeriod, failuresNeeded = 50*time.Millisecond, time.Second, 1
+		period, readyPeriod, failuresNeeded = quickPeriod, time.Second, 1
 	}
 	// As for a kubelet, the endpoint's certificate is not what is being checked.
 	pool := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableCompression: true}
@@ -115,13 +121,13 @@ func (p endpointProbe) watch(ctx context.Context, endpoint netip.AddrPort, turns
 			ready, reported, streak = err == nil, true, 0
 			report(err)
 		}
+		if !ready && err != nil {
+			await(ctx, turns)
+		}
 		if ready {
 			next.Reset(readyPeriod - time.Since(started))
 		} else {
 			next.Reset(period - time.Since(started))
-		}
-		if !ready && err != nil {
-			await(ctx, turns)
 		}
 	}
 }

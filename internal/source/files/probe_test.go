@@ -25,6 +25,12 @@ import (
 
 const ms = time.Millisecond
 
+func endlessTurns() <-chan struct{} {
+	turns := make(chan struct{})
+	close(turns)
+	return turns
+}
+
 func TestProbesThatAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"failureThreshold: 3":                   "failureThreshold needs a periodSeconds",
@@ -63,7 +69,7 @@ func timeline(t *testing.T, text string, endpoint netip.AddrPort, length time.Du
 		ctx, cancel := context.WithTimeout(t.Context(), length+ms)
 		defer cancel()
 		started := time.Now()
-		fixture.Must(parseEndpointProbe(text)).watch(ctx, endpoint, time.Tick(time.Second/downTriesPerSecond), func(err error) {
+		fixture.Must(parseEndpointProbe(text)).watch(ctx, endpoint, endlessTurns(), func(err error) {
 			reports = append(reports, map[bool]string{true: "+", false: "-"}[err == nil]+time.Since(started).String())
 			afterReport()
 		})
@@ -135,7 +141,7 @@ func TestGRPCProbe(t *testing.T) {
 func runProbe(t *testing.T, text string, endpoint netip.AddrPort) <-chan error {
 	reports, probe := make(chan error, 100), fixture.Must(parseEndpointProbe(text))
 	var running sync.WaitGroup
-	running.Go(func() { probe.watch(t.Context(), endpoint, time.Tick(ms), func(err error) { reports <- err }) })
+	running.Go(func() { probe.watch(t.Context(), endpoint, endlessTurns(), func(err error) { reports <- err }) })
 	t.Cleanup(running.Wait)
 	return reports
 }

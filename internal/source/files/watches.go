@@ -13,15 +13,16 @@ import (
 	"github.com/kourier/kourier/internal/wake"
 )
 
-// downTriesPerSecond is shared by all endpoints that are down. It lets 20 of them be tried every 50 ms.
-const downTriesPerSecond = 400
+// turnsPerRound is how many tries all the endpoints that are down may make in each quickPeriod.
+const turnsPerRound = 10
 
 // watches runs the probes of endpoints.
 type watches struct {
 	log *zap.SugaredLogger
 	// changed says that some watch has a new verdict.
 	changed wake.Signal
-	turns   *time.Ticker
+	turns   chan struct{}
+	stop    context.CancelFunc
 	byKey   map[watchKey]*watch
 	running sync.WaitGroup
 }
@@ -42,7 +43,22 @@ type watch struct {
 }
 
 func newWatches(log *zap.SugaredLogger) *watches {
-	return &watches{log: log, changed: wake.New(), turns: time.NewTicker(time.Second / downTriesPerSecond), byKey: map[watchKey]*watch{}}
+	ctx, stop := context.WithCancel(context.Background())
+	all := &watches{log: log, changed: wake.New(), turns: make(chan struct{}), stop: stop, byKey: map[watchKey]*watch{}}
+	all.running.Go(func() { all.giveTurns(ctx) })
+	return all
+}
+
+// giveTurns serves the waiting endpoints in order. It does so in rounds, since waking for each try costs more than the try.
+func (all *watches) giveTurns(ctx context.Context) {
+	for round := time.Tick(quickPeriod); ctx.Err() == nil; await(ctx, round) {
+		for range turnsPerRound {
+			select {
+			case all.turns <- struct{}{}:
+			case <-ctx.Done():
+			}
+		}
+	}
 }
 
 // start returns the key's watch, which may be running already.
@@ -54,7 +70,7 @@ func (all *watches) start(ctx context.Context, key watchKey, probe endpointProbe
 	all.byKey[key] = w
 	ctx, w.stop = context.WithCancel(ctx)
 	all.running.Go(func() {
-		probe.watch(ctx, key.endpoint, all.turns.C, func(failure error) {
+		probe.watch(ctx, key.endpoint, all.turns, func(failure error) {
 			w.ready.Store(failure == nil)
 			if w.untried() {
 				close(w.tried)
@@ -81,6 +97,7 @@ func (all *watches) keepOnly(wanted sets.Set[*watch]) {
 }
 
 func (all *watches) close() {
+	all.stop()
 	all.keepOnly(nil)
 	all.running.Wait()
 }
