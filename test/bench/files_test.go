@@ -1,0 +1,60 @@
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+// BenchmarkEndpointsDown reports what standalone mode spends on 1,000 endpoints that refuse connections.
+func BenchmarkEndpointsDown(b *testing.B) {
+	const ns, window = fixture.Namespace("default"), 10 * time.Second
+	var addresses []netip.Addr
+	for address := netip.MustParseAddr("127.0.1.1"); len(addresses) < 1000; address = address.Next() {
+		addresses = append(addresses, address)
+	}
+	host, dir, slice := fixture.Must(cluster.NewHost()), b.TempDir(), ns.Slice("down", addresses...)
+	slice.Ports = slice.Ports[:1]
+	text := rig.Documents(ns.Service("down"), slice, ns.Route("down", ns.To("down")))
+	fixture.NoError(b, os.WriteFile(filepath.Join(dir, "down.yaml"), []byte(text), 0o600))
+	kourier := host.Run(b, nil, rig.Binary(), "standalone", dir, "--envoy", rig.Tool("envoy"), "--listen", "0.0.0.0")
+	rig.NewClient(b, host.IP).Await(rig.Request{Host: ns.Host("down")}, http.StatusServiceUnavailable)
+
+	before := kourier.CPU()
+	time.Sleep(window)
+	b.ReportMetric(100*(kourier.CPU()-before).Seconds()/window.Seconds(), "%-of-a-core")
+}
+
+// BenchmarkLongList reports the peak memory of kourier check on a 60 MiB list of Ingresses with their Services.
+func BenchmarkLongList(b *testing.B) {
+	const ns, placeholder = fixture.Namespace("default"), "app-n"
+	items := fixture.Must(yaml.Marshal([]runtime.Object{
+		rig.WithKind(ns.Route(placeholder, ns.To(placeholder))), rig.WithKind(ns.Service(placeholder)),
+		rig.WithKind(ns.Slice(placeholder, netip.MustParseAddr("127.0.0.1"))),
+	}))
+	list := []byte("apiVersion: v1\nitems:\n")
+	for i := 0; len(list) < 60<<20; i++ {
+		list = append(list, bytes.ReplaceAll(items, []byte(placeholder), fmt.Append(nil, "app-", i))...)
+	}
+	check := exec.Command(rig.Binary(), "check", "-")
+	check.Stdin = bytes.NewReader(append(list, "kind: List\n"...))
+	out, err := check.CombinedOutput()
+	if err != nil {
+		b.Fatalf("%v: %.1000s", err, out)
+	}
+	b.Logf("%s", out)
+	b.ReportMetric(float64(check.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, "MiB")
+}
