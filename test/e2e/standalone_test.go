@@ -100,6 +100,7 @@ func TestStandaloneStaysLocalAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		s := startStandalone(t, rig.Repository("examples"), "envoy")
+		s.AwaitLog(t, "A gateway connected") // Before that, Kourier itself opens the port for a moment, to see that it is free.
 		listening := func() bool { return s.listensOnLoopback("8080") }
 		fixture.Becomes(t, "the public port is open on loopback", listening, true)
 		fixture.Equal(t, "it is open to other hosts", s.Try(request{Host: "hello.example.com"}).Err == nil, false)
