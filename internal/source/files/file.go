@@ -3,17 +3,12 @@ package files
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
-
-// maxFileBytes fits what kubectl prints for about 15,000 Ingresses.
-const maxFileBytes = 64 << 20
 
 // File is what one file holds.
 type File struct {
@@ -73,16 +68,16 @@ func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, erro
 			all = append(all, decodeOrFail("standard input", text, err, systemNamespace))
 			continue
 		}
-		names, _, err := walk(path)
+		found, err := walk(path, func(string) error { return nil })
 		if err != nil {
 			return nil, err
 		}
-		if len(names) == 0 {
+		if len(found.files) == 0 {
 			return nil, fmt.Errorf("%s has no .yaml, .yml or .json files", path)
 		}
-		for _, name := range names {
-			text, err := readFile(name)
-			all = append(all, decodeOrFail(name, text, err, systemNamespace))
+		for _, file := range found.files {
+			text, err := readFile(file.path)
+			all = append(all, decodeOrFail(file.name, text, err, systemNamespace))
 		}
 	}
 	return all, nil
@@ -104,29 +99,6 @@ func Merge(all []File) (objects []Object, duplicates []Problem) {
 	return objects, duplicates
 }
 
-// walk lists the files and folders under root. Hidden ones are editors' and mounts' own business.
-func walk(root string) (files, folders []string, err error) {
-	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return []string{root}, nil, err
-	}
-	err = fs.WalkDir(os.DirFS(root), ".", func(relative string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return fmt.Errorf("%s: %w", root, err)
-		}
-		path, hidden := filepath.Join(root, relative), relative != "." && strings.HasPrefix(entry.Name(), ".")
-		switch {
-		case entry.IsDir() && hidden:
-			return fs.SkipDir
-		case entry.IsDir():
-			folders = append(folders, path)
-		case !hidden && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-			files = append(files, path)
-		}
-		return nil
-	})
-	return files, folders, err
-}
-
 func readFile(name string) ([]byte, error) {
 	file, err := os.Open(name)
 	if err != nil {
@@ -145,10 +117,8 @@ func readLimited(reader io.Reader) ([]byte, error) {
 }
 
 func decodeOrFail(name string, text []byte, err error, systemNamespace string) File {
-	if err == nil {
-		return Decode(name, text, systemNamespace)
+	if err != nil {
+		return unreadable(name, err)
 	}
-	d := &decoder{File: File{Name: name}}
-	d.fail(Place{File: name}, "", err)
-	return d.File
+	return Decode(name, text, systemNamespace)
 }
