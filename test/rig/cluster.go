@@ -108,10 +108,12 @@ func (c *Cluster) await(check func(context.Context) error) error {
 }
 
 // Kubeconfig writes a kubeconfig for a token, and returns its path.
-func (c *Cluster) Kubeconfig(token string) string {
+func (c *Cluster) Kubeconfig(token string) string { return kubeconfig(apiServer, token) }
+
+func kubeconfig(server, token string) string {
 	path := filepath.Join(fixture.Must(os.MkdirTemp(Scratch(), "user")), "kubeconfig")
 	err := clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"rig": {Server: apiServer, InsecureSkipTLSVerify: true}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"rig": {Server: server, InsecureSkipTLSVerify: true}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"rig": {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{"rig": {Cluster: "rig", AuthInfo: "rig"}},
 		CurrentContext: "rig",

@@ -21,6 +21,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kourier/kourier/internal/debug"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -29,12 +30,25 @@ type Controller struct {
 	*Host
 	*Process
 	in *Installation
+	// api is the URL at which it reaches the API server.
+	api string
 }
 
 // StartController adds a replica, and waits until it is healthy.
 func (in *Installation) StartController() *Controller {
 	in.tb.Helper()
-	c := &Controller{Host: fixture.Must(in.NewHost()), in: in}
+	return in.startController(apiServer)
+}
+
+// StartControllerBehind is StartController for a replica that reaches the API server through a proxy.
+func (in *Installation) StartControllerBehind(proxy *APIProxy) *Controller {
+	in.tb.Helper()
+	return in.startController("https://" + proxy.address.String())
+}
+
+func (in *Installation) startController(api string) *Controller {
+	in.tb.Helper()
+	c := &Controller{Host: fixture.Must(in.NewHost()), in: in, api: api}
 	c.Restart()
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -47,18 +61,24 @@ func (in *Installation) StartController() *Controller {
 
 // Restart stops the replica if it runs, starts it again, and waits until it is healthy.
 func (c *Controller) Restart() {
+	c.in.tb.Helper()
+	c.Relaunch()
+	fixture.Within(c.in.tb, cmp.Or(c.in.opts.LongestStart, fixture.Patience), c.Healthy)
+}
+
+// Relaunch is Restart without the wait.
+func (c *Controller) Relaunch() {
 	in := c.in
 	in.tb.Helper()
 	if c.Process != nil {
 		c.End(syscall.SIGTERM)
 	}
-	token, err := in.Kube.CoreV1().ServiceAccounts(string(in.System)).CreateToken(context.Background(), "net-kourier",
+	token, err := in.Kube.CoreV1().ServiceAccounts(string(in.System)).CreateToken(context.Background(), account,
 		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(24 * 3600))}}, metav1.CreateOptions{})
 	in.check(err)
 	container := in.Container("net-kourier-controller")
 	env := slices.Concat(variables(container, in.System), []string{"KOURIER_INGRESS_CLASS=" + in.Class}, in.opts.Env)
-	c.Process = c.Run(in.tb, env, cmp.Or(in.opts.Binary, Binary()), "-kubeconfig", in.Kubeconfig(token.Status.Token))
-	fixture.Within(in.tb, cmp.Or(in.opts.LongestStart, fixture.Patience), func() error { return c.health(uint16(container.ReadinessProbe.GRPC.Port)) })
+	c.Process = c.Run(in.tb, env, cmp.Or(in.opts.Binary, Binary()), "-kubeconfig", kubeconfig(c.api, token.Status.Token))
 }
 
 // variables gives every reference the pod's namespace, which is all that the manifests refer to.
@@ -73,7 +93,9 @@ func variables(container corev1.Container, namespace fixture.Namespace) []string
 	return env
 }
 
-func (c *Controller) health(port uint16) error {
+// Healthy makes the manifests' readiness probe.
+func (c *Controller) Healthy() error {
+	port := uint16(c.in.Container("net-kourier-controller").ReadinessProbe.GRPC.Port)
 	conn := fixture.Must(grpc.NewClient(c.At(port), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	defer conn.Close()
 	answer, err := grpc_health_v1.NewHealthClient(conn).Check(context.Background(), &grpc_health_v1.HealthCheckRequest{})
@@ -110,6 +132,8 @@ type Status struct {
 	Ingresses       int
 	NotReady        []struct{ Ingress, Reason, Message string }
 	InvalidSettings []string
+	Paused          bool
+	BrokenWatches   []struct{ Watch, Cause string }
 }
 
 // Status runs kourier status.
@@ -120,6 +144,24 @@ func (c *Controller) Status() (status Status) {
 		c.in.tb.Fatalf("kourier status: %v: %s", err, out)
 	}
 	c.in.check(json.Unmarshal([]byte(out), &status))
+	return status
+}
+
+// AwaitBrokenWatches waits until the replica reports these watches as broken, and no others. They must be sorted.
+func (c *Controller) AwaitBrokenWatches(want ...string) (status Status) {
+	c.in.tb.Helper()
+	fixture.Becomes(c.in.tb, "the broken watches", func() string {
+		status = Status{}
+		_ = json.Unmarshal([]byte(c.Fetch(debug.DefaultPort, "/status")), &status) // There is no answer while it starts.
+		if status.BrokenWatches == nil {
+			return "unknown"
+		}
+		var names []string
+		for _, broken := range status.BrokenWatches {
+			names = append(names, broken.Watch)
+		}
+		return strings.Join(names, " ")
+	}, strings.Join(want, " "))
 	return status
 }
 

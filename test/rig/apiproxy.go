@@ -1,0 +1,120 @@
+package rig
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"path"
+	"strings"
+	"sync"
+
+	"knative.dev/networking/pkg/apis/networking"
+
+	"github.com/kourier/kourier/test/fixture"
+)
+
+// Watches are the names under which the controller reports its watches.
+var Watches = []string{"ingresses", "services", "endpointslices", "secrets", "config-kourier", "config-network", "trust-bundles"}
+
+// APIProxy stands between controllers and the API server, and can fail some of their reads alone.
+type APIProxy struct {
+	address netip.AddrPort
+	forward *httputil.ReverseProxy
+	server  *http.Server
+
+	mu sync.Mutex
+	// broken has the subjects that are refused; see subjectOf.
+	broken  map[string]bool
+	watches map[*http.Request]context.CancelFunc
+}
+
+// NewAPIProxy listens until the test ends.
+func (in *Installation) NewAPIProxy() *APIProxy {
+	p := &APIProxy{
+		address: netip.AddrPortFrom(in.NewAddress(), 443), forward: httputil.NewSingleHostReverseProxy(fixture.Must(url.Parse(apiServer))),
+		broken: map[string]bool{}, watches: map[*http.Request]context.CancelFunc{},
+	}
+	p.forward.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, ForceAttemptHTTP2: true}
+	p.forward.ErrorLog = log.New(io.Discard, "", 0) // It would report each watch that is cut.
+	p.Open()
+	in.tb.Cleanup(p.Close)
+	return p
+}
+
+// Open has the proxy take connections again after Close.
+func (p *APIProxy) Open() {
+	server := &http.Server{Handler: p, ErrorLog: p.forward.ErrorLog, TLSConfig: &tls.Config{Certificates: fixture.NewCertificate("api").Pair()}}
+	listener := fixture.Must(net.Listen("tcp", p.address.String()))
+	go func() { _ = server.ServeTLS(listener, "", "") }()
+	p.server = server
+}
+
+// Close drops all connections and refuses new ones, as an API server that is down does.
+func (p *APIProxy) Close() { _ = p.server.Close() }
+
+// Break answers 500 for one of Watches, or for the object of that name, until mend.
+func (p *APIProxy) Break(subject string) (mend func()) {
+	set := func(broken bool) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.broken[subject] = broken
+	}
+	set(true)
+	p.cut(func(r *http.Request) bool { return subjectOf(r) == subject })
+	return func() { set(false) }
+}
+
+// CutWatches ends the open watches of a resource. The API server checks a watch's right only when it begins.
+func (p *APIProxy) CutWatches(resource string) {
+	p.cut(func(r *http.Request) bool { return path.Base(r.URL.Path) == resource })
+}
+
+func (p *APIProxy) cut(chosen func(*http.Request) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for r, cancel := range p.watches {
+		if chosen(r) {
+			cancel()
+		}
+	}
+}
+
+func (p *APIProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	p.mu.Lock()
+	broken := p.broken[subjectOf(r)]
+	if r.URL.Query().Has("watch") {
+		p.watches[r] = cancel
+	}
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.watches, r)
+	}()
+
+	if broken {
+		http.Error(w, "broken by the test", http.StatusInternalServerError)
+		return
+	}
+	p.forward.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// subjectOf returns the name of the object that a request is about, or of the whole resource.
+func subjectOf(r *http.Request) string {
+	query := r.URL.Query()
+	if query.Get("labelSelector") == networking.TrustBundleLabelKey {
+		return "trust-bundles"
+	}
+	if name, selected := strings.CutPrefix(query.Get("fieldSelector"), "metadata.name="); selected {
+		return name
+	}
+	return path.Base(r.URL.Path)
+}
