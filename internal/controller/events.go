@@ -63,13 +63,7 @@ func (c *Controller) record(object metav1.Object, exists bool) {
 	name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 	switch o := object.(type) {
 	case *v1alpha1.Ingress:
-		ours := exists && o.DeletionTimestamp == nil && o.Annotations[networking.IngressClassAnnotationKey] == c.Environment.IngressClass
-		if known := c.index.ingresses[name]; known != nil && (!ours || known.object.UID != o.UID) {
-			c.deleteIngress(name)
-		}
-		if ours {
-			c.setIngress(name, o)
-		}
+		c.recordIngress(name, o, exists && o.DeletionTimestamp == nil)
 	case *corev1.Service:
 		c.marks.stale.add(c.index.setService(name, orNil(o, exists))...)
 	case *discoveryv1.EndpointSlice:
@@ -94,6 +88,20 @@ func orNil[T any](object *T, exists bool) *T {
 	return nil
 }
 
+func (c *Controller) recordIngress(name types.NamespacedName, object *v1alpha1.Ingress, exists bool) {
+	ours := exists && object.Annotations[networking.IngressClassAnnotationKey] == c.Environment.IngressClass
+	if known := c.index.ingresses[name]; known != nil && (!ours || known.object.UID != object.UID) {
+		c.deleteIngress(name)
+	}
+	var leftBehind hosts.Proof
+	if ours {
+		c.setIngress(name, object)
+	} else if exists {
+		leftBehind = c.statuses.ProofLeftBehind(object)
+	}
+	c.marks.unjudged.add(c.hosts.Absent(name, leftBehind)...)
+}
+
 func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingress) {
 	if c.index.ingresses[name] == nil {
 		c.index.ingresses[name] = &ingress{}
@@ -116,7 +124,7 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 	}
 	c.statuses.Count(old, object)
 	c.marks.unjudged.add(name)
-	c.claim(name, hosts.Claim{Hosts: ing.claims, Proved: c.statuses.ProvedHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
+	c.claim(name, hosts.Claim{Hosts: ing.claims, Proof: c.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
 }
 
 func (c *Controller) deleteIngress(name types.NamespacedName) {

@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -113,6 +115,65 @@ func TestAnIngressOfAnotherClassIsNeitherServedNorWritten(t *testing.T) {
 		r.wantRoute(t, prize, "ns/a")
 		r.wantReady(t, ours)
 	})
+}
+
+func TestAnIngressThatComesBackDoesNotTakeItsOldHost(t *testing.T) {
+	elder, younger := site("elder", "a", prize), site("younger", "b", prize)
+	away := func(ing *v1alpha1.Ingress) *v1alpha1.Ingress {
+		ing = ing.DeepCopy()
+		ing.Annotations[networking.IngressClassAnnotationKey] = "another"
+		return ing
+	}
+	applying := func(versions ...*v1alpha1.Ingress) func(r *replica) {
+		return func(r *replica) {
+			for _, ing := range versions {
+				r.apply(ing)
+			}
+		}
+	}
+	for name, c := range map[string]struct {
+		history func(r *replica)
+		back    *v1alpha1.Ingress
+		want    string
+	}{
+		"the host was free":        {applying(elder, away(elder), younger), elder, "ns/b"},
+		"the holder was waiting":   {applying(elder, younger, away(elder)), elder, "ns/b"},
+		"each has left once":       {applying(elder, away(elder), younger, away(younger), elder), younger, "ns/a"},
+		"the elder has left twice": {applying(elder, away(elder), younger, away(younger), elder, away(elder), younger), elder, "ns/b"},
+		"the holder is not yet Ready": {func(r *replica) {
+			applying(elder, away(elder))(r)
+			r.silentGateways = true
+			r.apply(younger)
+		}, elder, "ns/b"},
+		"upstream left both Ready": {func(r *replica) {
+			left, holder := away(elder), younger.DeepCopy()
+			left.Status, holder.Status = upstreamReady(0), upstreamReady(0)
+			r.set(holder)
+			r.set(left)
+		}, elder, "ns/b"},
+		"another installation has served it": {func(r *replica) {
+			left := away(elder)
+			left.Status = upstreamReady(0)
+			left.Status.PublicLoadBalancer.Ingress[0].DomainInternal = "kourier.second.svc.cluster.local"
+			left.Status.Annotations = map[string]string{status.HostsAnnotation: prize, status.HostsAnnotation + "-term": "9"}
+			r.set(left)
+			r.apply(younger)
+		}, elder, "ns/b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *replica) {
+				c.history(r.start())
+				r.follower = true // The statuses stay as they were, as if no controller were running.
+				r.apply(c.back)
+				r.wantRoute(t, prize, c.want)
+
+				restarted := newReplica().start(slices.Collect(maps.Values(r.objects))...)
+				defer restarted.stop()
+				restarted.wantRoute(t, prize, c.want)
+				restarted.wantState(t, c.back, corev1.ConditionFalse, "DomainConflict", prize)
+			})
+		})
+	}
 }
 
 func TestCertificatesServeOnlyTheirHoldersHosts(t *testing.T) {

@@ -140,6 +140,7 @@ func (c *Controller) judgeStatuses() {
 			served := c.snapshot.Served(name)
 			c.statuses.Judge(name, status.Facts{
 				Ingress: ing.object, Edited: ing.edited, Served: served, EndpointProblems: c.index.endpointProblems(served.Backends),
+				LeastTerm: c.hosts.LeastTerm(name),
 			})
 		}
 	}

@@ -4,6 +4,7 @@ package hosts
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -15,10 +16,17 @@ import (
 type Claim struct {
 	// Hosts is sorted.
 	Hosts []string
-	// Proved has the hosts that the owner can show it already holds, sorted. No claim without proof takes them away.
-	Proved []string
+	Proof Proof
 	// Created breaks ties, and after it the owner's name.
 	Created time.Time
+}
+
+// Proof is what an owner can show it already holds. No claim without proof takes that away.
+type Proof struct {
+	// Hosts is sorted.
+	Hosts []string
+	// Term decides between two proofs of one host: the higher was made later. See absent.go.
+	Term int
 }
 
 // Registry has every claim. It is not safe for concurrent use.
@@ -26,11 +34,17 @@ type Registry struct {
 	claims map[types.NamespacedName]Claim
 	// claimants has the owners that ask for each host. The first is its holder.
 	claimants map[string][]types.NamespacedName
+	// absent has the proofs of owners that have left, and formerHolders those owners by host.
+	absent        map[types.NamespacedName]Proof
+	formerHolders map[string][]types.NamespacedName
 }
 
 // NewRegistry returns a registry with no claims.
 func NewRegistry() *Registry {
-	return &Registry{claims: map[types.NamespacedName]Claim{}, claimants: map[string][]types.NamespacedName{}}
+	return &Registry{
+		claims: map[types.NamespacedName]Claim{}, claimants: map[string][]types.NamespacedName{},
+		absent: map[types.NamespacedName]Proof{}, formerHolders: map[string][]types.NamespacedName{},
+	}
 }
 
 // Claim replaces an owner's claim; an empty one gives everything up. It returns the owners that this affects:
@@ -64,14 +78,14 @@ func (r *Registry) Claim(owner types.NamespacedName, claim Claim) (affected []ty
 }
 
 func (r *Registry) strongestFirst(host string) func(a, b types.NamespacedName) int {
-	unproved := func(owner types.NamespacedName) int {
-		if has(r.claims[owner].Proved, host) {
-			return 0
+	strength := func(owner types.NamespacedName) int {
+		if proof := r.claims[owner].Proof; has(proof.Hosts, host) {
+			return proof.Term
 		}
-		return 1
+		return math.MinInt
 	}
 	return func(a, b types.NamespacedName) int {
-		return cmp.Or(unproved(a)-unproved(b), r.claims[a].Created.Compare(r.claims[b].Created), Compare(a, b))
+		return cmp.Or(cmp.Compare(strength(b), strength(a)), r.claims[a].Created.Compare(r.claims[b].Created), Compare(a, b))
 	}
 }
 

@@ -25,10 +25,10 @@ func TestTheHolderDoesNotDependOnTheOrderOfClaims(t *testing.T) {
 	}{
 		"the name breaks a tie":     {Claim{Hosts: prize}, Claim{Hosts: prize}, "a"},
 		"age comes before name":     {Claim{Hosts: prize, Created: now}, Claim{Hosts: prize, Created: old}, "b"},
-		"proof comes before age":    {Claim{Hosts: prize, Created: old}, Claim{Hosts: prize, Proved: prize, Created: now}, "b"},
-		"proof of another host":     {Claim{Hosts: prize}, Claim{Hosts: prize, Proved: []string{"other"}}, "a"},
-		"proof without a claim":     {Claim{Hosts: []string{"other"}, Proved: prize}, Claim{Hosts: prize}, "b"},
-		"age, when both are proved": {Claim{Hosts: prize, Proved: prize, Created: now}, Claim{Hosts: prize, Proved: prize, Created: old}, "b"},
+		"proof comes before age":    {Claim{Hosts: prize, Created: old}, Claim{Hosts: prize, Proof: Proof{Hosts: prize}, Created: now}, "b"},
+		"proof of another host":     {Claim{Hosts: prize}, Claim{Hosts: prize, Proof: Proof{Hosts: []string{"other"}}}, "a"},
+		"proof without a claim":     {Claim{Hosts: []string{"other"}, Proof: Proof{Hosts: prize}}, Claim{Hosts: prize}, "b"},
+		"age, when both are proved": {Claim{Hosts: prize, Proof: Proof{Hosts: prize}, Created: now}, Claim{Hosts: prize, Proof: Proof{Hosts: prize}, Created: old}, "b"},
 	} {
 		forwards, backwards := NewRegistry(), NewRegistry()
 		forwards.Claim(owner("a"), c.a)
@@ -50,7 +50,7 @@ func TestAClaimReturnsWhomItAffects(t *testing.T) {
 		contested        bool
 	}{
 		{"a free host", "b", Claim{Hosts: prize}, "b", "b", false},
-		{"the same claim, now proved", "b", Claim{Hosts: prize, Proved: prize}, "", "b", false},
+		{"the same claim, now proved", "b", Claim{Hosts: prize, Proof: Proof{Hosts: prize}}, "", "b", false},
 		{"a bystander", "z", Claim{Hosts: []string{"other"}}, "z", "b", false},
 		{"a rival", "a", Claim{Hosts: prize}, "b", "b", true},
 		{"the rival again", "a", Claim{Hosts: prize}, "", "b", true},

@@ -3,18 +3,24 @@ package status
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	"knative.dev/pkg/apis"
 
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/generator"
 )
 
 // HostsAnnotation is in an Ingress's status, and lists the hosts that it holds, comma-separated.
 const HostsAnnotation = "kourier.knative.dev/hosts"
+
+// termAnnotation is beside it, with the hosts.Proof's term, only if that is not zero.
+const termAnnotation = "kourier.knative.dev/hosts-term"
 
 // Read returns the verdict that a status shows, whichever generation and gateway it is about.
 func Read(status *v1alpha1.IngressStatus) Verdict {
@@ -31,23 +37,43 @@ func Read(status *v1alpha1.IngressStatus) Verdict {
 
 // Recorded returns the verdict on an Ingress as it is now. A status about another generation or gateway gives none.
 func (r *Reporter) Recorded(ing *v1alpha1.Ingress) Verdict {
-	names := func(balancer *v1alpha1.LoadBalancerStatus, service string) bool {
-		return balancer != nil && len(balancer.Ingress) == 1 && balancer.Ingress[0].DomainInternal == r.Environment.GatewayHost(service)
-	}
 	v := Read(&ing.Status)
-	if v.Ready == "" || ing.Status.ObservedGeneration != ing.Generation ||
-		!names(ing.Status.PublicLoadBalancer, config.PublicService) || !names(ing.Status.PrivateLoadBalancer, config.LocalService) {
+	if v.Ready == "" || ing.Status.ObservedGeneration != ing.Generation || !r.namesOurGateways(ing) {
 		return Verdict{Ready: corev1.ConditionUnknown, Reason: "Pending", Message: "no status has been written for this generation"}
 	}
 	return v
 }
 
-// ProvedHosts returns the hosts that an Ingress's status shows it to hold, sorted. One that is Ready holds all that it claims.
-func (r *Reporter) ProvedHosts(ing *v1alpha1.Ingress, claims []string) []string {
-	if r.Recorded(ing).IsReady() {
-		return claims
+func (r *Reporter) namesOurGateways(ing *v1alpha1.Ingress) bool {
+	names := func(balancer *v1alpha1.LoadBalancerStatus, service string) bool {
+		return balancer != nil && len(balancer.Ingress) == 1 && balancer.Ingress[0].DomainInternal == r.Environment.GatewayHost(service)
 	}
-	return recordedHosts(ing)
+	return names(ing.Status.PublicLoadBalancer, config.PublicService) && names(ing.Status.PrivateLoadBalancer, config.LocalService)
+}
+
+// ProofOfHosts returns what an Ingress's status shows it to hold. One that is Ready holds all that it claims.
+func (r *Reporter) ProofOfHosts(ing *v1alpha1.Ingress, claims []string) hosts.Proof {
+	if r.Recorded(ing).IsReady() {
+		return hosts.Proof{Hosts: claims, Term: r.recordedTerm(ing)}
+	}
+	return hosts.Proof{Hosts: recordedHosts(ing), Term: r.recordedTerm(ing)}
+}
+
+// ProofLeftBehind is ProofOfHosts for an Ingress of another class. It is empty once that class's controller has written the status.
+func (r *Reporter) ProofLeftBehind(ing *v1alpha1.Ingress) hosts.Proof {
+	if !r.namesOurGateways(ing) {
+		return hosts.Proof{}
+	}
+	return r.ProofOfHosts(ing, generator.Claims(ing, r.Environment))
+}
+
+// recordedTerm puts a status about other gateways behind every status about ours.
+func (r *Reporter) recordedTerm(ing *v1alpha1.Ingress) int {
+	if !r.namesOurGateways(ing) {
+		return -1
+	}
+	term, _ := strconv.ParseUint(ing.Status.Annotations[termAnnotation], 10, 30) // Most have none, which is zero.
+	return int(term)
 }
 
 func recordedHosts(ing *v1alpha1.Ingress) []string {
@@ -100,5 +126,9 @@ func (r *Reporter) compose(w write) v1alpha1.IngressStatus {
 	status.Annotations = map[string]string{}
 	maps.Copy(status.Annotations, old.Annotations)
 	status.Annotations[HostsAnnotation] = w.hosts
+	delete(status.Annotations, termAnnotation)
+	if w.term > 0 {
+		status.Annotations[termAnnotation] = strconv.Itoa(w.term)
+	}
 	return status
 }

@@ -47,6 +47,8 @@ type Facts struct {
 	Edited           time.Time
 	Served           generator.Result
 	EndpointProblems []generator.Problem
+	// LeastTerm is what hosts.Registry asks of the proof of its hosts.
+	LeastTerm int
 }
 
 // Reporter is not safe for concurrent use.

@@ -202,11 +202,11 @@ func TestWhichHostsAStatusProves(t *testing.T) {
 	onBench(t, func(b *bench) {
 		b.turnReady()
 		ing, claims := b.facts.Ingress, []string{"a", "b", "c"}
-		if got := b.ProvedHosts(ing, claims); !slices.Equal(got, claims) {
+		if got := b.ProofOfHosts(ing, claims).Hosts; !slices.Equal(got, claims) {
 			t.Errorf("Ready proves %q", got)
 		}
 		ing.Generation++
-		if got := b.ProvedHosts(ing, claims); !slices.Equal(got, claims[:2]) || b.Recorded(ing).Reason != "Pending" {
+		if got := b.ProofOfHosts(ing, claims).Hosts; !slices.Equal(got, claims[:2]) || b.Recorded(ing).Reason != "Pending" {
 			t.Errorf("after an edit the status is %s, and proves %q", b.Recorded(ing), got)
 		}
 	})

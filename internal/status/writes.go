@@ -18,6 +18,7 @@ type write struct {
 	ingress *v1alpha1.Ingress
 	verdict Verdict
 	hosts   string
+	term    int
 }
 
 // record asks for the write that a verdict needs, now or after Patience. It returns true if it needs none.
@@ -26,12 +27,14 @@ func (r *Reporter) record(p *progress, f Facts, v Verdict) bool {
 	for _, host := range f.Served.Hosts {
 		held = append(held, host.Name)
 	}
-	next, urgent := write{f.Ingress, v, strings.Join(held, ",")}, r.hostsAtRisk(f.Ingress, held)
+	term := max(0, r.recordedTerm(f.Ingress))
+	next := write{f.Ingress, v, strings.Join(held, ","), max(term, f.LeastTerm)}
+	urgent := next.term > term || r.hostsAtRisk(f.Ingress, held)
 	recordedHosts, anyRecorded := f.Ingress.Status.Annotations[HostsAnnotation]
 	// An Ingress that upstream left Ready has no hosts recorded, and needs none until one is contested.
 	hostsRight := recordedHosts == next.hosts || (!anyRecorded && !urgent && v.IsReady())
 	p.stopTimer()
-	if hostsRight && r.Recorded(f.Ingress) == v {
+	if hostsRight && next.term == term && r.Recorded(f.Ingress) == v {
 		r.cancelWrite(p, f.Ingress)
 		p.wrongSince = time.Time{}
 		return true
