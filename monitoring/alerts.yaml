@@ -20,6 +20,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The gateway {{ $labels.instance }} has lost its controller, and its endpoints are going stale.
+  - alert: KourierWatchBroken
+    expr: max by (watch) (kourier_watch_broken) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: A controller cannot watch {{ $labels.watch }}, so changes to them reach no gateway. kourier status has the cause.
   - alert: KourierUpdateRejected
     expr: sum(increase(kourier_xds_rejections_total[10m])) > 0
     labels: {severity: warning}

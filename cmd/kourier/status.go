@@ -14,7 +14,8 @@ func statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show a running controller's gateways, and the Ingresses that are not Ready",
 		Long: `Ask a running controller for the gateways connected to it, each Ingress that is not Ready
-with what it waits for, and any setting that is not used as written. The controller answers on loopback only.`,
+with what it waits for, any watch that is broken, and any setting that is not used as written.
+The controller answers on loopback only.`,
 		Example: "  kubectl -n knative-serving exec deploy/net-kourier-controller -- kourier status",
 		Args:    cobra.NoArgs,
 	}
@@ -34,8 +35,15 @@ func addClient(cmd *cobra.Command) *debug.Client {
 }
 
 func printStatus(p *page, status debug.Status) {
+	for _, broken := range status.BrokenWatches {
+		p.linef("The watch of %s is broken: %s\n", broken.Watch, broken.Cause)
+	}
+	if status.Blocked {
+		p.linef("This replica serves nothing, and is not healthy, until that is mended.")
+		return
+	}
 	if status.Paused {
-		p.linef("Changes are paused: this replica has lost touch with the API server.\n")
+		p.linef("Changes to routes, settings and statuses are paused, until Ingresses, Services and EndpointSlices are all watched.\n")
 	}
 	if len(status.Gateways) == 0 {
 		p.linef("No gateway is connected to this replica.")

@@ -18,6 +18,7 @@ import (
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/internal/wake"
 	"github.com/kourier/kourier/internal/xds"
@@ -29,7 +30,7 @@ import (
 type Source interface {
 	// A written status comes back through Set.
 	status.Writer
-	// FollowSecret asks for a Set or a Delete of the Secret soon, and whenever it changes, until ForgetSecret.
+	// FollowSecret asks for a Set, Delete or SecretUnreadable of the Secret soon, and whenever it changes, until ForgetSecret.
 	FollowSecret(name types.NamespacedName)
 	ForgetSecret(name types.NamespacedName)
 	// Gateways returns the addresses to probe, given those that the gateways' cluster-local Service lists as ready.
@@ -57,10 +58,10 @@ type Options struct {
 // Controller is safe for concurrent use: its exported methods only post work to the goroutine in Run,
 // which owns all other state. That goroutine is, in turn:
 //
-//   - listing: it records objects and does nothing else, until Synced;
-//   - loading: it translates them all and reads their Secrets, then opens the store;
+//   - listing: it records objects and does nothing else, until the source has given them all;
+//   - loading: it translates them all and reads their Secrets, then opens the store (start.go);
 //   - running: it publishes each change at once, and judges statuses;
-//   - paused: from Lagging until Synced, it only records objects and answers questions.
+//   - paused: while a watch that routes depend on lags, it publishes only endpoints and renewals (watches.go).
 type Controller struct {
 	Options
 	// translator is generator.Translate. Tests count its calls.
@@ -71,6 +72,8 @@ type Controller struct {
 	wake  wake.Signal
 
 	synced, running bool
+	start           start
+	lags            map[source.Watch]*lag
 	index           *index
 	settings        settings
 	hosts           *hosts.Registry
@@ -78,8 +81,9 @@ type Controller struct {
 	statuses        *status.Reporter
 	marks           marks
 	// delayed has the Ingresses whose edit is not served yet, each with the timer that ends its wait; see delay.go.
-	delayed   map[types.NamespacedName]*time.Timer
-	questions []func()
+	delayed map[types.NamespacedName]*time.Timer
+	// questions each report whether they could be answered yet.
+	questions []func() bool
 }
 
 // New returns a controller that does nothing until Run.
@@ -88,16 +92,17 @@ func New(opts Options) *Controller {
 		Options: opts, translator: generator.Translate, wake: wake.New(),
 		settings: newSettings(opts.Environment),
 		hosts:    hosts.NewRegistry(),
+		lags:     map[source.Watch]*lag{},
 		delayed:  map[types.NamespacedName]*time.Timer{},
 	}
 }
 
 // Run does the controller's work until the context ends.
-func (c *Controller) Run(ctx context.Context, source Source) {
-	c.index = newIndex(source)
+func (c *Controller) Run(ctx context.Context, objects Source) {
+	c.index = newIndex(objects)
 	c.snapshot = snapshot.New(c.Store, c.index, c.Metrics)
 	c.statuses = status.NewReporter(status.Options{
-		Environment: c.Environment, Writer: source, Metrics: c.Metrics,
+		Environment: c.Environment, Writer: objects, Metrics: c.Metrics,
 		Proof: c.snapshot.Proof, Watch: c.Prober.Watch, Rejection: c.Store.Rejection, Contested: c.hosts.Contested,
 		Revisit: func(name types.NamespacedName) { c.post(func() { c.marks.unjudged.add(name) }) },
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kourier/kourier/internal/endpointslice"
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -37,19 +38,13 @@ func (c *Controller) Change(deleted, set []metav1.Object) {
 	})
 }
 
-// Synced says that the source is up to date with every kind of object, at the start or after Lagging.
-func (c *Controller) Synced() {
-	c.post(func() {
-		if !c.synced {
-			c.synced = true
-			c.restartDelays()
-		}
-	})
+// SecretUnreadable says that a followed Secret cannot be read for now. One that has been read keeps its last value.
+func (c *Controller) SecretUnreadable(name types.NamespacedName, cause error) {
+	c.post(func() { c.markSecret(name, c.index.setUnreadable(name, cause)) })
 }
 
-// Lagging says that the source has lost touch with some kind. Nothing is published until Synced,
-// because a new Ingress among old Services, or the reverse, would break routes that work.
-func (c *Controller) Lagging() { c.post(func() { c.synced = false }) }
+// Synced says that the source has given all its objects, except those of watches that are Lagging.
+func (c *Controller) Synced() { c.post(func() { c.synced = true }) }
 
 // LeadershipChanged has every status judged again.
 func (c *Controller) LeadershipChanged() {
@@ -109,6 +104,9 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 	ing := c.index.ingresses[name]
 	old := ing.object
 	ing.object = object
+	if cause := object.Annotations[source.UndecodableAnnotation]; cause != "" && (old == nil || old.Annotations[source.UndecodableAnnotation] != cause) {
+		c.Log.Warnw("An Ingress cannot be decoded", "ingress", name.String(), "error", cause)
+	}
 	switch {
 	case old == nil || !reflect.DeepEqual(old.Spec, object.Spec):
 		ing.edited, ing.claims = time.Now(), generator.Claims(object, c.Environment)
@@ -117,7 +115,7 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 		}
 		c.statuses.Forget(name)
 		c.marks.stale.add(name)
-	case !maps.Equal(old.Annotations, object.Annotations) || !maps.Equal(old.Labels, object.Labels):
+	case !maps.Equal(readAnnotations(old), readAnnotations(object)) || !maps.Equal(old.Labels, object.Labels):
 		c.marks.stale.add(name)
 	case ing.served == old: // Only the status is new, and one version in memory is enough.
 		ing.served = object
@@ -125,6 +123,12 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 	c.statuses.Count(old, object)
 	c.marks.unjudged.add(name)
 	c.claim(name, hosts.Claim{Hosts: ing.claims, Proof: c.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
+}
+
+func readAnnotations(ing *v1alpha1.Ingress) map[string]string {
+	read := maps.Clone(ing.Annotations)
+	maps.DeleteFunc(read, func(key, _ string) bool { return !source.ReadsAnnotation(key) })
+	return read
 }
 
 func (c *Controller) deleteIngress(name types.NamespacedName) {

@@ -15,11 +15,12 @@ import (
 
 // Report is the state of the Ingresses and the settings.
 type Report struct {
-	// Paused means that the source has lost touch with its objects.
-	Paused    bool
-	Ingresses int
-	NotReady  []Finding
-	Settings  []config.Problem
+	// Blocked means that a broken watch keeps the controller from starting, and Paused that routes cannot change.
+	Blocked, Paused bool
+	BrokenWatches   []BrokenWatch
+	Ingresses       int
+	NotReady        []Finding
+	Settings        []config.Problem
 }
 
 // Finding is one remark on an Ingress.
@@ -28,10 +29,13 @@ type Finding struct {
 	Reason, Message string
 }
 
-// Report waits until the controller is running, and describes it.
+// Report waits until the controller is running or blocked, and describes it.
 func (c *Controller) Report(ctx context.Context) (Report, error) {
-	return ask(ctx, c, func() Report {
-		report := Report{Paused: !c.synced, Ingresses: len(c.index.ingresses), Settings: c.settings.problems}
+	return askWhen(ctx, c, func() bool { return c.running || c.blocked() }, func() Report {
+		report := Report{
+			Blocked: c.blocked(), Paused: c.paused(), BrokenWatches: c.brokenWatches(),
+			Ingresses: len(c.index.ingresses), Settings: c.settings.problems,
+		}
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
 			if v := c.statuses.Recorded(c.index.ingresses[name].object); !v.IsReady() {
 				report.NotReady = append(report.NotReady, Finding{name, v.Reason, v.Message})
@@ -67,8 +71,19 @@ func (c *Controller) Lookup(ctx context.Context, q snapshot.Query) (snapshot.Fou
 
 // ask runs a question in the controller's goroutine, once all that came before it has been dealt with.
 func ask[T any](ctx context.Context, c *Controller, question func() T) (T, error) {
+	return askWhen(ctx, c, func() bool { return c.running }, question)
+}
+
+func askWhen[T any](ctx context.Context, c *Controller, answerable func() bool, question func() T) (T, error) {
 	answer := make(chan T, 1)
-	c.post(func() { c.questions = append(c.questions, func() { answer <- question() }) })
+	try := func() (done bool) {
+		if !answerable() {
+			return ctx.Err() != nil
+		}
+		answer <- question()
+		return true
+	}
+	c.post(func() { c.questions = append(c.questions, try) })
 	select {
 	case result := <-answer:
 		return result, nil

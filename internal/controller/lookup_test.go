@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/kourier/kourier/internal/explain"
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -13,10 +14,10 @@ func TestExplainDescribesWhatGatewaysHave(t *testing.T) {
 	for name, c := range map[string]struct{ before, after func(r *replica) }{
 		"while paused": {
 			before: func(r *replica) {
-				r.Lagging()
-				r.set(ns.Service("late"), ns.Slice("late", pod.Next()), ns.Slice("a", pod.Next()))
+				r.Lagging(source.Services, nil)
+				r.set(ns.Service("late"), ns.Slice("late", pod.Next()))
 			},
-			after: func(r *replica) { r.Synced() },
+			after: func(r *replica) { r.CaughtUp(source.Services) },
 		},
 		"while an edit is delayed": {
 			before: func(*replica) {},

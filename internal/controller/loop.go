@@ -5,12 +5,16 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
 // bulkChunk is how many Ingresses of a bulk change are translated before new events get a turn.
 const bulkChunk = 50
+
+// undecodable is the reason of an Ingress that the source could decode only in part.
+const undecodable generator.Reason = "Undecodable"
 
 // step takes all the events that have come, so a busy controller merges them and an idle one does not wait.
 func (c *Controller) step() {
@@ -22,27 +26,45 @@ func (c *Controller) step() {
 		event()
 	}
 
-	if c.synced && c.settings.stale {
+	paused := c.paused()
+	if !paused && c.settings.stale {
 		c.applySettings()
 	}
-	if c.synced && c.settings.config != nil {
+	switch {
+	case c.settings.config == nil:
+	case paused:
+		c.updateEndpoints()
+		c.renewCertificates()
+		c.snapshot.Flush(false)
+	default:
 		c.publishChanges()
 		c.judgeStatuses()
 		c.advanceBulk()
 	}
-	if c.running {
-		for _, answer := range c.questions {
-			answer()
-		}
-		c.questions = nil
-	}
+	c.Store.SetBlocked(c.blocked())
+	c.questions = slices.DeleteFunc(c.questions, func(answer func() bool) bool { return answer() })
 }
 
 func (c *Controller) publishChanges() {
 	for name := range c.marks.deleted.take() {
 		c.serve(name, generator.Result{}, true)
 	}
+	c.updateEndpoints()
+	c.renewCertificates()
+	c.translateStale()
+	c.snapshot.Flush(false)
+	if !c.running {
+		c.finishStart()
+	}
+}
+
+func (c *Controller) updateEndpoints() {
+	paused := c.paused()
 	for service := range c.marks.endpoints.take() {
+		if paused && c.slicesAreAhead(service) {
+			c.marks.withheld.add(service)
+			continue
+		}
 		availabilityChanged := c.snapshot.UpdateEndpoints(service)
 		if !availabilityChanged && len(c.delayed) == 0 {
 			continue
@@ -55,6 +77,9 @@ func (c *Controller) publishChanges() {
 			}
 		}
 	}
+}
+
+func (c *Controller) renewCertificates() {
 	for secret := range c.marks.renewed.take() {
 		if certificate, _ := c.index.certificate(secret); certificate != nil {
 			c.snapshot.Renew(certificate)
@@ -62,14 +87,6 @@ func (c *Controller) publishChanges() {
 		for name := range c.index.users[reference{secretKind, secret}] {
 			c.reprove(name)
 		}
-	}
-	c.translateStale()
-	c.snapshot.Flush(false)
-
-	if !c.running && c.index.unreadSecrets == 0 && len(c.marks.bulk) == 0 {
-		c.running = true
-		c.Store.Open()
-		c.Log.Infow("Serving", "ingresses", len(c.index.ingresses))
 	}
 }
 
@@ -94,6 +111,10 @@ func (c *Controller) translate(name types.NamespacedName) {
 	}
 	objects := &lookups{index: c.index, Registry: c.hosts, snapshot: c.snapshot, trustsBackends: c.settings.trustsBackends}
 	result := c.translator(ing.object, objects, c.settings.config)
+	// The translator's own problems would be about the gaps that the source left.
+	if cause := ing.object.Annotations[source.UndecodableAnnotation]; cause != "" {
+		result.Problems = []generator.Problem{{Reason: undecodable, Message: cause}}
+	}
 
 	if wait := c.delayFor(name, result, objects.made); wait > 0 {
 		c.startDelay(name, wait)

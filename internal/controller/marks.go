@@ -11,6 +11,8 @@ type marks struct {
 	deleted, stale, bulk, unjudged names
 	// Services whose endpoints have changed, and Secrets whose certificate was renewed.
 	endpoints, renewed names
+	// Services whose change of endpoints waits for the end of a pause.
+	withheld names
 }
 
 // names is a set that needs no making.

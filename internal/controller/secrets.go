@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/certificates"
@@ -15,6 +17,8 @@ type secret struct {
 	certificate *generator.Certificate
 	problem     *generator.Problem
 	authority   []byte
+	// unreadable means that problem is the error of reading it.
+	unreadable bool
 }
 
 // secretChange is what an event did to a Secret.
@@ -49,6 +53,24 @@ func (x *index) forget(ref reference) {
 // unread reports whether a reference is to a Secret that may exist, for all that is known.
 func (x *index) unread(ref reference) bool {
 	return ref.kind == secretKind && x.secrets[ref.name] == nil
+}
+
+// awaits reports whether a Secret is followed, and the source has yet to answer for it.
+func (x *index) awaits(name types.NamespacedName) bool {
+	s, followed := x.secrets[name]
+	return followed && s == nil
+}
+
+// setUnreadable ends the wait for a Secret that has never been read.
+func (x *index) setUnreadable(name types.NamespacedName, cause error) secretChange {
+	if !x.awaits(name) {
+		return unchanged
+	}
+	x.unreadSecrets--
+	x.secrets[name] = &secret{unreadable: true, problem: &generator.Problem{
+		Reason: generator.SecretMissing, Message: fmt.Sprintf("Secret %q cannot be read: %v", name, cause),
+	}}
+	return otherChange
 }
 
 // setSecret takes nil for a Secret that does not exist.

@@ -23,6 +23,8 @@ type settings struct {
 	stale            bool
 	// withdrawing is set from a rejection until the settings without the rejected value are applied.
 	withdrawing bool
+	// awaitsBundles means that the latest settings wait for the watch of the trust bundles.
+	awaitsBundles bool
 
 	// config is nil until it is first applied, and is replaced rather than changed.
 	config         *config.Config
@@ -65,7 +67,8 @@ func (c *Controller) applySettings() {
 	}
 	wanted := slices.DeleteFunc([]reference{{secretKind, cfg.PublicCertificate}, {secretKind, cfg.LocalCertificate}, {secretKind, routing}},
 		func(ref reference) bool { return ref.name.Name == "" })
-	if slices.ContainsFunc(wanted, c.index.unread) {
+	s.awaitsBundles = c.needsUnseenBundles(&cfg)
+	if s.awaitsBundles || slices.ContainsFunc(wanted, c.index.unread) {
 		c.index.refer(settingsUser, append(wanted, c.index.references[settingsUser]...))
 		return
 	}
@@ -74,6 +77,10 @@ func (c *Controller) applySettings() {
 	trust := generator.Trust{System: c.SystemRoots}
 	if cfg.InternalTLS {
 		trust.Routing = c.index.secrets[routing].authority
+	}
+	if cfg.InternalTLS && c.index.secrets[routing].unreadable {
+		key := networkconfig.SystemInternalTLSKey
+		problems = append(problems, config.Problem{Key: key, Message: key + ": " + c.index.secrets[routing].problem.Message})
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.bundles)) {
 		trust.Bundles = append(trust.Bundles, s.bundles[name]...)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kourier/kourier/internal/complaint"
 	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
@@ -72,12 +73,12 @@ func TestASecondGatewaysRejectionCostsNoSecondSetting(t *testing.T) {
 				secret := r.Store.List(xds.Secret, true)[0]
 				rejection := xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("unknown provider", true)}
 				if sameStep {
-					r.Lagging()
+					r.Lagging(source.Services, nil)
 				}
 				r.Rejected(rejection)
 				synctest.Wait()
 				r.Rejected(rejection)
-				r.Synced()
+				r.CaughtUp(source.Services)
 				synctest.Wait()
 
 				if problems := fixture.Must(r.Report(t.Context())).Settings; len(problems) != 1 || problems[0].Key != "enable-cryptomb" {

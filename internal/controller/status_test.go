@@ -235,22 +235,3 @@ func TestAnEditWaitsForASecretThatIsSlowToRead(t *testing.T) {
 		r.wantRoute(t, "app.test", "ns/b")
 	})
 }
-
-func TestNothingIsPublishedWhileAWatchIsBroken(t *testing.T) {
-	scenario(t, func(t *testing.T, r *replica) {
-		r.start().apply(site("app", "a", "app.test"))
-		r.Lagging()
-		r.apply(site("app", "late", "app.test"))
-		r.drop(ns.Service("a"))
-		elapse(time.Minute)
-		r.wantRoute(t, "app.test", "ns/a")
-		if !fixture.Must(r.Report(t.Context())).Paused {
-			t.Error("the report does not say that changes are paused")
-		}
-		r.Synced()
-		elapse(delayLimit / 2)
-		r.wantRoute(t, "app.test", "ns/a")
-		r.set(ns.Service("late"), ns.Slice("late", pod))
-		r.wantRoute(t, "app.test", "ns/late")
-	})
-}

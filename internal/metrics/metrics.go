@@ -13,11 +13,11 @@ import (
 
 // Metrics records what the controller does. It is safe for concurrent use.
 type Metrics struct {
-	ingresses, gateways        metric.Int64UpDownCounter
-	pushes, rejections, probes metric.Int64Counter
-	timeToReady, timeToAck     metric.Float64Histogram
-	invalidSettings            metric.Int64Gauge
-	certificateExpiry          metric.Int64Gauge
+	ingresses, gateways          metric.Int64UpDownCounter
+	pushes, rejections, probes   metric.Int64Counter
+	timeToReady, timeToAck       metric.Float64Histogram
+	invalidSettings, watchBroken metric.Int64Gauge
+	certificateExpiry            metric.Int64Gauge
 }
 
 // New creates the instruments.
@@ -26,7 +26,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	describe, seconds := metric.WithDescription, metric.WithUnit("s")
 	buckets := metric.WithExplicitBucketBoundaries(.002, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60)
 	var m Metrics
-	var errs [9]error
+	var errs [10]error
 	m.ingresses, errs[0] = meter.Int64UpDownCounter("kourier.ingresses", describe("Ingresses by recorded state and reason."))
 	m.timeToReady, errs[1] = meter.Float64Histogram("kourier.ingress.ready.duration", describe("From seeing a generation to proving it."), seconds, buckets)
 	m.gateways, errs[2] = meter.Int64UpDownCounter("kourier.gateways", describe("Gateways connected to this replica."))
@@ -36,6 +36,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	m.probes, errs[6] = meter.Int64Counter("kourier.probes", describe("Readiness probes sent to gateways."))
 	m.invalidSettings, errs[7] = meter.Int64Gauge("kourier.invalid_settings", describe("Settings that are not used as written."))
 	m.certificateExpiry, errs[8] = meter.Int64Gauge("kourier.certificate.expiry", describe("When the first served certificate expires, in Unix time; 0 if there is none."), seconds)
+	m.watchBroken, errs[9] = meter.Int64Gauge("kourier.watch.broken", describe("1 while this replica cannot list or watch one kind of object."))
 
 	// An alert on a counter's increase misses its first step unless the series starts at zero.
 	m.rejections.Add(context.Background(), 0)
@@ -88,4 +89,13 @@ func (m *Metrics) InvalidSettings(count int) {
 // CertificateExpiry sets the nearest expiry, which is zero if no certificate is served.
 func (m *Metrics) CertificateExpiry(nearest time.Time) {
 	m.certificateExpiry.Record(context.Background(), max(0, nearest.Unix()))
+}
+
+// WatchBroken sets whether a watch is broken.
+func (m *Metrics) WatchBroken(watch string, broken bool) {
+	var value int64
+	if broken {
+		value = 1
+	}
+	m.watchBroken.Record(context.Background(), value, metric.WithAttributes(attribute.String("watch", watch)))
 }

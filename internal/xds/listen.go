@@ -48,20 +48,32 @@ func (s *Server) serveWithHealth(ctx context.Context, server *grpc.Server, liste
 	check := health.NewServer()
 	check.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	grpc_health_v1.RegisterHealthServer(server, check)
-	go func() {
-		select {
-		case <-s.store.Opened():
-		case <-time.After(longestUnhealthy):
-		case <-ctx.Done():
-		}
-		check.Resume()
-	}()
+	go s.reportHealth(ctx, check)
 	// A graceful stop would wait for the streams, which never end by themselves.
 	defer context.AfterFunc(ctx, server.Stop)()
 	if err := server.Serve(listener); ctx.Err() == nil {
 		return err
 	}
 	return nil
+}
+
+// reportHealth never passes a start that is blocked, or a rollout would remove the replicas that work.
+func (s *Server) reportHealth(ctx context.Context, check *health.Server) {
+	for wait := longestUnhealthy; ; wait = time.Second {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.store.Opened():
+			check.Resume()
+			return
+		case <-time.After(wait):
+		}
+		if s.store.blocked.Load() {
+			check.Shutdown()
+		} else {
+			check.Resume()
+		}
+	}
 }
 
 // MutualTLS admits only clients whose certificates lead to ca.crt in dir, and presents its tls.crt and tls.key.

@@ -8,10 +8,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
@@ -42,6 +45,30 @@ func TestNothingIsServedBeforeOpen(t *testing.T) {
 			}
 			return nil
 		})
+	})
+}
+
+func TestOnlyAStartThatIsMerelySlowTurnsHealthy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, check := NewStore(), health.NewServer()
+		check.Shutdown()
+		go (&Server{store: store}).reportHealth(t.Context(), check)
+		want := func(after time.Duration, healthy bool) {
+			t.Helper()
+			time.Sleep(after)
+			synctest.Wait()
+			answer := fixture.Must(check.Check(t.Context(), &grpc_health_v1.HealthCheckRequest{}))
+			fixture.Equal(t, "healthy", answer.GetStatus() == grpc_health_v1.HealthCheckResponse_SERVING, healthy)
+		}
+		store.SetBlocked(true)
+		want(longestUnhealthy, false)
+		want(time.Hour, false)
+		store.SetBlocked(false)
+		want(time.Second, true)
+		store.SetBlocked(true)
+		want(time.Second, false)
+		store.Open()
+		want(0, true)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -17,6 +18,7 @@ import (
 type Store struct {
 	opened   chan struct{}
 	openOnce sync.Once
+	blocked  atomic.Bool
 
 	mu        sync.Mutex
 	resources [kindCount]map[string]*Resource
@@ -83,6 +85,9 @@ func NewStore() *Store {
 
 // Open declares that everything has been published. A gateway that was answered sooner would delete the rest.
 func (s *Store) Open() { s.openOnce.Do(func() { close(s.opened) }) }
+
+// SetBlocked says whether something must be mended before the store can be opened. Health fails for as long.
+func (s *Store) SetBlocked(blocked bool) { s.blocked.Store(blocked) }
 
 // Opened is closed by Open.
 func (s *Store) Opened() <-chan struct{} { return s.opened }

@@ -58,7 +58,7 @@ func (p *APIProxy) Open() {
 // Close drops all connections and refuses new ones, as an API server that is down does.
 func (p *APIProxy) Close() { _ = p.server.Close() }
 
-// Break answers 500 for one of Watches, or for the object of that name, until mend.
+// Break answers 500 for one of Watches, or for the Secret in "secrets/NAME", until mend.
 func (p *APIProxy) Break(subject string) (mend func()) {
 	set := func(broken bool) {
 		p.mu.Lock()
@@ -107,7 +107,7 @@ func (p *APIProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.forward.ServeHTTP(w, r.WithContext(ctx))
 }
 
-// subjectOf returns the name of the object that a request is about, or of the whole resource.
+// subjectOf returns what Break calls a request.
 func subjectOf(r *http.Request) string {
 	query := r.URL.Query()
 	if query.Get("labelSelector") == networking.TrustBundleLabelKey {
@@ -115,6 +115,9 @@ func subjectOf(r *http.Request) string {
 	}
 	if name, selected := strings.CutPrefix(query.Get("fieldSelector"), "metadata.name="); selected {
 		return name
+	}
+	if _, name, ofSecret := strings.Cut(r.URL.Path, "/secrets/"); ofSecret {
+		return "secrets/" + name
 	}
 	return path.Base(r.URL.Path)
 }

@@ -7,10 +7,12 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -18,20 +20,16 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// probation is how long a watch that resumes after a break must last to count. The server may yet say that it is too old.
-const probation = 200 * time.Millisecond
-
 // mirror is a reflector's store that passes each change on at once. Unlike an informer, it says when it is out of touch.
 type mirror struct {
 	selection
-	set, remove func(metav1.Object)
-	// current is called with each change of whether the mirror is up to date. At first it is not.
-	current func(bool)
+	contact *contact
+	change  func(deleted, set []metav1.Object)
+	// streamed is a watch that begins with the list, until the end of that has come. It belongs to the reflector's goroutine.
+	streamed *trackedWatch
 
 	mu      sync.Mutex
 	objects map[types.NamespacedName]metav1.Object
-	inTouch bool
-	lost    time.Time
 }
 
 func (m *mirror) run(ctx context.Context) {
@@ -39,12 +37,18 @@ func (m *mirror) run(ctx context.Context) {
 		options.FieldSelector, options.LabelSelector = m.fields, m.labels
 	})
 	source := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return listSlim(ctx, api) },
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			list, err := listSlim(ctx, api)
+			if err != nil && ctx.Err() == nil {
+				m.contact.failed(err)
+			}
+			return list, err
+		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			return m.watch(ctx, api, options)
 		},
 	}
-	// The usual back-off grows to a minute, and all changes wait for the last watch to return.
+	// The usual back-off grows to a minute, and changes of routes wait for the last watch to return.
 	backOff := &wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 4, Cap: 2 * time.Second}
 	cache.NewReflectorWithOptions(source, m.example, m, cache.ReflectorOptions{Name: m.resource, Backoff: backOff}).RunWithContext(ctx)
 }
@@ -63,61 +67,20 @@ func listSlim(ctx context.Context, api *cache.ListWatch) (runtime.Object, error)
 
 func (m *mirror) watch(ctx context.Context, api *cache.ListWatch, options metav1.ListOptions) (watch.Interface, error) {
 	events, err := api.WatchWithContext(ctx, options)
+	withList := ptr.Deref(options.SendInitialEvents, false)
 	if err != nil {
-		m.setInTouch(false)
+		// An older server refuses to stream a list. The reflector then asks for a plain one, whose error is the one to tell.
+		plainListFollows := withList && !utilnet.IsConnectionRefused(err) && !apierrors.IsTooManyRequests(err)
+		if !plainListFollows && ctx.Err() == nil {
+			m.contact.failed(err)
+		}
 		return nil, err
 	}
-	w := &trackedWatch{Interface: events, mirror: m}
-	m.mu.Lock()
-	renewal := m.inTouch || time.Since(m.lost) < probation
-	m.mu.Unlock()
-	switch {
-	case ptr.Deref(options.SendInitialEvents, false): // It is a list, which ends in Replace.
-	case renewal:
-		m.setInTouch(true)
-	default:
-		time.AfterFunc(probation, w.pass)
+	if withList {
+		m.streamed = &trackedWatch{Interface: events, contact: m.contact}
+		return m.streamed, nil
 	}
-	return w, nil
-}
-
-// trackedWatch tells its mirror when it ends.
-type trackedWatch struct {
-	watch.Interface
-	mirror *mirror
-
-	mu      sync.Mutex
-	stopped bool
-}
-
-func (w *trackedWatch) pass() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.stopped {
-		w.mirror.setInTouch(true)
-	}
-}
-
-func (w *trackedWatch) Stop() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.stopped {
-		w.stopped = true
-		w.mirror.setInTouch(false)
-	}
-	w.Interface.Stop()
-}
-
-func (m *mirror) setInTouch(inTouch bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.inTouch != inTouch {
-		m.inTouch = inTouch
-		if !inTouch {
-			m.lost = time.Now()
-		}
-		m.current(inTouch)
-	}
+	return m.contact.track(events), nil
 }
 
 func (m *mirror) all() []metav1.Object {
@@ -141,7 +104,7 @@ func (m *mirror) Update(item any) error {
 	m.mu.Lock()
 	m.objects[nameOf(object)] = object
 	m.mu.Unlock()
-	m.set(object)
+	m.change(nil, []metav1.Object{object})
 	return nil
 }
 
@@ -150,7 +113,7 @@ func (m *mirror) Delete(item any) error {
 	m.mu.Lock()
 	delete(m.objects, nameOf(object))
 	m.mu.Unlock()
-	m.remove(object)
+	m.change([]metav1.Object{object}, nil)
 	return nil
 }
 
@@ -173,13 +136,12 @@ func (m *mirror) Replace(items []any, _ string) error {
 	}
 	m.mu.Unlock()
 
-	for _, object := range gone {
-		m.remove(object)
+	// As one change, or a Service whose slice was replaced would have no endpoints in between.
+	m.change(slices.Collect(maps.Values(gone)), changed)
+	if m.streamed != nil {
+		m.streamed.pass()
+		m.streamed = nil
 	}
-	for _, object := range changed {
-		m.set(object)
-	}
-	m.setInTouch(true)
 	return nil
 }
 

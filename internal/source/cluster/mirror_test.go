@@ -36,9 +36,15 @@ func TestMirrorFollowsAListSentAsAWatch(t *testing.T) {
 	heard := make(chan string, 100)
 	m := &mirror{
 		selection: configMapNamed(kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}), "ns", "any"),
-		set:       func(o metav1.Object) { heard <- fmt.Sprint("set ", o.GetName(), o.GetAnnotations()) },
-		remove:    func(o metav1.Object) { heard <- "remove " + o.GetName() },
-		current:   func(current bool) { heard <- fmt.Sprint("current ", current) },
+		contact:   &contact{lost: func(error) { heard <- "current false" }, regained: func() { heard <- "current true" }},
+		change: func(deleted, set []metav1.Object) {
+			for _, o := range deleted {
+				heard <- "remove " + o.GetName()
+			}
+			for _, o := range set {
+				heard <- fmt.Sprint("set ", o.GetName(), o.GetAnnotations())
+			}
+		},
 	}
 	var running sync.WaitGroup
 	running.Go(func() { m.run(t.Context()) })

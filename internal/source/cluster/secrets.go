@@ -10,27 +10,36 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/kourier/kourier/internal/source"
+)
+
+const (
+	// readTimeout is short, so that a start with a Secret that hangs is over before the liveness probe gives up.
+	readTimeout = 10 * time.Second
+	// readAttempts is how many reads in a row must fail, while the API server is ready, for the Secret to be at fault.
+	readAttempts = 3
 )
 
 // secretFollower reads the Secrets that are referred to. One watch, of metadata and with no cache,
 // says when to read one again, so other Secrets cost nothing however large they are.
 type secretFollower struct {
-	client kubernetes.Interface
-	names  metadata.ResourceInterface
-	sink   Sink
-	reads  queue
-	// listFailed belongs to the watching goroutine.
-	listFailed bool
+	client  kubernetes.Interface
+	names   metadata.ResourceInterface
+	sink    Sink
+	reads   queue
+	contact *contact
 
-	mu       sync.Mutex
-	followed sets.Set[types.NamespacedName]
+	mu sync.Mutex
+	// followed has each Secret's count of failed reads; see readAttempts.
+	followed map[types.NamespacedName]int
 }
 
 func newSecretFollower(client kubernetes.Interface, names metadata.Interface, sink Sink, log *zap.SugaredLogger) *secretFollower {
@@ -39,7 +48,8 @@ func newSecretFollower(client kubernetes.Interface, names metadata.Interface, si
 		names:    names.Resource(corev1.SchemeGroupVersion.WithResource("secrets")),
 		sink:     sink,
 		reads:    newQueue(log),
-		followed: sets.New[types.NamespacedName](),
+		contact:  contactOf(source.Secrets, sink),
+		followed: map[types.NamespacedName]int{},
 	}
 }
 
@@ -47,7 +57,7 @@ func newSecretFollower(client kubernetes.Interface, names metadata.Interface, si
 func (f *secretFollower) FollowSecret(name types.NamespacedName) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.followed.Insert(name)
+	f.followed[name] = 0
 	f.reads.Add(name)
 }
 
@@ -55,48 +65,66 @@ func (f *secretFollower) FollowSecret(name types.NamespacedName) {
 func (f *secretFollower) ForgetSecret(name types.NamespacedName) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.followed.Delete(name)
+	delete(f.followed, name)
 }
 
 func (f *secretFollower) follows(name types.NamespacedName) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.followed.Has(name)
+	_, followed := f.followed[name]
+	return followed
 }
 
 func (f *secretFollower) run(ctx context.Context) {
 	var watching sync.WaitGroup
 	watching.Go(func() { wait.UntilWithContext(ctx, f.watch, time.Second) })
-	f.reads.work(ctx, "Cannot read a Secret, and keeping its last value", f.read)
+	f.reads.work(ctx, "Cannot read a Secret, and keeping its last value if it has one", f.read)
 	watching.Wait()
 }
 
 // watch returns when it has lost its place.
 func (f *secretFollower) watch(ctx context.Context) {
 	now, err := f.names.List(ctx, metav1.ListOptions{Limit: 1})
-	if err != nil && !f.listFailed && ctx.Err() == nil {
-		f.reads.log.Warnw("Cannot list Secrets, and will see no renewal until that works", "error", err)
-	}
-	f.listFailed = err != nil
-	if f.listFailed {
+	if err != nil {
+		f.failed(ctx, err)
 		return
 	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, now.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: f.names.Watch})
+	// Any of them may have changed while nothing watched.
+	catchUp := sync.OnceFunc(f.readAll)
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, now.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			events, err := f.names.Watch(ctx, options)
+			if err != nil {
+				f.failed(ctx, err)
+				return nil, err
+			}
+			catchUp()
+			return f.contact.track(events), nil
+		},
+	})
 	if err != nil {
-		f.reads.log.Warnw("Cannot watch Secrets", "error", err)
+		f.failed(ctx, err)
 		return
 	}
 	defer watcher.Stop()
-
-	f.mu.Lock()
-	for name := range f.followed {
-		f.reads.Add(name) // It may have changed while nothing watched.
-	}
-	f.mu.Unlock()
 	for event := range watcher.ResultChan() {
 		if object, ok := event.Object.(*metav1.PartialObjectMetadata); ok && f.follows(nameOf(object)) {
 			f.reads.Add(nameOf(object))
 		}
+	}
+}
+
+func (f *secretFollower) failed(ctx context.Context, cause error) {
+	if ctx.Err() == nil {
+		f.contact.failed(cause)
+	}
+}
+
+func (f *secretFollower) readAll() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name := range f.followed {
+		f.reads.Add(name)
 	}
 }
 
@@ -110,15 +138,41 @@ func (f *secretFollower) read(ctx context.Context, name types.NamespacedName) er
 		f.sink.Delete(secret)
 		return nil
 	}
-	stored, err := f.client.CoreV1().Secrets(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	attempt, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	stored, err := f.client.CoreV1().Secrets(name.Namespace).Get(attempt, name.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		f.sink.Delete(secret)
 	case err != nil:
+		// In an outage every read fails, and a replica that started without certificates would take them from its gateways.
+		failures := f.countFailure(name, apierrors.IsForbidden(err) || f.serverIsReady(ctx))
+		if failures >= readAttempts {
+			f.sink.SecretUnreadable(name, err)
+		}
 		return err
 	default:
 		secret.Data, secret.ResourceVersion = stored.Data, stored.ResourceVersion
 		f.sink.Set(secret)
 	}
+	f.countFailure(name, false)
 	return nil
+}
+
+// serverIsReady asks the check that covers etcd and the encryption of Secrets, and that every account may read.
+func (f *secretFollower) serverIsReady(ctx context.Context) bool {
+	return f.client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil
+}
+
+// countFailure returns the length of the Secret's run of failures, which ends unless this read was one.
+func (f *secretFollower) countFailure(name types.NamespacedName, failure bool) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, followed := f.followed[name]
+	if followed && failure {
+		f.followed[name]++
+	} else if followed {
+		f.followed[name] = 0
+	}
+	return f.followed[name]
 }

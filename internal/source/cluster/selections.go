@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -14,6 +13,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	networkconfig "knative.dev/networking/pkg/config"
 
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -32,40 +32,32 @@ func configMapNamed(client kubernetes.Interface, namespace, name string) selecti
 	}
 }
 
-// mirrors returns one for each selection. The sink is synced only while all of them are in touch.
+// contactOf returns the contact of a watch that has yet to begin.
+func contactOf(watch source.Watch, sink Sink) *contact {
+	sink.Lagging(watch, nil)
+	return &contact{lost: func(cause error) { sink.Lagging(watch, cause) }, regained: func() { sink.CaughtUp(watch) }}
+}
+
+// mirrors returns one for each selection.
 func (s *Source) mirrors() (ingresses *mirror, others []*mirror) {
-	var mu sync.Mutex
-	behind := 0
-	current := func(inTouch bool) {
-		mu.Lock()
-		defer mu.Unlock()
-		if !inTouch {
-			behind++
-			s.sink.Lagging()
-			return
-		}
-		behind--
-		if behind == 0 {
-			s.sink.Synced()
+	change := func(deleted, set []metav1.Object) {
+		s.sink.Change(deleted, set)
+		for _, object := range set {
+			s.noteDeletion(object)
 		}
 	}
-	set := func(object metav1.Object) {
-		s.sink.Set(object)
-		s.noteDeletion(object)
-	}
-	of := func(selected selection) *mirror {
-		behind++
-		return &mirror{selection: selected, set: set, remove: s.sink.Delete, current: current}
+	of := func(watch source.Watch, selected selection) *mirror {
+		return &mirror{selection: selected, contact: contactOf(watch, s.sink), change: change}
 	}
 
 	bundles := configMapNamed(s.kube, s.env.SystemNamespace, "")
 	bundles.fields, bundles.labels = "", networking.TrustBundleLabelKey
-	return of(selection{client: s.ingresses.NetworkingV1alpha1().RESTClient(), resource: "ingresses", example: &v1alpha1.Ingress{}}), []*mirror{
-		of(selection{client: s.kube.CoreV1().RESTClient(), resource: "services", example: &corev1.Service{}}),
-		of(selection{client: s.kube.DiscoveryV1().RESTClient(), resource: "endpointslices", example: &discoveryv1.EndpointSlice{}}),
-		of(configMapNamed(s.kube, s.env.SystemNamespace, config.Name)),
-		of(configMapNamed(s.kube, s.env.SystemNamespace, networkconfig.ConfigMapName)),
-		of(bundles),
+	return of(source.Ingresses, selection{client: s.ingresses, resource: "ingresses", example: &v1alpha1.Ingress{}}), []*mirror{
+		of(source.Services, selection{client: s.kube.CoreV1().RESTClient(), resource: "services", example: &corev1.Service{}}),
+		of(source.EndpointSlices, selection{client: s.kube.DiscoveryV1().RESTClient(), resource: "endpointslices", example: &discoveryv1.EndpointSlice{}}),
+		of(source.KourierConfig, configMapNamed(s.kube, s.env.SystemNamespace, config.Name)),
+		of(source.NetworkConfig, configMapNamed(s.kube, s.env.SystemNamespace, networkconfig.ConfigMapName)),
+		of(source.TrustBundles, bundles),
 	}
 }
 
@@ -73,9 +65,16 @@ func (s *Source) mirrors() (ingresses *mirror, others []*mirror) {
 func WatchConfigMap(ctx context.Context, client kubernetes.Interface, namespace, name string, changed func(*corev1.ConfigMap)) {
 	m := &mirror{
 		selection: configMapNamed(client, namespace, name),
-		set:       func(object metav1.Object) { changed(object.(*corev1.ConfigMap)) },
-		remove:    func(metav1.Object) { changed(&corev1.ConfigMap{}) },
-		current:   func(bool) {},
+		// The reflector logs its failures, and nothing that is served depends on these ConfigMaps.
+		contact: &contact{lost: func(error) {}, regained: func() {}},
+		change: func(deleted, set []metav1.Object) {
+			if len(deleted) > 0 {
+				changed(&corev1.ConfigMap{})
+			}
+			for _, object := range set {
+				changed(object.(*corev1.ConfigMap))
+			}
+		},
 	}
 	m.run(ctx)
 }

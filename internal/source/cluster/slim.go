@@ -2,16 +2,15 @@ package cluster
 
 import (
 	"maps"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/source"
 )
 
 // slim drops what nothing reads, which is most of an object.
@@ -21,10 +20,11 @@ func slim(object runtime.Object) {
 	}
 	switch o := object.(type) {
 	case *v1alpha1.Ingress:
-		o.ManagedFields, o.OwnerReferences = nil, nil
-		maps.DeleteFunc(o.Annotations, func(key, _ string) bool {
-			return key != networking.IngressClassAnnotationKey && !strings.HasPrefix(strings.ToLower(key), policy.AnnotationPrefix)
-		})
+		o.ManagedFields = nil
+		if !keepsMetadata(o) {
+			o.OwnerReferences = nil
+			maps.DeleteFunc(o.Annotations, func(key, _ string) bool { return !source.ReadsAnnotation(key) })
+		}
 	case *corev1.Service:
 		labels := o.Labels
 		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
@@ -43,4 +43,9 @@ func slim(object runtime.Object) {
 	case *corev1.ConfigMap:
 		o.ManagedFields, o.Annotations = nil, nil
 	}
+}
+
+// keepsMetadata picks the Ingresses whose status is likely to be written soon, which spares each write a read.
+func keepsMetadata(ing *v1alpha1.Ingress) bool {
+	return !ing.IsReady() && ing.Annotations[source.UndecodableAnnotation] == ""
 }

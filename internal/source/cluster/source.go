@@ -17,10 +17,10 @@ import (
 	"k8s.io/client-go/rest"
 	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
-	networkingclient "knative.dev/networking/pkg/client/clientset/versioned"
 	"knative.dev/pkg/leaderelection"
 	"knative.dev/pkg/reconciler"
 
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -34,8 +34,11 @@ const (
 type Sink interface {
 	Set(object metav1.Object)
 	Delete(object metav1.Object)
+	Change(deleted, set []metav1.Object)
+	SecretUnreadable(name types.NamespacedName, cause error)
 	Synced()
-	Lagging()
+	Lagging(watch source.Watch, cause error)
+	CaughtUp(watch source.Watch)
 	// Running is closed when the sink can judge statuses.
 	Running() <-chan struct{}
 	LeadershipChanged()
@@ -48,13 +51,14 @@ type Source struct {
 	env       config.Environment
 	sink      Sink
 	kube      kubernetes.Interface
-	ingresses networkingclient.Interface
+	ingresses rest.Interface
 	leader    reconciler.LeaderAwareFuncs
+	log       *zap.SugaredLogger
 }
 
 // New returns a source that does nothing until Run.
 func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.SugaredLogger) (*Source, error) {
-	ingresses, err := networkingclient.NewForConfig(restConfig)
+	ingresses, err := newIngressClient(restConfig)
 	if err != nil {
 		return nil, err
 	}
@@ -70,9 +74,9 @@ func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.Su
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses}
+	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses, log: log}
 	s.secretFollower = newSecretFollower(kube, names, sink, log)
-	s.writer = newWriter(ingresses, kube, s.Leads, log)
+	s.writer = newWriter(ingresses, names, kube, s.Leads, log)
 	return s, nil
 }
 
@@ -85,6 +89,7 @@ func (*Source) Gateways(_ *config.Config, listed []netip.Addr) []netip.Addr { re
 // Run watches and writes until the context ends, and then gives up its leases.
 func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error {
 	ingresses, others := s.mirrors()
+	s.sink.Synced() // Every watch is known to lag by now, and that is what the sink waits for.
 	s.leader.DemoteFunc = func(reconciler.Bucket) { s.sink.LeadershipChanged() }
 	s.leader.PromoteFunc = func(reconciler.Bucket, func(reconciler.Bucket, types.NamespacedName)) error {
 		s.sink.LeadershipChanged()
@@ -93,9 +98,12 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 		}
 		return nil
 	}
-	ctx = leaderelection.WithDynamicLeaderElectorBuilder(ctx, s.kube, election.GetComponentConfig(Component))
-	// The library calls PromoteFunc only if it has a queue to pass on.
-	elector, err := leaderelection.BuildElector(ctx, &s.leader, s.leaseName(), func(reconciler.Bucket, types.NamespacedName) {})
+	elector, err := s.elector(ctx, election)
+	if err != nil {
+		s.log.Warnw("A ConfigMap is not used, and its defaults apply", "name", leaderelection.ConfigMapName(), "error", err)
+		defaults, _ := leaderelection.NewConfigFromConfigMap(nil) // There is nothing to parse.
+		elector, err = s.elector(ctx, defaults)
+	}
 	if err != nil {
 		return fmt.Errorf("setting up leader election: %w", err)
 	}
@@ -114,6 +122,13 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 	case <-ctx.Done():
 	}
 	return nil
+}
+
+// elector fails if the lease's times do not fit together.
+func (s *Source) elector(ctx context.Context, election *leaderelection.Config) (leaderelection.Elector, error) {
+	ctx = leaderelection.WithDynamicLeaderElectorBuilder(ctx, s.kube, election.GetComponentConfig(Component))
+	// The library calls PromoteFunc only if it has a queue to pass on.
+	return leaderelection.BuildElector(ctx, &s.leader, s.leaseName(), func(reconciler.Bucket, types.NamespacedName) {})
 }
 
 func (s *Source) noteDeletion(object metav1.Object) {

@@ -15,9 +15,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
-	networkingclient "knative.dev/networking/pkg/client/clientset/versioned"
 
 	"github.com/kourier/kourier/internal/status"
 )
@@ -27,10 +28,11 @@ const upstreamFinalizer = "ingresses.networking.internal.knative.dev"
 
 // writer makes all the writes to Ingresses. Only the latest wish for each is kept.
 type writer struct {
-	client networkingclient.Interface
-	events corev1client.EventInterface
-	leads  func(types.NamespacedName) bool
-	writes queue
+	client   rest.Interface
+	metadata metadata.Getter
+	events   corev1client.EventInterface
+	leads    func(types.NamespacedName) bool
+	writes   queue
 
 	mu     sync.Mutex
 	wishes map[types.NamespacedName]*wish
@@ -42,8 +44,11 @@ type wish struct {
 	status  *v1alpha1.IngressStatus
 }
 
-func newWriter(client networkingclient.Interface, builtIn kubernetes.Interface, leads func(types.NamespacedName) bool, log *zap.SugaredLogger) *writer {
-	return &writer{client: client, events: builtIn.CoreV1().Events(""), leads: leads, writes: newQueue(log), wishes: map[types.NamespacedName]*wish{}}
+func newWriter(client rest.Interface, names metadata.Interface, builtIn kubernetes.Interface, leads func(types.NamespacedName) bool, log *zap.SugaredLogger) *writer {
+	return &writer{
+		client: client, metadata: names.Resource(v1alpha1.SchemeGroupVersion.WithResource("ingresses")), events: builtIn.CoreV1().Events(""),
+		leads: leads, writes: newQueue(log), wishes: map[types.NamespacedName]*wish{},
+	}
 }
 
 // WriteStatus implements controller.Source.
@@ -101,13 +106,13 @@ func (w *writer) run(ctx context.Context) {
 
 func (w *writer) updateStatus(ctx context.Context, next *wish, recorder record.EventRecorder) error {
 	ing := next.ingress
-	// The status subresource ignores the rest of the object, and the answer is not worth decoding.
-	err := w.client.NetworkingV1alpha1().RESTClient().Put().
-		Namespace(ing.Namespace).Resource("ingresses").Name(ing.Name).SubResource("status").
-		Body(&v1alpha1.Ingress{
-			ObjectMeta: metav1.ObjectMeta{Namespace: ing.Namespace, Name: ing.Name, ResourceVersion: ing.ResourceVersion},
-			Status:     *next.status,
-		}).Do(ctx).Error()
+	whole, err := w.wholeMetadata(ctx, ing)
+	if err != nil {
+		return err
+	}
+	// The status subresource ignores the spec, and the answer is not worth decoding.
+	err = w.client.Put().Namespace(ing.Namespace).Resource("ingresses").Name(ing.Name).SubResource("status").
+		Body(&v1alpha1.Ingress{ObjectMeta: whole, Status: *next.status}).Do(ctx).Error()
 	before, after := status.Read(&ing.Status), status.Read(next.status)
 	if err != nil || before == after {
 		return err
@@ -119,6 +124,21 @@ func (w *writer) updateStatus(ctx context.Context, next *wish, recorder record.E
 		}, corev1.EventTypeWarning, after.Reason, after.Message)
 	}
 	return nil
+}
+
+// wholeMetadata is needed because the API server takes whatever a status write lacks out of managedFields. It leaves
+// the label or annotation itself in place, and server-side apply could then never remove it.
+func (w *writer) wholeMetadata(ctx context.Context, ing *v1alpha1.Ingress) (metav1.ObjectMeta, error) {
+	if keepsMetadata(ing) {
+		return ing.ObjectMeta, nil
+	}
+	stored, err := w.metadata.Namespace(ing.Namespace).Get(ctx, ing.Name, metav1.GetOptions{})
+	if err != nil {
+		return metav1.ObjectMeta{}, err
+	}
+	// The status was judged for our version, so the write must conflict if this one is newer.
+	stored.ResourceVersion, stored.ManagedFields = ing.ResourceVersion, nil
+	return stored.ObjectMeta, nil
 }
 
 func (w *writer) removeFinalizer(ctx context.Context, ing *v1alpha1.Ingress) error {
@@ -134,6 +154,5 @@ func (w *writer) removeFinalizer(ctx context.Context, ing *v1alpha1.Ingress) err
 	if err != nil {
 		return err
 	}
-	_, err = w.client.NetworkingV1alpha1().Ingresses(ing.Namespace).Patch(ctx, ing.Name, types.MergePatchType, body, metav1.PatchOptions{})
-	return err
+	return w.client.Patch(types.MergePatchType).Namespace(ing.Namespace).Resource("ingresses").Name(ing.Name).Body(body).Do(ctx).Error()
 }

@@ -1,0 +1,167 @@
+package controller
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/endpointslice"
+	"github.com/kourier/kourier/internal/source"
+	"github.com/kourier/kourier/pkg/config"
+)
+
+// This file has all that waits while a watch lags. Whatever it does not name goes on.
+
+// longestLag is how long a watch may be gone, with no error to show for it, before it counts as broken.
+const longestLag = 5 * time.Second
+
+var errSilent = errors.New("the watch has ended, and the API server has not kept a new one open")
+
+// lag is one spell in which a watch is not up to date. Most are the moment that it takes to renew it.
+type lag struct {
+	// cause is set once the watch is known to be broken.
+	cause error
+}
+
+// BrokenWatch is a watch that has failed, and its latest error.
+type BrokenWatch struct {
+	Watch source.Watch `json:"watch"`
+	Cause string       `json:"cause"`
+}
+
+// Lagging says that a watch is not up to date, until CaughtUp. The cause is nil if no request has failed.
+func (c *Controller) Lagging(watch source.Watch, cause error) {
+	c.post(func() {
+		if c.lags[watch] == nil {
+			c.startLag(watch)
+		}
+		if cause != nil {
+			c.noteBroken(watch, cause)
+		}
+	})
+}
+
+func (c *Controller) startLag(watch source.Watch) {
+	begun := &lag{}
+	c.lags[watch] = begun
+	c.Metrics.WatchBroken(string(watch), false)
+	if !c.synced { // The first list may rightly take long.
+		return
+	}
+	time.AfterFunc(longestLag, func() {
+		c.post(func() {
+			if c.lags[watch] == begun && begun.cause == nil {
+				c.noteBroken(watch, errSilent)
+			}
+		})
+	})
+}
+
+func (c *Controller) noteBroken(watch source.Watch, cause error) {
+	if c.lags[watch].cause == nil {
+		c.Log.Errorw("A watch is broken", "watch", watch, "error", cause.Error(), "serving", c.running, "routesPaused", c.paused())
+		c.Metrics.WatchBroken(string(watch), true)
+	}
+	c.lags[watch].cause = cause
+}
+
+// CaughtUp ends a watch's lag.
+func (c *Controller) CaughtUp(watch source.Watch) {
+	c.post(func() {
+		ended := c.lags[watch]
+		if ended == nil {
+			return
+		}
+		delete(c.lags, watch)
+		if ended.cause != nil {
+			c.Log.Infow("A watch works again", "watch", watch)
+			c.Metrics.WatchBroken(string(watch), false)
+		}
+		c.marks.endpoints.add(slices.Collect(maps.Keys(c.marks.withheld.take()))...)
+		c.settings.stale = c.settings.stale || watch == source.TrustBundles
+		if slices.Contains(routeWatches, watch) || watch == source.NetworkConfig {
+			c.restartDelays()
+		}
+	})
+}
+
+func (c *Controller) brokenWatches() (broken []BrokenWatch) {
+	for _, watch := range slices.Sorted(maps.Keys(c.lags)) {
+		if cause := c.lags[watch].cause; cause != nil {
+			broken = append(broken, BrokenWatch{watch, cause.Error()})
+		}
+	}
+	return broken
+}
+
+func (c *Controller) anyLags(watches ...source.Watch) bool {
+	return slices.ContainsFunc(watches, func(watch source.Watch) bool { return c.lags[watch] != nil })
+}
+
+// routeWatches must agree, because a new Ingress among old Services or endpoints would break routes that work.
+var routeWatches = []source.Watch{source.Ingresses, source.Services, source.EndpointSlices}
+
+// paused reports whether routes, settings and statuses must stay as they are. Settings are among them since most
+// change every route. A start needs its settings too, or it might serve without the authorizer.
+func (c *Controller) paused() bool {
+	return !c.synced || c.anyLags(routeWatches...) || (!c.running && c.anyLags(source.KourierConfig, source.NetworkConfig))
+}
+
+// blocked reports whether the start cannot end until a broken watch is mended.
+func (c *Controller) blocked() bool {
+	return !c.running && slices.ContainsFunc(c.brokenWatches(), func(broken BrokenWatch) bool {
+		return broken.Watch != source.Secrets && (broken.Watch != source.TrustBundles || c.settings.awaitsBundles)
+	})
+}
+
+// slicesAreAhead reports whether a Service's slices have gone, or have renamed a port that is in use. The change to the
+// Ingress or Service that explains it is paused, so publishing them now would empty a cluster whose pods still run.
+func (c *Controller) slicesAreAhead(service types.NamespacedName) bool {
+	all := c.index.slices[service]
+	if len(endpointslice.ReadyAddresses(all...)) == 0 {
+		return len(all) == 0
+	}
+	for user := range c.index.users[reference{serviceKind, service}] {
+		for _, b := range c.snapshot.Served(user).Backends {
+			if b.Service != service || !b.HasEndpoints() {
+				continue
+			}
+			if addresses, _ := b.Endpoints(all); len(addresses) == 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// needsUnseenBundles reports whether new settings verify a server that the old ones did not, while its root may be in
+// a trust bundle that has not been seen.
+func (c *Controller) needsUnseenBundles(next *config.Config) bool {
+	old := cmp.Or(c.settings.config, &config.Config{})
+	newlyVerified := func(before, after config.Server) bool { return after.TLS && after != before }
+	return c.anyLags(source.TrustBundles) && ((next.InternalTLS && !old.InternalTLS) ||
+		newlyVerified(old.Authorization.Server, next.Authorization.Server) || newlyVerified(old.Tracing.Server, next.Tracing.Server))
+}
+
+// followsUnseenSwitch reports whether an edit may be Serving's answer to a change of system-internal-tls that has not
+// been seen. It moves the splits to or from the TLS port, where they would be spoken to in the wrong way.
+func (c *Controller) followsUnseenSwitch(ing *ingress) bool {
+	return c.anyLags(source.NetworkConfig) && usesTLSPort(ing.object) != usesTLSPort(ing.served)
+}
+
+func usesTLSPort(ing *v1alpha1.Ingress) bool {
+	toTLSPort := func(split v1alpha1.IngressBackendSplit) bool {
+		return split.ServicePort.IntVal == networking.ServiceHTTPSPort
+	}
+	return slices.ContainsFunc(ing.Spec.Rules, func(rule v1alpha1.IngressRule) bool {
+		return rule.HTTP != nil && slices.ContainsFunc(rule.HTTP.Paths, func(path v1alpha1.HTTPIngressPath) bool {
+			return slices.ContainsFunc(path.Splits, toTLSPort)
+		})
+	})
+}

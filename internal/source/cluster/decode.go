@@ -1,0 +1,137 @@
+package cluster
+
+import (
+	"encoding/json"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/rest"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+	"knative.dev/networking/pkg/client/clientset/versioned/scheme"
+
+	"github.com/kourier/kourier/internal/source"
+)
+
+// The Ingress's CRD admits values that its Go type refuses, such as a port beyond 32 bits, and the generated client
+// then fails the whole list or watch. The built-in kinds have no such gap: the API server encodes them from the types
+// that we decode into.
+
+// newIngressClient returns a client for which a bad Ingress fails nothing.
+func newIngressClient(restConfig *rest.Config) (rest.Interface, error) {
+	own := rest.CopyConfig(restConfig)
+	own.APIPath, own.GroupVersion, own.NegotiatedSerializer = "/apis", &v1alpha1.SchemeGroupVersion, ingressCodecs{scheme.Codecs.WithoutConversion()}
+	return rest.RESTClientFor(own)
+}
+
+type ingressCodecs struct{ runtime.NegotiatedSerializer }
+
+func (c ingressCodecs) DecoderToVersion(decoder runtime.Decoder, version runtime.GroupVersioner) runtime.Decoder {
+	return ingressDecoder{c.NegotiatedSerializer.DecoderToVersion(decoder, version)}
+}
+
+// ingressDecoder takes a page apart only if it cannot be decoded whole, because that reads all its text three more times.
+type ingressDecoder struct{ whole runtime.Decoder }
+
+func (d ingressDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	object, kind, err := d.whole.Decode(data, defaults, into)
+	switch {
+	case err == nil || kind == nil:
+	case kind.Kind == "Ingress":
+		object, err = decodeIngress(data)
+	case kind.Kind == "IngressList":
+		object, err = decodeIngressList(data)
+	}
+	return object, kind, err
+}
+
+func decodeIngressList(data []byte) (*v1alpha1.IngressList, error) {
+	var page metav1.List
+	if err := utiljson.Unmarshal(data, &page); err != nil {
+		return nil, err
+	}
+	list := &v1alpha1.IngressList{ListMeta: page.ListMeta}
+	for _, item := range page.Items {
+		ing, err := decodeIngress(item.Raw)
+		if err != nil {
+			return nil, err
+		}
+		list.Items = append(list.Items, *ing)
+	}
+	return list, nil
+}
+
+// decodeIngress keeps all that it can, so that the Ingress still holds its hosts and serves its other paths.
+// It fails only on the metadata, which the API server has checked.
+func decodeIngress(data []byte) (*v1alpha1.Ingress, error) {
+	var parts struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Spec     json.RawMessage   `json:"spec"`
+		Status   json.RawMessage   `json:"status"`
+	}
+	if err := utiljson.Unmarshal(data, &parts); err != nil {
+		return nil, err
+	}
+	spec, err := decodeSpec(parts.Spec)
+	ing := &v1alpha1.Ingress{ObjectMeta: parts.Metadata, Spec: spec, Status: decodeStatus(parts.Status)}
+	if err != nil {
+		metav1.SetMetaDataAnnotation(&ing.ObjectMeta, source.UndecodableAnnotation, fmt.Sprintf("%.500s", err))
+	}
+	return ing, nil
+}
+
+// decodeSpec leaves a path without splits if they are at fault, so that it answers 503. After any other fault the
+// spec is empty, since leaving out a field such as the visibility could expose what was meant to be private.
+func decodeSpec(data json.RawMessage) (v1alpha1.IngressSpec, error) {
+	if len(data) == 0 {
+		return v1alpha1.IngressSpec{}, nil
+	}
+	var loose struct {
+		v1alpha1.IngressSpec
+		Rules []struct {
+			v1alpha1.IngressRule
+			HTTP struct {
+				Paths []struct {
+					v1alpha1.HTTPIngressPath
+					Splits json.RawMessage `json:"splits"`
+				} `json:"paths"`
+			} `json:"http"`
+		} `json:"rules"`
+	}
+	if err := utiljson.Unmarshal(data, &loose); err != nil {
+		return v1alpha1.IngressSpec{}, fmt.Errorf("the spec cannot be decoded: %w", err)
+	}
+	spec := loose.IngressSpec
+	var fault error
+	for i, rule := range loose.Rules {
+		if rule.HTTP.Paths != nil {
+			rule.IngressRule.HTTP = &v1alpha1.HTTPIngressRuleValue{}
+		}
+		for j, path := range rule.HTTP.Paths {
+			var splits []v1alpha1.IngressBackendSplit
+			if err := utiljson.Unmarshal(path.Splits, &splits); err == nil {
+				path.HTTPIngressPath.Splits = splits
+			} else if fault == nil && len(path.Splits) > 0 {
+				fault = fmt.Errorf("rules[%d].paths[%d].splits cannot be decoded: %w", i, j, err)
+			}
+			rule.IngressRule.HTTP.Paths = append(rule.IngressRule.HTTP.Paths, path.HTTPIngressPath)
+		}
+		spec.Rules = append(spec.Rules, rule.IngressRule)
+	}
+	return spec, fault
+}
+
+// decodeStatus drops conditions that are at fault. The controller then writes new ones.
+func decodeStatus(data json.RawMessage) v1alpha1.IngressStatus {
+	var loose struct {
+		v1alpha1.IngressStatus
+		Conditions json.RawMessage `json:"conditions"`
+	}
+	status := &loose.IngressStatus
+	if utiljson.Unmarshal(data, &loose) != nil || utiljson.Unmarshal(loose.Conditions, &status.Conditions) != nil {
+		status.Conditions = nil
+	}
+	return *status
+}

@@ -1,0 +1,33 @@
+// Package source has the words that the controller shares with its sources, which are in the folders below.
+package source
+
+import (
+	"strings"
+
+	"knative.dev/networking/pkg/apis/networking"
+
+	"github.com/kourier/kourier/internal/policy"
+)
+
+// Watch names one stream of objects from a cluster. Each can break while the others work.
+type Watch string
+
+// The watches. Their names appear in logs, in a metric's label and in `kourier status`.
+const (
+	Ingresses      Watch = "ingresses"
+	Services       Watch = "services"
+	EndpointSlices Watch = "endpointslices"
+	Secrets        Watch = "secrets"
+	KourierConfig  Watch = "config-kourier"
+	NetworkConfig  Watch = "config-network"
+	TrustBundles   Watch = "trust-bundles"
+)
+
+// UndecodableAnnotation is put on an Ingress of which only a part could be decoded, and says why.
+// An API server refuses this key, so no stored Ingress has it.
+const UndecodableAnnotation = "cannot be decoded"
+
+// ReadsAnnotation reports whether an Ingress's annotation can change what is served. A source may drop the others.
+func ReadsAnnotation(key string) bool {
+	return key == networking.IngressClassAnnotationKey || key == UndecodableAnnotation || strings.HasPrefix(strings.ToLower(key), policy.AnnotationPrefix)
+}
