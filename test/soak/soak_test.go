@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	duration = flag.Duration("duration", 0, "go on for at least this long; each fault comes at least once")
+	duration = flag.Duration("duration", 0, "go on for at least this long, and until each right and watch has failed; at 0, only one of each does")
 	seed     = flag.Uint64("seed", 1, "chooses the order of faults and changes")
 	cluster  *rig.Cluster
 )
@@ -37,6 +37,9 @@ type soak struct {
 	t           *testing.T
 	load        *rig.Load
 	controllers [2]*rig.Controller
+	api         *rig.APIProxy
+	rights      turns[rig.Right]
+	watches     turns[string]
 	// One gateway is of each layout. A request holds its slot's lock, so none is sent to a gateway that is down.
 	gateways [2]struct {
 		sync.RWMutex
@@ -53,13 +56,15 @@ func TestSoak(t *testing.T) {
 	s := &soak{t: t, Rand: rand.New(rand.NewPCG(*seed, 0)), Installation: cluster.Install(t, rig.Options{
 		Empty: true, Settings: map[string]string{"retry-on-upstream-transient-failures": "true", "service-access-log-errors-only": "true"},
 	})}
-	s.controllers = [2]*rig.Controller{s.StartController(), s.StartController()}
+	s.api, s.rights.all, s.watches.all = s.NewAPIProxy(), watchRightsFirst(s.Rights()), rig.Watches
+	s.controllers = [2]*rig.Controller{s.StartControllerBehind(s.api), s.StartControllerBehind(s.api)}
 	for i := range s.pods {
 		s.pods[i] = s.NewPod(t, nil)
 	}
 	for i := range s.gateways {
 		s.startGateway(i)
 	}
+	s.Apply(s.Secret("tls", fixture.NewCertificate(s.Host("*"))))
 	for i := range routes {
 		s.rollOut(i)
 	}
@@ -68,16 +73,20 @@ func TestSoak(t *testing.T) {
 	faults := map[string]func(){
 		"a controller is killed": s.killController, "the API server and etcd restart": s.restartAPI, "xDS stalls": s.stallXDS,
 		"a gateway restarts": s.restartGateway, "a backend dies": s.killBackend,
+		"a right is taken away": s.revokeRights, "a watch breaks": s.breakWatches,
 	}
 	names, counts := slices.Sorted(maps.Keys(faults)), map[string]int{}
-	for started := time.Now(); len(counts) == 0 || time.Since(started) < *duration; {
+	for started := time.Now(); len(counts) == 0 || time.Since(started) < *duration || !s.rights.done() || !s.watches.done(); {
 		for _, i := range s.Perm(len(names)) {
 			t.Log(time.Now().Format("15:04:05.000"), names[i])
 			faults[names[i]]()
 			counts[names[i]]++
-			s.churn()
+			if *duration > 0 { // Each fault makes changes of its own, which is enough for a short run.
+				s.churn()
+			}
 		}
 	}
+	s.churn()
 	s.load.Stop()
 	t.Logf("faults: %v; Ingresses and revisions made: %d", counts, s.names)
 
@@ -104,7 +113,8 @@ func (s *soak) request() error {
 		s.gateways[i].RLock()
 	}
 	defer s.gateways[i].RUnlock()
-	if err := s.gateways[i].Try(rig.Request{Host: s.Host(route(rand.IntN(routes))), Method: http.MethodPost, Body: "body"}).Is(http.StatusOK); err != nil {
+	r := rig.Request{Host: s.Host(route(rand.IntN(routes))), Port: []uint16{rig.Public, rig.PublicTLS}[rand.IntN(2)], Method: http.MethodPost, Body: "body"}
+	if err := s.gateways[i].Try(r).Is(http.StatusOK); err != nil {
 		return fmt.Errorf("gateway %d: %w", i, err)
 	}
 	return nil
@@ -132,7 +142,9 @@ func (s *soak) startRollOut(i int) (finish func()) {
 	old, next := s.revisions[i], s.newName()
 	s.revisions[i] = next
 	s.expose(next)
-	s.Apply(s.Route(route(i), s.To(next)))
+	ing := s.Route(route(i), s.To(next))
+	ing.Spec.TLS = s.TLS("tls")
+	s.Apply(ing)
 	return func() {
 		s.AwaitReady(s.Route(route(i)))
 		if old != "" {
@@ -168,9 +180,11 @@ func (s *soak) killController() {
 
 func (s *soak) restartAPI() {
 	finish := s.startRollOut(s.IntN(routes))
+	s.api.Close()
 	if err := s.RestartAPI(); err != nil {
 		s.t.Fatal(err)
 	}
+	s.api.Open()
 	finish()
 }
 

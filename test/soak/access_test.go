@@ -1,0 +1,88 @@
+package soak
+
+import (
+	"slices"
+
+	"github.com/kourier/kourier/test/rig"
+)
+
+// turns deals out a list a few at a time, and then starts again.
+type turns[T any] struct {
+	all   []T
+	dealt int
+}
+
+// watchRightsFirst gives a short run a right whose loss shows at once.
+func watchRightsFirst(rights []rig.Right) []rig.Right {
+	slices.SortStableFunc(rights, func(a, b rig.Right) int { return min(1, len(watchesThatNeed(b))) - min(1, len(watchesThatNeed(a))) })
+	return rights
+}
+
+// next gives a short run only one, and a long one so many that the list is through in five rounds.
+func (t *turns[T]) next() (hand []T) {
+	size := 1
+	if *duration > 0 {
+		size = len(t.all)/5 + 1
+	}
+	for range size {
+		hand = append(hand, t.all[t.dealt%len(t.all)])
+		t.dealt++
+	}
+	return hand
+}
+
+func (t *turns[T]) done() bool { return *duration == 0 || t.dealt >= len(t.all) }
+
+func (s *soak) breakWatches() {
+	for _, watch := range s.watches.next() {
+		s.t.Log("  ", watch)
+		s.endure(watch, s.api.Break(watch), watch)
+	}
+}
+
+func (s *soak) revokeRights() {
+	for _, right := range s.rights.next() {
+		s.t.Log("  ", right)
+		restore := s.Revoke(right)
+		s.api.CutWatches(right.Resource)
+		s.endure(right.Resource, restore, watchesThatNeed(right)...)
+	}
+}
+
+// watchesThatNeed leaves out the right to list, since a watch that is cut resumes without a list if it can.
+func watchesThatNeed(right rig.Right) []string {
+	switch {
+	case right.Verb != "watch":
+		return nil
+	case right.Resource == "configmaps":
+		return []string{"config-kourier", "config-network", "trust-bundles"}
+	case slices.Contains(rig.Watches, right.Resource):
+		return []string{right.Resource}
+	default:
+		return nil
+	}
+}
+
+// endure starts a roll-out and replaces a pod while a fault lasts, which breaks some watches or none.
+func (s *soak) endure(fault string, mend func(), broken ...string) {
+	for _, c := range s.controllers {
+		c.AwaitBrokenWatches(broken...)
+	}
+	rolling := s.IntN(routes)
+	finish := s.startRollOut(rolling)
+	moving, pod := (rolling+1)%routes, s.NewPod(s.t, nil)
+	s.Expose(s.revisions[moving], pod.IP)
+	if fault != "endpointslices" {
+		for _, g := range s.ReadyGateways() {
+			s.awaitPod(g, route(moving), pod.IP)
+		}
+	}
+	s.load.AwaitMore(100)
+
+	mend()
+	s.expose(s.revisions[moving])
+	finish()
+	for _, c := range s.controllers {
+		c.AwaitBrokenWatches()
+	}
+}
