@@ -22,7 +22,7 @@ import (
 
 var (
 	duration = flag.Duration("duration", 0, "go on for at least this long, and until each right and watch has failed; at 0, only one of each does")
-	seed     = flag.Uint64("seed", 1, "chooses the order of faults and changes")
+	seed     = flag.Uint64("seed", 1, "chooses the changes, and a long run's order of faults")
 	cluster  *rig.Cluster
 )
 
@@ -77,10 +77,14 @@ func TestSoak(t *testing.T) {
 	}
 	names, counts := slices.Sorted(maps.Keys(faults)), map[string]int{}
 	for started := time.Now(); len(counts) == 0 || time.Since(started) < *duration || !s.rights.done() || !s.watches.done(); {
-		for _, i := range s.Perm(len(names)) {
-			t.Log(time.Now().Format("15:04:05.000"), names[i])
-			faults[names[i]]()
-			counts[names[i]]++
+		// The order of the names is the quickest: after the API server's restart, watches are slower to try again.
+		if *duration > 0 {
+			s.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+		}
+		for _, name := range names {
+			t.Log(time.Now().Format("15:04:05.000"), name)
+			faults[name]()
+			counts[name]++
 			if *duration > 0 { // Each fault makes changes of its own, which is enough for a short run.
 				s.churn()
 			}
