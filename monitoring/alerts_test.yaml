@@ -1,7 +1,7 @@
 # For promtool test rules. Each scene lasts 20 minutes.
 rule_files: [alerts.yaml]
 tests:
-- name: a healthy installation with an idle replica, no certificate and a watch that has only just broken
+- name: a healthy installation with an idle replica, no certificate and a watch that broke for a moment
   interval: 1m
   input_series:
   - {series: 'kourier_gateways{instance="a"}', values: 2+0x20}
@@ -13,7 +13,7 @@ tests:
   - {series: 'kourier_ingresses{ready="True"}', values: 5+0x20}
   - {series: 'kourier_ingresses{ready="Unknown", reason="Pending"}', values: 0+0x20}
   - {series: kourier_invalid_settings, values: 0+0x20}
-  - {series: 'kourier_watch_broken{watch="services"}', values: 0+0x18 1 1}
+  - {series: 'kourier_watch_broken{watch="services"}', values: 0+0x17 1 0 0}
   - {series: kourier_certificate_expiry_seconds, values: 0+0x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+99x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+1x20}
