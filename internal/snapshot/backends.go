@@ -40,6 +40,9 @@ func (s *Snapshot) replaceBackends(old, next []generator.Backend) {
 		}
 		b.users++
 		if b.Backend != wanted {
+			if b.Name != "" {
+				s.remove(xds.Endpoints, b.EndpointsName()) // Unless it is assigned again below.
+			}
 			b.Backend = wanted
 			s.put(xds.Encode(b.Cluster()))
 			s.assignEndpoints(b)
@@ -50,7 +53,7 @@ func (s *Snapshot) replaceBackends(old, next []generator.Backend) {
 		b.users--
 		if b.users == 0 {
 			s.remove(xds.Cluster, b.Name)
-			s.remove(xds.Endpoints, b.Name)
+			s.remove(xds.Endpoints, b.EndpointsName())
 			s.backends[b.Service] = slices.DeleteFunc(s.backends[b.Service], func(other *backend) bool { return other == b })
 		}
 		if len(s.backends[b.Service]) == 0 {
@@ -84,7 +87,6 @@ func (s *Snapshot) UpdateEndpoints(service types.NamespacedName) (availabilityCh
 func (s *Snapshot) assignEndpoints(b *backend) {
 	b.addresses, b.whyEmpty = nil, ""
 	if !b.HasEndpoints() {
-		s.remove(xds.Endpoints, b.Name)
 		return
 	}
 	var problem *generator.Problem
@@ -92,5 +94,5 @@ func (s *Snapshot) assignEndpoints(b *backend) {
 	if problem != nil {
 		b.whyEmpty = problem.Reason
 	}
-	s.put(xds.Encode(envoy.NewLoadAssignment(b.Name, b.addresses)))
+	s.put(xds.Encode(envoy.NewLoadAssignment(b.EndpointsName(), b.addresses)))
 }

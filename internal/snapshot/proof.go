@@ -42,7 +42,8 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 		}
 	}
 	for _, b := range sh.Backends {
-		needs(b.Name, xds.Cluster, xds.Endpoints)
+		needs(b.Name, xds.Cluster)
+		needs(b.EndpointsName(), xds.Endpoints)
 	}
 	for _, host := range sh.Hosts {
 		if host.Certificate == nil {

@@ -141,7 +141,7 @@ func (e *modelEnvoy) apply(r response) (complaint string) {
 		case r.kind != Cluster:
 			e.held[r.kind][resource.Name] = resource
 		case resource.sameAs(e.clusters()[resource.Name]):
-		case resource.needsEndpoints:
+		case resource.endpoints != "":
 			e.warming[resource.Name] = resource
 		default:
 			e.held[Cluster][resource.Name] = resource
@@ -164,7 +164,7 @@ func (e *modelEnvoy) finishWarming(names []string) {
 func (e *modelEnvoy) followReferences() {
 	assignments := sets.New[string]()
 	for name, r := range e.clusters() {
-		if r.needsEndpoints {
+		if r.endpoints != "" {
 			assignments.Insert(name)
 		}
 	}

@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -33,8 +34,8 @@ type Resource struct {
 	encoded []byte
 	// hosts takes the place of encoded in a table.
 	hosts []*Hosts
-	// needsEndpoints marks a cluster that warms until its load assignment comes.
-	needsEndpoints bool
+	// endpoints names the load assignment that a cluster warms for, if it needs one.
+	endpoints string
 	// versionOnly marks the record of something that a gateway has, and whose content we do not know.
 	versionOnly bool
 	// former marks a cluster that only another controller's routes name.
@@ -48,7 +49,10 @@ func Encode(message proto.Message) *Resource {
 	r.Version = digest(r.encoded)
 	switch m := message.(type) {
 	case *clusterv3.Cluster:
-		r.Key, r.needsEndpoints = Key{Cluster, m.GetName()}, m.GetType() == clusterv3.Cluster_EDS
+		r.Key = Key{Cluster, m.GetName()}
+		if m.GetType() == clusterv3.Cluster_EDS {
+			r.endpoints = cmp.Or(m.GetEdsClusterConfig().GetServiceName(), m.GetName())
+		}
 	case *endpointv3.ClusterLoadAssignment:
 		r.Key = Key{Endpoints, m.GetClusterName()}
 	case *tlsv3.Secret:

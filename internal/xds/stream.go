@@ -34,7 +34,7 @@ type stream struct {
 
 	// afterClusters has the tables and listeners of this round, until its clusters are acknowledged.
 	afterClusters [kindCount][]change
-	// warming has the clusters that have been sent, and whose endpoints have not.
+	// warming has the endpoints that have not been sent, and whose clusters have.
 	warming sets.Set[string]
 	// blocked has the tables that route to a cluster which the gateway rejected.
 	blocked sets.Set[string]
@@ -194,10 +194,11 @@ func (s *stream) trackWarming(kind Kind, batch []change) {
 		switch {
 		case kind == Endpoints:
 			s.warming.Delete(c.name)
-		case kind == Cluster && c.resource != nil && c.resource.needsEndpoints:
-			s.warming.Insert(c.name)
-			if s.subs[Endpoints].wants(c.name) {
-				s.inbox.note(Endpoints, urgent|forced, c.name)
+		case kind == Cluster && c.resource != nil && c.resource.endpoints != "":
+			awaited := c.resource.endpoints
+			s.warming.Insert(awaited)
+			if s.subs[Endpoints].wants(awaited) {
+				s.inbox.note(Endpoints, urgent|forced, awaited)
 			}
 		}
 	}

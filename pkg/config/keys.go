@@ -20,8 +20,9 @@ type key struct {
 }
 
 const (
-	authorizationPrefix = "extauthz-"
-	authorizerKey       = "extauthz-host"
+	authorizationPrefix  = "extauthz-"
+	legacyInternalTLSKey = "internal-encryption"
+	authorizerKey        = "extauthz-host"
 )
 
 var keys = []key{{

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	networkconfig "knative.dev/networking/pkg/config"
+
 	"github.com/kourier/kourier/internal/complaint"
 	"github.com/kourier/kourier/internal/typed"
 )
@@ -40,10 +42,7 @@ func (l *Loader) Load(kourier, network map[string]string) (Config, []Problem) {
 
 	written, problems := knownValues(kourier)
 	maps.Copy(written, l.env.overrides)
-	written[internalTLSKey.name] = network[internalTLSKey.name]
-	if legacy, _ := typed.Bool(network["internal-encryption"]); legacy && written[internalTLSKey.name] == "" {
-		written[internalTLSKey.name] = "enabled"
-	}
+	written[internalTLSKey.name] = internalTLS(network)
 
 	hadAuthorizer := l.inUse[authorizerKey] != ""
 	badAuthorization := false
@@ -69,6 +68,22 @@ func (l *Loader) Load(kourier, network map[string]string) (Config, []Problem) {
 		}
 	}
 	return cfg, problems
+}
+
+// internalTLS returns what Knative makes of its two keys, since a gateway that disagrees with Serving reaches no backend.
+// What Knative refuses is returned as written, to be judged like any other setting.
+func internalTLS(network map[string]string) string {
+	written := map[string]string{}
+	for _, name := range []string{internalTLSKey.name, legacyInternalTLSKey} {
+		if value := strings.TrimSpace(network[name]); value != "" {
+			written[name] = value
+		}
+	}
+	parsed, err := networkconfig.NewConfigFromMap(written)
+	if err != nil {
+		return cmp.Or(written[internalTLSKey.name], written[legacyInternalTLSKey])
+	}
+	return string(parsed.SystemInternalTLS)
 }
 
 // load sets one key to the first usable of: what was written, its last good values, and its defaults.

@@ -94,7 +94,9 @@ func TestInternalTLSComesFromConfigNetwork(t *testing.T) {
 	}{
 		{data{"system-internal-tls": "Enabled"}, true},
 		{data{"internal-encryption": "true"}, true},
-		{data{"internal-encryption": "true", "system-internal-tls": "Disabled"}, false},
+		{data{"internal-encryption": "true", "system-internal-tls": "Disabled"}, true},
+		{data{"internal-encryption": "false", "system-internal-tls": " enabled\n", "domain-template": "{{"}, true},
+		{data{"internal-encryption": "", "system-internal-tls": "Disabled"}, false},
 	} {
 		if got, problems := newLoader(t, nil).Load(nil, c.network); got.InternalTLS != c.want || len(problems) > 0 {
 			t.Errorf("%v gives %t, %v", c.network, got.InternalTLS, problems)

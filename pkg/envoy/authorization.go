@@ -9,9 +9,12 @@ import (
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 	tometadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_to_metadata/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	previoushostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 const authorizationFilterName = "envoy.filters.http.ext_authz"
@@ -102,7 +105,7 @@ func (a Authorizer) check() *authzv3.ExtAuthz {
 	}
 	if a.GRPC {
 		service := a.grpcService(a.Timeout)
-		service.InitialMetadata = client
+		service.InitialMetadata, service.RetryPolicy = client, onAnotherAddress()
 		check.Services = &authzv3.ExtAuthz_GrpcService{GrpcService: service}
 		return check
 	}
@@ -114,11 +117,25 @@ func (a Authorizer) check() *authzv3.ExtAuthz {
 	check.AllowedHeaders = headerList(a.RequestHeaders)
 	check.Services = &authzv3.ExtAuthz_HttpService{HttpService: &authzv3.HttpService{
 		ServerUri:             a.httpURI("", a.Timeout),
+		RetryPolicy:           onAnotherAddress(),
 		PathPrefix:            a.Path,
 		AuthorizationRequest:  &authzv3.AuthorizationRequest{HeadersToAdd: client},
 		AuthorizationResponse: &authzv3.AuthorizationResponse{AllowedUpstreamHeaders: headerList(answered)},
 	}}
 	return check
+}
+
+// onAnotherAddress repeats a check that one of the authorizer's addresses never got.
+func onAnotherAddress() *corev3.RetryPolicy {
+	return &corev3.RetryPolicy{
+		RetryOn: neverDelivered, NumRetries: wrapperspb.UInt32(2),
+		RetryBackOff: &corev3.BackoffStrategy{BaseInterval: durationpb.New(10 * time.Millisecond)},
+		RetryHostPredicate: []*corev3.RetryPolicy_RetryHostPredicate{{
+			Name:       "envoy.retry_host_predicates.previous_hosts",
+			ConfigType: &corev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: pack(&previoushostsv3.PreviousHostsPredicate{})},
+		}},
+		HostSelectionRetryMaxAttempts: 5,
+	}
 }
 
 func headerList(names []string) *matcherv3.ListStringMatcher {

@@ -44,6 +44,11 @@ func NewCluster(name string, opts ...ClusterOption) *clusterv3.Cluster {
 	return cluster
 }
 
+// WithEndpointsName takes the cluster's endpoints from a load assignment of another name.
+func WithEndpointsName(name string) ClusterOption {
+	return func(cluster *clusterv3.Cluster) { cluster.EdsClusterConfig.ServiceName = name }
+}
+
 // WithoutEndpoints makes a cluster that answers every request with 503.
 func WithoutEndpoints() ClusterOption {
 	return func(cluster *clusterv3.Cluster) {
@@ -63,17 +68,29 @@ func WithAddress(address netip.AddrPort) ClusterOption {
 // WithDNS finds the cluster's server by name. A slow lookup holds up no other cluster.
 func WithDNS(host string, port uint16) ClusterOption {
 	return func(cluster *clusterv3.Cluster) {
-		cluster.EdsClusterConfig = nil
-		cluster.LoadAssignment = loadAssignment(cluster.Name, socketAddress(host, port))
+		// Envoy then tries each address in turn, so that either IP family works.
+		lookUp(cluster, host, port, &dnsv3.DnsCluster{AllAddressesInSingleEndpoint: true, DnsLookupFamily: dnscommonv3.DnsLookupFamily_ALL})
 		cluster.WaitForWarmOnInit = wrapperspb.Bool(false)
-		cluster.ClusterDiscoveryType = &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
-			Name: "envoy.cluster.dns",
-			TypedConfig: pack(&dnsv3.DnsCluster{
-				// Envoy then tries each address in turn, so that either IP family works.
-				AllAddressesInSingleEndpoint: true,
-				DnsLookupFamily:              dnscommonv3.DnsLookupFamily_ALL,
-				DnsFailureRefreshRate:        &dnsv3.DnsCluster_RefreshRate{BaseInterval: durationpb.New(time.Second), MaxInterval: durationpb.New(10 * time.Second)},
-			}),
-		}}
+	}
+}
+
+// WithBalancedDNS spreads requests over all of a name's addresses in one IP family, the other if it has none in that.
+// A new version of the cluster waits for its first lookup, and so loses no request, but holds up other clusters meanwhile.
+func WithBalancedDNS(host string, port uint16, preferIPv6 bool) ClusterOption {
+	family := dnscommonv3.DnsLookupFamily_V4_PREFERRED
+	if preferIPv6 {
+		family = dnscommonv3.DnsLookupFamily_AUTO
+	}
+	return func(cluster *clusterv3.Cluster) {
+		lookUp(cluster, host, port, &dnsv3.DnsCluster{DnsLookupFamily: family})
+	}
+}
+
+func lookUp(cluster *clusterv3.Cluster, host string, port uint16, dns *dnsv3.DnsCluster) {
+	dns.DnsFailureRefreshRate = &dnsv3.DnsCluster_RefreshRate{BaseInterval: durationpb.New(time.Second), MaxInterval: durationpb.New(10 * time.Second)}
+	cluster.EdsClusterConfig = nil
+	cluster.LoadAssignment = loadAssignment(cluster.Name, socketAddress(host, port))
+	cluster.ClusterDiscoveryType = &clusterv3.Cluster_ClusterType{
+		ClusterType: &clusterv3.Cluster_CustomClusterType{Name: "envoy.cluster.dns", TypedConfig: pack(dns)},
 	}
 }

@@ -28,6 +28,9 @@ type Backend struct {
 	// Awaited means that the Ingress cannot turn Ready before the backend has an endpoint.
 	Awaited bool
 
+	// hadShortName means that another controller's routes call this cluster namespace/service; see name.
+	hadShortName bool
+
 	connection
 	// externalName is set if the backend is found by DNS, and loopback if it is the gateway itself.
 	externalName string
@@ -62,6 +65,8 @@ func (b Backend) Cluster() *clusterv3.Cluster {
 		opts = append(opts, envoy.WithDNS(b.externalName, uint16(b.port)))
 	} else if b.IsGateway() {
 		opts = append(opts, envoy.WithAddress(b.loopback))
+	} else if b.EndpointsName() != b.Name {
+		opts = append(opts, envoy.WithEndpointsName(b.EndpointsName()))
 	}
 	switch b.protocol {
 	case http2:
@@ -83,13 +88,21 @@ func (b Backend) Cluster() *clusterv3.Cluster {
 
 // listBackends puts each backend that some path uses in the result, once.
 func (t *translation) listBackends(groups []*hostGroup) {
-	listed := sets.New(unavailableCluster)
+	listed := sets.New("")
+	list := func(b Backend) {
+		if !listed.Has(b.Name) {
+			listed.Insert(b.Name)
+			t.Backends = append(t.Backends, b)
+		}
+	}
 	for _, group := range groups {
 		for _, p := range group.paths {
 			for _, s := range p.splits {
-				if !listed.Has(s.Cluster) {
-					listed.Insert(s.Cluster)
-					t.Backends = append(t.Backends, s.backend)
+				list(s.backend)
+				if s.backend.hadShortName {
+					unrouted := s.backend
+					unrouted.Name = unrouted.Service.String()
+					list(unrouted)
 				}
 			}
 		}
@@ -146,27 +159,36 @@ func (t *translation) resolve(p *path, ref v1alpha1.IngressBackend) (Backend, *P
 	if p.policies.public.disableHTTP2 {
 		backend.protocol = http1
 	}
-	backend.Name = backend.clusterName(service, t.cfg.InternalTLS)
+	backend.name(service, t.cfg.InternalTLS)
 	return backend, nil
 }
 
-// clusterName is namespace/service for the usual way to reach a Service's first port, and longer for any other.
-// Upstream Kourier uses the short name. After a swap its listeners drain with their old routes, which need that cluster.
-func (b Backend) clusterName(service *corev1.Service, internalTLS bool) string {
-	if ports := tcpPorts(service); len(ports) > 0 {
-		first := ports[max(0, slices.IndexFunc(ports, func(p corev1.ServicePort) bool { return p.Name != networking.ServicePortNameHTTPS }))]
-		if b.connection == connectionTo(service, first, internalTLS && b.externalName == "") {
-			return b.Service.String()
-		}
-	}
-	name := fmt.Sprintf("%s/%d/%s", b.Service, b.port, b.protocol)
+// name calls the cluster namespace/service if this is the usual way to reach a Service's only port, apart from https,
+// and by a longer name otherwise. Among several ports the short name would pass from one to another as they are edited,
+// and a gateway gets the changed cluster before the routes that no longer use it.
+//
+// Upstream Kourier and our first release give the short name to the first of several too. After a swap their listeners
+// drain with their old routes, so that cluster is still served.
+func (b *Backend) name(service *corev1.Service, internalTLS bool) {
+	b.Name = fmt.Sprintf("%s/%d/%s", b.Service, b.port, b.protocol)
 	if b.tls {
-		name += "/tls"
+		b.Name += "/tls"
 	}
-	return name
+	ports := tcpPorts(service)
+	if len(ports) > 1 {
+		ports = slices.DeleteFunc(ports, func(p corev1.ServicePort) bool { return p.Name == networking.ServicePortNameHTTPS })
+	}
+	switch {
+	case len(ports) == 0 || b.connection != connectionTo(service, ports[0], internalTLS && b.externalName == ""):
+	case len(ports) == 1:
+		b.Name = b.Service.String()
+	default:
+		b.hadShortName = true
+	}
 }
 
-// connectionTo chooses the port and the HTTP version. With tls, a revision's https port replaces its plaintext one.
+// connectionTo chooses the port and the HTTP version. Of a revision's two ports, tls decides, whichever the Ingress
+// names: Serving edits it some time before or after we see system-internal-tls change.
 func connectionTo(service *corev1.Service, port corev1.ServicePort, tls bool) connection {
 	// A revision's https port says nothing of the HTTP version: its plaintext sibling does.
 	plain, secure := port, port
@@ -178,7 +200,11 @@ func connectionTo(service *corev1.Service, port corev1.ServicePort, tls bool) co
 			secure = sibling
 		}
 	}
-	c := connection{port: secure.Port, portName: secure.Name, protocol: http1, tls: tls}
+	chosen := secure
+	if !tls && port.Port == networking.ServiceHTTPSPort {
+		chosen = plain
+	}
+	c := connection{port: chosen.Port, portName: chosen.Name, protocol: http1, tls: tls}
 	if speaksHTTP2(plain) || speaksHTTP2(port) {
 		c.protocol = http2
 	}

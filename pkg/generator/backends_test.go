@@ -2,6 +2,7 @@ package generator_test
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
@@ -55,6 +56,9 @@ func TestPortsAndClusterNames(t *testing.T) {
 		"port named h2c":       {withPorts(corev1.ServicePort{Name: "h2c", Port: 1}), "1", "", false, "ns/s http2"},
 		"appProtocol":          {withPorts(corev1.ServicePort{Port: 1, AppProtocol: new("kubernetes.io/h2c")}), "1", "", false, "ns/s http2"},
 		"further port":         {withPorts(corev1.ServicePort{Name: "a", Port: 1}, corev1.ServicePort{Name: "b", Port: 2}), "2", "", false, "ns/s/2/http1 http1"},
+		"first of several":     {withPorts(corev1.ServicePort{Name: "a", Port: 1}, corev1.ServicePort{Name: "b", Port: 2}), "1", "", false, "ns/s/1/http1 http1, ns/s http1"},
+		"unnamed port":         {withPorts(corev1.ServicePort{Port: 8012}), "80", "", false, "ns/s http1"},
+		"443 without TLS":      {ns.H2CService("s"), "443", "", false, "ns/s http2"},
 		"disable-http2":        {ns.H2CService("s"), "81", "disable-http2", false, "ns/s/81/http1 http1"},
 		"internal TLS":         {ns.Service("s"), "443", "", true, "ns/s http1 tls"},
 		"internal TLS from 80": {ns.Service("s"), "80", "", true, "ns/s http1 tls"},
@@ -66,7 +70,7 @@ func TestPortsAndClusterNames(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w, p := newWorld(nil, c.service), ns.To("s")
 			w.cfg.InternalTLS, p.Splits[0].ServicePort = c.internalTLS, intstr.FromString(c.port)
-			equal(t, "backends", each(w.translate(t, annotated(app(p), pairs{c.annotation: "true"})).Backends, describeBackend), []string{c.want})
+			equal(t, "backends", each(w.translate(t, annotated(app(p), pairs{c.annotation: "true"})).Backends, describeBackend), strings.Split(c.want, ", "))
 		})
 	}
 }

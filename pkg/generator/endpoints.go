@@ -13,17 +13,31 @@ import (
 // HasEndpoints reports whether the backend's cluster needs a load assignment. One found by DNS does not, nor the gateway itself.
 func (b Backend) HasEndpoints() bool { return b.externalName == "" && !b.IsGateway() }
 
+// EndpointsName is the name of the backend's load assignment. When system-internal-tls is switched, a cluster keeps its
+// name and its endpoints move to another port. Under one name, the old cluster would get them while it still serves.
+func (b Backend) EndpointsName() string {
+	if b.tls && b.Name == b.Service.String() {
+		return b.Name + "/tls"
+	}
+	return b.Name
+}
+
 // Endpoints returns the backend's ready addresses, sorted, from its Service's slices, or why there are none.
+// If none is ready it takes those that still serve while they terminate, as kube-proxy does.
 func (b Backend) Endpoints(all []*discoveryv1.EndpointSlice) ([]netip.AddrPort, *Problem) {
 	// A dual-stack Service lists each pod once for each family, and only the primary one is used.
 	inFamily := func(slice *discoveryv1.EndpointSlice) bool { return string(slice.AddressType) == string(b.family) }
 	oneFamily := slices.ContainsFunc(all, inFamily)
 
-	var endpoints []netip.AddrPort
+	var endpoints, terminating []netip.AddrPort
 	for _, slice := range all {
 		if !oneFamily || inFamily(slice) {
-			endpoints = append(endpoints, b.readyIn(slice)...)
+			endpoints = append(endpoints, b.onPort(slice, endpointslice.ReadyAddresses(slice))...)
+			terminating = append(terminating, b.onPort(slice, endpointslice.TerminatingAddresses(slice))...)
 		}
+	}
+	if len(endpoints) == 0 {
+		endpoints = terminating
 	}
 	listed := len(endpoints)
 	endpoints = slices.DeleteFunc(endpoints, func(endpoint netip.AddrPort) bool {
@@ -39,16 +53,16 @@ func (b Backend) Endpoints(all []*discoveryv1.EndpointSlice) ([]netip.AddrPort, 
 	return slices.Compact(endpoints), nil
 }
 
-func (b Backend) readyIn(slice *discoveryv1.EndpointSlice) []netip.AddrPort {
+func (b Backend) onPort(slice *discoveryv1.EndpointSlice, addresses []netip.Addr) []netip.AddrPort {
 	i := slices.IndexFunc(slice.Ports, func(port discoveryv1.EndpointPort) bool {
 		return ptr.Deref(port.Name, "") == b.portName && validPort(ptr.Deref(port.Port, 0))
 	})
 	if i < 0 {
 		return nil
 	}
-	var ready []netip.AddrPort
-	for _, address := range endpointslice.ReadyAddresses(slice) {
-		ready = append(ready, netip.AddrPortFrom(address, uint16(*slice.Ports[i].Port)))
+	var endpoints []netip.AddrPort
+	for _, address := range addresses {
+		endpoints = append(endpoints, netip.AddrPortFrom(address, uint16(*slice.Ports[i].Port)))
 	}
-	return ready
+	return endpoints
 }

@@ -33,6 +33,10 @@ func findPort(service *corev1.Service, ref intstr.IntOrString) (corev1.ServicePo
 			return port, true
 		}
 	}
+	// A DomainMapping always names port 80. Only a Service with one port can leave it unnamed.
+	if ports := tcpPorts(service); len(ports) == 1 && ports[0].Name == "" {
+		return ports[0], true
+	}
 	// An ExternalName Service need not list its ports.
 	unlisted := service.Spec.Type == corev1.ServiceTypeExternalName && len(service.Spec.Ports) == 0 && validPort(number)
 	return corev1.ServicePort{Port: number}, unlisted

@@ -38,7 +38,7 @@ func (t *translation) secondHop(written types.NamespacedName, port int32, applie
 		hop.Name, hop.protocol = "gateway-http2", http2
 	}
 
-	// Upstream Kourier and our own first release give the written Service a cluster, named as in clusterName.
+	// Upstream Kourier and our own first release give the written Service a cluster, named as in Backend.name.
 	names := []string{written.String()}
 	if applied.disableHTTP2 {
 		names = append(names, fmt.Sprintf("%s/%d/%s", written, port, http1))

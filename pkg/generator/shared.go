@@ -2,6 +2,7 @@ package generator
 
 import (
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 
@@ -48,10 +49,11 @@ func TranslateShared(cfg *config.Config, trust Trust) Shared {
 	authorizer, collector := cfg.Authorization.Server, cfg.Tracing.Server
 	trustsRemotes := (authorizer.TLS || collector.TLS) && shared.addRoots(remoteTrustSecret, trust.System, trust.Bundles)
 	if cfg.Authorization.Enabled() {
-		shared.Clusters = append(shared.Clusters, remoteCluster(authorizerCluster, authorizer, trustsRemotes))
+		balanced := envoy.WithBalancedDNS(authorizer.Host, authorizer.Port, !slices.ContainsFunc(cfg.ListenAddresses, netip.Addr.Is4))
+		shared.Clusters = append(shared.Clusters, remoteCluster(authorizerCluster, authorizer, balanced, trustsRemotes))
 	}
 	if collector.Host != "" {
-		shared.Clusters = append(shared.Clusters, remoteCluster(collectorCluster, collector, trustsRemotes))
+		shared.Clusters = append(shared.Clusters, remoteCluster(collectorCluster, collector, envoy.WithDNS(collector.Host, collector.Port), trustsRemotes))
 	}
 	return shared
 }
@@ -71,11 +73,11 @@ func (s *Shared) addRoots(name string, own []byte, bundles [][]byte) bool {
 
 // remoteCluster returns the cluster of the authorizer or the collector. If there is no address, or no root to verify
 // the server against, it has no endpoints, so that calls fail rather than go to a server that nobody checked.
-func remoteCluster(name string, server config.Server, trusted bool) *clusterv3.Cluster {
+func remoteCluster(name string, server config.Server, lookUp envoy.ClusterOption, trusted bool) *clusterv3.Cluster {
 	if server.Host == "" || (server.TLS && !trusted) {
 		return envoy.NewCluster(name, envoy.WithoutEndpoints())
 	}
-	opts := []envoy.ClusterOption{envoy.WithDNS(server.Host, server.Port)}
+	opts := []envoy.ClusterOption{lookUp}
 	if server.GRPC {
 		opts = append(opts, envoy.WithHTTP2())
 	}

@@ -12,7 +12,7 @@ import (
 // DNS is the rig's only name server. It never answers for names under .slow.
 type DNS struct {
 	mu      sync.Mutex
-	names   map[string]netip.Addr
+	names   map[string][]netip.Addr
 	zone    Zone
 	queries map[string]int
 }
@@ -28,8 +28,15 @@ func (d *DNS) Name(address netip.Addr, names ...string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range names {
-		d.names[name] = address
+		d.names[name] = []netip.Addr{address}
 	}
+}
+
+// NameSeveral makes a name resolve to several IPv4 addresses.
+func (d *DNS) NameSeveral(name string, addresses ...netip.Addr) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.names[name] = addresses
 }
 
 // Delegate leaves to a zone the names that Name has not been given.
@@ -46,26 +53,28 @@ func (d *DNS) Queries(name string) int {
 	return d.queries[name]
 }
 
-// resolve returns the zero address for an unknown name.
-func (d *DNS) resolve(name string) netip.Addr {
+// resolve returns nothing for an unknown name.
+func (d *DNS) resolve(name string) []netip.Addr {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.queries[name]++
 	for range longestAliasChain {
-		if address, known := d.names[name]; known || d.zone == nil {
-			return address
+		if addresses, known := d.names[name]; known || d.zone == nil {
+			return addresses
 		}
 		address, alias := d.zone(name)
-		if alias == "" {
-			return address
+		if address.IsValid() {
+			return []netip.Addr{address}
+		} else if alias == "" {
+			break
 		}
 		name = alias
 	}
-	return netip.Addr{}
+	return nil
 }
 
 func (d *DNS) start() error {
-	d.names, d.queries = map[string]netip.Addr{}, map[string]int{}
+	d.names, d.queries = map[string][]netip.Addr{}, map[string]int{}
 	conn, err := net.ListenPacket("udp", NodeIP+":53")
 	if err != nil {
 		return err
@@ -92,19 +101,21 @@ func (d *DNS) answer(query []byte) []byte {
 	}
 	question := message.Questions[0]
 	name := strings.TrimSuffix(strings.ToLower(question.Name.String()), ".")
-	address := d.resolve(name)
+	addresses := d.resolve(name)
 
 	message.Response, message.Authoritative, message.Additionals = true, true, nil
 	switch {
 	case strings.HasSuffix(name, ".slow"):
 		return nil
-	case !address.IsValid():
+	case len(addresses) == 0:
 		message.RCode = dnsmessage.RCodeNameError
 	case question.Type == dnsmessage.TypeA:
-		message.Answers = []dnsmessage.Resource{{
-			Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET, TTL: 30},
-			Body:   &dnsmessage.AResource{A: address.As4()},
-		}}
+		for _, address := range addresses {
+			message.Answers = append(message.Answers, dnsmessage.Resource{
+				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET, TTL: 30},
+				Body:   &dnsmessage.AResource{A: address.As4()},
+			})
+		}
 	}
 	answer, _ := message.Pack()
 	return answer

@@ -46,6 +46,9 @@ type soak struct {
 		*rig.Gateway
 	}
 	pods [3]*rig.Pod
+	// routing is the pods' certificate for internal TLS.
+	routing     *fixture.Certificate
+	internalTLS bool
 	// revisions has each Route's current one, and passing the Ingresses that will be deleted again.
 	revisions [routes]string
 	passing   []*v1alpha1.Ingress
@@ -58,8 +61,10 @@ func TestSoak(t *testing.T) {
 	})}
 	s.api, s.rights.all, s.watches.all = s.NewAPIProxy(), watchRightsFirst(s.Rights()), rig.Watches
 	s.controllers = [2]*rig.Controller{s.StartControllerBehind(s.api), s.StartControllerBehind(s.api)}
+	s.routing = fixture.NewCertificate("routing CA").Issue("kn-routing")
+	s.Apply(s.System.Secret("routing-serving-certs", s.routing))
 	for i := range s.pods {
-		s.pods[i] = s.NewPod(t, nil)
+		s.startPod(i)
 	}
 	for i := range s.gateways {
 		s.startGateway(i)
@@ -73,7 +78,7 @@ func TestSoak(t *testing.T) {
 	faults := map[string]func(){
 		"a controller is killed": s.killController, "the API server and etcd restart": s.restartAPI, "xDS stalls": s.stallXDS,
 		"a gateway restarts": s.restartGateway, "a backend dies": s.killBackend,
-		"a right is taken away": s.revokeRights, "a watch breaks": s.breakWatches,
+		"a right is taken away": s.revokeRights, "a watch breaks": s.breakWatches, "internal TLS is switched": s.switchInternalTLS,
 	}
 	names, counts := slices.Sorted(maps.Keys(faults)), map[string]int{}
 	for started := time.Now(); len(counts) == 0 || time.Since(started) < *duration || !s.rights.done() || !s.watches.done(); {
@@ -146,7 +151,11 @@ func (s *soak) startRollOut(i int) (finish func()) {
 	old, next := s.revisions[i], s.newName()
 	s.revisions[i] = next
 	s.expose(next)
-	ing := s.Route(route(i), s.To(next))
+	port := int32(80)
+	if s.internalTLS {
+		port = 443
+	}
+	ing := s.Route(route(i), s.Path("", next, port))
 	ing.Spec.TLS = s.TLS("tls")
 	s.Apply(ing)
 	return func() {
@@ -219,12 +228,29 @@ func (s *soak) startGateway(i int) {
 	s.gateways[i].Gateway = g
 }
 
+func (s *soak) startPod(i int) {
+	s.pods[i] = s.NewPod(s.t, nil)
+	s.pods[i].ServeTLS(s.t, s.routing)
+}
+
+// switchInternalTLS turns it on or off. Routes name the other port from their next rollout.
+func (s *soak) switchInternalTLS() {
+	s.internalTLS = !s.internalTLS
+	s.Apply(s.System.ConfigMap("config-network", map[string]string{"system-internal-tls": map[bool]string{true: "Enabled", false: "Disabled"}[s.internalTLS]}))
+	s.rollOut(s.IntN(routes))
+	for _, g := range s.ReadyGateways() {
+		for i := range routes {
+			fixture.Becomes(s.t, "TLS to the pod", func() bool { return g.Try(rig.Request{Host: s.Host(route(i))}).Echo().TLSVersion != 0 }, s.internalTLS)
+		}
+	}
+}
+
 // killBackend leaves a dead pod in the slices for a while, as a node that has failed does.
 func (s *soak) killBackend() {
 	i := s.IntN(len(s.pods))
 	s.pods[i].Kill()
 	s.churn()
-	s.pods[i] = s.NewPod(s.t, nil)
+	s.startPod(i)
 	for _, ing := range s.passing {
 		s.expose(ing.Name)
 	}

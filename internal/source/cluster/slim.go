@@ -38,7 +38,7 @@ func slim(object runtime.Object) {
 		o.ObjectMeta = identity(o.ObjectMeta)
 		o.Labels = map[string]string{discoveryv1.LabelServiceName: service}
 		for i, endpoint := range o.Endpoints {
-			o.Endpoints[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Conditions: discoveryv1.EndpointConditions{Ready: endpoint.Conditions.Ready}}
+			o.Endpoints[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Conditions: endpoint.Conditions}
 		}
 	case *corev1.ConfigMap:
 		o.ManagedFields, o.Annotations = nil, nil

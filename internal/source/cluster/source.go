@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"go.uber.org/zap"
@@ -83,8 +84,17 @@ func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.Su
 // Leads implements controller.Source.
 func (s *Source) Leads(ingress types.NamespacedName) bool { return s.leader.IsLeaderFor(ingress) }
 
-// Gateways implements controller.Source.
-func (*Source) Gateways(_ *config.Config, listed []netip.Addr) []netip.Addr { return listed }
+// Gateways leaves out a dual-stack pod's address in a family that it does not listen on. If that is
+// all of them they stay, so that statuses say that the gateways are unreachable, and not that there are none.
+func (*Source) Gateways(cfg *config.Config, gateways []netip.Addr) []netip.Addr {
+	reachable := slices.DeleteFunc(slices.Clone(gateways), func(gateway netip.Addr) bool {
+		return !slices.ContainsFunc(cfg.ListenAddresses, func(own netip.Addr) bool { return own.Is4() == gateway.Is4() })
+	})
+	if len(reachable) == 0 {
+		return gateways
+	}
+	return reachable
+}
 
 // Run watches and writes until the context ends, and then gives up its leases.
 func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error {
