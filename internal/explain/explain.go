@@ -109,7 +109,7 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	default:
 		answer.follow(found, headersOf(req, target, authority, found.Config))
 	}
-	if next, again := answer.secondHop(req, target); again && hopsLeft > 1 {
+	if next, again := answer.secondHop(req, pathOf(target, found.Config)); again && hopsLeft > 1 {
 		answer.Next = &Answer{}
 		*answer.Next, err = explainHop(ctx, finder, next, hopsLeft-1)
 		answer.Status, answer.Outcome = answer.Next.Status, "sent through the gateway again, where: "+answer.Next.Outcome
@@ -119,11 +119,11 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 }
 
 // secondHop returns the request as it comes back to the gateway, if it does.
-func (a *Answer) secondHop(first Request, target *url.URL) (Request, bool) {
+func (a *Answer) secondHop(first Request, path string) (Request, bool) {
 	if len(a.Splits) != 1 || !a.Splits[0].Gateway || a.RewriteHost == "" {
 		return Request{}, false
 	}
-	next := Request{URL: "http://" + a.RewriteHost + target.RequestURI(), Method: first.Method, Headers: http.Header{}, ClusterLocal: true}
+	next := Request{URL: "http://" + a.RewriteHost + path, Method: first.Method, Headers: http.Header{}, ClusterLocal: true}
 	maps.Copy(next.Headers, first.Headers)
 	next.Headers.Del("Host")
 	for name, value := range a.Splits[0].Headers {

@@ -34,7 +34,10 @@ type headers map[string]string
 func headersOf(req Request, target *url.URL, authority string, cfg *config.Config) headers {
 	h := headers{}
 	for name, values := range req.Headers {
-		h[strings.ToLower(name)] = strings.Join(values, ",")
+		name = strings.ToLower(name)
+		if !removedOnArrival(name, req, cfg) {
+			h[name] = strings.Join(values, ",")
+		}
 	}
 	h[":method"], h[":scheme"], h[":authority"], h[":path"] = strings.ToUpper(cmp.Or(req.Method, http.MethodGet)), target.Scheme, authority, pathOf(target, cfg)
 	// With the connection's address and no proxy to trust, Envoy overwrites what a client says.
@@ -51,6 +54,13 @@ func headersOf(req Request, target *url.URL, authority string, cfg *config.Confi
 		h[envoy.RoleHeader] = string(secure)
 	}
 	return h
+}
+
+// removedOnArrival knows the headers that a listener removes in their usual spelling, which is how a route would name them.
+func removedOnArrival(name string, req Request, cfg *config.Config) bool {
+	identity := cfg.Authorization.Enabled() && slices.Contains(cfg.Authorization.UpstreamHeaders, name) && name != "authorization" && name != "cookie"
+	return identity || strings.HasPrefix(name, "x-envoy-") || (name == "k-original-host" && !req.ClusterLocal) ||
+		(cfg.DropUnderscoreHeaders && strings.Contains(name, "_"))
 }
 
 func (h headers) firstMatch(host *routev3.VirtualHost) *routev3.Route {

@@ -38,7 +38,7 @@ func WithAuthorizer(authorizer Authorizer) ManagerOption {
 		for _, name := range authorizer.UpstreamHeaders {
 			// These two are the client's credentials, which the authorizer has to see.
 			if name != "authorization" && name != "cookie" {
-				WithoutRequestHeader(name)(manager)
+				removeMatching(manager, inAnySpelling(name))
 			}
 		}
 		manager.HttpFilters = append(manager.HttpFilters, authorizer.filters()...)
@@ -51,6 +51,14 @@ func WithAuthorizationContext(extensions map[string]string) VirtualHostOption {
 		configureFilter(host, authorizationFilterName, &authzv3.ExtAuthzPerRoute{
 			Override: &authzv3.ExtAuthzPerRoute_CheckSettings{CheckSettings: &authzv3.CheckSettings{ContextExtensions: extensions}},
 		})
+	}
+}
+
+// WithAuthorizationBody makes room for the part of a body that the authorizer sees. Envoy answers 413 if that is more
+// than the connection's buffer. It comes after the option for retries, which sets the same limit.
+func WithAuthorizationBody(size uint32) VirtualHostOption {
+	return func(host *routev3.VirtualHost) {
+		host.RequestBodyBufferLimit = wrapperspb.UInt64(max(host.GetRequestBodyBufferLimit().GetValue(), uint64(size)))
 	}
 }
 

@@ -21,7 +21,7 @@ func WithOrdinaryClients(defaultHost string) ManagerOption {
 			EnableTrailers:        true,
 			// An upgrade is only an offer, so one to anything but websocket is declined rather than answered 403.
 			// Envoy's expressions have no negation; this one tells them apart by the first letters.
-			IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{matching(`(?i)(web[^s]|we[^b]|w[^e]|[^w]).*`)},
+			IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{matching(`(?i)(websocket.|web[^s]|we[^b]|w[^e]|[^w]).*`)},
 		}
 	}
 }

@@ -7,30 +7,33 @@ import (
 	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 // CGI, and so WSGI, Rack and PHP, gives an application X-User, X_User and X.User as the same variable.
 // A header that the gateway vouches for must therefore be removed in each of those spellings.
-const (
-	anySeparator   = `[-_.]`
-	otherSeparator = `[_.]`
-)
+const anySeparator = `[-_.]`
 
-// WithoutForgedHeaders removes a client's x-envoy-* headers, of which Envoy itself removes only some. It also removes
-// what an application could take for X-Forwarded-* or Knative-Serving-*; those themselves are left to the listener and the route.
-func WithoutForgedHeaders() ManagerOption {
+// lookalikes are X-Envoy-*, X-Forwarded-* and Knative-Serving-* with another separator in place of some hyphen.
+// It is one expression because each one costs every header of every request.
+const lookalikes = `(x[_.](envoy|forwarded)[-_.]|x-(envoy|forwarded(-.*)?)[_.]|knative([_.]serving[-_.]|-serving[_.])).*`
+
+// WithoutForgedHeaders removes a client's x-envoy-* headers, of which Envoy itself removes only some, and those that are
+// named here. It also removes what an application could take for X-Forwarded-* or Knative-Serving-*. Those themselves are
+// left to the listener and the route.
+func WithoutForgedHeaders(names ...string) ManagerOption {
 	return func(manager *hcmv3.HttpConnectionManager) {
-		removeMatching(manager, "x"+anySeparator+"envoy"+anySeparator+".*")
-		for _, words := range [][2]string{{"x", "forwarded"}, {"knative", "serving"}} {
-			// One of the first two separators is not a hyphen, or a later one is not.
-			removeMatching(manager, words[0]+"("+otherSeparator+words[1]+anySeparator+"|-"+words[1]+"(-.*)?"+otherSeparator+").*")
+		removeMatching(manager, startingWith("x-envoy-"))
+		removeMatching(manager, matching(lookalikes))
+		for _, name := range names {
+			removeEarly(manager, name)
 		}
 	}
 }
 
-// WithoutRequestHeader removes a client's header, given in lower case, in every spelling.
-func WithoutRequestHeader(name string) ManagerOption {
+// inAnySpelling matches a header's name, given in lower case, whatever its separators.
+func inAnySpelling(name string) *matcherv3.StringMatcher {
 	// Envoy rejects an expression that compiles to over 100 instructions, so a very long name is known by its start.
 	const mostInstructions = 80
 	pattern, instructions := "", 0
@@ -41,12 +44,11 @@ func WithoutRequestHeader(name string) ManagerOption {
 		}
 		instructions += cost
 		if instructions > mostInstructions {
-			pattern += ".*"
-			break
+			return matching(pattern + ".*")
 		}
 		pattern += part
 	}
-	return func(manager *hcmv3.HttpConnectionManager) { removeMatching(manager, pattern) }
+	return matching(pattern)
 }
 
 // WithoutUnderscoreHeaders removes every request header with an underscore in its name.
@@ -64,8 +66,8 @@ func WithPathNormalization(mergeSlashes bool) ManagerOption {
 	}
 }
 
-func removeMatching(manager *hcmv3.HttpConnectionManager, pattern string) {
+func removeMatching(manager *hcmv3.HttpConnectionManager, names *matcherv3.StringMatcher) {
 	mutateEarly(manager, &mutationrulesv3.HeaderMutation{Action: &mutationrulesv3.HeaderMutation_RemoveOnMatch_{
-		RemoveOnMatch: &mutationrulesv3.HeaderMutation_RemoveOnMatch{KeyMatcher: matching(pattern)},
+		RemoveOnMatch: &mutationrulesv3.HeaderMutation_RemoveOnMatch{KeyMatcher: names},
 	}})
 }

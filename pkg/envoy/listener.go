@@ -66,7 +66,10 @@ func WithTLS(certificates Certificates) ListenerOption {
 
 		names := map[string][]string{}
 		for name, secret := range certificates.ByName {
-			names[secret] = append(names[secret], name, name+".") // Browsers send a URL's final dot.
+			names[secret] = append(names[secret], name)
+			if name != "*" { // Browsers send a URL's final dot.
+				names[secret] = append(names[secret], name+".")
+			}
 		}
 		listener.FilterChainMatcher = serverNameMatcher(names)
 		if secret := certificates.Default; secret != "" {

@@ -35,16 +35,17 @@ func requestOptions(cfg *config.Config, role envoy.Role) []envoy.ManagerOption {
 	if role == envoy.LocalHTTP { // For a health checker's GET /ready.
 		defaultHost = healthHost
 	}
-	opts := []envoy.ManagerOption{envoy.WithOrdinaryClients(defaultHost), envoy.WithoutForgedHeaders()}
+	opts := []envoy.ManagerOption{envoy.WithOrdinaryClients(defaultHost)}
 	if cfg.StreamIdleTimeout > 0 {
 		opts = append(opts, envoy.WithStreamIdleTimeout(cfg.StreamIdleTimeout))
 	} else {
 		opts = append(opts, envoy.WithStreamIdleTimeoutOnlyInOverload())
 	}
 	if isPublic(role) {
-		opts = append(opts, envoy.WithMaxStreams(cfg.Limits.HTTP2Streams))
 		// The queue-proxy gives the application this header's value as Host.
-		opts = append(opts, envoy.WithoutRequestHeader(strings.ToLower(header.OriginalHostKey)))
+		opts = append(opts, envoy.WithoutForgedHeaders(strings.ToLower(header.OriginalHostKey)), envoy.WithMaxStreams(cfg.Limits.HTTP2Streams))
+	} else {
+		opts = append(opts, envoy.WithoutForgedHeaders())
 	}
 	if role == envoy.LocalHTTP || cfg.TrustedHops > 0 { // A second hop, or a balancer.
 		opts = append(opts, envoy.WithSharedConnections())

@@ -38,6 +38,9 @@ func authorizationPolicy(p *policies) {
 	case !ask:
 		p.report(AnnotationIgnored, authorizationAnnotation, "is not honoured, because extauthz-allow-opt-out is not set")
 	}
+	if authorizer.MaxBodyBytes > min(p.cfg.Limits.ConnectionBufferBytes, p.cfg.Limits.HTTP2WindowBytes) {
+		p.options = append(p.options, envoy.WithAuthorizationBody(authorizer.MaxBodyBytes))
+	}
 	// The listeners ask about every host. Only a gRPC authorizer can be told more about this one.
 	if authorizer.GRPC {
 		p.options = append(p.options, envoy.WithAuthorizationContext(p.authorizationContext()))

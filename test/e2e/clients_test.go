@@ -24,7 +24,7 @@ var rawRequests = []struct {
 }{
 	{"an upgrade to TLS", "GET / HTTP/1.1\r\nHost: $HOST\r\nConnection: Upgrade\r\nUpgrade: TLS/1.2\r\n\r\n", 200},
 	{"an upgrade to h2c", "POST / HTTP/1.1\r\nHost: $HOST\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\nContent-Length: 2\r\n\r\nhi", 200},
-	{"other upgrades", "GET / HTTP/1.1\r\nHost: $HOST\r\nConnection: keep-alive, Upgrade\r\nUpgrade: SPDY/3.1, WebTransport\r\n\r\n", 200},
+	{"other upgrades", "GET / HTTP/1.1\r\nHost: $HOST\r\nConnection: keep-alive, Upgrade\r\nUpgrade: SPDY/3.1, WebTransport, websocket/13\r\n\r\n", 200},
 	{"a final dot", "GET / HTTP/1.1\r\nHost: $HOST.\r\n\r\n", 200},
 	{"a final dot and a port", "GET / HTTP/1.1\r\nHost: $HOST.:8080\r\n\r\n", 200},
 	{"HTTP/1.0", "GET / HTTP/1.0\r\nHost: $HOST\r\n\r\n", 200},
@@ -126,6 +126,11 @@ func TestOrdinaryClients(t *testing.T) {
 			resp := g.Try(request{Host: in.Host("h2"), Path: "/cookie", HTTP2: true, Headers: headers{"Cookie": cookies}})
 			fixture.Equal(t, name+" there and back over HTTP/2", fmt.Sprint(resp.Status, resp.Err, len(resp.Header.Get("Cookie-Echo"))), fmt.Sprint(200, nil, len(cookies)))
 		}
+		catchAll := in.Ingress("catch-all", fixture.Rule(nil, in.To("app-1")))
+		catchAll.Spec.TLS = in.TLS("app")
+		in.Serve(catchAll)
+		fixture.NoError(t, g.Raw(rig.Public, "GET / HTTP/1.0\r\n\r\n").Is(http.StatusOK))
+		g.Expect(request{Port: rig.PublicTLS, Host: "any.test"}, http.StatusOK)
 		g.Expect(request{Port: rig.PublicTLS, Host: host + ".", HTTP2: true}, http.StatusOK)
 		fixture.NoError(t, g.Raw(rig.Local, "GET /ready HTTP/1.0\r\n\r\n").Is(http.StatusOK))
 		fixture.NoError(t, g.Raw(rig.Local, "GET /ready HTTP/1.0\r\nHost: internalkourier\r\n\r\n").Is(http.StatusOK))

@@ -171,3 +171,19 @@ func TestConnectionLimitSparesTheCluster(t *testing.T) {
 	fixture.NoError(t, g.Live())
 	g.Expect(request{Port: rig.Stats, Path: "/stats"}, http.StatusOK)
 }
+
+func TestTheAuthorizerMaySeeMoreThanABuffer(t *testing.T) {
+	_, chosen := countingAuthorizer(t)
+	chosen["extauthz-max-request-body-bytes"], chosen["retry-max-body-bytes"] = "2Mi", "1Ki"
+	onBothLayouts(t, rig.Options{Settings: chosen}, func(_ *testing.T, in *rig.Installation) {
+		hello(in)
+		in.Serve(annotate(in.Route("retried", in.To("hello-1")), settings{retrySwitch: "true"}))
+		for _, host := range []string{in.Host("hello"), strings.ToUpper(in.Host("retried"))} {
+			for _, size := range []int{1500 << 10, 5 << 20} {
+				for _, http2 := range []bool{false, true} {
+					in.Gateway.Expect(request{Host: host, Method: http.MethodPost, Body: strings.Repeat("b", size), HTTP2: http2}, http.StatusOK)
+				}
+			}
+		}
+	})
+}

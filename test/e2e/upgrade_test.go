@@ -40,11 +40,10 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 		steady := func(workers int, interval time.Duration, send func(*rig.Gateway) error) *rig.Load {
 			return rig.StartLoad(t, workers, interval, func() (err error) {
 				for _, g := range in.ReadyGateways() {
-					err = errors.Join(err, send(g))
-				}
-				// The release takes keepalive off the listeners, and Envoy resets what waits in the sockets that it replaces.
-				if goingBack.Load() && errors.Is(err, syscall.ECONNRESET) {
-					return nil
+					// The release takes keepalive off the listeners, and Envoy resets what waits in the sockets that it replaces.
+					if failure := send(g); !goingBack.Load() || !errors.Is(failure, syscall.ECONNRESET) {
+						err = errors.Join(err, failure)
+					}
 				}
 				return err
 			})
