@@ -7,11 +7,12 @@ INSTALL := third_party/install.sh "$(KOURIER_TOOLS)"
 UNIT := ./cmd/... ./internal/... ./pkg/...
 FUZZ_TIME ?= 10m
 SOAK_TIME ?= 10m
+EDGE_BENCHMARKS := Siege|Throughput
 DIST ?= dist
 # What is written or stored for this commit must keep working; see CONTRIBUTING.md.
 RELEASED := f15a8b5777d762ec80cbddae8ffe9dcdb863579a
 
-.PHONY: build run test test-unit test-e2e lint generate fuzz fuzz-properties released soak bench dist licenses tools serving-programs
+.PHONY: build run test test-unit test-e2e lint generate fuzz fuzz-properties released soak bench bench-edge dist licenses tools serving-programs
 
 # With the release's flags, so that the two share what is compiled.
 build:
@@ -80,4 +81,7 @@ soak: tools build
 	go test -count=1 -timeout 0 -v ./test/soak -args -duration $(SOAK_TIME) $(SOAK_FLAGS)
 
 bench: tools build
-	go test -count=1 -timeout 0 -v -run '^$$' -bench . -benchtime 1x ./test/bench $(BENCH_FLAGS)
+	go test -count=1 -timeout 0 -v -run '^$$' -bench . -skip '$(EDGE_BENCHMARKS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)
+
+bench-edge: tools build released
+	go test -count=1 -timeout 0 -v -run '^$$' -bench '$(EDGE_BENCHMARKS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)
