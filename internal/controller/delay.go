@@ -34,8 +34,6 @@ func (c *Controller) delayFor(name types.NamespacedName, next generator.Result, 
 	switch {
 	case !c.running || next.Hash == served.Hash || len(served.Hosts) == 0 || slices.ContainsFunc(served.Hosts, mustGo):
 		return 0
-	case c.followsUnseenSwitch(c.index.ingresses[name]):
-		return unreadLimit // It is asked again then, and as soon as the watch is back.
 	case slices.ContainsFunc(references, c.index.unread):
 		return left + unreadLimit
 	case lacksSomething(next) && !lacksSomething(served):

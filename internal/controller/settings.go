@@ -23,7 +23,7 @@ type settings struct {
 	stale            bool
 	// withdrawing is set from a rejection until the settings without the rejected value are applied.
 	withdrawing bool
-	// awaitsBundles means that the latest settings wait for the watch of the trust bundles.
+	// awaitsBundles means that some of the latest settings wait for the watch of the trust bundles.
 	awaitsBundles bool
 
 	// config is nil until it is first applied, and is replaced rather than changed.
@@ -61,14 +61,14 @@ func (c *Controller) applySettings() {
 	s := &c.settings
 	s.stale = false
 	cfg, problems := s.loader.Load(s.kourier, s.network)
+	s.awaitsBundles = c.holdBackForBundles(&cfg)
 	routing := types.NamespacedName{Namespace: cfg.SystemNamespace}
 	if cfg.InternalTLS {
 		routing.Name = networkconfig.ServingRoutingCertName
 	}
 	wanted := slices.DeleteFunc([]reference{{secretKind, cfg.PublicCertificate}, {secretKind, cfg.LocalCertificate}, {secretKind, routing}},
 		func(ref reference) bool { return ref.name.Name == "" })
-	s.awaitsBundles = c.needsUnseenBundles(&cfg)
-	if s.awaitsBundles || slices.ContainsFunc(wanted, c.index.unread) {
+	if (s.awaitsBundles && !c.running) || slices.ContainsFunc(wanted, c.index.unread) {
 		c.index.refer(settingsUser, append(wanted, c.index.references[settingsUser]...))
 		return
 	}

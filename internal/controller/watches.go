@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"knative.dev/networking/pkg/apis/networking"
-	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/endpointslice"
 	"github.com/kourier/kourier/internal/source"
@@ -85,7 +83,7 @@ func (c *Controller) CaughtUp(watch source.Watch) {
 		}
 		c.marks.endpoints.add(slices.Collect(maps.Keys(c.marks.withheld.take()))...)
 		c.settings.stale = c.settings.stale || watch == source.TrustBundles
-		if slices.Contains(routeWatches, watch) || watch == source.NetworkConfig {
+		if slices.Contains(routeWatches, watch) {
 			c.restartDelays()
 		}
 	})
@@ -140,28 +138,21 @@ func (c *Controller) slicesAreAhead(service types.NamespacedName) bool {
 	return false
 }
 
-// needsUnseenBundles reports whether new settings verify a server that the old ones did not, while its root may be in
-// a trust bundle that has not been seen.
-func (c *Controller) needsUnseenBundles(next *config.Config) bool {
-	old := cmp.Or(c.settings.config, &config.Config{})
-	newlyVerified := func(before, after config.Server) bool { return after.TLS && after != before }
-	return c.anyLags(source.TrustBundles) && ((next.InternalTLS && !old.InternalTLS) ||
-		newlyVerified(old.Authorization.Server, next.Authorization.Server) || newlyVerified(old.Tracing.Server, next.Tracing.Server))
-}
-
-// followsUnseenSwitch reports whether an edit may be Serving's answer to a change of system-internal-tls that has not
-// been seen. It moves the splits to or from the TLS port, where they would be spoken to in the wrong way.
-func (c *Controller) followsUnseenSwitch(ing *ingress) bool {
-	return c.anyLags(source.NetworkConfig) && usesTLSPort(ing.object) != usesTLSPort(ing.served)
-}
-
-func usesTLSPort(ing *v1alpha1.Ingress) bool {
-	toTLSPort := func(split v1alpha1.IngressBackendSplit) bool {
-		return split.ServicePort.IntVal == networking.ServiceHTTPSPort
+// holdBackForBundles takes back each new setting that verifies a server which the old ones did not, while its root
+// may be in a trust bundle that has not been seen. It reports whether there was one.
+func (c *Controller) holdBackForBundles(next *config.Config) (held bool) {
+	if !c.anyLags(source.TrustBundles) {
+		return false
 	}
-	return slices.ContainsFunc(ing.Spec.Rules, func(rule v1alpha1.IngressRule) bool {
-		return rule.HTTP != nil && slices.ContainsFunc(rule.HTTP.Paths, func(path v1alpha1.HTTPIngressPath) bool {
-			return slices.ContainsFunc(path.Splits, toTLSPort)
-		})
-	})
+	old := cmp.Or(c.settings.config, &config.Config{})
+	if next.InternalTLS && !old.InternalTLS {
+		next.InternalTLS, held = false, true
+	}
+	if next.Authorization.TLS && next.Authorization.Server != old.Authorization.Server {
+		next.Authorization, held = old.Authorization, true
+	}
+	if next.Tracing.TLS && next.Tracing.Server != old.Tracing.Server {
+		next.Tracing, held = old.Tracing, true
+	}
+	return held
 }

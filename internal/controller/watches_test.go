@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkconfig "knative.dev/networking/pkg/config"
 
 	"github.com/kourier/kourier/internal/explain"
@@ -17,7 +19,10 @@ import (
 	"github.com/kourier/kourier/test/fixture"
 )
 
-var errRefused = errors.New("refused")
+var (
+	errRefused  = errors.New("refused")
+	internalTLS = system.ConfigMap(networkconfig.ConfigMapName, map[string]string{"system-internal-tls": "Enabled"})
+)
 
 func (r *replica) mend(watch source.Watch) {
 	r.CaughtUp(watch)
@@ -95,7 +100,6 @@ func TestAWatchThatStaysAwayWithoutAnErrorIsReported(t *testing.T) {
 }
 
 func TestAStartWaitsOnlyForTheWatchesThatItNeeds(t *testing.T) {
-	internalTLS := system.ConfigMap(networkconfig.ConfigMapName, map[string]string{"system-internal-tls": "Enabled"})
 	for _, c := range []struct {
 		watch        source.Watch
 		tls, blocked bool
@@ -133,18 +137,28 @@ func TestOnlySettingsThatNeedNewRootsWaitForTheTrustBundles(t *testing.T) {
 	}
 }
 
-func TestAMoveToTheTLSPortWaitsForConfigNetwork(t *testing.T) {
+func TestOtherSettingsPassOneThatWaitsForTheTrustBundles(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
-		r.start().apply(site("app", "a", prize))
-		r.Lagging(source.NetworkConfig, errRefused)
-		r.apply(site("app", "b", prize))
-		r.wantRoute(t, prize, "ns/b")
-		moved := ns.Ingress("app", fixture.Rule([]string{prize}, ns.Path("", "b", 443)))
-		r.apply(moved)
-		elapse(time.Hour)
-		r.wantRoute(t, prize, "ns/b")
-		r.mend(source.NetworkConfig)
-		r.wantReady(t, moved)
+		service, slice := ns.Service("a"), ns.Slice("a", pod)
+		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Name: "https", Port: 443})
+		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: new("https"), Port: new(int32(8112))})
+		r.start(service, slice, system.Secret(networkconfig.ServingRoutingCertName, certificate)).apply(site("app", "a", prize))
+		r.Lagging(source.TrustBundles, errRefused)
+		before := r.published()
+
+		r.set(internalTLS)
+		r.apply(ns.Ingress("app", fixture.Rule([]string{prize}, ns.Path("", "a", 443))))
+		r.set(system.ConfigMap(config.Name, map[string]string{"extauthz-host": "auth.test:1"}))
+		elapse(time.Minute)
+		fixture.Equal(t, "a plaintext authorizer", r.names(xds.Cluster).Has("extAuthz"), true)
+		r.wantRoute(t, prize, "ns/a")
+		for _, kind := range []xds.Kind{xds.Cluster, xds.Endpoints} {
+			key := xds.Key{Kind: kind, Name: "ns/a"}
+			fixture.Equal(t, "the plaintext "+kind.String(), r.published()[key], before[key])
+		}
+
+		r.mend(source.TrustBundles)
+		fixture.Equal(t, "TLS once mended", r.names(xds.Endpoints).Has("ns/a/tls"), true)
 	})
 }
 
