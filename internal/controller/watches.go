@@ -122,20 +122,8 @@ func (c *Controller) blocked() bool {
 // Ingress or Service that explains it is paused, so publishing them now would empty a cluster whose pods still run.
 func (c *Controller) slicesAreAhead(service types.NamespacedName) bool {
 	all := c.index.slices[service]
-	if len(endpointslice.ReadyAddresses(all...)) == 0 {
-		return len(all) == 0
-	}
-	for user := range c.index.users[reference{serviceKind, service}] {
-		for _, b := range c.snapshot.Served(user).Backends {
-			if b.Service != service || !b.HasEndpoints() {
-				continue
-			}
-			if addresses, _ := b.Endpoints(all); len(addresses) == 0 {
-				return true
-			}
-		}
-	}
-	return false
+	podsServe := len(endpointslice.ReadyAddresses(all...))+len(endpointslice.TerminatingAddresses(all...)) > 0
+	return (len(all) == 0 || podsServe) && c.snapshot.WouldEmpty(service)
 }
 
 // holdBackForBundles takes back each new setting that verifies a server which the old ones did not, while its root

@@ -85,6 +85,28 @@ func TestEndpointsFlowInAPauseUnlessTheyAreAheadOfTheirService(t *testing.T) {
 	})
 }
 
+func TestAPortThatNeverHadEndpointsHoldsUpNoOther(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		service := ns.Service("a")
+		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Name: "unused", Port: 81})
+		r.start(service, site("app", "a", prize), ns.Ingress("other", fixture.Rule([]string{"other.test"}, ns.Path("", "a", 81))))
+		r.Lagging(source.Services, errRefused)
+		r.set(ns.Slice("a", pod.Next()))
+		r.wantPod(t, prize, pod.Next())
+	})
+}
+
+func TestATerminatingPodIsKeptInAPauseWhenItsPortIsRenamed(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		r.start(site("app", "a", prize)).Lagging(source.Services, errRefused)
+		slice := ns.Slice("a", pod)
+		slice.Ports[0].Name = new("web")
+		slice.Endpoints[0].Conditions = discoveryv1.EndpointConditions{Ready: new(false), Serving: new(true), Terminating: new(true)}
+		r.set(slice)
+		r.wantPod(t, prize, pod)
+	})
+}
+
 func TestAWatchThatStaysAwayWithoutAnErrorIsReported(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		broken := func() int { return len(fixture.Must(r.Report(t.Context())).BrokenWatches) }

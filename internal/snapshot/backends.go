@@ -84,6 +84,14 @@ func (s *Snapshot) UpdateEndpoints(service types.NamespacedName) (availabilityCh
 	return availabilityChanged
 }
 
+// WouldEmpty reports whether UpdateEndpoints would take the last address from one of a Service's backends.
+func (s *Snapshot) WouldEmpty(service types.NamespacedName) bool {
+	return slices.ContainsFunc(s.backends[service], func(b *backend) bool {
+		next, _ := b.Endpoints(s.endpoints.Slices(service))
+		return len(b.addresses) > 0 && len(next) == 0
+	})
+}
+
 func (s *Snapshot) assignEndpoints(b *backend) {
 	b.addresses, b.whyEmpty = nil, ""
 	if !b.HasEndpoints() {
