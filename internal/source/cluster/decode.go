@@ -63,7 +63,8 @@ func decodeIngressList(data []byte) (*v1alpha1.IngressList, error) {
 	return list, nil
 }
 
-// decodeIngress keeps all that it can, so that the Ingress still holds its hosts and serves its other paths.
+// decodeIngress keeps all that it safely can. After a fault in some splits the Ingress still holds its hosts and serves
+// its other paths. After any other fault in the spec it has no rules, so its hosts are free for others to claim.
 // It fails only on the metadata, which the API server has checked.
 func decodeIngress(data []byte) (*v1alpha1.Ingress, error) {
 	var parts struct {
