@@ -38,6 +38,9 @@ func printStatus(p *page, status debug.Status) {
 	for _, broken := range status.BrokenWatches {
 		p.linef("The watch of %s is broken: %s\n", broken.Watch, broken.Cause)
 	}
+	if status.BlockingSecret != "" {
+		p.linef("%s\n", status.BlockingSecret)
+	}
 	if status.Blocked {
 		p.linef("This replica serves nothing, and is not healthy, until that is mended.")
 		return

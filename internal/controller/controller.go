@@ -91,6 +91,7 @@ func New(opts Options) *Controller {
 	return &Controller{
 		Options: opts, translator: generator.Translate, wake: wake.New(),
 		settings: newSettings(opts.Environment),
+		start:    start{failedReads: map[types.NamespacedName]error{}},
 		hosts:    hosts.NewRegistry(),
 		lags:     map[source.Watch]*lag{},
 		delayed:  map[types.NamespacedName]*time.Timer{},

@@ -15,8 +15,9 @@ import (
 
 // Report is the state of the Ingresses and the settings.
 type Report struct {
-	// Blocked means that a broken watch keeps the controller from starting, and Paused that routes cannot change.
+	// Blocked means that a broken watch or BlockingSecret keeps the controller from starting, and Paused that routes cannot change.
 	Blocked, Paused bool
+	BlockingSecret  string
 	BrokenWatches   []BrokenWatch
 	Ingresses       int
 	NotReady        []Finding
@@ -33,7 +34,7 @@ type Finding struct {
 func (c *Controller) Report(ctx context.Context) (Report, error) {
 	return askWhen(ctx, c, func() bool { return c.running || c.blocked() }, func() Report {
 		report := Report{
-			Blocked: c.blocked(), Paused: c.paused(), BrokenWatches: c.brokenWatches(),
+			Blocked: c.blocked(), BlockingSecret: c.blockingSecret(), Paused: c.paused(), BrokenWatches: c.brokenWatches(),
 			Ingresses: len(c.index.ingresses), Settings: c.settings.problems,
 		}
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {

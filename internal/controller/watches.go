@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -19,12 +20,20 @@ import (
 // longestLag is how long a watch may be gone, with no error to show for it, before it counts as broken.
 const longestLag = 5 * time.Second
 
-var errSilent = errors.New("the watch has ended, and the API server has not kept a new one open")
+// longestListSilence is how long a first list may go without a new part. The whole may rightly take long.
+const longestListSilence = 15 * time.Second
+
+var (
+	errSilent    = errors.New("the watch has ended, and the API server has not kept a new one open")
+	errListHangs = fmt.Errorf("the API server has sent nothing of its first list for %s", longestListSilence)
+)
 
 // lag is one spell in which a watch is not up to date. Most are the moment that it takes to renew it.
 type lag struct {
 	// cause is set once the watch is known to be broken.
 	cause error
+	// listSilence is set for a first list, and runs from its latest part.
+	listSilence *time.Timer
 }
 
 // BrokenWatch is a watch that has failed, and its latest error.
@@ -49,16 +58,40 @@ func (c *Controller) startLag(watch source.Watch) {
 	begun := &lag{}
 	c.lags[watch] = begun
 	c.Metrics.WatchBroken(string(watch), false)
-	if !c.synced { // The first list may rightly take long.
-		return
-	}
-	time.AfterFunc(longestLag, func() {
-		c.post(func() {
-			if c.lags[watch] == begun && begun.cause == nil {
-				c.noteBroken(watch, errSilent)
-			}
+	breakAfter := func(wait time.Duration, cause error) *time.Timer {
+		return time.AfterFunc(wait, func() {
+			c.post(func() {
+				if c.lags[watch] == begun && begun.cause == nil {
+					c.noteBroken(watch, cause)
+				}
+			})
 		})
+	}
+	if c.synced {
+		breakAfter(longestLag, errSilent)
+	} else {
+		begun.listSilence = breakAfter(longestListSilence, errListHangs)
+	}
+}
+
+// Listing says that a part of a watch's list has come, which tells a slow start from one that is stuck.
+func (c *Controller) Listing(watch source.Watch) {
+	c.post(func() {
+		first := c.lags[watch]
+		if first == nil || first.listSilence == nil {
+			return
+		}
+		first.listSilence.Reset(longestListSilence)
+		if errors.Is(first.cause, errListHangs) {
+			first.cause = nil
+			c.noteMended(watch)
+		}
 	})
+}
+
+func (c *Controller) noteMended(watch source.Watch) {
+	c.Log.Infow("A watch works again", "watch", watch)
+	c.Metrics.WatchBroken(string(watch), false)
 }
 
 func (c *Controller) noteBroken(watch source.Watch, cause error) {
@@ -78,8 +111,7 @@ func (c *Controller) CaughtUp(watch source.Watch) {
 		}
 		delete(c.lags, watch)
 		if ended.cause != nil {
-			c.Log.Infow("A watch works again", "watch", watch)
-			c.Metrics.WatchBroken(string(watch), false)
+			c.noteMended(watch)
 		}
 		c.marks.endpoints.add(slices.Collect(maps.Keys(c.marks.withheld.take()))...)
 		c.settings.stale = c.settings.stale || watch == source.TrustBundles
@@ -109,13 +141,6 @@ var routeWatches = []source.Watch{source.Ingresses, source.Services, source.Endp
 // change every route. A start needs its settings too, or it might serve without the authorizer.
 func (c *Controller) paused() bool {
 	return !c.synced || c.anyLags(routeWatches...) || (!c.running && c.anyLags(source.KourierConfig, source.NetworkConfig))
-}
-
-// blocked reports whether the start cannot end until a broken watch is mended.
-func (c *Controller) blocked() bool {
-	return !c.running && slices.ContainsFunc(c.brokenWatches(), func(broken BrokenWatch) bool {
-		return broken.Watch != source.Secrets && (broken.Watch != source.TrustBundles || c.settings.awaitsBundles)
-	})
 }
 
 // slicesAreAhead reports whether a Service's slices have gone, or have renamed a port that is in use. The change to the

@@ -207,7 +207,7 @@ func TestATenantThatKeepsNamingNewSecretsCannotHoldUpAStart(t *testing.T) {
 func TestAnUnreadableRoutingSecretIsReported(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		r.slowSecrets = true
-		r.start(system.ConfigMap(networkconfig.ConfigMapName, map[string]string{"system-internal-tls": "Enabled"}))
+		r.start().set(internalTLS)
 		r.SecretUnreadable(fixture.NameOf(system.Secret(networkconfig.ServingRoutingCertName, certificate)), errRefused)
 		want := []config.Problem{{Key: "system-internal-tls", Message: `system-internal-tls: Secret "knative-serving/routing-serving-certs" cannot be read: refused`}}
 		if got := fixture.Must(r.Report(t.Context())).Settings; !slices.Equal(got, want) {

@@ -27,13 +27,14 @@ const (
 
 // Status is the state of one replica.
 type Status struct {
-	Blocked       bool                     `json:"blocked"`
-	Paused        bool                     `json:"paused"`
-	BrokenWatches []controller.BrokenWatch `json:"brokenWatches"`
-	Gateways      []xds.Gateway            `json:"gateways"`
-	Ingresses     int                      `json:"ingresses"`
-	NotReady      []Waiting                `json:"notReady"`
-	Settings      []string                 `json:"invalidSettings"`
+	Blocked        bool                     `json:"blocked"`
+	BlockingSecret string                   `json:"blockingSecret,omitempty"`
+	Paused         bool                     `json:"paused"`
+	BrokenWatches  []controller.BrokenWatch `json:"brokenWatches"`
+	Gateways       []xds.Gateway            `json:"gateways"`
+	Ingresses      int                      `json:"ingresses"`
+	NotReady       []Waiting                `json:"notReady"`
+	Settings       []string                 `json:"invalidSettings"`
 }
 
 // Waiting is an Ingress that is not Ready.
@@ -73,8 +74,9 @@ func Serve(ctx context.Context, listener net.Listener, c *controller.Controller)
 func statusOf(ctx context.Context, c *controller.Controller) (Status, error) {
 	report, err := c.Report(ctx)
 	status := Status{
-		Blocked: report.Blocked, Paused: report.Paused, BrokenWatches: append([]controller.BrokenWatch{}, report.BrokenWatches...),
-		Gateways: c.Store.Gateways(), Ingresses: report.Ingresses, NotReady: []Waiting{}, Settings: []string{},
+		Blocked: report.Blocked, BlockingSecret: report.BlockingSecret, Paused: report.Paused,
+		BrokenWatches: append([]controller.BrokenWatch{}, report.BrokenWatches...),
+		Gateways:      c.Store.Gateways(), Ingresses: report.Ingresses, NotReady: []Waiting{}, Settings: []string{},
 	}
 	for _, finding := range report.NotReady {
 		status.NotReady = append(status.NotReady, Waiting{finding.Ingress.String(), finding.Reason, finding.Message})

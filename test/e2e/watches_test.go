@@ -129,3 +129,22 @@ func TestAnUnreadableSecretCostsOnlyItsCertificate(t *testing.T) {
 	})
 	in.AwaitReady(in.Route("forbidden"))
 }
+
+func TestAStartWithoutItsOnlyRootSaysSo(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Empty: true})
+	c := in.StartController()
+	in.Apply(in.System.Secret("routing-serving-certs", fixture.NewCertificate("routing CA").Issue("kn-routing")))
+	in.Apply(in.System.ConfigMap("config-network", map[string]string{"system-internal-tls": "Enabled"}))
+	restore := in.Revoke(rig.Right{Resource: "secrets", Verb: "get"})
+	c.Relaunch()
+	fixture.Becomes(t, "the Secret is given up on", func() bool {
+		text, _ := c.Kourier("status") // It fails until the controller listens.
+		return strings.Contains(text, "system-internal-tls has no other root")
+	}, true)
+	contains(t, fixture.Must(c.Kourier("status")), "serves nothing", "routing-serving-certs", `cannot get resource "secrets"`)
+	fixture.Equal(t, "healthy", c.Healthy() == nil, false)
+
+	restore()
+	fixture.Eventually(t, c.Healthy)
+}

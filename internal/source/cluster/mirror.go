@@ -25,6 +25,8 @@ type mirror struct {
 	selection
 	contact *contact
 	change  func(deleted, set []metav1.Object)
+	// listing is called for each page of a list, or each object of one that is streamed.
+	listing func()
 	// streamed is a watch that begins with the list, until the end of that has come. It belongs to the reflector's goroutine.
 	streamed *trackedWatch
 
@@ -38,7 +40,7 @@ func (m *mirror) run(ctx context.Context) {
 	})
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			list, err := listSlim(ctx, api)
+			list, err := m.listSlim(ctx, api)
 			if err != nil && ctx.Err() == nil {
 				m.contact.failed(err)
 			}
@@ -54,12 +56,13 @@ func (m *mirror) run(ctx context.Context) {
 }
 
 // listSlim asks for pages, and slims each. The whole list at once would be the peak of the process's memory.
-func listSlim(ctx context.Context, api *cache.ListWatch) (runtime.Object, error) {
+func (m *mirror) listSlim(ctx context.Context, api *cache.ListWatch) (runtime.Object, error) {
 	list, _, err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := api.ListWithContext(ctx, options)
 		if err != nil {
 			return nil, err
 		}
+		m.listing()
 		return page, meta.EachListItem(page, func(object runtime.Object) error { slim(object); return nil })
 	}).ListWithAlloc(ctx, metav1.ListOptions{})
 	return list, err
@@ -94,8 +97,13 @@ func (m *mirror) all() []metav1.Object {
 func (m *mirror) Add(item any) error { return m.Update(item) }
 func (*mirror) Resync() error        { return nil }
 
-func (*mirror) Transformer() cache.TransformFunc {
-	return func(item any) (any, error) { slim(item.(runtime.Object)); return item, nil }
+// Transformer is given the objects of a streamed list.
+func (m *mirror) Transformer() cache.TransformFunc {
+	return func(item any) (any, error) {
+		m.listing()
+		slim(item.(runtime.Object))
+		return item, nil
+	}
 }
 
 func (m *mirror) Update(item any) error {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,7 +35,9 @@ func TestMirrorFollowsAListSentAsAWatch(t *testing.T) {
 	t.Cleanup(server.Close)
 
 	heard := make(chan string, 100)
+	var parts atomic.Int32
 	m := &mirror{
+		listing:   func() { parts.Add(1) },
 		selection: configMapNamed(kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}), "ns", "any"),
 		contact:   &contact{lost: func(error) { heard <- "current false" }, regained: func() { heard <- "current true" }},
 		change: func(deleted, set []metav1.Object) {
@@ -71,6 +74,7 @@ func TestMirrorFollowsAListSentAsAWatch(t *testing.T) {
 			}
 		}
 	}
+	fixture.Equal(t, "the listed objects that counted as progress", parts.Load(), 3)
 }
 
 const (

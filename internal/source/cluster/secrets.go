@@ -26,6 +26,8 @@ const (
 	readTimeout = 10 * time.Second
 	// readAttempts is how many reads in a row must fail, while the API server is ready, for the Secret to be at fault.
 	readAttempts = 3
+	// shortestFault is how long those failures must last too, or a blip at a start would take certificates from gateways.
+	shortestFault = 5 * time.Second
 )
 
 // secretFollower reads the Secrets that are referred to. One watch, of metadata and with no cache,
@@ -38,8 +40,14 @@ type secretFollower struct {
 	contact *contact
 
 	mu sync.Mutex
-	// followed has each Secret's count of failed reads; see readAttempts.
-	followed map[types.NamespacedName]int
+	// followed has each Secret's latest failures.
+	followed map[types.NamespacedName]failureRun
+}
+
+// failureRun is the reads of one Secret that have failed in a row.
+type failureRun struct {
+	count int
+	since time.Time
 }
 
 func newSecretFollower(client kubernetes.Interface, names metadata.Interface, sink Sink, log *zap.SugaredLogger) *secretFollower {
@@ -49,7 +57,7 @@ func newSecretFollower(client kubernetes.Interface, names metadata.Interface, si
 		sink:     sink,
 		reads:    newQueue(log),
 		contact:  contactOf(source.Secrets, sink),
-		followed: map[types.NamespacedName]int{},
+		followed: map[types.NamespacedName]failureRun{},
 	}
 }
 
@@ -57,7 +65,7 @@ func newSecretFollower(client kubernetes.Interface, names metadata.Interface, si
 func (f *secretFollower) FollowSecret(name types.NamespacedName) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.followed[name] = 0
+	f.followed[name] = failureRun{}
 	f.reads.Add(name)
 }
 
@@ -145,9 +153,10 @@ func (f *secretFollower) read(ctx context.Context, name types.NamespacedName) er
 	case apierrors.IsNotFound(err):
 		f.sink.Delete(secret)
 	case err != nil:
+		f.sink.SecretReadFailed(name, err)
 		// In an outage every read fails, and a replica that started without certificates would take them from its gateways.
 		failures := f.countFailure(name, apierrors.IsForbidden(err) || f.serverIsReady(ctx))
-		if failures >= readAttempts {
+		if failures.count >= readAttempts && time.Since(failures.since) >= shortestFault {
 			f.sink.SecretUnreadable(name, err)
 		}
 		return err
@@ -164,15 +173,21 @@ func (f *secretFollower) serverIsReady(ctx context.Context) bool {
 	return f.client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil
 }
 
-// countFailure returns the length of the Secret's run of failures, which ends unless this read was one.
-func (f *secretFollower) countFailure(name types.NamespacedName, failure bool) int {
+// countFailure returns the Secret's run of failures, which ends unless this read was one.
+func (f *secretFollower) countFailure(name types.NamespacedName, failure bool) failureRun {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	_, followed := f.followed[name]
-	if followed && failure {
-		f.followed[name]++
-	} else if followed {
-		f.followed[name] = 0
+	run, followed := f.followed[name]
+	switch {
+	case !followed:
+		return run
+	case !failure:
+		run = failureRun{}
+	case run.count == 0:
+		run = failureRun{count: 1, since: time.Now()}
+	default:
+		run.count++
 	}
-	return f.followed[name]
+	f.followed[name] = run
+	return run
 }

@@ -47,7 +47,7 @@ func (s *Source) mirrors() (ingresses *mirror, others []*mirror) {
 		}
 	}
 	of := func(watch source.Watch, selected selection) *mirror {
-		return &mirror{selection: selected, contact: contactOf(watch, s.sink), change: change}
+		return &mirror{selection: selected, contact: contactOf(watch, s.sink), change: change, listing: func() { s.sink.Listing(watch) }}
 	}
 
 	bundles := configMapNamed(s.kube, s.env.SystemNamespace, "")
@@ -67,6 +67,7 @@ func WatchConfigMap(ctx context.Context, client kubernetes.Interface, namespace,
 		selection: configMapNamed(client, namespace, name),
 		// The reflector logs its failures, and nothing that is served depends on these ConfigMaps.
 		contact: &contact{lost: func(error) {}, regained: func() {}},
+		listing: func() {},
 		change: func(deleted, set []metav1.Object) {
 			if len(deleted) > 0 {
 				changed(&corev1.ConfigMap{})

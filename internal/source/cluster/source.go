@@ -36,9 +36,11 @@ type Sink interface {
 	Set(object metav1.Object)
 	Delete(object metav1.Object)
 	Change(deleted, set []metav1.Object)
+	SecretReadFailed(name types.NamespacedName, cause error)
 	SecretUnreadable(name types.NamespacedName, cause error)
 	Synced()
 	Lagging(watch source.Watch, cause error)
+	Listing(watch source.Watch)
 	CaughtUp(watch source.Watch)
 	// Running is closed when the sink can judge statuses.
 	Running() <-chan struct{}
