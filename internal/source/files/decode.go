@@ -28,11 +28,16 @@ import (
 	"github.com/kourier/kourier/pkg/config"
 )
 
+// maxProblems is how many of a file's problems are listed. Four bytes are enough to make one.
+const maxProblems = 100
+
 // decoder collects the objects of one file.
 type decoder struct {
 	File
 	systemNamespace string
 	budget          budget
+	// unlisted counts the problems past maxProblems.
+	unlisted int
 }
 
 type envelope struct {
@@ -70,6 +75,9 @@ func decodePieces(name string, text *pieces, systemNamespace string) File {
 		}
 	}
 	text.restoreLines(&d.File)
+	if d.unlisted > 0 {
+		d.Problems = append(d.Problems, Problem{Place: Place{File: name}, Reason: "TooManyProblems", Message: fmt.Sprintf("%d more are not listed", d.unlisted)})
+	}
 	return d.File
 }
 
@@ -178,6 +186,10 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		return
 	}
 	for _, field := range unknown {
+		if len(d.Problems) >= maxProblems {
+			d.unlisted++
+			continue
+		}
 		d.Problems = append(d.Problems, Problem{object.Place, object.String(), "UnknownField", field.Error()})
 	}
 	d.Objects = append(d.Objects, object)
@@ -220,7 +232,12 @@ func (d *decoder) applyDefaults(object metav1.Object) {
 	object.SetNamespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
 }
 
+// fail always lists the first fault, since that is why the file is refused.
 func (d *decoder) fail(place Place, object string, err error) {
+	if d.Broken && len(d.Problems) >= maxProblems {
+		d.unlisted++
+		return
+	}
 	d.Broken = true
 	d.Problems = append(d.Problems, Problem{place, object, "InvalidFile", strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " ")})
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kourier/kourier/test/fixture"
 )
 
 const (
@@ -101,5 +103,23 @@ func TestProblemsNameTheFileAndLine(t *testing.T) {
 				t.Errorf("problems are %q and broken is %t, want %q and %t", file.Problems, file.Broken, c.want, c.broken)
 			}
 		})
+	}
+}
+
+func TestAFileListsOnlySoManyProblems(t *testing.T) {
+	misspelt := "- {apiVersion: v1, kind: Service, metadata: {name: a}, spek: {}}\n"
+	for _, c := range []struct {
+		text, more string
+		listed     int
+	}{
+		{strings.Repeat("- 1\n", 5000), "4900", maxProblems},
+		{strings.Repeat(misspelt, 150) + "- 1\n- 1\n", "51", maxProblems + 1},
+	} {
+		problems := Decode("a.yaml", []byte(c.text), "system").Problems
+		if len(problems) != c.listed+1 {
+			t.Fatalf("got %d problems, want %d", len(problems), c.listed+1)
+		}
+		fixture.Equal(t, "the last one listed", problems[c.listed-1].Reason, "InvalidFile")
+		fixture.Equal(t, "the rest", problems[c.listed].String(), "a.yaml: TooManyProblems: "+c.more+" more are not listed")
 	}
 }
