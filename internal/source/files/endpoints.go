@@ -26,6 +26,13 @@ type endpointGate struct {
 	others []Object
 	// written has the endpoints that the files list, and served those that were last let through.
 	written, served map[servicePort][]slicePort
+	// announced has the endpoints that the log says are in use.
+	announced sets.Set[serviceEndpoint]
+}
+
+type serviceEndpoint struct {
+	namespace, service string
+	address            netip.AddrPort
 }
 
 type servicePort struct{ namespace, service, port string }
@@ -90,6 +97,26 @@ func (g *endpointGate) filter() []Object {
 	g.served = served
 	g.keepOnly(wanted)
 	return objects
+}
+
+// announce logs the endpoints that are new among the objects that were handed on. A probe's verdict comes
+// too soon to tell a user that the old backend may stop, since the save may yet wait for other endpoints.
+func (g *endpointGate) announce(objects []Object) {
+	inUse := sets.New[serviceEndpoint]()
+	for _, object := range objects {
+		slice, isSlice := object.Object.(*discoveryv1.EndpointSlice)
+		if !isSlice {
+			continue
+		}
+		for _, address := range endpointslice.ReadyAddresses(slice) {
+			port := uint16(ptr.Deref(slice.Ports[0].Port, 0))
+			inUse.Insert(serviceEndpoint{slice.Namespace, slice.Labels[discoveryv1.LabelServiceName], netip.AddrPortFrom(address, port)})
+		}
+	}
+	for e := range inUse.Difference(g.announced) {
+		g.log.Infof("Service %s/%s now uses endpoint %s", e.namespace, e.service, e.address)
+	}
+	g.announced = inUse
 }
 
 // starting reports whether no endpoint is ready, but one may yet be at its first verdict. A probe

@@ -2,6 +2,7 @@ package files
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -111,4 +112,14 @@ func TestEndpointsThatAreDownShareABudget(t *testing.T) {
 			t.Errorf("%d endpoints had %d tries, want at most %d", c.down, total, limit)
 		}
 	}
+}
+
+func TestAnEndpointIsAnnouncedOnlyOnceItsSaveIsServed(t *testing.T) {
+	app := newProbedApp(t)
+	untried := strings.ReplaceAll(probedBackend("{httpGet: {}, initialDelaySeconds: 3600}", app.port), "name: a", "name: b")
+	_, sink := follow(t, probedBackend("httpGet: {}", app.port)+"---\n"+untried)
+	sink.awaitLog(t, fmt.Sprintf("Service default/a now uses endpoint 127.0.0.1:%d", app.port))
+	sink.mu.Lock()
+	defer sink.mu.Unlock()
+	fixture.Equal(t, "it is handed on by then", slices.Contains(slices.Collect(maps.Values(sink.gists)), "[127.0.0.1]"), true)
 }

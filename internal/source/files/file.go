@@ -76,7 +76,7 @@ func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, erro
 			return nil, fmt.Errorf("%s has no .yaml, .yml or .json files", path)
 		}
 		for _, file := range found.files {
-			text, err := readFile(file.path)
+			text, err := found.read(file)
 			all = append(all, decodeOrFail(file.name, text, err, systemNamespace))
 		}
 	}

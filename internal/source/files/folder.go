@@ -11,6 +11,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -21,7 +22,8 @@ const quietTime = 100 * time.Millisecond
 // longestBusy keeps a file that is written all the time, such as a log, from putting off every reload.
 const longestBusy = time.Second
 
-// pollPeriod is how often to look for what sends no event: a link that leads elsewhere, or a folder that is back.
+// pollPeriod is how often to look for what sends no event: a link that leads elsewhere, or a folder that is back
+// or may be read again.
 const pollPeriod = time.Second
 
 // Folder is a controller.Source that follows a folder, and probes the endpoints in it as a kubelet would.
@@ -35,7 +37,7 @@ type Folder struct {
 	files    map[string]File
 	hashes   map[string][sha256.Size]byte
 	objects  []Object
-	problems []Problem
+	problems sets.Set[Problem]
 }
 
 // NewFolder returns a source that does nothing until Run.
@@ -74,7 +76,7 @@ func (f *Folder) Run(ctx context.Context) error {
 			reloadWhenQuiet()
 			continue
 		case <-poll:
-			if f.found == nil || f.found.repointed() {
+			if f.found == nil || len(f.found.forbidden) > 0 || f.found.repointed() {
 				reloadWhenQuiet()
 			}
 			continue
@@ -86,7 +88,9 @@ func (f *Folder) Run(ctx context.Context) error {
 			endpoints.load(ctx, f.objects)
 		case <-endpoints.changed:
 		}
-		f.Replace(endpoints.filter())
+		objects := endpoints.filter()
+		f.Replace(objects)
+		endpoints.announce(objects)
 	}
 }
 
@@ -114,9 +118,14 @@ func (f *Folder) read() error {
 	}
 
 	files, hashes := map[string]File{}, map[string][sha256.Size]byte{}
+	for name, file := range f.files {
+		if f.found.hides(name) {
+			files[name] = file
+		}
+	}
 	for _, entry := range f.found.files {
 		name, file := entry.name, f.files[entry.name]
-		text, err := readFile(entry.path)
+		text, err := f.found.read(entry)
 		if err == nil {
 			hashes[name] = sha256.Sum256(text)
 		}
@@ -125,7 +134,11 @@ func (f *Folder) read() error {
 			file = decodeOrFail(name, text, err, f.env.SystemNamespace)
 			if file.Broken {
 				file.Objects = lastGood
-				file.Problems = append(file.Problems, Problem{Place: Place{File: name}, Message: fmt.Sprintf("keeping its %d last good objects", len(lastGood))})
+				kept := fmt.Sprintf("keeping its %d last good objects", len(lastGood))
+				if f.found.forbidden[name] != nil {
+					kept = "keeping the last good objects behind this link"
+				}
+				file.Problems = append(file.Problems, Problem{Place: Place{File: name}, Message: kept})
 			}
 		}
 		files[name] = file
@@ -145,9 +158,9 @@ func (f *Folder) read() error {
 
 func (f *Folder) report(problems []Problem) {
 	for _, problem := range problems {
-		if !slices.Contains(f.problems, problem) {
+		if !f.problems.Has(problem) {
 			f.log.Error(problem.String())
 		}
 	}
-	f.problems = problems
+	f.problems = sets.New(problems...)
 }

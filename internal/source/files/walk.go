@@ -17,6 +17,8 @@ type tree struct {
 	// watch is told of each folder and linked file before it is read, so that no change falls in between.
 	watch func(path string) error
 	files []entry
+	// forbidden has the error of each link that may not be followed, or whose folder may not be listed, by its name.
+	forbidden map[string]error
 	// links has what each link led to, or nil for nothing. The root counts, since a link may be on the way to it.
 	links map[string]os.FileInfo
 	// listed has the folders that were entered, by their paths without links. waiting has the links to folders.
@@ -26,7 +28,7 @@ type tree struct {
 
 // walk enters each folder once. Linked ones come last, so that a folder which has a name of its own goes by that.
 func walk(root string, watch func(path string) error) (*tree, error) {
-	t := &tree{watch: watch, links: map[string]os.FileInfo{}, listed: map[string]bool{}}
+	t := &tree{watch: watch, links: map[string]os.FileInfo{}, listed: map[string]bool{}, forbidden: map[string]error{}}
 	info, err := os.Stat(root)
 	if err != nil {
 		return nil, err
@@ -48,7 +50,7 @@ func walk(root string, watch func(path string) error) (*tree, error) {
 			unusable = t.list(entry{link.name, target})
 		}
 		if errors.Is(unusable, os.ErrPermission) {
-			t.files = append(t.files, link) // To be reported as a file that cannot be read, while the rest is served.
+			t.forbid(link, unusable)
 		} else {
 			err = unusable
 		}
@@ -93,15 +95,41 @@ func (t *tree) list(folder entry) error {
 }
 
 func (t *tree) addLink(link entry) {
-	target, _ := os.Stat(link.path)
+	target, err := os.Stat(link.path)
 	t.links[link.path] = target
 	switch {
+	case errors.Is(err, os.ErrPermission):
+		t.forbid(link, err)
 	case target != nil && target.IsDir():
 		t.waiting = append(t.waiting, link)
 	case hasObjects(link.name) && (target == nil || target.Mode().IsRegular()):
 		_ = t.watch(link.path) // If it leads nowhere, reading it says so.
 		t.files = append(t.files, link)
 	}
+}
+
+// forbid has a link reported as a file that cannot be read, while the rest is served.
+func (t *tree) forbid(link entry, cause error) {
+	t.forbidden[link.name] = cause
+	t.files = append(t.files, link)
+}
+
+// read returns the text of one of the files.
+func (t *tree) read(file entry) ([]byte, error) {
+	if err := t.forbidden[file.name]; err != nil {
+		return nil, err
+	}
+	return readFile(file.path)
+}
+
+// hides reports whether a file lies behind a forbidden link, so that it may exist though it was not found.
+func (t *tree) hides(name string) bool {
+	for link := range t.forbidden {
+		if holds(link, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // repointed reports whether a link leads elsewhere now. No watch hears of a change to a link or folder on the way.
