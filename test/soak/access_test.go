@@ -2,7 +2,9 @@ package soak
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
 )
 
@@ -45,7 +47,23 @@ func (s *soak) revokeRights() {
 		s.t.Log("  ", right)
 		restore := s.Revoke(right)
 		s.api.CutWatches(right.Resource)
+		if right.Resource == "secrets" && right.Verb == "get" {
+			s.failARead()
+		}
 		s.endure(right.Resource, restore, watchesThatNeed(right)...)
+	}
+}
+
+// failARead renews a certificate, since a Secret is read only when it changes. The old one must go on being served.
+func (s *soak) failARead() {
+	failures := func(c *rig.Controller) int { return strings.Count(c.Log(), "Cannot read a Secret") }
+	before := map[*rig.Controller]int{}
+	for _, c := range s.controllers {
+		before[c] = failures(c)
+	}
+	s.Apply(s.Secret("tls", fixture.NewCertificate(s.Host("*"))))
+	for _, c := range s.controllers {
+		fixture.Becomes(s.t, "a read has failed", func() bool { return failures(c) > before[c] }, true)
 	}
 }
 
