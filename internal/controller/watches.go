@@ -3,13 +3,12 @@ package controller
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"knative.dev/networking/pkg/apis/networking"
-	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/endpointslice"
 	"github.com/kourier/kourier/internal/source"
@@ -21,12 +20,20 @@ import (
 // longestLag is how long a watch may be gone, with no error to show for it, before it counts as broken.
 const longestLag = 5 * time.Second
 
-var errSilent = errors.New("the watch has ended, and the API server has not kept a new one open")
+// longestListSilence is how long a first list may go without a new part. The whole may rightly take long.
+const longestListSilence = 15 * time.Second
+
+var (
+	errSilent    = errors.New("the watch has ended, and the API server has not kept a new one open")
+	errListHangs = fmt.Errorf("the API server has sent nothing of its first list for %s", longestListSilence)
+)
 
 // lag is one spell in which a watch is not up to date. Most are the moment that it takes to renew it.
 type lag struct {
 	// cause is set once the watch is known to be broken.
 	cause error
+	// listSilence is set for a first list, and runs from its latest part.
+	listSilence *time.Timer
 }
 
 // BrokenWatch is a watch that has failed, and its latest error.
@@ -51,16 +58,40 @@ func (c *Controller) startLag(watch source.Watch) {
 	begun := &lag{}
 	c.lags[watch] = begun
 	c.Metrics.WatchBroken(string(watch), false)
-	if !c.synced { // The first list may rightly take long.
-		return
-	}
-	time.AfterFunc(longestLag, func() {
-		c.post(func() {
-			if c.lags[watch] == begun && begun.cause == nil {
-				c.noteBroken(watch, errSilent)
-			}
+	breakAfter := func(wait time.Duration, cause error) *time.Timer {
+		return time.AfterFunc(wait, func() {
+			c.post(func() {
+				if c.lags[watch] == begun && begun.cause == nil {
+					c.noteBroken(watch, cause)
+				}
+			})
 		})
+	}
+	if c.synced {
+		breakAfter(longestLag, errSilent)
+	} else {
+		begun.listSilence = breakAfter(longestListSilence, errListHangs)
+	}
+}
+
+// Listing says that a part of a watch's list has come, which tells a slow start from one that is stuck.
+func (c *Controller) Listing(watch source.Watch) {
+	c.post(func() {
+		first := c.lags[watch]
+		if first == nil || first.listSilence == nil {
+			return
+		}
+		first.listSilence.Reset(longestListSilence)
+		if errors.Is(first.cause, errListHangs) {
+			first.cause = nil
+			c.noteMended(watch)
+		}
 	})
+}
+
+func (c *Controller) noteMended(watch source.Watch) {
+	c.Log.Infow("A watch works again", "watch", watch)
+	c.Metrics.WatchBroken(string(watch), false)
 }
 
 func (c *Controller) noteBroken(watch source.Watch, cause error) {
@@ -80,12 +111,11 @@ func (c *Controller) CaughtUp(watch source.Watch) {
 		}
 		delete(c.lags, watch)
 		if ended.cause != nil {
-			c.Log.Infow("A watch works again", "watch", watch)
-			c.Metrics.WatchBroken(string(watch), false)
+			c.noteMended(watch)
 		}
 		c.marks.endpoints.add(slices.Collect(maps.Keys(c.marks.withheld.take()))...)
 		c.settings.stale = c.settings.stale || watch == source.TrustBundles
-		if slices.Contains(routeWatches, watch) || watch == source.NetworkConfig {
+		if slices.Contains(routeWatches, watch) {
 			c.restartDelays()
 		}
 	})
@@ -113,55 +143,29 @@ func (c *Controller) paused() bool {
 	return !c.synced || c.anyLags(routeWatches...) || (!c.running && c.anyLags(source.KourierConfig, source.NetworkConfig))
 }
 
-// blocked reports whether the start cannot end until a broken watch is mended.
-func (c *Controller) blocked() bool {
-	return !c.running && slices.ContainsFunc(c.brokenWatches(), func(broken BrokenWatch) bool {
-		return broken.Watch != source.Secrets && (broken.Watch != source.TrustBundles || c.settings.awaitsBundles)
-	})
-}
-
 // slicesAreAhead reports whether a Service's slices have gone, or have renamed a port that is in use. The change to the
 // Ingress or Service that explains it is paused, so publishing them now would empty a cluster whose pods still run.
 func (c *Controller) slicesAreAhead(service types.NamespacedName) bool {
 	all := c.index.slices[service]
-	if len(endpointslice.ReadyAddresses(all...)) == 0 {
-		return len(all) == 0
-	}
-	for user := range c.index.users[reference{serviceKind, service}] {
-		for _, b := range c.snapshot.Served(user).Backends {
-			if b.Service != service || !b.HasEndpoints() {
-				continue
-			}
-			if addresses, _ := b.Endpoints(all); len(addresses) == 0 {
-				return true
-			}
-		}
-	}
-	return false
+	podsServe := len(endpointslice.ReadyAddresses(all...))+len(endpointslice.TerminatingAddresses(all...)) > 0
+	return (len(all) == 0 || podsServe) && c.snapshot.WouldEmpty(service)
 }
 
-// needsUnseenBundles reports whether new settings verify a server that the old ones did not, while its root may be in
-// a trust bundle that has not been seen.
-func (c *Controller) needsUnseenBundles(next *config.Config) bool {
+// holdBackForBundles takes back each new setting that verifies a server which the old ones did not, while its root
+// may be in a trust bundle that has not been seen. It reports whether there was one.
+func (c *Controller) holdBackForBundles(next *config.Config) (held bool) {
+	if !c.anyLags(source.TrustBundles) {
+		return false
+	}
 	old := cmp.Or(c.settings.config, &config.Config{})
-	newlyVerified := func(before, after config.Server) bool { return after.TLS && after != before }
-	return c.anyLags(source.TrustBundles) && ((next.InternalTLS && !old.InternalTLS) ||
-		newlyVerified(old.Authorization.Server, next.Authorization.Server) || newlyVerified(old.Tracing.Server, next.Tracing.Server))
-}
-
-// followsUnseenSwitch reports whether an edit may be Serving's answer to a change of system-internal-tls that has not
-// been seen. It moves the splits to or from the TLS port, where they would be spoken to in the wrong way.
-func (c *Controller) followsUnseenSwitch(ing *ingress) bool {
-	return c.anyLags(source.NetworkConfig) && usesTLSPort(ing.object) != usesTLSPort(ing.served)
-}
-
-func usesTLSPort(ing *v1alpha1.Ingress) bool {
-	toTLSPort := func(split v1alpha1.IngressBackendSplit) bool {
-		return split.ServicePort.IntVal == networking.ServiceHTTPSPort
+	if next.InternalTLS && !old.InternalTLS {
+		next.InternalTLS, held = false, true
 	}
-	return slices.ContainsFunc(ing.Spec.Rules, func(rule v1alpha1.IngressRule) bool {
-		return rule.HTTP != nil && slices.ContainsFunc(rule.HTTP.Paths, func(path v1alpha1.HTTPIngressPath) bool {
-			return slices.ContainsFunc(path.Splits, toTLSPort)
-		})
-	})
+	if next.Authorization.TLS && next.Authorization.Server != old.Authorization.Server {
+		next.Authorization, held = old.Authorization, true
+	}
+	if next.Tracing.TLS && next.Tracing.Server != old.Tracing.Server {
+		next.Tracing, held = old.Tracing, true
+	}
+	return held
 }
