@@ -8,52 +8,84 @@ import (
 
 const maxTextBytes = 1024
 
+// The keys of config-kourier that only Envoy can judge.
+const (
+	Template     = "service-access-log-template"
+	Addresses    = "listen-ip-addresses"
+	CipherSuites = "cipher-suites"
+	CryptoMB     = "enable-cryptomb"
+)
+
 // Complaint is why a gateway rejected a resource.
 type Complaint struct {
 	// Text is one short line, with no private key in it.
 	Text string
-	// Settings are the keys of config-kourier that may be at fault if the resource is a listener, the likeliest first.
-	Settings []string
-	// CipherSuites is the list that Envoy could not use, joined by colons, if that is the fault.
-	CipherSuites string
+	// Cause is the first line, without the name of a listener. It is the same when a fault is reported again.
+	Cause string
+	// Setting is the key that is at fault, if any. Guessed means that nothing points to it but the lack of another suspect.
+	Setting string
+	Guessed bool
+
+	// suites is the list that Envoy could not use, or with suitesCut the start of it.
+	suites    string
+	suitesCut bool
 }
 
-// suspects has the settings that only Envoy can judge, and the words that mark its complaints about each.
-// The access log's template comes again at the end: its complaints have no word in common, and
-// withdrawing it costs no request.
+// suspects has the words that mark the complaints about each setting. They are in lower case where a template's
+// commands, which some complaints start with, have them in capitals.
 var suspects = []struct {
 	key   string
 	words *regexp.Regexp
 }{
-	{"service-access-log-template", regexp.MustCompile(`(?i)streaminfo`)},
-	{"listen-ip-addresses", regexp.MustCompile(`(?i)bind|address|socket`)},
-	{"cipher-suites", regexp.MustCompile(`(?i)cipher`)},
-	{"enable-cryptomb", regexp.MustCompile(`(?i)cryptomb`)},
-	{"service-access-log-template", regexp.MustCompile(``)},
+	{Template, regexp.MustCompile(`StreamInfo|^Incorrect configuration`)},
+	{CipherSuites, regexp.MustCompile(`^Failed to initialize cipher suites`)},
+	{CryptoMB, regexp.MustCompile(`cryptomb|private key (provider|method)|Multi-buffer`)},
+	{"", regexp.MustCompile(`certificate|private key|TLS context`)},
+	{Addresses, regexp.MustCompile(`bind|address|socket|^cannot listen|^error (adding|updating) listener`)},
 }
 
 var (
-	cipherSuites = regexp.MustCompile(`cipher suites (\S+)\.`)
+	listenerName = regexp.MustCompile(`^Error adding/updating listener\(s\) \S+: `)
+	// quotation is where Envoy's own words may end, and those of a user begin.
+	quotation    = regexp.MustCompile(`(?s)[:'"%].*`)
+	cipherSuites = regexp.MustCompile(`(?s)^Failed to initialize cipher suites (.*?)(\. The|\.\.\.\(truncated\)|$)`)
 	// Envoy follows its complaint about a malformed message with a dump of it, which for a secret has the key.
 	dump = regexp.MustCompile(`(?s)(\n|-----).*`)
 )
 
 // Read makes sense of the message in a gateway's rejection.
 func Read(message string, aboutSecret bool) Complaint {
+	var c Complaint
+	if match := cipherSuites.FindStringSubmatch(listenerName.ReplaceAllString(message, "")); match != nil {
+		c.suites, c.suitesCut = match[1], match[2] != ". The"
+	}
 	if aboutSecret {
 		message = dump.ReplaceAllString(message, "")
 	}
 	short := strings.ToValidUTF8(message[:min(len(message), maxTextBytes)], "")
-	c := Complaint{Text: strings.Join(strings.Fields(short), " ")}
+	c.Text = strings.Join(strings.Fields(short), " ")
+	c.Cause, _, _ = strings.Cut(listenerName.ReplaceAllString(short, ""), "\n")
+
+	ownWords := quotation.ReplaceAllString(c.Cause, "")
 	for _, suspect := range suspects {
-		if suspect.words.MatchString(c.Text) {
-			c.Settings = append(c.Settings, suspect.key)
+		if suspect.words.MatchString(ownWords) {
+			if !aboutSecret || suspect.key == CipherSuites || suspect.key == CryptoMB {
+				c.Setting = suspect.key
+			}
+			return c
 		}
 	}
-	if match := cipherSuites.FindStringSubmatch(message); match != nil {
-		c.CipherSuites = match[1]
+	if !aboutSecret {
+		// The template's other complaints have no word in common, and withdrawing it costs no request.
+		c.Setting, c.Guessed = Template, true
 	}
 	return c
+}
+
+// Quotes reports whether these are the cipher suites that Envoy could not use.
+func (c Complaint) Quotes(suites []string) bool {
+	list := strings.Join(suites, ":")
+	return list == c.suites || (c.suitesCut && strings.HasPrefix(list, c.suites))
 }
 
 // Names reports whether a message blames a resource by name, as Envoy's do for clusters and listeners.

@@ -1,29 +1,37 @@
 package complaint
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
 
-func TestTheLikeliestSettingComesFirst(t *testing.T) {
+func TestOnlyEnvoysOwnWordsPointToASetting(t *testing.T) {
 	for message, want := range map[string]string{
-		"Not supported field in StreamInfo: DOWNSTREAM_ADDRESS":                 "service-access-log-template",
-		"cannot bind '192.0.2.1:8080': Cannot assign requested address":         "listen-ip-addresses",
-		"Failed to initialize cipher suites NONE. The following ciphers were":   "cipher-suites",
-		"Failed to load private key provider: cryptomb":                         "enable-cryptomb",
-		"Incorrect configuration: %. Couldn't find valid command at position 0": "service-access-log-template",
+		"Not supported field in StreamInfo: DOWNSTREAM_ADDRESS":                  Template,
+		"Incorrect configuration: cannot bind %. Couldn't find valid command":    Template,
+		"More than 1 alternative header specified in token: cipher?socket?":      Template,
+		"DOWNSTREAM_REMOTE_ADDRESS does not take any parameters or subcommand":   Template,
+		"cannot bind '192.0.2.1:8080': Cannot assign requested address":          Addresses,
+		"error adding listener: 'a' has duplicate address '[::]:80' as existing": Addresses,
+		"Failed to initialize cipher suites STREAMINFO:ADDRESS. The following":   CipherSuites,
+		"Failed to load private key provider: cryptomb":                          CryptoMB,
+		"Multi-buffer CPU instructions not available.":                           CryptoMB,
+		"Failed to load certificate chain from <inline>":                         "",
 	} {
-		if got := Read(message, false).Settings; got[0] != want {
-			t.Errorf("%q blames %q, want %s first", message, got, want)
+		if got := Read("Error adding/updating listener(s) listener_8080: "+message, false).Setting; got != want {
+			t.Errorf("%q blames %q, want %q", message, got, want)
 		}
 	}
 }
 
 func TestTheCipherSuitesAreReadFromALongMessage(t *testing.T) {
-	suites := strings.Repeat("ECDHE-RSA-AES128-GCM-SHA256:", 100) + "LAST"
-	got := Read("Failed to initialize cipher suites "+suites+". The following ciphers were rejected", true)
-	if got.CipherSuites != suites || len(got.Text) > maxTextBytes {
-		t.Errorf("got the suites %q and %d bytes of text", got.CipherSuites, len(got.Text))
+	suites := append(slices.Repeat([]string{"ECDHE-RSA-AES128-GCM-SHA256"}, 200), "TWO\nLINES")
+	message := "Failed to initialize cipher suites " + strings.Join(suites, ":") + ". The following ciphers were rejected"
+	for _, message := range []string{message, message[:4096] + "...(truncated)"} {
+		if got := Read(message, true); !got.Quotes(suites) || got.Quotes(suites[:1]) || len(got.Text) > maxTextBytes {
+			t.Errorf("got the suites %q and %d bytes of text", got.suites, len(got.Text))
+		}
 	}
 }
 

@@ -29,7 +29,7 @@ import (
 var (
 	someHosts    = []string{"a.example.com", "A.example.com", "a.example.org", "b.example.com", "*.example.com", "*", "a.ns", "a.ns.svc", "not a host"}
 	someServices = []string{"a", "b"}
-	someSecrets  = []string{"one", "two"}
+	someSecrets  = []string{"one", "two", "broken"}
 	renewed      = fixture.NewCertificate("a")
 )
 
@@ -73,7 +73,7 @@ func drawSlice(t *rapid.T) metav1.Object {
 
 func drawSecret(t *rapid.T) metav1.Object {
 	secret := pick(t, "namespace", ns, system).Secret(pick(t, "secret", someSecrets...), pick(t, "certificate", certificate, renewed))
-	if pick(t, "broken", false, false, true) {
+	if secret.Name == "broken" { // One that had been usable would keep its certificate, which a new replica cannot know.
 		secret.Data[corev1.TLSPrivateKeyKey] = []byte("nonsense")
 	}
 	return secret
@@ -84,7 +84,7 @@ func drawConfigMap(t *rapid.T) metav1.Object {
 	bundle := system.ConfigMap("bundle", map[string]string{"ca.crt": string(certificate.PEM)})
 	bundle.Labels = map[string]string{networking.TrustBundleLabelKey: "true"}
 	settings := system.ConfigMap(config.Name, map[string]string{
-		"certs-secret-name":                    pick(t, "public", "one", "two", ""),
+		"certs-secret-name":                    pick(t, "public", "one", "two", "broken", ""),
 		"cluster-cert-secret":                  pick(t, "local", "", "two"),
 		"enable-cryptomb":                      pick(t, "cryptomb", "false", "true"),
 		"extauthz-host":                        pick(t, "authorizer", "", "auth:9000"),

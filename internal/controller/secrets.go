@@ -2,6 +2,9 @@ package controller
 
 import (
 	"fmt"
+	"reflect"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,13 +13,23 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
+// keptCertificates is how many renewals in a row a gateway can reject, before it is heard, with a good one left to go back to.
+const keptCertificates = 3
+
 // secret is what is kept of a Secret, or of its absence.
 type secret struct {
+	uid types.UID
 	// version is the resource version that was read, if the source has one.
-	version     string
+	version string
+	// certificate is the one to serve. If there is a problem too, it is the last good one.
 	certificate *generator.Certificate
 	problem     *generator.Problem
-	authority   []byte
+	// written is what the Secret holds now, or fault why that cannot be served.
+	written *generator.Certificate
+	fault   *generator.Problem
+	// usable has the latest certificates that no gateway has rejected, the newest last.
+	usable    []*generator.Certificate
+	authority []byte
 	// unreadable means that problem is the error of reading it.
 	unreadable bool
 }
@@ -78,19 +91,56 @@ func (x *index) setSecret(name types.NamespacedName, object *corev1.Secret) secr
 	old, followed := x.secrets[name]
 	next := &secret{}
 	if object != nil {
-		next.version, next.authority = object.ResourceVersion, object.Data[certificates.CaCertName]
+		next.uid, next.version, next.authority = object.UID, object.ResourceVersion, object.Data[certificates.CaCertName]
 	}
 	if !followed || (old != nil && next.version != "" && next.version == old.version) {
 		return unchanged
 	}
-	next.certificate, next.problem = generator.ParseCertificate(name, object)
+	if old != nil && object != nil && old.uid == next.uid {
+		next.written, next.fault, next.usable = old.written, old.fault, old.usable
+	}
+	next.read(generator.ParseCertificate(name, object))
 	x.secrets[name] = next
 	if old == nil {
 		x.unreadSecrets--
-	} else if old.certificate != nil && next.certificate != nil {
+	} else if old.problem == nil && next.problem == nil {
 		return renewal
 	}
 	return otherChange
+}
+
+// read takes a Secret's content. The same certificate again is no renewal, and stays rejected if it was.
+func (s *secret) read(written *generator.Certificate, fault *generator.Problem) {
+	if written == nil || !reflect.DeepEqual(written, s.written) {
+		s.written, s.fault = written, fault
+		if written != nil {
+			s.usable = append(slices.Clone(s.usable[max(0, len(s.usable)-keptCertificates):]), written)
+		}
+	}
+	s.choose()
+}
+
+// reject gives up the certificate that is served.
+func (s *secret) reject(complaint string) {
+	rejected := s.certificate
+	s.usable = slices.DeleteFunc(s.usable, func(c *generator.Certificate) bool { return reflect.DeepEqual(c, rejected) })
+	if s.fault == nil {
+		s.fault = &generator.Problem{
+			Reason: generator.InvalidSecret, Message: fmt.Sprintf("Secret %q is unusable: a gateway rejected it (%s)", rejected.Secret, complaint),
+		}
+	}
+	s.choose()
+}
+
+func (s *secret) choose() {
+	s.certificate, s.problem = nil, s.fault
+	if len(s.usable) > 0 {
+		s.certificate = s.usable[len(s.usable)-1]
+	}
+	if s.certificate != nil && s.fault != nil {
+		s.problem = &generator.Problem{Reason: generator.RenewalIgnored, Message: fmt.Sprintf(
+			"%s; serving its last good certificate, valid until %s", s.fault.Message, s.certificate.NotAfter.UTC().Format(time.RFC3339))}
+	}
 }
 
 // certificate treats a Secret that has not been read as missing.

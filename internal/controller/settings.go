@@ -1,12 +1,14 @@
 package controller
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking"
 	networkconfig "knative.dev/networking/pkg/config"
 
@@ -19,10 +21,12 @@ import (
 type settings struct {
 	loader           *config.Loader
 	kourier, network map[string]string
-	bundles          map[string][][]byte
-	stale            bool
-	// withdrawing is set from a rejection until the settings without the rejected value are applied.
-	withdrawing bool
+	// bundles has the files of each trust bundle, by their keys.
+	bundles map[string]map[string][]byte
+	stale   bool
+	// withdrawing has the keys that a rejection has changed, until the settings are next applied.
+	withdrawing sets.Set[string]
+	suspicions  map[string]suspicion
 	// awaitsBundles means that the latest settings wait for the watch of the trust bundles.
 	awaitsBundles bool
 
@@ -33,7 +37,10 @@ type settings struct {
 }
 
 func newSettings(env config.Environment) settings {
-	return settings{loader: config.NewLoader(env), bundles: map[string][][]byte{}, stale: true}
+	return settings{
+		loader: config.NewLoader(env), bundles: map[string]map[string][]byte{}, stale: true,
+		withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
+	}
 }
 
 // setConfigMap takes nil for one that was deleted.
@@ -44,16 +51,50 @@ func (s *settings) setConfigMap(name string, object *corev1.ConfigMap) {
 	s.stale = true
 	switch name {
 	case config.Name:
+		if !maps.Equal(s.kourier, object.Data) {
+			s.retryGuesses()
+		}
 		s.kourier = object.Data
 	case networkconfig.ConfigMapName:
 		s.network = object.Data
 	}
 	delete(s.bundles, name)
 	if _, isBundle := object.Labels[networking.TrustBundleLabelKey]; isBundle {
-		for _, key := range slices.Sorted(maps.Keys(object.Data)) {
-			s.bundles[name] = append(s.bundles[name], []byte(object.Data[key]))
+		s.bundles[name] = map[string][]byte{}
+		maps.Copy(s.bundles[name], object.BinaryData)
+		for key, text := range object.Data {
+			s.bundles[name][key] = []byte(text)
 		}
 	}
+}
+
+// trust gathers the roots that a configuration uses, and says which parts of them are left out.
+func (c *Controller) trust(cfg *config.Config, routing types.NamespacedName) (trust generator.Trust, problems []config.Problem) {
+	trust.System = c.SystemRoots
+	if cfg.InternalTLS {
+		key, secret := networkconfig.SystemInternalTLSKey, c.index.secrets[routing]
+		trust.Routing = secret.authority
+		if secret.unreadable {
+			problems = append(problems, config.Problem{Key: key, Message: key + ": " + secret.problem.Message})
+		} else if err := generator.CheckRoots(trust.Routing); err != nil {
+			problems = append(problems, config.Problem{Key: key, Message: fmt.Sprintf("%s: ca.crt of Secret %q is not all used: %v", key, routing, err)})
+		}
+	}
+	if !cfg.InternalTLS && !cfg.Authorization.Server.TLS && !cfg.Tracing.Server.TLS {
+		return trust, problems
+	}
+	bundles := c.settings.bundles
+	for _, name := range slices.Sorted(maps.Keys(bundles)) {
+		for _, key := range slices.Sorted(maps.Keys(bundles[name])) {
+			trust.Bundles = append(trust.Bundles, bundles[name][key])
+			if err := generator.CheckRoots(bundles[name][key]); err != nil {
+				problems = append(problems, config.Problem{
+					Key: networking.TrustBundleLabelKey, Message: fmt.Sprintf("key %q of the trust bundle %q is not all used: %v", key, name, err),
+				})
+			}
+		}
+	}
+	return trust, problems
 }
 
 // applySettings puts a new configuration in force only when its Secrets have been read, so that no certificate is missing in between.
@@ -74,17 +115,8 @@ func (c *Controller) applySettings() {
 	}
 	c.index.refer(settingsUser, wanted)
 
-	trust := generator.Trust{System: c.SystemRoots}
-	if cfg.InternalTLS {
-		trust.Routing = c.index.secrets[routing].authority
-	}
-	if cfg.InternalTLS && c.index.secrets[routing].unreadable {
-		key := networkconfig.SystemInternalTLSKey
-		problems = append(problems, config.Problem{Key: key, Message: key + ": " + c.index.secrets[routing].problem.Message})
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.bundles)) {
-		trust.Bundles = append(trust.Bundles, s.bundles[name]...)
-	}
+	trust, untrusted := c.trust(&cfg, routing)
+	problems = append(problems, untrusted...)
 	certificate := func(key string, secret types.NamespacedName) *generator.Certificate {
 		found, problem := c.index.certificate(secret)
 		if secret.Name != "" && problem != nil {
@@ -107,6 +139,7 @@ func (c *Controller) applySettings() {
 		}
 	}
 	c.Metrics.InvalidSettings(len(problems))
-	s.config, s.problems, s.trustsBackends, s.withdrawing = &cfg, problems, shared.TrustsBackends, false
+	s.config, s.problems, s.trustsBackends = &cfg, problems, shared.TrustsBackends
+	clear(s.withdrawing)
 	c.findGateways()
 }

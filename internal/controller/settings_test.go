@@ -71,7 +71,7 @@ func TestASecondGatewaysRejectionCostsNoSecondSetting(t *testing.T) {
 				ing := withTLS(site("app", "a", prize), "own")
 				r.apply(ing)
 				secret := r.Store.List(xds.Secret, true)[0]
-				rejection := xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("unknown provider", true)}
+				rejection := xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("Failed to load private key provider: cryptomb", true)}
 				if sameStep {
 					r.Lagging(source.Services, nil)
 				}
@@ -115,4 +115,72 @@ func TestCipherSuitesAreBlamedOnlyIfTheyAreTheCurrentOnes(t *testing.T) {
 			r.wantReady(t, ing)
 		})
 	}
+}
+
+// rejectListeners returns the keys that have a problem afterwards.
+func (r *replica) rejectListeners(t *testing.T, cause string) string {
+	t.Helper()
+	r.Rejected(xds.Rejection{Key: xds.Key{Kind: xds.Listener}, Complaint: complaint.Read("Error adding/updating listener(s) listener_8080: "+cause, false)})
+	return r.invalidSettings(t)
+}
+
+func (r *replica) invalidSettings(t *testing.T) (keys string) {
+	t.Helper()
+	for _, problem := range fixture.Must(r.Report(t.Context())).Settings {
+		keys += problem.Key
+	}
+	return keys
+}
+
+func TestAWronglySuspectedSettingComesBack(t *testing.T) {
+	for cause, suspect := range map[string]string{
+		"something new": "service-access-log-template", "cannot bind '0.0.0.0:8080': Address already in use": "listen-ip-addresses",
+	} {
+		scenario(t, func(t *testing.T, r *replica) {
+			r.start(system.ConfigMap(config.Name, map[string]string{"service-access-log-template": "good", "listen-ip-addresses": "0.0.0.0,::"}))
+			for _, want := range []string{suspect, "", ""} {
+				fixture.Equal(t, "what is withdrawn for "+cause, r.rejectListeners(t, cause), want)
+			}
+		})
+	}
+}
+
+func TestAnEditEndsAGuess(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		r.start(system.ConfigMap(config.Name, map[string]string{"service-access-log-template": "good", "enable-proxy-protocol": "true"}))
+		fixture.Equal(t, "withdrawn for a certificate", r.rejectListeners(t, "Failed to load certificate chain from <inline>"), "")
+		fixture.Equal(t, "the guess", r.rejectListeners(t, "something new"), "service-access-log-template")
+		r.set(system.ConfigMap(config.Name, map[string]string{"service-access-log-template": "good"}))
+		fixture.Equal(t, "withdrawn after the edit", r.invalidSettings(t), "")
+	})
+}
+
+func TestARejectedRenewalCostsOnlyItself(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		ing := withTLS(site("app", "a", prize), "own")
+		r.start(system.ConfigMap(config.Name, map[string]string{"enable-cryptomb": "true"}), ns.Secret("own", certificate)).apply(ing)
+		good := r.published()
+		r.set(ns.Secret("own", renewed))
+		secret := r.Store.List(xds.Secret, true)[0]
+		for range 2 { // By two gateways.
+			r.Rejected(xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("Failed to load certificate chain", true)})
+		}
+		r.set(ns.Secret("own", renewed)) // As when only its labels change.
+		r.wantState(t, ing, "True", "RenewalIgnored", "Failed to load certificate chain")
+		fixture.Equal(t, "what differs from before", strings.Join(differences(good, r.published()), " "), "")
+		fixture.Equal(t, "the invalid settings", r.invalidSettings(t), "")
+	})
+}
+
+func TestTheLastGoodCertificateGoesWithItsSecret(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		ing, emptied := withTLS(site("app", "a", prize), "own"), ns.Secret("own", &fixture.Certificate{})
+		r.start(ns.Secret("own", certificate)).apply(ing)
+		r.set(emptied)
+		r.wantState(t, ing, "True", "RenewalIgnored", "no tls.crt")
+		recreated := emptied.DeepCopy()
+		recreated.UID = "another"
+		r.set(recreated)
+		fixture.Equal(t, "the secrets that are served", len(r.names(xds.Secret)), 0)
+	})
 }

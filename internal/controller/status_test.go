@@ -124,7 +124,10 @@ func TestEachReasonIsWrittenAndClearsWhenMended(t *testing.T) {
 	} {
 		t.Run(c.reason, func(t *testing.T) {
 			scenario(t, func(t *testing.T, r *replica) {
-				r.start(healthy, ns.Secret("tls", certificate), c.fault)
+				if _, isSecret := c.fault.(*corev1.Secret); !isSecret {
+					r.set(ns.Secret("tls", certificate))
+				}
+				r.start(healthy, c.fault)
 				if c.state == waiting {
 					r.wantCounts(t, 0, 0)
 					elapse(status.Patience)

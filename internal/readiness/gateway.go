@@ -3,7 +3,6 @@ package readiness
 import (
 	"context"
 	"crypto/sha256"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -124,24 +123,12 @@ func isDialError(err error) bool {
 	return ok && op.Op == "dial"
 }
 
-// handshake needs no roots: it looks for one certificate, and sends nothing.
 func (g *gateway) handshake(ctx context.Context, h Handshake) error {
-	dialer := tls.Dialer{Config: &tls.Config{
-		ServerName:         h.ServerName,
-		InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if sha256.Sum256(state.PeerCertificates[0].Raw) != h.Fingerprint {
-				return errors.New("another certificate")
-			}
-			return nil
-		},
-	}}
-	conn, err := dialer.DialContext(ctx, "tcp", g.at(h.Port))
+	leaf, err := presentedLeaf(ctx, g.at(h.Port), h.ServerName)
 	if isDialError(err) {
 		return fmt.Errorf("%w on port %d", errSilent, h.Port)
-	} else if err != nil {
+	} else if err != nil || sha256.Sum256(leaf) != h.Fingerprint {
 		return fmt.Errorf("does not present the certificate of host %q on port %d", h.ServerName, h.Port)
 	}
-	_ = conn.Close()
 	return nil
 }

@@ -86,7 +86,7 @@ func (l *Loader) load(cfg *Config, k key, written string) error {
 		if l.inUse[k.name] != wanted {
 			l.before[k.name], l.inUse[k.name] = l.inUse[k.name], wanted
 		}
-		maps.DeleteFunc(l.refused, func(s setting, _ string) bool { return s.key == k.name })
+		l.Reinstate(k.name)
 		return nil
 	}
 	for _, value := range []string{cmp.Or(l.inUse[k.name], initial), cmp.Or(l.before[k.name], initial), initial, k.initial} {
@@ -129,11 +129,16 @@ func (l *Loader) Withdraw(name, reason string) bool {
 	return changed
 }
 
+// Reinstate undoes every Withdraw of a key, so that the next Load tries what is written again.
+func (l *Loader) Reinstate(name string) {
+	maps.DeleteFunc(l.refused, func(s setting, _ string) bool { return s.key == name })
+}
+
 // Refuse withdraws the setting that Envoy's complaint points to. It returns false if there is none.
 //
 // Deprecated: Use Withdraw, which is told the key.
 func (l *Loader) Refuse(text string) bool {
-	return slices.ContainsFunc(complaint.Read(text, false).Settings, func(name string) bool { return l.Withdraw(name, text) })
+	return l.Withdraw(complaint.Read(text, false).Setting, text)
 }
 
 // knownValues files the values under their keys' proper names, and reports the rest.

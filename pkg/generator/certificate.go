@@ -2,18 +2,17 @@ package generator
 
 import (
 	"bytes"
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/rsa"
 	"crypto/sha256"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
@@ -45,6 +44,9 @@ func ParseCertificate(name types.NamespacedName, secret *corev1.Secret) (*Certif
 		return nil, problemf(SecretMissing, "Secret %s does not exist", typed.Quote(name.String()))
 	}
 	chain, key := secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]
+	if len(key) == 0 && bytes.Contains(chain, []byte("PRIVATE KEY-----")) {
+		key = chain
+	}
 	if len(chain) == 0 || len(key) == 0 {
 		return nil, problemf(SecretMissing, "Secret %q has no tls.crt or no tls.key", name)
 	}
@@ -69,47 +71,76 @@ func (c *Certificate) SDS(cfg *config.Config) *tlsv3.Secret {
 }
 
 // parseKeyPair encodes both parts anew, so that Envoy reads nothing that was not checked here.
-func parseKeyPair(chainPEM, keyPEM []byte) (*Certificate, error) {
-	chain, whole := readCertificates(chainPEM)
-	if len(chain) == 0 || !whole {
-		return nil, errors.New("tls.crt is not a series of intact PEM certificates")
+func parseKeyPair(chainFile, keyFile []byte) (*Certificate, error) {
+	chain, err := readChain(chainFile)
+	if err != nil {
+		return nil, fmt.Errorf("tls.crt: %w", err)
 	}
-	leaf := chain[0]
-	// Before the key is parsed: checking a huge one is slow.
-	accelerable, err := checkLeaf(leaf)
+	privateKey, err := readPrivateKey(keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("tls.key: %w", err)
+	}
+	chain, err = leafFirst(chain, privateKey.Public())
 	if err != nil {
 		return nil, err
 	}
-	// The library's errors may quote parts of the key file.
-	pair, err := tls.X509KeyPair(chainPEM, keyPEM)
+	leaf := chain[0]
+	accelerable, err := checkLeaf(leaf.x509Certificate, privateKey.Public())
 	if err != nil {
-		return nil, errors.New("tls.key is not the certificate's private key in unencrypted PEM")
+		return nil, err
 	}
-	der, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	der, err := x509.MarshalPKCS8PrivateKey(privateKey)
 	if err != nil {
 		return nil, errors.New("tls.key is of an unsupported kind")
 	}
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
 	return &Certificate{
-		Fingerprint: sha256.Sum256(leaf.Raw), NotAfter: leaf.NotAfter,
+		Fingerprint: sha256.Sum256(leaf.der), NotAfter: leaf.notAfter,
 		chain: encodeCertificates(chain), key: &key, accelerable: accelerable,
 	}, nil
 }
 
-var tlsFeatureExtension = asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 1, 24}
+// leafFirst starts a chain with the certificate of a key, as Envoy demands. One that does so already stays as written.
+func leafFirst(chain []listedCertificate, key crypto.PublicKey) ([]listedCertificate, error) {
+	encoded, _ := x509.MarshalPKIXPublicKey(key) // It takes every kind that readPrivateKey does.
+	next := slices.IndexFunc(chain, func(c listedCertificate) bool { return bytes.Equal(c.publicKey, encoded) })
+	if next == 0 {
+		return chain, nil
+	}
+	if next < 0 {
+		if _, err := x509.ParsePKIXPublicKey(chain[0].publicKey); err != nil {
+			return nil, errors.New("the certificate's key is not plain RSA, ECDSA on a named NIST curve, or Ed25519")
+		}
+		return nil, errors.New("tls.key is not the certificate's private key")
+	}
+	owner := chain[next].subject
+	if slices.ContainsFunc(chain, func(c listedCertificate) bool { return bytes.Equal(c.issuer, owner) && !bytes.Equal(c.subject, owner) }) {
+		return nil, errors.New("tls.key is not the certificate's private key, but an issuer's")
+	}
+	var ordered []listedCertificate
+	for next >= 0 {
+		taken := chain[next]
+		ordered, chain = append(ordered, taken), slices.Delete(chain, next, next+1)
+		next = slices.IndexFunc(chain, func(c listedCertificate) bool { return bytes.Equal(c.subject, taken.issuer) })
+	}
+	return append(ordered, chain...), nil
+}
+
+const (
+	keyUsageExtension   = "2.5.29.15"
+	altNamesExtension   = "2.5.29.17"
+	tlsFeatureExtension = "1.3.6.1.5.5.7.1.24"
+)
 
 // checkLeaf also reports whether CryptoMB can sign with the key.
-func checkLeaf(leaf *x509.Certificate) (accelerable bool, err error) {
-	hasSAN := len(leaf.DNSNames)+len(leaf.IPAddresses)+len(leaf.URIs) > 0
-	if !hasSAN && leaf.Subject.CommonName == "" {
+func checkLeaf(leaf *x509Certificate, publicKey crypto.PublicKey) (accelerable bool, err error) {
+	if !leaf.hasCommonName && !leaf.hasAltName() {
 		return false, errors.New("the certificate has neither a common name nor a DNS, IP or URI alternative name")
 	}
-	for _, extension := range leaf.Extensions {
-		if extension.Id.Equal(tlsFeatureExtension) {
-			return false, errors.New("the certificate requires OCSP stapling")
-		}
+	if leaf.extensions[tlsFeatureExtension] != nil {
+		return false, errors.New("the certificate requires OCSP stapling")
 	}
-	switch key := leaf.PublicKey.(type) {
+	switch key := publicKey.(type) {
 	case *rsa.PublicKey:
 		bits := key.N.BitLen()
 		if bits < 2048 || bits > 8192 {
@@ -120,7 +151,7 @@ func checkLeaf(leaf *x509.Certificate) (accelerable bool, err error) {
 		if key.Params().BitSize < 256 {
 			return false, fmt.Errorf("its key is on the curve %s, and P-256, P-384 and P-521 are served", key.Params().Name)
 		}
-		if leaf.KeyUsage != 0 && leaf.KeyUsage&x509.KeyUsageDigitalSignature == 0 {
+		if !leaf.maySign() {
 			return false, errors.New("the certificate's key usage does not allow signatures")
 		}
 		return key.Params().BitSize == 256, nil
@@ -131,21 +162,26 @@ func checkLeaf(leaf *x509.Certificate) (accelerable bool, err error) {
 	}
 }
 
-// readCertificates returns the certificates in PEM text, and whether none was damaged.
-func readCertificates(text []byte) ([]*x509.Certificate, bool) {
-	var found []*x509.Certificate
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
-			found = append(found, certificate)
-		}
+// hasAltName counts a repeated extension as none, as BoringSSL does.
+func (c *x509Certificate) hasAltName() (found bool) {
+	const dnsName, uri, ipAddress = 0x82, 0x86, 0x87
+	values := c.extensions[altNamesExtension]
+	if len(values) != 1 {
+		return false
 	}
-	return found, len(found) == bytes.Count(text, []byte("-----BEGIN CERTIFICATE-----"))
+	r := newDERReader(values[0])
+	r.within(derSequence, func(r *derReader) {
+		for r.more() {
+			found = found || r.at(dnsName) || r.at(uri) || r.at(ipAddress)
+			r.next()
+		}
+	})
+	return found && !*r.failed
 }
 
-func encodeCertificates(certificates []*x509.Certificate) string {
-	var text strings.Builder
-	for _, certificate := range certificates {
-		text.Write(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw}))
-	}
-	return text.String()
+func (c *x509Certificate) maySign() bool {
+	const digitalSignature = 0
+	return !slices.ContainsFunc(c.extensions[keyUsageExtension], func(value []byte) bool {
+		return readDER[asn1.BitString](newDERReader(value), "").At(digitalSignature) == 0
+	})
 }

@@ -11,6 +11,8 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
+	"encoding/base64"
+	"encoding/pem"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,6 +49,9 @@ func TestCertificatesAreJudgedAsEnvoyWould(t *testing.T) {
 	chain := func(parts ...[]byte) *fixture.Certificate {
 		return &fixture.Certificate{PEM: slices.Concat(parts...), KeyPEM: certificate.KeyPEM}
 	}
+	keyed := func(key []byte) *fixture.Certificate { return &fixture.Certificate{PEM: certificate.PEM, KeyPEM: key} }
+	labelled := func(label string) []byte { return pem.EncodeToMemory(&pem.Block{Type: label, Bytes: []byte("x")}) }
+	oldEncryption := &pem.Block{Type: "RSA PRIVATE KEY", Headers: map[string]string{"Proc-Type": "4,ENCRYPTED"}, Bytes: []byte("x")}
 	mustStaple := pkix.Extension{Id: asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 1, 24}, Value: []byte{0x30, 3, 2, 1, 5}}
 	const invalid = generator.InvalidSecret
 	for name, c := range map[string]struct {
@@ -70,6 +75,15 @@ func TestCertificatesAreJudgedAsEnvoyWould(t *testing.T) {
 		"corrupt block":         {chain(certificate.PEM, bytes.Replace(certificate.PEM, []byte("MII"), []byte("AAA"), 1)), invalid, "intact"},
 		"cut-off block":         {chain(certificate.PEM, certificate.PEM[:100]), invalid, "intact"},
 		"another's key":         {chain(certificate.Issue("b").PEM), invalid, "not the certificate's private key"},
+		"the issuer's key":      {chain(certificate.Issue("b").PEM, certificate.PEM), invalid, "an issuer's"},
+		"no first line":         {chain(certificate.PEM[10:], certificate.PEM), invalid, "block 1 is not an intact"},
+		"a request":             {chain(labelled("CERTIFICATE REQUEST")), invalid, "tls.crt: block 1 is labelled CERTIFICATE REQUEST"},
+		"encoded twice":         {chain(base64.StdEncoding.AppendEncode(nil, certificate.PEM)), invalid, "base64-encoded once too often"},
+		"cut-off DER":           {chain(certificate.Leaf.Raw[:100]), invalid, "damaged DER"},
+		"encrypted key":         {keyed(labelled("ENCRYPTED PRIVATE KEY")), invalid, "tls.key: it is encrypted"},
+		"old encrypted key":     {keyed(pem.EncodeToMemory(oldEncryption)), invalid, "tls.key: it is encrypted"},
+		"no key in the file":    {keyed(certificate.PEM), invalid, "labelled CERTIFICATE, and no private key"},
+		"cut-off key":           {keyed(certificate.KeyPEM[:100]), invalid, "tls.key: it is cut off"},
 		"not issued yet":        {chain(), generator.SecretMissing, "no tls.crt"},
 		"huge":                  {chain(bytes.Repeat(certificate.PEM, 300)), generator.LimitExceeded, "128 KiB"},
 	} {

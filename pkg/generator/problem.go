@@ -36,6 +36,7 @@ const (
 	AnnotationIgnored Reason = "AnnotationIgnored"
 	TLSHostIgnored    Reason = "TLSHostIgnored"
 	TargetIgnored     Reason = "TargetIgnored"
+	RenewalIgnored    Reason = "RenewalIgnored"
 )
 
 // Severity is what a problem means for readiness.
@@ -54,7 +55,7 @@ const (
 // Severity returns what problems of this kind mean for readiness.
 func (r Reason) Severity() Severity {
 	switch r {
-	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored:
+	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored, RenewalIgnored:
 		return Notice
 	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints, TargetMissing:
 		return Missing

@@ -56,11 +56,11 @@ func TranslateShared(cfg *config.Config, trust Trust) Shared {
 	return shared
 }
 
-// addRoots leaves out whatever is not a certificate, since one such block would make Envoy reject them all.
+// addRoots leaves out whatever is not a certificate, since one such block would make Envoy reject them all. CheckRoots names it.
 func (s *Shared) addRoots(name string, own []byte, bundles [][]byte) bool {
 	var roots string
 	for _, text := range append(slices.Clip(bundles), own) {
-		certificates, _ := readCertificates(text)
+		certificates, _ := readRoots(text)
 		roots += encodeCertificates(certificates)
 	}
 	if roots != "" {

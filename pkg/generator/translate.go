@@ -29,7 +29,7 @@ import (
 type Objects interface {
 	// Service returns nil if there is no such Service.
 	Service(name types.NamespacedName) *corev1.Service
-	// Certificate returns what ParseCertificate makes of a Secret.
+	// Certificate returns what ParseCertificate makes of a Secret, or an earlier certificate with a problem that says why.
 	Certificate(secret types.NamespacedName) (*Certificate, *Problem)
 	// Holder returns the Ingress that holds one of the hosts that Claims lists.
 	Holder(host string) types.NamespacedName
