@@ -55,8 +55,11 @@ func TestABadSettingCostsNoOther(t *testing.T) {
 			awaitInvalidSettings(t, in, bad[0])
 			awaitCertificate(t, in.Gateway, rig.PublicTLS, "any", certificate)
 		}
-		in.Configure(good)
+		mended := maps.Clone(good)
+		mended[template] = "mended"
+		in.Configure(mended)
 		awaitInvalidSettings(t, in, "")
+		awaitLogged(t, in.Gateway, request{Port: rig.PublicTLS, Host: "any"}, "mended\n")
 	})
 }
 
