@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/big"
+	"regexp"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -92,11 +93,12 @@ func (r *derReader) algorithm() {
 	})
 }
 
-// time takes only UTC with seconds, where encoding/asn1 takes more.
+// timeForms are those that BoringSSL takes, after their tag and length. encoding/asn1 takes more.
+var timeForms = regexp.MustCompile(`(?s)^(\x17.\d{12}(Z|[+-]([01]\d|2[0-3])[0-5]\d)|\x18.\d{14}Z)$`)
+
 func (r *derReader) time() time.Time {
 	ahead := *r
-	text := ahead.next().Bytes
-	r.require((r.at(asn1.TagUTCTime) && len(text) == len("YYMMDDhhmmssZ")) || (r.at(asn1.TagGeneralizedTime) && len(text) == len("YYYYMMDDhhmmssZ")))
+	r.require(timeForms.Match(ahead.next().FullBytes))
 	return readDER[time.Time](r, "")
 }
 
@@ -122,12 +124,12 @@ func (r *derReader) name() (der []byte, hasCommonName bool) {
 
 // isNameValue checks the encoding of Unicode strings. Those of single bytes may hold anything.
 func isNameValue(value asn1.RawValue) bool {
-	const tagUniversalString = 28
+	const tagVisibleString, tagUniversalString = 26, 28
 	if value.Class != asn1.ClassUniversal || value.IsCompound {
 		return false
 	}
 	switch value.Tag {
-	case asn1.TagPrintableString, asn1.TagT61String, asn1.TagIA5String, asn1.TagNumericString:
+	case asn1.TagPrintableString, asn1.TagT61String, asn1.TagIA5String, asn1.TagNumericString, asn1.TagOctetString, tagVisibleString:
 		return true
 	case asn1.TagUTF8String:
 		return utf8.Valid(value.Bytes) && !slices.ContainsFunc([]rune(string(value.Bytes)), isNoCharacter)
@@ -161,12 +163,11 @@ func isNoCharacter(r rune) bool {
 func (r *derReader) extensions() map[string][][]byte {
 	values := map[string][][]byte{}
 	r.within(derSequence, func(r *derReader) {
-		r.require(r.more())
 		for r.more() {
 			r.within(derSequence, func(r *derReader) {
 				oid := r.oid()
 				if r.at(asn1.TagBoolean) {
-					readDER[bool](r, "")
+					r.require(len(r.next().Bytes) == 1) // Not only the two values that DER allows.
 				}
 				values[oid] = append(values[oid], readDER[[]byte](r, ""))
 			})

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"knative.dev/networking/pkg/apis/networking"
@@ -38,16 +39,21 @@ func replaced(text []byte, old, next string) []byte {
 func plainCertificate() *fixture.Certificate {
 	return (*fixture.Certificate)(nil).IssueWith(fixture.NewCertificate().Key, func(c *x509.Certificate) {
 		c.SerialNumber, c.Subject.CommonName, c.DNSNames = big.NewInt(0x7f123456), "plain", []string{"plain-name.test"}
+		c.NotBefore, c.NotAfter = time.Date(1940, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2140, 1, 1, 0, 0, 0, 0, time.UTC)
 		c.ExtraExtensions = []pkix.Extension{
 			{Id: asn1.ObjectIdentifier{1, 2, 1, 2, 3, 4, 5, 6}, Value: []byte("value")}, {Id: asn1.ObjectIdentifier{1, 2, 1, 2, 3, 4, 5, 7}, Value: []byte("value")},
 		}
 	})
 }
 
-// oddities are the replacements that make certificates which Go refuses and Envoy loads.
+// oddities are the replacements that make certificates which Envoy loads, though they break some rule.
 var oddities = map[string][2]string{
 	"negative-serial":    {"\x02\x04\x7f\x12\x34\x56", "\x02\x04\x80\x12\x34\x56"},
 	"unprintable-name":   {"\x13\x05plain", "\x13\x05pl_@n"},
+	"visible-name":       {"\x13\x05plain", "\x1a\x05plain"},
+	"octet-name":         {"\x13\x05plain", "\x04\x05plain"},
+	"loose-boolean":      {"\x55\x1d\x0f\x01\x01\xff", "\x55\x1d\x0f\x01\x01\x01"},
+	"time-zone":          {"\x18\x0f19400101000000Z\x18\x0f21400101000000Z", "\x17\x11200101000000+0100\x17\x0d490101000000Z"},
 	"latin-alt-name":     {"plain-name.test", "pl\xe4in-name.test"},
 	"repeated-extension": {"\x2a\x01\x02\x03\x04\x05\x07", "\x2a\x01\x02\x03\x04\x05\x06"},
 	"huge-oid":           {"\x2a\x01\x02\x03\x04\x05\x07", "\x69\x81\x82\x83\x84\x85\x07"},
