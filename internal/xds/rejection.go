@@ -58,6 +58,10 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 		rejection.listeners, rejection.form = slices.DeleteFunc(batch, func(c change) bool { return c.resource == nil }), s.listenerForm
 		s.report(Key{Kind: Listener}, rejection, message)
 	case len(batch) == 1:
+		if sub.kind == Secret {
+			// Envoy builds new listeners on the refused secret until it is sent another, so going back to the one before is a change.
+			sub.acked[culprit.name] = &Resource{Key: rejection.Key, versionOnly: true}
+		}
 		s.report(rejection.Key, rejection, message)
 		// The store may have a newer version by now. So take the resource again: wasRejected forgets the rejection if it differs.
 		s.inbox.note(sub.kind, 0, culprit.name)

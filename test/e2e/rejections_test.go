@@ -59,6 +59,7 @@ func TestABadSettingCostsNoOther(t *testing.T) {
 		mended[template] = "mended"
 		in.Configure(mended)
 		awaitInvalidSettings(t, in, "")
+		awaitLogged(t, in.Gateway, request{Port: rig.PublicTLS, Host: "any"}, "mended\n")
 	})
 }
 
@@ -102,6 +103,11 @@ func TestABadRenewalKeepsTheLastGoodCertificate(t *testing.T) {
 		serves(good, "RenewalIgnored", "not the certificate's private key", "certs-secret-name")
 		write(rejectedByEnvoy())
 		serves(good, "RenewalIgnored", "a gateway rejected it", "certs-secret-name")
+
+		// Envoy refuses every new listener for as long as the last version that it was sent of a secret is a rejected one.
+		rig.AwaitSync(1, in.Controller)
+		in.Configure(settings{"certs-secret-name": "default", "enable-cryptomb": "true", "service-access-log-template": "later"})
+		awaitLogged(t, g, request{Port: rig.PublicTLS, Host: host}, "later\n")
 
 		write(renewed)
 		serves(renewed, "", "", "")
