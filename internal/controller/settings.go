@@ -80,7 +80,7 @@ func (c *Controller) trust(cfg *config.Config, routing types.NamespacedName) (tr
 			problems = append(problems, config.Problem{Key: key, Message: fmt.Sprintf("%s: ca.crt of Secret %q is not all used: %v", key, routing, err)})
 		}
 	}
-	if !cfg.InternalTLS && !cfg.Authorization.Server.TLS && !cfg.Tracing.Server.TLS {
+	if !cfg.InternalTLS && !cfg.Authorization.TLS && !cfg.Tracing.TLS {
 		return trust, problems
 	}
 	bundles := c.settings.bundles

@@ -39,7 +39,7 @@ func (s *Snapshot) replaceBackends(old, next []generator.Backend) {
 			s.backends[wanted.Service] = append(s.backends[wanted.Service], b)
 		}
 		b.users++
-		if b.Backend != wanted {
+		if b.Backend != wanted && (b.Name == "" || !wanted.Unrouted) {
 			if b.Name != "" {
 				s.remove(xds.Endpoints, b.EndpointsName()) // Unless it is assigned again below.
 			}

@@ -114,9 +114,7 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 		if version, kept := req.versions[name]; kept {
 			sub.acked[name] = s.store.recognize(Key{sub.kind, name}, version)
 			// What it kept from an earlier stream need not be sent again, except endpoints that a warming cluster waits for.
-			// While Envoy has a warming cluster it asks for no clusters, so until it has asked, any of them may be warming.
-			mayBeAwaited := sub.kind == Endpoints && (!s.subs[Cluster].active || s.warming.Has(name))
-			if !mayBeAwaited {
+			if sub.kind != Endpoints || !s.mayAwaitEndpoints(name) {
 				how = urgent
 			}
 		} else if !sub.wants(name) {

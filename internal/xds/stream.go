@@ -89,6 +89,12 @@ func (s *stream) clustersSettled() bool {
 	return s.subs[Cluster].active && s.subs[Cluster].idle() && len(s.warming) == 0
 }
 
+// mayAwaitEndpoints reports whether a cluster may be warming for these endpoints. While Envoy has
+// a warming cluster it asks for no clusters, so until it has asked, any of them may be.
+func (s *stream) mayAwaitEndpoints(name string) bool {
+	return !s.subs[Cluster].active || s.warming.Has(name)
+}
+
 // collect moves changes from the inbox towards the subscriptions' queues.
 func (s *stream) collect() {
 	newRound := s.clustersSettled()
@@ -137,9 +143,10 @@ func (s *stream) enqueue(kind Kind, c change) {
 			sub.acked[c.name] = old.withoutContent()
 		}
 		sub.enqueue(c)
-	case kind == Endpoints && c.flags&forced != 0:
+	case kind == Endpoints && c.flags&forced != 0 && s.mayAwaitEndpoints(c.name):
 		// Envoy acknowledges no cluster while one is warming. If a cluster is deleted before its endpoints
-		// were sent, send it the last that it had, or empty ones, or every later update waits.
+		// were sent, send it the last that it had, or empty ones, or every later update waits. A cluster that is not
+		// warming gets no answer: it may be serving, while its next version takes its endpoints from another name.
 		c.resource = sub.latest(c.name)
 		if c.resource == nil || c.resource.versionOnly {
 			c.resource = Encode(envoy.NewLoadAssignment(c.name, nil))

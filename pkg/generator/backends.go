@@ -27,6 +27,8 @@ type Backend struct {
 	Service types.NamespacedName
 	// Awaited means that the Ingress cannot turn Ready before the backend has an endpoint.
 	Awaited bool
+	// Unrouted means that only another controller's routes can name it. It must not replace a backend with its name.
+	Unrouted bool
 
 	// hadShortName means that another controller's routes call this cluster namespace/service; see name.
 	hadShortName bool
@@ -61,11 +63,12 @@ const (
 // Cluster returns the backend's cluster.
 func (b Backend) Cluster() *clusterv3.Cluster {
 	var opts []envoy.ClusterOption
-	if b.externalName != "" {
+	switch {
+	case b.externalName != "":
 		opts = append(opts, envoy.WithDNS(b.externalName, uint16(b.port)))
-	} else if b.IsGateway() {
+	case b.IsGateway():
 		opts = append(opts, envoy.WithAddress(b.loopback))
-	} else if b.EndpointsName() != b.Name {
+	case b.EndpointsName() != b.Name:
 		opts = append(opts, envoy.WithEndpointsName(b.EndpointsName()))
 	}
 	switch b.protocol {
@@ -101,7 +104,7 @@ func (t *translation) listBackends(groups []*hostGroup) {
 				list(s.backend)
 				if s.backend.hadShortName {
 					unrouted := s.backend
-					unrouted.Name = unrouted.Service.String()
+					unrouted.Name, unrouted.Unrouted = unrouted.Service.String(), true
 					list(unrouted)
 				}
 			}
@@ -187,6 +190,9 @@ func (b *Backend) name(service *corev1.Service, internalTLS bool) {
 	}
 }
 
+// revisionTLSPort is where the activator and the queue-proxy speak TLS.
+const revisionTLSPort = 8112
+
 // connectionTo chooses the port and the HTTP version. Of a revision's two ports, tls decides, whichever the Ingress
 // names: Serving edits it some time before or after we see system-internal-tls change.
 func connectionTo(service *corev1.Service, port corev1.ServicePort, tls bool) connection {
@@ -201,7 +207,7 @@ func connectionTo(service *corev1.Service, port corev1.ServicePort, tls bool) co
 		}
 	}
 	chosen := secure
-	if !tls && port.Port == networking.ServiceHTTPSPort {
+	if !tls && port.TargetPort.IntVal == revisionTLSPort {
 		chosen = plain
 	}
 	c := connection{port: chosen.Port, portName: chosen.Name, protocol: http1, tls: tls}

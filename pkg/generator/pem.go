@@ -15,11 +15,15 @@ type pemBlock struct {
 	encrypted bool
 }
 
-var pemBoundary = regexp.MustCompile(`-----(BEGIN|END) ([A-Z0-9 #.]{1,40})-----`)
+var (
+	pemBoundary = regexp.MustCompile(`-----(BEGIN|END) ([A-Z0-9 #.]{1,40})-----`)
+	commentLine = regexp.MustCompile(`(?m)^[ \t]*#[^\r\n]*`)
+)
 
 // readPEM goes by the boundaries alone, so indentation, line ends and the text between blocks do not matter.
 // Unlike encoding/pem it also returns the damaged blocks, so that they can be reported.
 func readPEM(text []byte) (blocks []pemBlock) {
+	text = commentLine.ReplaceAll(text, nil)
 	const unopened = -1
 	bodyStart := unopened
 	for _, at := range pemBoundary.FindAllSubmatchIndex(text, -1) {

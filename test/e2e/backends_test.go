@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -51,16 +50,21 @@ func TestSwitchingInternalTLSLosesNoRequest(t *testing.T) {
 func TestEditingAServicesPortsRepointsNoCluster(t *testing.T) {
 	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
 		service, pod := in.Service("two"), in.NewPod(t, nil)
-		service.Spec.Ports = []corev1.ServicePort{{Name: "a", Port: 1}, {Name: "b", Port: 2}}
+		service.Spec.Ports = []corev1.ServicePort{{Name: "a", Port: 1}}
 		slice := in.Slice("two", pod.IP)
 		slice.Ports = []discoveryv1.EndpointPort{{Name: new("a"), Port: new(int32(fixture.HTTPPort))}, {Name: new("b"), Port: new(int32(fixture.H2CPort))}}
 		in.Apply(service, slice)
 		ing := in.Route("app", in.Path("/a", "two", 1), in.Path("/b", "two", 2))
-		in.Serve(ing)
+		in.Apply(ing)
+		in.Gateway.Await(request{Host: in.Host("app"), Path: "/a"}, http.StatusOK)
 		reaches := func(path string, port uint16) error {
 			return fixture.Differs("the port of "+path, in.Gateway.Try(request{Host: in.Host("app"), Path: path}).Echo().Port, port)
 		}
-		load := rig.StartLoad(t, 4, time.Millisecond, func() error { return errors.Join(reaches("/a", fixture.HTTPPort), reaches("/b", fixture.H2CPort)) })
+		load := rig.StartLoad(t, 3, time.Millisecond, func() error { return reaches("/a", fixture.HTTPPort) })
+		service.Spec.Ports = slices.Insert(service.Spec.Ports, 0, corev1.ServicePort{Name: "b", Port: 2})
+		in.Apply(service)
+		in.AwaitReady(ing)
+		defer rig.StartLoad(t, 2, time.Millisecond, func() error { return reaches("/b", fixture.H2CPort) }).Stop()
 		for range 6 {
 			slices.Reverse(service.Spec.Ports)
 			in.Apply(service)
@@ -127,7 +131,10 @@ func TestChecksAreSpreadOverTheAuthorizersAddresses(t *testing.T) {
 				return asked[0].Load() > 0 && asked[1].Load() > 0 && asked[2].Load() > 0
 			}, true)
 			awaitDrained(t, in)
+			closed := func() int { return in.Gateway.Stat(`^cluster.extAuthz.upstream_cx_destroy_remote$`) }
+			before := closed()
 			pods[0].Kill()
+			fixture.Becomes(t, "the gateway has seen its connection close", func() bool { return closed() > before }, true)
 			for range 9 {
 				in.Gateway.Expect(request{Host: in.Host("hello"), Close: true}, http.StatusOK)
 			}

@@ -146,3 +146,22 @@ func TestReleasedMetricsRemain(t *testing.T) {
 		})
 	}
 }
+
+// With internal TLS, a cluster's endpoints have another name than the release gave them.
+func TestUpgradeWithInternalTLS(t *testing.T) {
+	onBothLayouts(t, rig.Options{Binary: released.binary, Manifests: released.manifests}, func(t *testing.T, in *rig.Installation) {
+		pod, certificate := in.Revision("app-1"), fixture.NewCertificate("routing CA").Issue("kn-routing")
+		pod.ServeTLS(t, certificate)
+		in.Apply(in.System.Secret("routing-serving-certs", certificate), in.System.ConfigMap("config-network", settings{"system-internal-tls": "Enabled"}))
+		in.Serve(in.Route("app", in.Path("", "app-1", 443)))
+		load := rig.StartLoad(t, 4, time.Millisecond, func() error {
+			return in.Gateway.Try(request{Host: in.Host("app"), Method: http.MethodPost}).Is(http.StatusOK)
+		})
+		in.Switch(rig.Binary(), rig.Repository("config"))
+		next := in.StartController()
+		in.RouteXDS(next.At(18000))
+		in.Controller.End(syscall.SIGTERM)
+		rig.AwaitSync(1, next)
+		load.Stop()
+	})
+}

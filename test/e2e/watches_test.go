@@ -148,3 +148,25 @@ func TestAStartWithoutItsOnlyRootSaysSo(t *testing.T) {
 	restore()
 	fixture.Eventually(t, c.Healthy)
 }
+
+func TestASecretThatIsReplacedUnseenKeepsNoLastGoodCertificate(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Empty: true})
+	api := in.NewAPIProxy()
+	controller := in.StartControllerBehind(api)
+	in.Gateway = in.StartGateway()
+	in.Revision("app-1")
+	ing, secret := in.Route("app", in.To("app-1")), in.Secret("tls", fixture.NewCertificate(in.Host("app")))
+	ing.Spec.TLS = in.TLS("tls")
+	in.Apply(secret)
+	in.Serve(ing)
+
+	restore := in.Revoke(rig.Right{Resource: "secrets", Verb: "get"})
+	in.Apply(in.Secret("tls", fixture.NewCertificate(in.Host("app"))))
+	controller.AwaitLog(t, "Cannot read a Secret")
+	in.Delete(secret)
+	secret.Data["tls.key"] = []byte("no key")
+	in.Apply(secret)
+	restore()
+	in.AwaitStatus(ing, "False", "InvalidSecret")
+}

@@ -88,7 +88,7 @@ func (s *soak) endure(fault string, mend func(), broken ...string) {
 	}
 	rolling := s.IntN(routes)
 	finish := s.startRollOut(rolling)
-	moving, pod := (rolling+1)%routes, s.NewPod(s.t, nil)
+	moving, pod := (rolling+1)%routes, s.newPod()
 	s.Expose(s.revisions[moving], pod.IP)
 	if fault != "endpointslices" {
 		for _, g := range s.ReadyGateways() {

@@ -64,7 +64,7 @@ func TestSoak(t *testing.T) {
 	s.routing = fixture.NewCertificate("routing CA").Issue("kn-routing")
 	s.Apply(s.System.Secret("routing-serving-certs", s.routing))
 	for i := range s.pods {
-		s.startPod(i)
+		s.pods[i] = s.newPod()
 	}
 	for i := range s.gateways {
 		s.startGateway(i)
@@ -228,9 +228,10 @@ func (s *soak) startGateway(i int) {
 	s.gateways[i].Gateway = g
 }
 
-func (s *soak) startPod(i int) {
-	s.pods[i] = s.NewPod(s.t, nil)
-	s.pods[i].ServeTLS(s.t, s.routing)
+func (s *soak) newPod() *rig.Pod {
+	pod := s.NewPod(s.t, nil)
+	pod.ServeTLS(s.t, s.routing)
+	return pod
 }
 
 // switchInternalTLS turns it on or off. Routes name the other port from their next rollout.
@@ -250,7 +251,7 @@ func (s *soak) killBackend() {
 	i := s.IntN(len(s.pods))
 	s.pods[i].Kill()
 	s.churn()
-	s.startPod(i)
+	s.pods[i] = s.newPod()
 	for _, ing := range s.passing {
 		s.expose(ing.Name)
 	}

@@ -161,7 +161,7 @@ func (f *secretFollower) read(ctx context.Context, name types.NamespacedName) er
 		}
 		return err
 	default:
-		secret.Data, secret.ResourceVersion = stored.Data, stored.ResourceVersion
+		secret.Data, secret.UID, secret.ResourceVersion = stored.Data, stored.UID, stored.ResourceVersion
 		f.sink.Set(secret)
 	}
 	f.countFailure(name, false)
