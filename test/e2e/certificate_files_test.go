@@ -74,6 +74,9 @@ var writings = map[string]func(der []byte) []byte{
 	"noted": func(der []byte) []byte {
 		return slices.Concat([]byte("subject=CN = a\n-----\n"), pemOf("CERTIFICATE", der))
 	},
+	"commented": func(der []byte) []byte {
+		return slices.Concat([]byte("# "), replaced(pemOf("CERTIFICATE", der), "\n", "\n# "), []byte("\n"), pemOf("CERTIFICATE", der))
+	},
 	"x509": func(der []byte) []byte { return pemOf("X509 CERTIFICATE", der) },
 	"trusted": func(der []byte) []byte {
 		return pemOf("TRUSTED CERTIFICATE", der, []byte("\x30\x0c\x30\x0a\x06\x08\x2b\x06\x01\x05\x05\x07\x03\x01"))
