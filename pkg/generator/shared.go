@@ -49,8 +49,7 @@ func TranslateShared(cfg *config.Config, trust Trust) Shared {
 	authorizer, collector := cfg.Authorization.Server, cfg.Tracing.Server
 	trustsRemotes := (authorizer.TLS || collector.TLS) && shared.addRoots(remoteTrustSecret, trust.System, trust.Bundles)
 	if cfg.Authorization.Enabled() {
-		balanced := envoy.WithBalancedDNS(authorizer.Host, authorizer.Port, !slices.ContainsFunc(cfg.ListenAddresses, netip.Addr.Is4))
-		shared.Clusters = append(shared.Clusters, remoteCluster(authorizerCluster, authorizer, balanced, trustsRemotes))
+		shared.Clusters = append(shared.Clusters, remoteCluster(authorizerCluster, authorizer, findAuthorizer(cfg), trustsRemotes))
 	}
 	if collector.Host != "" {
 		shared.Clusters = append(shared.Clusters, remoteCluster(collectorCluster, collector, envoy.WithDNS(collector.Host, collector.Port), trustsRemotes))
@@ -69,6 +68,16 @@ func (s *Shared) addRoots(name string, own []byte, bundles [][]byte) bool {
 		s.Secrets = append(s.Secrets, envoy.NewTrustSecret(name, roots))
 	}
 	return roots != ""
+}
+
+// findAuthorizer spreads checks over a name's addresses. An IP address has no need of that, and keeps
+// the cluster that our first release gave it: Envoy fails the checks that are under way when a cluster changes.
+func findAuthorizer(cfg *config.Config) envoy.ClusterOption {
+	server := cfg.Authorization.Server
+	if _, err := netip.ParseAddr(server.Host); err == nil {
+		return envoy.WithDNS(server.Host, server.Port)
+	}
+	return envoy.WithBalancedDNS(server.Host, server.Port, !slices.ContainsFunc(cfg.ListenAddresses, netip.Addr.Is4))
 }
 
 // remoteCluster returns the cluster of the authorizer or the collector. If there is no address, or no root to verify
