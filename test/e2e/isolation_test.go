@@ -5,8 +5,10 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	"google.golang.org/grpc/credentials/insecure"
@@ -160,6 +162,20 @@ func TestHostStaysWithItsHolder(t *testing.T) {
 func TestRejectedUpdate(t *testing.T) {
 	onBothLayouts(t, rig.Options{Empty: true}, func(t *testing.T, in *rig.Installation) {
 		in.ExpectRejections, in.Controller = true, in.StartController()
+		g := in.LaunchGateway(rig.GatewayOptions{Edit: func(bootstrap string) string {
+			const layers = "\nlayered_runtime:\n  layers:\n"
+			before, after, _ := strings.Cut(bootstrap, layers)
+			return before + layers + "  - {name: admin, admin_layer: {}}\n" + after
+		}})
+		g.AwaitHealthy()
+		g.SetReady(true)
+		// Once it has its listeners, the gateway refuses any further expression. The tables then come in one response.
+		admin := fixture.Must(g.Dial(t.Context(), "tcp", fmt.Sprint("127.0.0.1:", rig.Admin)))
+		defer admin.Close()
+		fixture.Must(io.WriteString(admin, "POST /runtime_modify?re2.max_program_size.error_level=2 HTTP/1.1\r\nHost: admin\r\n\r\n"))
+		fixture.NoError(t, rig.ReadResponse(admin).Is(http.StatusOK))
+		in.Controller.End(syscall.SIGTERM)
+
 		in.Revision("app")
 		bad := annotate(in.Route("bad", in.To("app")), settings{retrySwitch: "true", "retry-non-idempotent-requests": "false"})
 		in.Apply(bad)
@@ -168,13 +184,7 @@ func TestRejectedUpdate(t *testing.T) {
 			good = append(good, in.Route(fmt.Sprint("good", i), in.To("app")))
 			in.Apply(good[i])
 		}
-		in.AwaitStatus(good[7], "Unknown", "NoGateway")
-		g := in.LaunchGateway(rig.GatewayOptions{Edit: func(bootstrap string) string {
-			bootstrap = strings.Replace(bootstrap, "safe_regex: {regex: '/stats(/prometheus)?'}", "path: /stats", 1)
-			return bootstrap + "\nlayered_runtime: {layers: [{name: strict, static_layer: {re2.max_program_size.error_level: 2}}]}"
-		}})
-		g.AwaitHealthy()
-		g.SetReady(true)
+		in.Controller.Restart()
 
 		in.Serve(append(good, in.Route("later", in.To("app")))...)
 		contains(t, in.AwaitStatus(bad, "Unknown", "UpdateRejected"), "POST|PATCH", `table "bad.`)
