@@ -75,7 +75,7 @@ func WithDNS(host string, port uint16) ClusterOption {
 }
 
 // WithBalancedDNS spreads requests over all of a name's addresses in one IP family, the other if it has none in that.
-// A new version of the cluster waits for its first lookup, and so loses no request, but holds up other clusters meanwhile.
+// A new version of the cluster waits for its first lookup, so that it is never without an address, but holds up other clusters meanwhile.
 func WithBalancedDNS(host string, port uint16, preferIPv6 bool) ClusterOption {
 	family := dnscommonv3.DnsLookupFamily_V4_PREFERRED
 	if preferIPv6 {

@@ -15,17 +15,17 @@ import (
 // A header that the gateway vouches for must therefore be removed in each of those spellings.
 const anySeparator = `[-_.]`
 
-// lookalikes are X-Envoy-*, X-Forwarded-* and Knative-Serving-* with another separator in place of some hyphen.
-// It is one expression because each one costs every header of every request.
-const lookalikes = `(x[_.](envoy|forwarded)[-_.]|x-(envoy|forwarded(-.*)?)[_.]|knative([_.]serving[-_.]|-serving[_.])).*`
+// forgeries are X-Envoy-* and ClaimsHeader with any separators, and X-Forwarded-* and Knative-Serving-* with another
+// in place of some hyphen. It is one expression because each one costs every header of every request. It compiles to
+// 96 of the 100 instructions that Envoy allows, which is why [!-~] stands for any character.
+const forgeries = `(x([-_.](envoy[-_.]|kourier[-_.]claims)|[_.]forwarded[-_.]|-forwarded(-[!-~]*)?[_.])|knative([_.]serving[-_.]|-serving[_.]))[!-~]*`
 
-// WithoutForgedHeaders removes a client's x-envoy-* headers, of which Envoy itself removes only some, and those that are
+// WithoutForgedHeaders removes a client's x-envoy-* headers, of which Envoy itself removes only some, ClaimsHeader, and those that are
 // named here. It also removes what an application could take for X-Forwarded-* or Knative-Serving-*. Those themselves are
 // left to the listener and the route.
 func WithoutForgedHeaders(names ...string) ManagerOption {
 	return func(manager *hcmv3.HttpConnectionManager) {
-		removeMatching(manager, startingWith("x-envoy-"))
-		removeMatching(manager, matching(lookalikes))
+		removeMatching(manager, matching(forgeries))
 		for _, name := range names {
 			removeEarly(manager, name)
 		}

@@ -47,7 +47,15 @@ func NewConnectionManager(role Role, opts ...ManagerOption) *hcmv3.HttpConnectio
 
 // policyFilters are the filters behind the options of virtual hosts, in the order in which they run.
 // Every table turns them off, so a request pays for one only if its host configures it.
-var policyFilters = []*hcmv3.HttpFilter{corsFilter(), rateLimitFilter(), grpcWebFilter()}
+// Preflights carry no credentials, and those who are refused must not use up a host's rate limit.
+var policyFilters = []*hcmv3.HttpFilter{
+	corsFilter(),
+	accessFilter(sourceFilterName),
+	rateLimitFilter(clientRateLimitFilterName),
+	accessFilter(claimsFilterName), // WithIssuers puts the token filter before it.
+	rateLimitFilter(rateLimitFilterName),
+	grpcWebFilter(),
+}
 
 // WithHostPolicies installs the filters behind options such as WithCORS and WithRateLimit. They are
 // there even while no host uses them, because a change to a listener drains its connections.

@@ -20,17 +20,47 @@ const rateLimitFilterName = "rate_limit"
 
 // WithRateLimit lets each gateway take so many requests in a period, and answers the rest 429 with Retry-After.
 func WithRateLimit(requests uint32, period time.Duration) VirtualHostOption {
+	return func(host *routev3.VirtualHost) {
+		configureFilter(host, rateLimitFilterName, newRateLimit(rateLimitFilterName, requests, period))
+	}
+}
+
+func newRateLimit(filter string, requests uint32, period time.Duration) *ratelimitv3.LocalRateLimit {
 	always := &corev3.RuntimeFractionalPercent{DefaultValue: &typev3.FractionalPercent{Numerator: 100}}
 	untilNextToken := int(math.Ceil(period.Seconds() / float64(requests)))
-	return func(host *routev3.VirtualHost) {
-		configureFilter(host, rateLimitFilterName, &ratelimitv3.LocalRateLimit{
-			StatPrefix:           rateLimitFilterName,
-			TokenBucket:          &typev3.TokenBucket{MaxTokens: requests, TokensPerFill: wrapperspb.UInt32(requests), FillInterval: durationpb.New(period)},
-			FilterEnabled:        always,
-			FilterEnforced:       always,
-			ResponseHeadersToAdd: setLiterals(map[string]string{"retry-after": strconv.Itoa(untilNextToken)}),
-		})
+	return &ratelimitv3.LocalRateLimit{
+		StatPrefix:           filter,
+		TokenBucket:          &typev3.TokenBucket{MaxTokens: requests, TokensPerFill: wrapperspb.UInt32(requests), FillInterval: durationpb.New(period)},
+		FilterEnabled:        always,
+		FilterEnforced:       always,
+		ResponseHeadersToAdd: setLiterals(map[string]string{"retry-after": strconv.Itoa(untilNextToken)}),
 	}
+}
+
+// noRateLimit is enabled for no request.
+func noRateLimit() *ratelimitv3.LocalRateLimit {
+	return &ratelimitv3.LocalRateLimit{StatPrefix: rateLimitFilterName, TokenBucket: bottomlessBucket()}
+}
+
+// bottomlessBucket is the main bucket of a setting whose limits are in its descriptors. Every period must be a multiple of its one.
+func bottomlessBucket() *typev3.TokenBucket {
+	return &typev3.TokenBucket{MaxTokens: math.MaxUint32, TokensPerFill: wrapperspb.UInt32(math.MaxUint32), FillInterval: durationpb.New(time.Second)}
+}
+
+// takeRateLimit removes and returns a host's setting of one of the two filters. It is nil if there is none.
+func takeRateLimit(host *routev3.VirtualHost, filter string) *ratelimitv3.LocalRateLimit {
+	packed := host.GetTypedPerFilterConfig()[filter]
+	if packed == nil {
+		return nil
+	}
+	delete(host.TypedPerFilterConfig, filter)
+	limit := &ratelimitv3.LocalRateLimit{}
+	_ = packed.UnmarshalTo(limit) // This package packed it.
+	return limit
+}
+
+func nameOf(limit *descriptorv3.LocalRateLimitDescriptor) string {
+	return limit.GetEntries()[0].GetValue()
 }
 
 // sharedRateLimits gathers the limits of a host's sections into one setting of the filter, with a descriptor for each.
@@ -39,21 +69,17 @@ type sharedRateLimits struct{ config *ratelimitv3.LocalRateLimit }
 
 // take moves a host's limit, if it has one, and returns what makes a route count against it.
 func (s *sharedRateLimits) take(from *routev3.VirtualHost, counter string) []*routev3.RateLimit {
-	packed := from.GetTypedPerFilterConfig()[rateLimitFilterName]
-	if packed == nil {
+	limit := takeRateLimit(from, rateLimitFilterName)
+	if limit == nil {
 		return nil
 	}
-	delete(from.TypedPerFilterConfig, rateLimitFilterName)
-	limit := &ratelimitv3.LocalRateLimit{}
-	_ = packed.UnmarshalTo(limit) // WithRateLimit packed it.
 	bucket := limit.GetTokenBucket()
 	if s.config == nil {
-		// Routes with no limit count against the main bucket. Every period must be a multiple of its one.
 		s.config = limit
-		s.config.TokenBucket = &typev3.TokenBucket{MaxTokens: math.MaxUint32, TokensPerFill: wrapperspb.UInt32(math.MaxUint32), FillInterval: durationpb.New(time.Second)}
+		s.config.TokenBucket = bottomlessBucket()
 	}
 	const key = "counter"
-	if !slices.ContainsFunc(s.config.GetDescriptors(), func(d *descriptorv3.LocalRateLimitDescriptor) bool { return d.GetEntries()[0].GetValue() == counter }) {
+	if !slices.ContainsFunc(s.config.GetDescriptors(), func(d *descriptorv3.LocalRateLimitDescriptor) bool { return nameOf(d) == counter }) {
 		s.config.Descriptors = append(s.config.Descriptors, &descriptorv3.LocalRateLimitDescriptor{
 			Entries: []*descriptorv3.RateLimitDescriptor_Entry{{Key: key, Value: counter}}, TokenBucket: bucket,
 		})
@@ -63,6 +89,6 @@ func (s *sharedRateLimits) take(from *routev3.VirtualHost, counter string) []*ro
 	}}}}}
 }
 
-func rateLimitFilter() *hcmv3.HttpFilter {
-	return httpFilter(rateLimitFilterName, &ratelimitv3.LocalRateLimit{StatPrefix: rateLimitFilterName})
+func rateLimitFilter(name string) *hcmv3.HttpFilter {
+	return httpFilter(name, &ratelimitv3.LocalRateLimit{StatPrefix: name})
 }

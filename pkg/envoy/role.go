@@ -1,6 +1,11 @@
 package envoy
 
-import matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+import (
+	"strings"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+)
 
 // Role is what a listener is for. All listeners share the route tables, and routes tell them apart by this.
 type Role string
@@ -13,6 +18,14 @@ const (
 	LocalHTTPS  Role = "traffic/local/https"
 	Probing     Role = "probe"
 )
+
+const publicPrefix, proxiedPrefix = "traffic/public/", "traffic/public/proxied/"
+
+// Proxied returns a public role for a listener that learns its clients' addresses from a proxy that it trusts.
+// On any other, source ranges and limits for each client go by the connection's own address.
+func (r Role) Proxied() Role { return Role(strings.Replace(string(r), publicPrefix, proxiedPrefix, 1)) }
+
+func proxiedRole() *routev3.HeaderMatcher { return header(RoleHeader, startingWith(proxiedPrefix)) }
 
 // Audience is the set of listeners that may serve a route.
 type Audience int

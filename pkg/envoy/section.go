@@ -3,6 +3,7 @@ package envoy
 import (
 	"cmp"
 	"maps"
+	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"google.golang.org/protobuf/proto"
@@ -24,7 +25,10 @@ func WithSections(sections ...Section) VirtualHostOption {
 		var limits sharedRateLimits
 		for _, section := range sections {
 			alone := NewVirtualHost("", nil, section.Routes, section.Options...)
-			counted := limits.take(alone, section.Counter)
+			counted := slices.Concat(limits.take(alone, section.Counter), alone.GetRateLimits())
+			if perClient := takeRateLimit(alone, clientRateLimitFilterName); perClient != nil {
+				addClientLimits(host, perClient)
+			}
 			for _, original := range alone.GetRoutes() {
 				route := proto.CloneOf(original)
 				route.TypedPerFilterConfig = map[string]*anypb.Any{}

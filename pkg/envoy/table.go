@@ -42,7 +42,7 @@ func TableFor(domain string) string {
 // NewRouteTable returns a table of virtual hosts, each of which should have WithOwner.
 func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfiguration {
 	off := pack(&routev3.FilterConfig{Disabled: true})
-	filters := map[string]*anypb.Any{metadataNamespace: off}
+	filters := map[string]*anypb.Any{metadataNamespace: off, tokenFilterName: off}
 	for _, filter := range policyFilters {
 		filters[filter.GetName()] = off
 	}
