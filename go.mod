@@ -9,6 +9,7 @@ require (
 	github.com/envoyproxy/go-control-plane/contrib v1.36.1-0.20261013120021-5c5ac772744b
 	github.com/envoyproxy/go-control-plane/envoy v1.40.0
 	github.com/fsnotify/fsnotify v1.10.1
+	github.com/go-jose/go-jose/v4 v4.1.9
 	github.com/go-logr/zapr v1.3.0
 	github.com/google/go-cmp v0.7.0
 	github.com/google/go-containerregistry v0.22.1

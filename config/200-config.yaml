@@ -129,8 +129,14 @@ data:
     # The authorizer's headers that reach the application. A client's own are removed, except Authorization and Cookie.
     extauthz-upstream-headers: ""
 
-    # Honour the annotation by which an Ingress skips the authorizer.
+    # Honour the annotation by which an Ingress skips the authorizer, on all its hosts or on the cluster-local ones.
     extauthz-allow-opt-out: "false"
+
+    # The issuers whose tokens an Ingress may ask for: a YAML list of name, issuer, and jwks-uri or an inline jwks, with an optional cache-duration.
+    jwt-issuers: ""
+
+    # Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced. Later entries override earlier ones.
+    policy-defaults: ""
 
     # grpc or http/protobuf.
     tracing-protocol: "grpc"

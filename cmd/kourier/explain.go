@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -31,6 +32,7 @@ With -f the answer comes from files, and otherwise from a running controller.`,
 	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "a request header, as `'Name: value'`; may be repeated")
 	cmd.Flags().StringVarP(&req.Method, "request", "X", http.MethodGet, "the request's `method`")
 	cmd.Flags().BoolVar(&req.ClusterLocal, "cluster-local", false, "send it to the cluster-local ports")
+	cmd.Flags().TextVar(&req.Client, "client", netip.Addr{}, "the `address` that the connection comes from, for source ranges")
 	cmd.Flags().StringArrayVarP(&paths, "filename", "f", nil, "read this file, folder or - (the `path` may be repeated)")
 	flags.add(cmd)
 	client, output := addClient(cmd), addFormat(cmd, "text")

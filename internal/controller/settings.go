@@ -37,8 +37,10 @@ type settings struct {
 }
 
 func newSettings(env config.Environment) settings {
+	loader := config.NewLoader(env)
+	loader.CheckPolicy = generator.CheckPolicy
 	return settings{
-		loader: config.NewLoader(env), bundles: map[string]map[string][]byte{}, stale: true,
+		loader: loader, bundles: map[string]map[string][]byte{}, stale: true,
 		withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
 	}
 }
@@ -80,7 +82,7 @@ func (c *Controller) trust(cfg *config.Config, routing types.NamespacedName) (tr
 			problems = append(problems, config.Problem{Key: key, Message: fmt.Sprintf("%s: ca.crt of Secret %q is not all used: %v", key, routing, err)})
 		}
 	}
-	if !cfg.InternalTLS && !cfg.Authorization.TLS && !cfg.Tracing.TLS {
+	if !cfg.InternalTLS && !cfg.VerifiesServers() {
 		return trust, problems
 	}
 	bundles := c.settings.bundles

@@ -167,5 +167,8 @@ func (c *Controller) holdBackForBundles(next *config.Config) (held bool) {
 	if next.Tracing.TLS && next.Tracing.Server != old.Tracing.Server {
 		next.Tracing, held = old.Tracing, true
 	}
+	if slices.ContainsFunc(next.Issuers, func(issuer config.Issuer) bool { return issuer.Server.TLS && !slices.Contains(old.Issuers, issuer) }) {
+		next.Issuers, held = old.Issuers, true
+	}
 	return held
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -16,7 +17,9 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -27,6 +30,8 @@ type Request struct {
 	Method       string      `json:"method"`
 	Headers      http.Header `json:"headers,omitempty"`
 	ClusterLocal bool        `json:"clusterLocal"`
+	// Client is the address that the connection, or its PROXY header, comes from. Without one, source ranges are only shown.
+	Client netip.Addr `json:"client,omitzero"`
 }
 
 // Answer is what happens to a request.
@@ -109,7 +114,7 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	default:
 		answer.follow(found, headersOf(req, target, authority, found.Config))
 	}
-	if next, again := answer.secondHop(req, pathOf(target, found.Config)); again && hopsLeft > 1 {
+	if next, again := answer.secondHop(req, pathOf(target, found.Config), found.Config); again && hopsLeft > 1 {
 		answer.Next = &Answer{}
 		*answer.Next, err = explainHop(ctx, finder, next, hopsLeft-1)
 		answer.Status, answer.Outcome = answer.Next.Status, "sent through the gateway again, where: "+answer.Next.Outcome
@@ -119,11 +124,11 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 }
 
 // secondHop returns the request as it comes back to the gateway, if it does.
-func (a *Answer) secondHop(first Request, path string) (Request, bool) {
+func (a *Answer) secondHop(first Request, path string, cfg *config.Config) (Request, bool) {
 	if len(a.Splits) != 1 || !a.Splits[0].Gateway || a.RewriteHost == "" {
 		return Request{}, false
 	}
-	next := Request{URL: "http://" + a.RewriteHost + path, Method: first.Method, Headers: http.Header{}, ClusterLocal: true}
+	next := Request{URL: "http://" + a.RewriteHost + path, Method: first.Method, Headers: http.Header{}, ClusterLocal: true, Client: probe.OwnAddress(cfg.ListenAddresses)}
 	maps.Copy(next.Headers, first.Headers)
 	next.Headers.Del("Host")
 	for name, value := range a.Splits[0].Headers {
@@ -168,7 +173,7 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 }
 
 func explainersOf(found snapshot.Found, route *routev3.Route) []policy.Explainer {
-	for _, name := range []string{"", route.GetName()} {
+	for _, name := range []string{route.GetName(), ""} {
 		if set := found.Served.Policies[policy.Scope{VirtualHost: found.VirtualHost.GetName(), Route: name}]; set != nil {
 			return set.Explainers()
 		}

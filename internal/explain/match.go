@@ -3,14 +3,18 @@ package explain
 import (
 	"cmp"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/internal/urlpath"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
@@ -45,6 +49,7 @@ func headersOf(req Request, target *url.URL, authority string, cfg *config.Confi
 	if overwritten || h["x-forwarded-proto"] == "" {
 		h["x-forwarded-proto"] = target.Scheme
 	}
+	h[policy.ClientHeader], h[policy.TimeHeader] = clientOf(req, cfg), time.Now().Format(time.RFC3339)
 	plain, secure := envoy.PublicHTTP, envoy.PublicHTTPS
 	if req.ClusterLocal {
 		plain, secure = envoy.LocalHTTP, envoy.LocalHTTPS
@@ -56,10 +61,24 @@ func headersOf(req Request, target *url.URL, authority string, cfg *config.Confi
 	return h
 }
 
+// clientOf returns the address that source ranges go by. It is empty if that is not known.
+func clientOf(req Request, cfg *config.Config) string {
+	client := req.Client
+	forwarded := strings.Split(strings.Join(req.Headers.Values("X-Forwarded-For"), ","), ",")
+	if hops := int(cfg.TrustedHops); !req.ClusterLocal && hops > 0 && hops <= len(forwarded) {
+		// Envoy falls back on the connection if that entry is no address.
+		_ = typed.Into(&client)(netip.ParseAddr(strings.TrimSpace(forwarded[len(forwarded)-hops])))
+	}
+	if !client.IsValid() {
+		return ""
+	}
+	return client.Unmap().String()
+}
+
 // removedOnArrival knows the headers that a listener removes in their usual spelling, which is how a route would name them.
 func removedOnArrival(name string, req Request, cfg *config.Config) bool {
 	identity := cfg.Authorization.Enabled() && slices.Contains(cfg.Authorization.UpstreamHeaders, name) && name != "authorization" && name != "cookie"
-	return identity || strings.HasPrefix(name, "x-envoy-") || (name == "k-original-host" && !req.ClusterLocal) ||
+	return identity || strings.HasPrefix(name, "x-envoy-") || name == envoy.ClaimsHeader || (name == "k-original-host" && !req.ClusterLocal) ||
 		(cfg.DropUnderscoreHeaders && strings.Contains(name, "_"))
 }
 

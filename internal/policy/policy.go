@@ -13,7 +13,7 @@ const (
 	ServiceLabel = "serving.knative.dev/service"
 )
 
-// Scope names where some policies apply. Route is empty unless they differ among the routes of the virtual host.
+// Scope names where some policies apply. Route is empty for those of the virtual host, which a route's replace.
 type Scope struct{ VirtualHost, Route string }
 
 // Set is the policies of one Scope.

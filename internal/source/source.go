@@ -29,5 +29,6 @@ const UndecodableAnnotation = "cannot be decoded"
 
 // ReadsAnnotation reports whether an Ingress's annotation can change what is served. A source may drop the others.
 func ReadsAnnotation(key string) bool {
-	return key == networking.IngressClassAnnotationKey || key == UndecodableAnnotation || strings.HasPrefix(strings.ToLower(key), policy.AnnotationPrefix)
+	return key == networking.IngressClassAnnotationKey || key == UndecodableAnnotation || strings.HasPrefix(strings.ToLower(key), policy.AnnotationPrefix) ||
+		policy.MistypedAccessRule(key) != ""
 }

@@ -3,6 +3,7 @@ package config
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +23,9 @@ type Config struct {
 	Tracing       Tracing
 	Limits        Limits
 
+	Issuers        []Issuer
+	PolicyDefaults []PolicyDefault
+
 	ListenAddresses   []netip.Addr
 	ProxyProtocol     bool
 	UseRemoteAddress  bool
@@ -40,6 +44,11 @@ type Config struct {
 	CryptoMB          bool
 	// InternalTLS is config-network's system-internal-tls.
 	InternalTLS bool
+}
+
+// VerifiesServers reports whether gateways call an authorizer, a collector or an issuer over TLS, and so need roots.
+func (c *Config) VerifiesServers() bool {
+	return c.Authorization.TLS || c.Tracing.TLS || slices.ContainsFunc(c.Issuers, func(issuer Issuer) bool { return issuer.Server.TLS })
 }
 
 // Retry says whether and how requests are retried after a dropped connection.

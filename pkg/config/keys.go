@@ -17,12 +17,16 @@ type key struct {
 	variable string
 	// verbatim keeps the white space around a value.
 	verbatim bool
+	// list marks a YAML list. It has no set: its entries are read last, each by itself. It may be longer than other values.
+	list bool
 }
 
 const (
 	authorizationPrefix  = "extauthz-"
 	legacyInternalTLSKey = "internal-encryption"
 	authorizerKey        = "extauthz-host"
+	issuersKey           = "jwt-issuers"
+	defaultsKey          = "policy-defaults"
 )
 
 var keys = []key{{
@@ -215,8 +219,14 @@ var keys = []key{{
 	},
 }, {
 	name: "extauthz-allow-opt-out", initial: "false",
-	help: "Honour the annotation by which an Ingress skips the authorizer.",
+	help: "Honour the annotation by which an Ingress skips the authorizer, on all its hosts or on the cluster-local ones.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.AllowOptOut)(typed.Bool(v)) },
+}, {
+	name: issuersKey, list: true, verbatim: true,
+	help: "The issuers whose tokens an Ingress may ask for: a YAML list of name, issuer, and jwks-uri or an inline jwks, with an optional cache-duration.",
+}, {
+	name: defaultsKey, list: true, verbatim: true,
+	help: "Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced. Later entries override earlier ones.",
 }, {
 	name: "tracing-protocol", initial: "grpc",
 	help: "grpc or http/protobuf.",

@@ -60,10 +60,14 @@ var keyCases = map[string]struct {
 	"extauthz-request-headers":             {"Cookie, X-A", func(c *cfg) { c.Authorization.RequestHeaders = []string{"Cookie", "X-A"} }, "a:b"},
 	"extauthz-upstream-headers":            {"X-User", func(c *cfg) { c.Authorization.UpstreamHeaders = []string{"x-user"} }, "X-Kourier-Role"},
 	"extauthz-allow-opt-out":               {"true", func(c *cfg) { c.Authorization.AllowOptOut = true }, ""},
-	"tracing-protocol":                     {"http/protobuf", func(c *cfg) { c.Tracing.GRPC = false }, "zipkin"},
-	"tracing-endpoint":                     {"otel:1", func(c *cfg) { c.Tracing.Host, c.Tracing.Port, c.Tracing.Path = "otel", 1, "/v1/traces" }, "ftp://otel"},
-	"tracing-sampling-rate":                {"0.25", func(c *cfg) { c.Tracing.SamplingRate = 0.25 }, "NaN"},
-	"tracing-service-name":                 {"edge", func(c *cfg) { c.Tracing.ServiceName = "edge" }, "\xff"},
+	"jwt-issuers": {"- {name: a, issuer: b, jwks-uri: 'https://c/d'}", func(c *cfg) {
+		c.Issuers = []config.Issuer{{Name: "a", ID: "b", Server: config.Server{Host: "c", Port: 443, Path: "/d", TLS: true}, CacheDuration: 5 * time.Minute}}
+	}, "name: a"},
+	"policy-defaults":       {"- set: {a: b}", func(c *cfg) { c.PolicyDefaults = []config.PolicyDefault{{Set: data{"a": "b"}}} }, "- ["},
+	"tracing-protocol":      {"http/protobuf", func(c *cfg) { c.Tracing.GRPC = false }, "zipkin"},
+	"tracing-endpoint":      {"otel:1", func(c *cfg) { c.Tracing.Host, c.Tracing.Port, c.Tracing.Path = "otel", 1, "/v1/traces" }, "ftp://otel"},
+	"tracing-sampling-rate": {"0.25", func(c *cfg) { c.Tracing.SamplingRate = 0.25 }, "NaN"},
+	"tracing-service-name":  {"edge", func(c *cfg) { c.Tracing.ServiceName = "edge" }, "\xff"},
 }
 
 func same(t *testing.T, when string, got, want cfg) {

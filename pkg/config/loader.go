@@ -15,15 +15,22 @@ import (
 	"github.com/kourier/kourier/internal/typed"
 )
 
-const maxValueBytes = 16 << 10
+const maxValueBytes, maxListBytes = 16 << 10, 256 << 10
 
 // Loader parses successive versions of the ConfigMaps, so that a bad value can keep its key's last good one.
 // It is not safe for concurrent use.
 type Loader struct {
+	// CheckPolicy, if set, judges each annotation in policy-defaults, so that a bad value keeps its entry's last good one.
+	// It is told the annotation's short name, and whether it knows that name is its first result.
+	CheckPolicy func(cfg *Config, name, value string) (known bool, err error)
+
 	env Environment
 	// inUse holds each key's value in the last Config, and before the value that it replaced.
 	inUse, before map[string]string
 	refused       map[setting]string
+	// The entries of the two lists in the last Config.
+	issuers  []Issuer
+	defaults []PolicyDefault
 }
 
 type setting struct{ key, value string }
@@ -46,17 +53,18 @@ func (l *Loader) Load(kourier, network map[string]string) (Config, []Problem) {
 
 	hadAuthorizer := l.inUse[authorizerKey] != ""
 	badAuthorization := false
+	var unreadableDefaults error
 	for _, k := range append(slices.Clip(keys), internalTLSKey) {
 		if err := l.load(&cfg, k, written[k.name]); err != nil {
-			source := k.name
-			if _, overridden := l.env.overrides[k.name]; overridden {
-				source = k.variable
-			}
-			problems = append(problems, Problem{k.name, fmt.Sprintf("%s is %s: %v; using %s",
-				source, typed.Quote(written[k.name]), err, typed.Quote(l.inUse[k.name]))})
+			problems = append(problems, l.problem(k, written[k.name], err))
 			badAuthorization = badAuthorization || strings.HasPrefix(k.name, authorizationPrefix)
+			if k.name == defaultsKey {
+				unreadableDefaults = err
+			}
 		}
 	}
+	problems = append(problems, l.loadIssuers(&cfg)...)
+	problems = append(problems, l.loadDefaults(&cfg, unreadableDefaults)...)
 
 	if badAuthorization {
 		// The last good values may be the permissive ones that the operator meant to withdraw.
@@ -68,6 +76,18 @@ func (l *Loader) Load(kourier, network map[string]string) (Config, []Problem) {
 		}
 	}
 	return cfg, problems
+}
+
+// problem says what is wrong with a key's value, and what is used instead.
+func (l *Loader) problem(k key, written string, err error) Problem {
+	if k.list { // It is not quoted, since someone may have pasted a private key there.
+		return Problem{k.name, fmt.Sprintf("%s is unusable: %v; keeping its last good value, if it has one", k.name, err)}
+	}
+	source := k.name
+	if _, overridden := l.env.overrides[k.name]; overridden {
+		source = k.variable
+	}
+	return Problem{k.name, fmt.Sprintf("%s is %s: %v; using %s", source, typed.Quote(written), err, typed.Quote(l.inUse[k.name]))}
 }
 
 // internalTLS returns what Knative makes of its two keys, since a gateway that disagrees with Serving reaches no backend.
@@ -120,6 +140,10 @@ func (l *Loader) try(cfg *Config, k key, value string) error {
 	if reason, refused := l.refused[setting{k.name, value}]; refused {
 		return fmt.Errorf("a gateway rejected it (%s)", reason)
 	}
+	if k.list {
+		_, err := readList(value)
+		return err
+	}
 	if len(value) > maxValueBytes || !utf8.ValidString(value) {
 		return errors.New("want text of at most 16 KiB")
 	}
@@ -149,11 +173,12 @@ func (l *Loader) Reinstate(name string) {
 	maps.DeleteFunc(l.refused, func(s setting, _ string) bool { return s.key == name })
 }
 
-// Refuse withdraws the setting that Envoy's complaint points to. It returns false if there is none.
+// Refuse withdraws the setting that Envoy's complaint points to, or failing that the log template.
+// It returns false if they are at their defaults.
 //
 // Deprecated: Use Withdraw, which is told the key.
 func (l *Loader) Refuse(text string) bool {
-	return l.Withdraw(complaint.Read(text, false).Setting, text)
+	return l.Withdraw(complaint.Read(text, false).Setting, text) || l.Withdraw(complaint.Template, text)
 }
 
 // knownValues files the values under their keys' proper names, and reports the rest.

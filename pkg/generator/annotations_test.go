@@ -2,6 +2,7 @@ package generator_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -35,6 +37,9 @@ func withAnnotations(t *testing.T, settings, annotations pairs) (*routev3.Virtua
 func TestDefaultsAreValidAndChangeNothing(t *testing.T) {
 	want, _ := withAnnotations(t, nil, pairs{"cors-allow-origins": "*"})
 	for _, a := range generator.Annotations() {
+		if a.Default == "" && slices.Contains(policy.AccessRules, a.Name) {
+			continue
+		}
 		written := pairs{a.Name: a.Default}
 		written["cors-allow-origins"] = "*"
 		if got, problems := withAnnotations(t, nil, written); len(problems) > 0 || !proto.Equal(got, want) {
@@ -52,7 +57,9 @@ func TestABadAnnotationIsNamedAndChangesNothing(t *testing.T) {
 		equal(t, "the last route is as ever", proto.Equal(got.GetRoutes()[2], want.GetRoutes()[2]), true)
 	}
 	for _, a := range generator.Annotations() {
-		check(a.Name, "(?)", generator.InvalidAnnotation, a.Name)
+		if !slices.Contains(policy.AccessRules, a.Name) {
+			check(a.Name, "(?)", generator.InvalidAnnotation, a.Name)
+		}
 	}
 	for _, origin := range []string{"app.example.com", "https://*.example.com", "https://example.com/path", ","} {
 		check("cors-allow-origins", origin, generator.InvalidAnnotation, "origin such as")

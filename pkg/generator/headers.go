@@ -10,10 +10,14 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // framingHeaders could corrupt a backend connection that other tenants' requests share.
 var framingHeaders = []string{"host", "connection", "content-length", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"}
+
+// hyphenate gives one spelling to the names that CGI cannot tell apart.
+var hyphenate = strings.NewReplacer("_", "-", ".", "-").Replace
 
 var pseudoHeaders = []string{":authority", ":method", ":path", ":scheme"}
 
@@ -35,7 +39,7 @@ func (t *translation) appendedHeaders(where string, written map[string]string) (
 		case slices.Contains(framingHeaders, name):
 			t.report(InvalidHeader, "%s: header %q cannot be set by appendHeaders", where, name)
 			return nil, false
-		case strings.HasPrefix(name, "x-envoy-") || strings.HasPrefix(name, "x-kourier-"):
+		case strings.HasPrefix(name, "x-envoy-") || strings.HasPrefix(name, "x-kourier-") || hyphenate(name) == envoy.ClaimsHeader:
 			// Envoy obeys these even when a route sets them: x-envoy-retry-on would retry the application's own errors.
 			t.report(HeaderIgnored, "%s: header %q is not set, because it would steer the gateway", where, name)
 		default:

@@ -46,7 +46,9 @@ type world struct {
 // newWorld has these objects and settings, and the Services a and b.
 func newWorld(settings pairs, objects ...metav1.Object) *world {
 	env := fixture.Must(config.NewEnvironment(func(string) (string, bool) { return "", false }))
-	cfg, _ := config.NewLoader(env).Load(settings, nil)
+	loader := config.NewLoader(env)
+	loader.CheckPolicy = generator.CheckPolicy
+	cfg, _ := loader.Load(settings, nil)
 	return &world{cfg: cfg, objects: append(objects, ns.Service("a"), ns.Service("b"))}
 }
 

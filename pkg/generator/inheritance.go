@@ -18,31 +18,36 @@ const (
 
 // inheritPolicies returns a target's policies, with this Ingress's annotations overriding its own one by one.
 func (t *translation) inheritPolicies(target *v1alpha1.Ingress) *policySet {
-	inherited := annotationsOf(target)
-	written := overlay(inherited, t.ownAnnotations)
-	if asksAuthorizer(t.ownAnnotations) || asksAuthorizer(inherited) {
-		delete(written, authorizationAnnotation)
-	}
 	// An authorizer may admit requests by the target's labels, and anyone can write a mapping, so a mapping's own do not count.
 	var labels map[string]string
 	if uid := t.ingress.Labels[mappingLabel]; uid != "" {
 		labels = map[string]string{mappingLabel: uid, mappingNamespaceLabel: t.name.Namespace}
 	}
-
-	set := newPolicySet(t.cfg, written, overlay(labels, target.Labels))
-	for _, fault := range set.public.faults {
-		if t.ownAnnotations[fault.annotation] != "" { // It is good by itself, but not together with the target's.
-			t.add(fault.Problem)
-		}
+	inherited := annotationsOf(target, t.cfg)
+	var layers []layer
+	if target != t.ingress {
+		layers = []layer{{annotations: inherited}}
 	}
-	return set
+	return t.newPolicySet(t.annotations.over(inherited, target, t.cfg), overlay(labels, target.Labels), layers...)
 }
 
-// copiedFrom returns the target of a DomainMapping whose paths Serving has already copied, as it can from release 1.24.
-// Only a label on the revisions' Services then names the target. It returns nil for any other Ingress.
-func (t *translation) copiedFrom() *v1alpha1.Ingress {
+// policiesOfCopy returns the policies of a mapping whose paths were copied from the Ingress of a host.
+// They reach the revisions even while there is no such Ingress, and nobody can tell then what its rules are.
+func (t *translation) policiesOfCopy(host string) *policySet {
+	if target := t.finder.IngressServing(host); target != nil {
+		return t.inheritPolicies(target)
+	}
+	t.report(TargetMissing, "no Ingress holds the host %q, whose access rules apply to this mapping", host)
+	return newPolicySet(policyInput{cfg: t.cfg, layers: []layer{{annotations: annotations{
+		policy.SourceRanges: {{unreadable: "the mapping's target is missing"}},
+	}}}}, nil)
+}
+
+// copiedFrom returns the target's host for a DomainMapping whose paths Serving has already copied, as it can from release 1.24.
+// Only a label on the revisions' Services then names the target. It is empty for any other Ingress.
+func (t *translation) copiedFrom() string {
 	if t.finder == nil || t.ingress.Labels[mappingLabel] == "" {
-		return nil
+		return ""
 	}
 	for _, rule := range t.ingress.Spec.Rules {
 		for _, path := range cmp.Or(rule.HTTP, &v1alpha1.HTTPIngressRuleValue{}).Paths {
@@ -51,13 +56,16 @@ func (t *translation) copiedFrom() *v1alpha1.Ingress {
 				if path.RewriteHost != "" || service == nil || service.Labels[policy.ServiceLabel] == "" {
 					continue
 				}
-				// No other namespace may hold this host. While nobody does, the target counts as having no annotations.
-				host := service.Labels[policy.ServiceLabel] + "." + service.Namespace + ".svc." + t.cfg.ClusterDomain
-				return cmp.Or(t.finder.IngressServing(host), &v1alpha1.Ingress{})
+				return t.localHostOf(service.Labels[policy.ServiceLabel], service.Namespace)
 			}
 		}
 	}
-	return nil
+	return ""
+}
+
+// localHostOf returns a Knative Service's cluster-local host, which no other namespace may hold.
+func (t *translation) localHostOf(service, namespace string) string {
+	return service + "." + namespace + ".svc." + t.cfg.ClusterDomain
 }
 
 // commonPolicies returns the policies of a virtual host, or nil if its paths lead to targets with different ones.
@@ -79,7 +87,7 @@ func (t *translation) commonPolicies(group *hostGroup) *policySet {
 // section gives a path's routes the path's own policies. A limit is counted for its target, unless the mapping sets one for the whole host.
 func (t *translation) section(p *path, routes []*routev3.Route, applied *policies) envoy.Section {
 	counter := t.name
-	if p.target != nil && t.ownAnnotations[rateLimitAnnotation] == "" {
+	if p.target != nil && applied.used[rateLimitAnnotation].ingress != t.name {
 		counter = p.target.name
 	}
 	return envoy.Section{Routes: routes, Options: applied.options, Counter: counter.String()}

@@ -84,6 +84,16 @@ func (t *translation) makeRoom(outer *path, dest *destination, virtualHosts int)
 	return true
 }
 
+// makeRoomForRules counts the policies of a path that has its own, which puts the Ingress's on every other route too.
+func (t *translation) makeRoomForRules(own *policySet, virtualHosts int) bool {
+	grown := t.size.bytes + virtualHosts*own.bytes
+	if !(size{t.size.routes, grown + t.size.routes*t.policies.bytes}).fits() {
+		return false
+	}
+	t.size.bytes = grown
+	return true
+}
+
 // headerOverhead keeps a great many tiny headers from being free.
 const headerOverhead = 32
 

@@ -2,6 +2,7 @@ package generator
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -51,8 +52,9 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 	opts = append(opts, requestOptions(cfg, role)...)
 	opts = append(opts,
 		envoy.WithWebsockets(role == envoy.LocalHTTP), // A second hop may be HTTP/2.
-		envoy.WithClientAddress(cfg.UseRemoteAddress || (cfg.ProxyProtocol && isPublic(role)), cfg.TrustedHops),
+		clientAddress(cfg, role),
 		envoy.WithHostPolicies(), // Before the authorizer, since preflights carry no credentials.
+		envoy.WithIssuers(issuers(cfg, role)...),
 	)
 	if cfg.Authorization.Enabled() {
 		opts = append(opts, envoy.WithAuthorizer(authorizer(cfg.Authorization)))
@@ -66,7 +68,37 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 	if cfg.HideServerHeader {
 		opts = append(opts, envoy.WithoutServerHeader())
 	}
+	if isPublic(role) && (cfg.ProxyProtocol || cfg.TrustedHops > 0) {
+		role = role.Proxied()
+	}
 	return envoy.NewConnectionManager(role, opts...)
+}
+
+// clientAddress takes the entry of X-Forwarded-For that the outermost trusted proxy wrote.
+func clientAddress(cfg *config.Config, role envoy.Role) envoy.ManagerOption {
+	useRemote, hops := cfg.UseRemoteAddress || (cfg.ProxyProtocol && isPublic(role)), cfg.TrustedHops
+	// Without use_remote_address, Envoy goes one entry further to the left, which is one that the client wrote.
+	if !useRemote && hops > 0 {
+		hops--
+	}
+	return envoy.WithClientAddress(useRemote, hops)
+}
+
+func issuers(cfg *config.Config, role envoy.Role) (all []envoy.Issuer) {
+	for _, issuer := range cfg.Issuers {
+		keys := remote(issuerClusterPrefix+issuer.Name, issuer.Server)
+		// Some servers know their name only without the usual port.
+		if issuer.Server.TLS {
+			keys.Authority = strings.TrimSuffix(keys.Authority, ":443")
+		} else {
+			keys.Authority = strings.TrimSuffix(keys.Authority, ":80")
+		}
+		all = append(all, envoy.Issuer{
+			Name: issuer.Name, ID: issuer.ID, Keys: issuer.Keys, Remote: keys, CacheDuration: issuer.CacheDuration,
+			Prefetch: role == envoy.PublicHTTP || role == envoy.LocalHTTP,
+		})
+	}
+	return all
 }
 
 func authorizer(settings config.Authorization) envoy.Authorizer {

@@ -10,7 +10,7 @@ import (
 // withoutSecondHop returns the paths that do at once what a path back to the gateway would do in two hops.
 // If it is no such path, or its target's paths cannot be had, it stays as it is.
 func (t *translation) withoutSecondHop(outer *path, virtualHosts int) []*path {
-	// A challenge is exempt from the authorizer, which must not make the target's paths so.
+	// A challenge is exempt from all rules, which must not make the target's paths so.
 	if t.finder == nil || outer.rewriteHost == "" || outer.challenge || len(outer.splits) != 1 || !outer.splits[0].backend.IsGateway() {
 		return []*path{outer}
 	}
@@ -41,6 +41,9 @@ func (t *translation) inheritPaths(outer *path, dest *destination) (paths []*pat
 		if t.passesForIdentity(name) {
 			delete(set, name)
 			t.report(HeaderIgnored, "%s: header %q is not set, because only the authorizer may tell it to a target", outer.name, name)
+		} else if name == "authorization" && dest.inherited.public.verifiesTokens {
+			delete(set, name)
+			t.report(HeaderIgnored, "%s: header %q is not set, because the target must get the token that was verified", outer.name, name)
 		}
 	}
 
@@ -68,7 +71,6 @@ func (t *translation) inheritPaths(outer *path, dest *destination) (paths []*pat
 
 // passesForIdentity reports whether an application could take a header for one of the authorizer's, as CGI does X_User for X-User.
 func (t *translation) passesForIdentity(name string) bool {
-	hyphenate := strings.NewReplacer("_", "-", ".", "-").Replace
 	return t.cfg.Authorization.Enabled() && slices.ContainsFunc(t.cfg.Authorization.UpstreamHeaders, func(identity string) bool {
 		return hyphenate(identity) == hyphenate(name)
 	})

@@ -9,6 +9,7 @@ import (
 	corsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/cors/v3"
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/local_ratelimit/v3"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
@@ -178,11 +179,15 @@ func mappingShapes() map[string]*ingress {
 	return map[string]*ingress{"rewriteHost": app(mapped("", "target")), "copied paths": copied}
 }
 
-func translateMapping(t *testing.T, settings pairs, mapping, target *ingress) *routev3.VirtualHost {
-	t.Helper()
+func labelledRevision() *corev1.Service {
 	revision := ns.Service("revision")
 	revision.Labels = pairs{"serving.knative.dev/service": "target"}
-	result := newWorld(settings, back, revision, target).translate(t, mapping)
+	return revision
+}
+
+func translateMapping(t *testing.T, settings pairs, mapping, target *ingress) *routev3.VirtualHost {
+	t.Helper()
+	result := newWorld(settings, back, labelledRevision(), target).translate(t, mapping)
 	wantProblem(t, result.Problems, "", "")
 	return result.VirtualHosts[0]
 }

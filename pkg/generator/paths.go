@@ -20,7 +20,7 @@ type path struct {
 	// name is where it stands in the Ingress's spec.
 	name  string
 	match envoy.Match
-	// challenge marks the path of an ACME challenge, which is neither redirected nor authorized.
+	// challenge marks the path of an ACME challenge, which is not redirected, and is open to all.
 	challenge   bool
 	headers     map[string]string
 	rewriteHost string
@@ -78,6 +78,9 @@ func (t *translation) readRulePaths(r rule, virtualHosts int) []*path {
 			t.readAction(p, spec)
 			paths = append(paths, t.withoutSecondHop(p, virtualHosts)...)
 		}
+	}
+	for _, p := range paths {
+		t.guardSecondHop(p, virtualHosts)
 	}
 	return paths
 }

@@ -2,13 +2,12 @@ package generator
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/typed"
@@ -23,6 +22,11 @@ var policyTable = []func(*policies){
 	disableHTTP2Policy,
 	grpcWebPolicy,
 	corsPolicy,
+	clusterLocalPolicy,
+	sourceRangesPolicy,
+	clientRateLimitPolicy,
+	tokenPolicy,
+	refusalPolicy,
 	rateLimitPolicy,
 	authorizationPolicy,
 }
@@ -31,31 +35,58 @@ var policyTable = []func(*policies){
 type annotation struct{ name, initial, help string }
 
 // knownAnnotations are those that the rows read.
-var knownAnnotations = newPolicies(&config.Config{}, nil, nil, false).declared
+var (
+	knownAnnotations = newPolicies(policyInput{cfg: &config.Config{}}, nil).declared
+	knownNames       = namesOf(knownAnnotations)
+)
+
+func namesOf(declared []annotation) (names []string) {
+	for _, a := range declared {
+		names = append(names, a.name)
+	}
+	return names
+}
 
 // policyInput is some annotations, as they apply to a public or to a cluster-local host.
 type policyInput struct {
-	cfg     *config.Config
-	written map[string]string
-	public  bool
+	cfg *config.Config
+	// owner is the Ingress that holds the host.
+	owner   types.NamespacedName
+	written annotations
+	// layers are for the rules that a mapping cannot lift. The owner's comes first.
+	layers []layer
+	public bool
+	// challenge is set only to explain the route of an ACME challenge; see envoy.WithOpenAccess.
+	challenge bool
+}
+
+func (in policyInput) forChallenge() policyInput {
+	in.layers, in.challenge = nil, true
+	return in
 }
 
 // Explainers implements policy.Set. They are made again on demand, so that a Result is plain data.
-func (in policyInput) Explainers() []policy.Explainer {
-	return newPolicies(in.cfg, in.written, nil, in.public).explainers
-}
+func (in policyInput) Explainers() []policy.Explainer { return newPolicies(in, nil).explainers }
 
 // policies is what the rows make of their input.
 type policies struct {
 	policyInput
 	labels map[string]string
 
-	declared   []annotation
-	faults     []fault
+	declared []annotation
+	// used has the value that each annotation was read from, and borrowed the current row's that are not the owner's own.
+	used     map[string]value
+	borrowed []string
+	faults   []fault
+	// guarded means that source ranges and tokens apply to this host. While there are refusals, nobody passes.
+	guarded  bool
+	refusals []fault
+
 	options    []envoy.VirtualHostOption
 	explainers []policy.Explainer
 	// These two also decide how backends are spoken to.
 	disableHTTP2, grpcWeb bool
+	verifiesTokens        bool
 	// bytes is the size of the annotations that were used.
 	bytes int
 }
@@ -67,9 +98,12 @@ type policySet struct {
 	bytes int
 }
 
-func newPolicySet(cfg *config.Config, written, labels map[string]string) *policySet {
-	public := newPolicies(cfg, written, labels, true)
-	return &policySet{public, newPolicies(cfg, written, labels, false), public.bytes + headerBytes(labels)}
+func newPolicySet(in policyInput, labels map[string]string) *policySet {
+	in.public = false
+	local := newPolicies(in, labels)
+	in.public = true
+	public := newPolicies(in, labels)
+	return &policySet{public, local, public.bytes + headerBytes(labels)}
 }
 
 func (s *policySet) of(group *hostGroup) *policies {
@@ -79,47 +113,85 @@ func (s *policySet) of(group *hostGroup) *policies {
 	return s.local
 }
 
-// fault is a problem with one annotation.
+// fault is a problem with one value. What is its message without the subject.
 type fault struct {
-	annotation string
 	Problem
+	from value
+	what string
 }
 
-func newPolicies(cfg *config.Config, written, labels map[string]string, public bool) *policies {
-	p := &policies{policyInput: policyInput{cfg, written, public}, labels: labels}
+func (v value) fault(reason Reason, name, what string) fault {
+	return fault{Problem{reason, v.subject(name) + " " + what}, v, what}
+}
+
+func newPolicies(in policyInput, labels map[string]string) *policies {
+	p := &policies{policyInput: in, labels: labels, used: map[string]value{}}
 	for _, row := range policyTable {
+		p.borrowed = nil
 		row(p)
 	}
 	return p
 }
 
-// read stores an annotation's value in a field. Without a good one, the field gets the default, if there is one.
+// read stores an annotation's first good value in a field. Without one, the field gets the default, if there is one.
 func read[T any](p *policies, field *T, parse func(string) (T, error), a annotation) {
 	p.declared = append(p.declared, a)
+	from, found := readFrom(p, p.written[a.name], field, parse, a)
+	if found && (from.entry > 0 || from.ingress != p.owner) && !slices.Contains(p.borrowed, from.origin()) {
+		p.borrowed = append(p.borrowed, from.origin())
+	}
+}
+
+// none undoes a weaker value of an annotation that has no default to write.
+const none = "none"
+
+func readFrom[T any](p *policies, values []value, field *T, parse func(string) (T, error), a annotation) (from value, found bool) {
 	if a.initial != "" {
 		*field, _ = parse(a.initial) // A test checks the defaults.
 	}
-	text := p.written[a.name]
-	if text == "" {
-		return
+	for _, v := range values {
+		p.used[a.name] = v
+		switch {
+		case v.unreadable != "":
+			p.faults = append(p.faults, fault{Problem: Problem{InvalidAnnotation, v.unreadable}, from: v})
+		case v.text == "":
+			p.report(InvalidAnnotation, a.name, "is empty")
+		case len(v.text) > maxValueBytes || !utf8.ValidString(v.text):
+			p.report(LimitExceeded, a.name, fmt.Sprintf("is not text of at most %d bytes", maxValueBytes))
+		// Of source ranges, that word could as well mean that nobody is allowed.
+		case a.initial == "" && strings.EqualFold(v.text, none) && a.name != policy.SourceRanges:
+			return v, true
+		default:
+			err := typed.Into(field)(parse(v.text))
+			if err == nil {
+				p.bytes += len(v.text)
+				return v, true
+			}
+			p.report(InvalidAnnotation, a.name, fmt.Sprintf("is %s: %v", typed.Quote(v.text), err))
+		}
 	}
-	if len(text) > maxValueBytes || !utf8.ValidString(text) {
-		p.report(LimitExceeded, a.name, fmt.Sprintf("is not text of at most %d bytes", maxValueBytes))
-	} else if value, err := parse(text); err != nil {
-		p.report(InvalidAnnotation, a.name, fmt.Sprintf("is %s: %v", typed.Quote(text), err))
-	} else {
-		*field = value
-		p.bytes += len(text)
-	}
+	delete(p.used, a.name)
+	return value{}, false
 }
 
+// report notes a problem with the value of an annotation that was last read.
 func (p *policies) report(reason Reason, annotation, what string) {
-	p.faults = append(p.faults, fault{annotation, *problemf(reason, "annotation %s%s %s", policy.AnnotationPrefix, annotation, what)})
+	p.faults = append(p.faults, p.used[annotation].fault(reason, annotation, what))
 }
 
-// apply puts a policy in force.
+// apply puts a policy in force. Its explanation names the origins of what the row has read, unless the owner wrote it all.
 func (p *policies) apply(option envoy.VirtualHostOption, explainer policy.Explainer) {
-	p.options, p.explainers = append(p.options, option), append(p.explainers, explainer)
+	borrowed := p.borrowed
+	p.options = append(p.options, option)
+	p.explainers = append(p.explainers, func(headers map[string]string, route *routev3.Route) policy.Effect {
+		effect := explainer(headers, route)
+		for _, line := range []*string{&effect.Summary, &effect.Retry} {
+			if *line != "" && len(borrowed) > 0 {
+				*line += " (from " + strings.Join(borrowed, " and ") + ")"
+			}
+		}
+		return effect
+	})
 }
 
 // summary explains a policy that treats all requests alike.
@@ -127,39 +199,26 @@ func summary(text string) policy.Explainer {
 	return func(map[string]string, *routev3.Route) policy.Effect { return policy.Effect{Summary: text} }
 }
 
-// annotationsOf returns those of an Ingress's annotations that are ours and have a value, by their lower-case names.
-func annotationsOf(ing *v1alpha1.Ingress) map[string]string {
-	written := map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(ing.Annotations)) {
-		name, ours := strings.CutPrefix(strings.ToLower(key), policy.AnnotationPrefix)
-		if value := strings.TrimSpace(ing.Annotations[key]); ours && value != "" {
-			written[name] = value
-		}
+// readPolicies runs the table on the Ingress's annotations.
+func (t *translation) readPolicies() {
+	t.reportUnknownAnnotations()
+	t.annotations = annotationsOf(t.ingress, t.cfg)
+	t.policies = t.newPolicySet(t.annotations, t.ingress.Labels)
+	if host := t.copiedFrom(); host != "" {
+		t.policies = t.policiesOfCopy(host)
 	}
-	return written
 }
 
-// readPolicies runs the table on the Ingress's annotations, and reports those that no row reads.
-func (t *translation) readPolicies() {
-	var known []string
-	for _, a := range knownAnnotations {
-		known = append(known, a.name)
-	}
-	for _, key := range slices.Sorted(maps.Keys(t.ingress.Annotations)) {
-		name, ours := strings.CutPrefix(strings.ToLower(key), policy.AnnotationPrefix)
-		// Serving copies annotations everywhere, so the one for Services may be here too.
-		if ours && key != policy.ReadinessProbeAnnotation && !slices.Contains(known, name) && len(t.Problems) < maxProblems {
-			t.report(AnnotationIgnored, "annotation %s is unknown; the nearest known one is %s%s",
-				typed.Quote(key), policy.AnnotationPrefix, typed.Nearest(name, known))
+// newPolicySet reads some annotations for the Ingress's hosts, under its own rules and those of more layers.
+// It reports the faults that are the Ingress's own. A target's are in the target's status.
+func (t *translation) newPolicySet(written annotations, labels map[string]string, more ...layer) *policySet {
+	layers := append([]layer{{annotations: t.annotations}}, more...)
+	set := newPolicySet(policyInput{cfg: t.cfg, owner: t.name, written: written, layers: layers}, labels)
+	for _, fault := range set.public.faults {
+		if fault.from.ingress == t.name {
+			t.add(fault.Problem)
 		}
 	}
-	t.ownAnnotations = annotationsOf(t.ingress)
-	t.policies = newPolicySet(t.cfg, maps.Clone(t.ownAnnotations), t.ingress.Labels)
-	for _, fault := range t.policies.public.faults {
-		t.add(fault.Problem)
-		delete(t.ownAnnotations, fault.annotation)
-	}
-	if target := t.copiedFrom(); target != nil {
-		t.policies = t.inheritPolicies(target)
-	}
+	t.reportOverruled(written)
+	return set
 }

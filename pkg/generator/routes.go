@@ -1,6 +1,7 @@
 package generator
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -31,6 +32,9 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		} else {
 			routes = append(routes, own...)
 		}
+		if applied := cmp.Or(common, p.policies).of(group); p.challenge && len(p.splits) > 0 && len(applied.explainers) > 0 {
+			t.notePolicies(policy.Scope{VirtualHost: name, Route: p.name}, newPolicies(applied.forChallenge(), nil))
+		}
 		// Any DNS name could resolve to the gateway itself.
 		mayLeadBack = mayLeadBack || slices.ContainsFunc(p.splits, func(s split) bool { return !s.backend.HasEndpoints() })
 	}
@@ -56,7 +60,7 @@ func (t *translation) redirectOf(group *hostGroup) envoy.Redirect {
 }
 
 func (t *translation) notePolicies(where policy.Scope, applied *policies) {
-	if len(applied.explainers) == 0 {
+	if len(applied.explainers) == 0 && !applied.challenge {
 		return
 	}
 	if t.Policies == nil {
@@ -77,7 +81,7 @@ func (t *translation) pathRoutes(p *path) []*routev3.Route {
 	}
 	opts := p.options()
 	if p.challenge {
-		opts = append(opts, envoy.WithoutRouteAuthorization())
+		opts = append(opts, envoy.WithOpenAccess())
 	}
 	// Other Knative components send probes to the traffic ports, with "override" in place of a hash. A route of
 	// their own puts the Ingress's hash there, and the activator or the queue-proxy echoes it.

@@ -15,18 +15,19 @@ import (
 
 // The names of the resources that belong to no Ingress. None has a slash, so none can be a tenant's.
 const (
-	unavailableCluster = "unavailable"
-	authorizerCluster  = "extAuthz"
-	collectorCluster   = "otel-collector"
-	backendTrustSecret = "backend-trust"
-	remoteTrustSecret  = "remote-trust"
+	unavailableCluster  = "unavailable"
+	authorizerCluster   = "extAuthz"
+	collectorCluster    = "otel-collector"
+	issuerClusterPrefix = "jwks-"
+	backendTrustSecret  = "backend-trust"
+	remoteTrustSecret   = "remote-trust"
 )
 
 // Trust is the PEM text of the roots that a gateway may verify servers against.
 type Trust struct {
 	// Routing is ca.crt of Serving's routing Secret, for backends.
 	Routing []byte
-	// System is for the authorizer and the collector.
+	// System is for the authorizer, the collector and the issuers of tokens.
 	System []byte
 	// Bundles are for both.
 	Bundles [][]byte
@@ -47,12 +48,17 @@ func TranslateShared(cfg *config.Config, trust Trust) Shared {
 		shared.TrustsBackends = shared.addRoots(backendTrustSecret, trust.Routing, trust.Bundles)
 	}
 	authorizer, collector := cfg.Authorization.Server, cfg.Tracing.Server
-	trustsRemotes := (authorizer.TLS || collector.TLS) && shared.addRoots(remoteTrustSecret, trust.System, trust.Bundles)
+	trustsRemotes := cfg.VerifiesServers() && shared.addRoots(remoteTrustSecret, trust.System, trust.Bundles)
 	if cfg.Authorization.Enabled() {
 		shared.Clusters = append(shared.Clusters, remoteCluster(authorizerCluster, authorizer, findAuthorizer(cfg), trustsRemotes))
 	}
 	if collector.Host != "" {
 		shared.Clusters = append(shared.Clusters, remoteCluster(collectorCluster, collector, envoy.WithDNS(collector.Host, collector.Port), trustsRemotes))
+	}
+	for _, issuer := range cfg.Issuers {
+		if server := issuer.Server; server.Host != "" {
+			shared.Clusters = append(shared.Clusters, remoteCluster(issuerClusterPrefix+issuer.Name, server, envoy.WithDNS(server.Host, server.Port), trustsRemotes))
+		}
 	}
 	return shared
 }
@@ -80,7 +86,7 @@ func findAuthorizer(cfg *config.Config) envoy.ClusterOption {
 	return envoy.WithBalancedDNS(server.Host, server.Port, !slices.ContainsFunc(cfg.ListenAddresses, netip.Addr.Is4))
 }
 
-// remoteCluster returns the cluster of the authorizer or the collector. If there is no address, or no root to verify
+// remoteCluster returns the cluster of a server that gateways call. If there is no address, or no root to verify
 // the server against, it has no endpoints, so that calls fail rather than go to a server that nobody checked.
 func remoteCluster(name string, server config.Server, lookUp envoy.ClusterOption, trusted bool) *clusterv3.Cluster {
 	if server.Host == "" || (server.TLS && !trusted) {

@@ -55,14 +55,22 @@ func (t *translation) destinationOf(host string) *destination {
 		return nil
 	}
 	t.destinations[host] = nil
+	if ing, domain := t.ingressFor(host); ing != nil {
+		t.destinations[host] = t.targetOf(ing).destination(domain)
+	} else {
+		t.report(TargetMissing, "no Ingress holds the host %q, which rewriteHost leads to", host)
+	}
+	return t.destinations[host]
+}
+
+// ingressFor returns the Ingress that a request for a host would reach, if any, and its domain that matches.
+func (t *translation) ingressFor(host string) (*v1alpha1.Ingress, string) {
 	for _, domain := range hosts.Patterns(host) {
 		if ing := t.ingressServing(domain); ing != nil {
-			t.destinations[host] = t.targetOf(ing).destination(domain)
-			return t.destinations[host]
+			return ing, domain
 		}
 	}
-	t.report(TargetMissing, "no Ingress holds the host %q, which rewriteHost leads to", host)
-	return nil
+	return nil, ""
 }
 
 // ingressServing answers for the Ingress itself from this version, not from the one that is served.
@@ -70,7 +78,7 @@ func (t *translation) ingressServing(domain string) *v1alpha1.Ingress {
 	if t.holds(domain) {
 		return t.ingress
 	}
-	if ing := t.finder.IngressServing(domain); ing != nil && (ing.Namespace != t.name.Namespace || ing.Name != t.name.Name) {
+	if ing := t.finder.IngressServing(domain); ing != nil && nameOf(ing) != t.name {
 		return ing
 	}
 	return nil

@@ -1,11 +1,12 @@
 // Package generator translates Knative Ingresses into Envoy's resources. Its functions are pure:
 // they use no client, clock, environment or log, and never change their arguments.
 //
-// Translate is the way in. It reads the annotations (policies.go), finds the hosts that the Ingress holds (hosts.go),
+// Translate is the way in. It reads the annotations (annotations.go, policies.go), finds the hosts that the Ingress holds (hosts.go),
 // checks each path and finds its backends (paths.go, backends.go), chooses certificates (tls.go), builds the virtual
 // hosts (routes.go) and lists the probes that will prove them (probes.go). A fault becomes a Problem, and costs only
 // the host, path or certificate that has it. A path that leads back to the gateway is given its target's paths and
-// policies (targets.go, mapping.go, inheritance.go), or failing that a second hop (secondhop.go).
+// policies (targets.go, mapping.go, inheritance.go), or failing that a second hop (secondhop.go). Access rules add up
+// along the way (access.go, secondhop_access.go).
 // What belongs to no Ingress is in listeners.go and shared.go.
 package generator
 
@@ -65,8 +66,8 @@ type translation struct {
 	// finder is nil if paths back to the gateway are to keep their second hop.
 	finder   TargetFinder
 	policies *policySet
-	// ownAnnotations are those without a fault. They override a target's.
-	ownAnnotations map[string]string
+	// annotations are the Ingress's own and its defaults, without a target's.
+	annotations annotations
 	// size is what the routes have come to so far, and inheritable how many more may come from targets.
 	size        size
 	inheritable int
@@ -74,13 +75,18 @@ type translation struct {
 	overLimit bool
 	// destinations are by the host that a rewriteHost names.
 	destinations map[string]*destination
+	onward       onward
+}
+
+func nameOf(ing *v1alpha1.Ingress) types.NamespacedName {
+	return types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}
 }
 
 func newTranslation(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) *translation {
 	return &translation{
 		Result:       Result{Hash: hash(ing)},
 		ingress:      ing,
-		name:         types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name},
+		name:         nameOf(ing),
 		objects:      objects,
 		cfg:          cfg,
 		destinations: map[string]*destination{},
@@ -98,9 +104,10 @@ func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Resul
 	t.overLimit = !t.withinLimits()
 	if t.overLimit {
 		// Annotations and labels are repeated for each host, so they may be what is too large.
-		t.policies = newPolicySet(cfg, nil, nil)
+		t.policies = newPolicySet(policyInput{cfg: cfg}, nil)
 	} else {
 		t.readPaths(groups)
+		t.reportRefusals(groups)
 		t.chooseCertificates()
 	}
 	redirect := t.redirects()

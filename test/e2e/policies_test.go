@@ -109,7 +109,7 @@ func TestRateLimit(t *testing.T) {
 }
 
 func TestPoliciesTouchOnlyTheirIngress(t *testing.T) {
-	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+	onBothLayouts(t, rig.Options{Settings: settings{"jwt-issuers": inlineIssuer("login", signers().login)}}, func(t *testing.T, in *rig.Installation) {
 		g, neighbour := in.Gateway, streamsRoute(t, in, "neighbour")
 		route := in.Route("app", in.To("neighbour-1"))
 		in.Serve(route)
@@ -122,7 +122,10 @@ func TestPoliciesTouchOnlyTheirIngress(t *testing.T) {
 
 		in.Apply(annotate(route.DeepCopy(), settings{"cors-allow-origins": "*", "grpc-web": "true", "rate-limit": "1000/s", retrySwitch: "true", "extauthz": "disabled"}))
 		fixture.Becomes(t, "with the policies", allowed, "https://a.test")
+		in.Apply(annotate(route.DeepCopy(), settings{"allow-source-ranges": rig.NodeIP, "rate-limit-per-client": "1000/s", "jwt-issuer": "login", "jwt-claims": "a=b"}))
+		g.Await(request{Host: in.Host("app")}, http.StatusUnauthorized)
 		in.Apply(route)
+		g.Await(request{Host: in.Host("app")}, http.StatusOK)
 		fixture.Becomes(t, "without them", allowed, "")
 		awaitDrained(t, in)
 		for _, s := range sockets {

@@ -26,6 +26,8 @@ const (
 	apiServer = "https://" + NodeIP + ":6443"
 	// AdminToken may do anything.
 	AdminToken = "admin"
+	// TokenIssuer is the iss claim of service accounts' tokens.
+	TokenIssuer = "https://kubernetes.default.svc.cluster.local"
 )
 
 // Cluster is an API server with RBAC and the Ingress CRD, but no controller manager and no kubelet.
@@ -79,7 +81,7 @@ func (c *Cluster) startAPI() (err error) {
 	}
 	c.api, err = own.Start(nil, Tool("kube-apiserver"), "--etcd-servers=http://127.0.0.1:2379", "--advertise-address="+NodeIP,
 		"--tls-cert-file=api.crt", "--tls-private-key-file=api.key", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
-		"--service-account-issuer=rig", "--service-account-key-file=api.crt", "--service-account-signing-key-file=api.key",
+		"--service-account-issuer="+TokenIssuer, "--service-account-key-file=api.crt", "--service-account-signing-key-file=api.key",
 		"--disable-admission-plugins=ServiceAccount", "--service-cluster-ip-range="+clusterIPs)
 	if err != nil {
 		return err

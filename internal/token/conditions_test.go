@@ -1,0 +1,38 @@
+package token_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/kourier/kourier/internal/token"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+func TestConditionsAsPeopleWriteThem(t *testing.T) {
+	for text, want := range map[string]string{
+		"groups=admin":                     `groups="admin"`,
+		" a = 1 ,b=2,\r\n\r\nc=3\r\nd=4,":  `a="1", and b="2", and c="3", and d="4"`,
+		"a=1 or a=2 OR b=3, c=4":           `a="1" or a="2" or b="3", and c="4"`,
+		"a=1 or\n  a=2":                    `a="1" or a="2"`,
+		"a=1\n  or a=2":                    `a="1" or a="2"`,
+		"team=Site Reliability, b=doctor":  `team="Site Reliability", and b="doctor"`,
+		`dn="cn=a,ou=b or c" or dn=x`:      `dn="cn=a,ou=b or c" or dn="x"`,
+		"sub=system:serviceaccount:a:b":    `sub="system:serviceaccount:a:b"`,
+		"https://example.com/roles=editor": `https://example.com/roles="editor"`,
+	} {
+		conditions, err := token.ParseConditions(text)
+		fixture.NoError(t, err)
+		fixture.Equal(t, text, token.Describe(conditions), want)
+	}
+}
+
+func TestUnclearConditionsAreRefused(t *testing.T) {
+	for _, text := range []string{
+		",", "groups", "groups=", "=admin", "groups==admin", "groups!=guest", "groups: admin", "groups=a,b", "groups=a or b", "groups=a or", `a="b`, `a=""`,
+		"a=\nb=c", "a..b=c", ".a=b", strings.Repeat("a.", 9) + "a=b", strings.Repeat("a=b,", 65),
+	} {
+		if conditions, err := token.ParseConditions(text); err == nil {
+			t.Errorf("%q is read as %s", text, token.Describe(conditions))
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package token
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// clockSkew is what Envoy allows a token's times.
+const clockSkew = time.Minute
+
+// Rule is what a host asks of a token.
+type Rule struct {
+	// Issuers are those that it accepts, of all that are Known.
+	Issuers, Known []config.Issuer
+	Conditions     []Condition
+}
+
+// Explain judges a request's token as a gateway would, but takes its signature on trust: only gateways fetch keys.
+func (r Rule) Explain(headers map[string]string) policy.Effect {
+	unauthorized := func(why string) policy.Effect { return policy.Effect{Status: http.StatusUnauthorized, Outcome: why} }
+	scheme, text, _ := strings.Cut(headers["authorization"], " ")
+	if scheme != "Bearer" && scheme != "bearer" {
+		return unauthorized("the request has no bearer token in Authorization")
+	}
+	payload := payloadOf(text)
+	if payload == nil {
+		return unauthorized("the bearer token is not a signed JSON Web Token")
+	}
+	issuer := payload.GetFields()["iss"].GetStringValue()
+	now, _ := time.Parse(time.RFC3339, headers[policy.TimeHeader])
+	notBefore, expiry := timeOf(payload, "nbf"), timeOf(payload, "exp")
+	isIssuer := func(other config.Issuer) bool { return other.ID == issuer }
+	accepted, unwanted := slices.ContainsFunc(r.Issuers, isIssuer), fmt.Sprintf("the token's issuer, %s, is not one that this host accepts", typed.Quote(issuer))
+	// For a host with several issuers, a gateway first verifies the token of any that it knows.
+	verified := accepted || (len(r.Issuers) > 1 && slices.ContainsFunc(r.Known, isIssuer))
+	switch {
+	case !verified:
+		return unauthorized(unwanted)
+	case now.Add(clockSkew).Before(notBefore):
+		return unauthorized("the token is not valid before " + notBefore.Format(time.RFC3339))
+	case expiry.Unix() != 0 && now.Add(-clockSkew).After(expiry):
+		return unauthorized("the token expired at " + expiry.Format(time.RFC3339))
+	case !accepted:
+		return policy.Effect{Status: http.StatusForbidden, Outcome: unwanted}
+	}
+	for _, condition := range r.Conditions {
+		if !slices.ContainsFunc(condition.Claims(), func(claim envoy.Claim) bool { return has(payload, claim) }) {
+			return policy.Effect{Status: http.StatusForbidden, Outcome: "the token lacks " + Describe([]Condition{condition})}
+		}
+	}
+	return policy.Effect{Summary: "jwt: the token qualifies if its signature is good, which only a gateway checks"}
+}
+
+func payloadOf(token string) *structpb.Struct {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return nil
+	}
+	payload := &structpb.Struct{}
+	decoded, err := base64.RawURLEncoding.DecodeString(parts[1])
+	if err != nil || protojson.Unmarshal(decoded, payload) != nil {
+		return nil
+	}
+	return payload
+}
+
+func timeOf(payload *structpb.Struct, claim string) time.Time {
+	return time.Unix(int64(payload.GetFields()[claim].GetNumberValue()), 0).UTC()
+}
+
+func has(payload *structpb.Struct, claim envoy.Claim) bool {
+	found := structpb.NewStructValue(payload)
+	for _, key := range claim.Path {
+		found = found.GetStructValue().GetFields()[key]
+	}
+	if top := claim.Path[0]; len(claim.Path) == 1 && (top == "scope" || top == "scp") && found.GetStringValue() != "" {
+		return slices.Contains(strings.Split(found.GetStringValue(), " "), claim.Value)
+	}
+	isValue := func(v *structpb.Value) bool {
+		switch kind := v.GetKind().(type) {
+		case *structpb.Value_StringValue:
+			return kind.StringValue == claim.Value
+		case *structpb.Value_BoolValue:
+			return strconv.FormatBool(kind.BoolValue) == claim.Value
+		case *structpb.Value_NumberValue:
+			_, err := strconv.ParseInt(claim.Value, 10, 53)
+			return err == nil && strconv.FormatFloat(kind.NumberValue, 'f', -1, 64) == claim.Value
+		default:
+			return false
+		}
+	}
+	return isValue(found) || slices.ContainsFunc(found.GetListValue().GetValues(), isValue)
+}

@@ -1,0 +1,191 @@
+package generator_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+const issuers = "[{name: a, issuer: a, jwks-uri: 'http://a'}, {name: b, issuer: b, jwks-uri: 'http://b'}]"
+
+// explanations returns the lines that explain a virtual host's policies, and the statuses with which they answer a bare request.
+func explanations(result generator.Result, host string) string {
+	var lines []string
+	if set := result.Policies[policy.Scope{VirtualHost: host}]; set != nil {
+		for _, explainer := range set.Explainers() {
+			effect := explainer(pairs{}, nil)
+			if effect.Status != 0 {
+				lines = append(lines, fmt.Sprint(effect.Status))
+			}
+			if name, _, _ := strings.Cut(effect.Summary, ":"); name != "" {
+				_, origin, _ := strings.Cut(effect.Summary, " (from ")
+				lines = append(lines, strings.TrimSpace(name+" "+strings.TrimSuffix(origin, ")")))
+			}
+		}
+	}
+	return strings.Join(lines, "; ")
+}
+
+func refuses(result generator.Result, host string) bool {
+	return strings.Contains(explanations(result, host), "403; access")
+}
+
+func TestAccessRulesFailClosed(t *testing.T) {
+	check := func(annotations pairs, message string, alsoLocal bool) {
+		t.Helper()
+		ing := ns.Route("app", ns.To("a"))
+		ing.Annotations = annotations
+		result := newWorld(pairs{"jwt-issuers": issuers}).translate(t, ing)
+		wantProblem(t, result.Problems, generator.InvalidAnnotation, message)
+		equal(t, fmt.Sprint("refusals with ", annotations), []bool{refuses(result, ns.Host("app")), refuses(result, "app.ns")}, []bool{true, alsoLocal})
+	}
+	const prefix = policy.AnnotationPrefix
+	for _, name := range policy.AccessRules {
+		local := name == policy.ProtectClusterLocal
+		check(pairs{prefix + name: ","}, name, local)
+		check(pairs{prefix + name: " "}, "is empty", local)
+		for _, slip := range []string{prefix + name + "s", prefix + name[1:], prefix + strings.ReplaceAll(name, "-", "_"), "kourier.knative.io/" + name, "kourer.knative.dev/" + name} {
+			check(pairs{slip: "true"}, "looks like "+prefix+name, local)
+		}
+	}
+	for _, ranges := range []string{"none", "10.0.0.0/8, 10/8", "10.0.0.0/33", "fe80::1%eth0", "010.0.0.1", "example.com"} {
+		check(pairs{prefix + "allow-source-ranges": ranges, prefix + "protect-cluster-local": "true"}, "CIDR", true)
+	}
+	check(pairs{prefix + "jwt-issuer": "a, c"}, `no issuer with the name "c"`, false)
+	check(pairs{prefix + "jwt-claims": "a=b"}, "needs "+prefix+"jwt-issuer", false)
+	check(pairs{prefix + "jwt-audiences": "a", prefix + "jwt-issuer": "none"}, "needs "+prefix+"jwt-issuer", false)
+}
+
+func TestNoAnnotationIsASlipFromAnAccessRule(t *testing.T) {
+	for _, a := range generator.Annotations() {
+		equal(t, a.Name, policy.MistypedAccessRule(policy.AnnotationPrefix+a.Name), "")
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	const limit = "- set: {rate-limit: 1/s}\n"
+	for _, c := range []struct {
+		defaults string
+		own      pairs
+		want     string
+		problem  generator.Reason
+	}{
+		{limit, nil, "rate-limit policy-defaults entry 1", ""},
+		{limit + limit + limit + "  namespaces: [other]", nil, "rate-limit policy-defaults entry 2", ""},
+		{limit, pairs{"rate-limit": "2/s"}, "rate-limit", ""},
+		{limit, pairs{"rate-limit": "None"}, "", ""},
+		{limit, pairs{"rate-limit": "lots"}, "rate-limit policy-defaults entry 1", generator.InvalidAnnotation},
+		{limit + "  enforced: true", pairs{"rate-limit": "2/s"}, "rate-limit policy-defaults entry 1, enforced", generator.AnnotationIgnored},
+		{limit + "  enforced: true\n" + limit, pairs{"rate-limit": "2/s"}, "rate-limit", ""},
+		{"- set: {allow-source-ranges: ['::1', 10.0.0.0/8]}", nil, "allow-source-ranges policy-defaults entry 1", ""},
+		{"- set: {allow-source-ranges: '::1'}", pairs{"allow-source-ranges": "::x"}, "allow-source-ranges policy-defaults entry 1; 403; access", generator.InvalidAnnotation},
+		{"- set: {allow-source-ranges: '::x'}", pairs{"allow-source-ranges": "::1"}, "403; access", generator.InvalidAnnotation},
+		{"- {set: {allow-source-ranges: '::x'}, namespaces: [other]}", nil, "", ""},
+		{"- set: {jwt-issuer: a, jwt-claims: a=b}", nil, "401; jwt-issuer policy-defaults entry 1; jwt-claims policy-defaults entry 1", ""},
+		{"- set: {jwt-issuer: a, jwt-claims: a=b}", pairs{"jwt-issuer": "none"}, "", ""},
+		{"- set: {jwt-claims: a=b}", nil, "403; access", generator.InvalidAnnotation},
+		{"- set: {jwt-issuer: a}\n- {set: {jwt-claims: a=b}, enforced: true}", pairs{"jwt-issuer": "none"}, "403; access", generator.InvalidAnnotation},
+	} {
+		result := newWorld(pairs{"jwt-issuers": issuers, "policy-defaults": c.defaults}).translate(t, annotated(app(ns.To("a")), c.own))
+		equal(t, fmt.Sprint(c), explanations(result, "app.example.com"), c.want)
+		wantProblem(t, result.Problems, c.problem, "")
+	}
+}
+
+func TestWhichHostsAskTheAuthorizer(t *testing.T) {
+	for _, c := range []struct{ operator, own, optOut, want string }{
+		{"", "public", "true", "public"},
+		{"", "public", "false", "local public"},
+		{"disabled", "", "false", ""},
+		{"disabled", "Public", "false", "public"},
+		{"disabled", "enabled", "false", "local public"},
+		{"disabled", "pubic", "false", "local public"},
+		{"public", "disabled", "false", "public"},
+		{"public", "disabled", "true", ""},
+	} {
+		settings := pairs{"extauthz-host": "auth:1", "extauthz-allow-opt-out": c.optOut}
+		if c.operator != "" {
+			settings["policy-defaults"] = "- set: {extauthz: " + c.operator + "}"
+		}
+		var asked []string
+		for i, host := range newWorld(settings).translate(t, annotated(ns.Route("app", ns.To("a")), pairs{"extauthz": c.own})).VirtualHosts {
+			if !filterSettings[*authzv3.ExtAuthzPerRoute](host).GetDisabled() {
+				asked = append(asked, []string{"local", "public"}[i])
+			}
+		}
+		equal(t, fmt.Sprint(c), strings.Join(asked, " "), c.want)
+	}
+}
+
+func TestAMappingAddsToItsTargetsRules(t *testing.T) {
+	const forMappings = "- {selector: serving.knative.dev/domainMappingUID, set: {rate-limit: 1/s}}\n"
+	for _, c := range []struct {
+		defaults    string
+		target, own pairs
+		want        string
+		problem     generator.Reason
+	}{
+		{"", pairs{"allow-source-ranges": "::1"}, pairs{"allow-source-ranges": "::/0"}, "allow-source-ranges Ingress ns/app; allow-source-ranges Ingress ns/target", ""},
+		{"", pairs{"rate-limit-per-client": "1/s"}, pairs{"rate-limit-per-client": "none"}, "rate-limit-per-client Ingress ns/target", ""},
+		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-issuer": "none"}, "401; jwt-issuer Ingress ns/target", ""},
+		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-claims": "a=b"}, "401; jwt-issuer Ingress ns/target; jwt-claims Ingress ns/app", ""},
+		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-issuer": "b"}, "403; access", generator.InvalidAnnotation},
+		{"", pairs{"jwt-claims": "a=b"}, pairs{"jwt-issuer": "a"}, "403; access", generator.TargetMissing},
+		{"", pairs{"jwt-isuer": "a"}, nil, "403; access", generator.TargetMissing},
+		{"- set: {rate-limit: 1/s}", pairs{"rate-limit": "2/s"}, nil, "rate-limit Ingress ns/target", ""},
+		{forMappings, pairs{"rate-limit": "2/s"}, nil, "rate-limit policy-defaults entry 1", ""},
+		{"- {selector: serving.knative.dev/service, enforced: true, set: {rate-limit: 1/s}}", nil, pairs{"rate-limit": "2/s"}, "rate-limit policy-defaults entry 1, enforced", generator.AnnotationIgnored},
+	} {
+		for shape, mapping := range mappingShapes() {
+			mapping.Labels = pairs{"serving.knative.dev/domainMappingUID": "1"}
+			target := annotated(ns.Route("target", ns.To("revision")), c.target)
+			target.Labels = pairs{"serving.knative.dev/service": "target"}
+			result := newWorld(pairs{"jwt-issuers": issuers, "policy-defaults": c.defaults}, back, labelledRevision(), target).translate(t, annotated(mapping, c.own))
+			equal(t, fmt.Sprint(shape, c), explanations(result, "app.example.com"), c.want)
+			wantProblem(t, result.Problems, c.problem, "")
+		}
+	}
+}
+
+func TestCopiedPathsAreRefusedWithoutTheirTarget(t *testing.T) {
+	mapping := app(ns.To("revision"))
+	mapping.Labels = pairs{"serving.knative.dev/domainMappingUID": "1"}
+	result := newWorld(nil, labelledRevision()).translate(t, mapping)
+	wantProblem(t, result.Problems, generator.TargetMissing, ns.LocalHost("target"))
+	equal(t, "refused", refuses(result, "app.example.com"), true)
+}
+
+func TestASecondHopLiftsNoRule(t *testing.T) {
+	half := mapped("", "guarded")
+	half.Splits = append(half.Splits, ns.Split("a", 50))
+	half.Splits[0].Percent = 50
+	alias := mapped("", "guarded")
+	alias.Splits[0].ServiceName = "alias"
+	for name, p := range map[string]path{
+		"a share": half, "a chain": mapped("", "first"), "an alias": alias, "a challenge": mapped("/.well-known/acme-challenge/", "guarded"),
+	} {
+		result := newWorld(nil, back, ns.ExternalName("alias", ns.LocalHost("guarded")),
+			ns.Route("first", mapped("", "second")), ns.Route("second", mapped("/loop", "first"), mapped("", "guarded")),
+			annotated(ns.Route("guarded", ns.To("a")), pairs{"allow-source-ranges": "::1"}),
+		).translate(t, app(p))
+		equal(t, name, explanations(result, "app.example.com"), "allow-source-ranges Ingress ns/guarded")
+		for _, route := range result.VirtualHosts[0].GetRoutes() {
+			equal(t, name+" has exemptions", len(route.GetTypedPerFilterConfig()), 0)
+		}
+	}
+}
+
+func TestAMappingCannotReplaceTheTokenOrItsClaims(t *testing.T) {
+	target := annotated(ns.Route("target", ns.To("a")), pairs{"jwt-issuer": "a"})
+	for _, name := range []string{"Authorization", "X-Kourier-Claims", "x_kourier.claims"} {
+		result := newWorld(pairs{"jwt-issuers": issuers}, back, target).translate(t, app(setting(mapped("", "target"), name, "forged")))
+		wantProblem(t, result.Problems, generator.HeaderIgnored, strings.ToLower(name))
+		equal(t, name+" is set", slices.ContainsFunc(each(result.VirtualHosts[0].GetRoutes(), describeAction), func(action string) bool { return strings.Contains(action, "forged") }), false)
+	}
+}

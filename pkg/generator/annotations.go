@@ -1,0 +1,156 @@
+package generator
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
+)
+
+// annotations has the values of each annotation by its short name, strongest first. The first good one is used.
+type annotations map[string][]value
+
+// value is what an Ingress, or an entry of policy-defaults that covers it, says of one annotation.
+type value struct {
+	text    string
+	ingress types.NamespacedName
+	// entry counts from 1, and is 0 for the Ingress's own annotation.
+	entry    int
+	enforced bool
+	// unreadable is set in place of text if something was probably meant for this annotation, and says what.
+	unreadable string
+}
+
+func (v value) origin() string {
+	switch {
+	case v.entry == 0:
+		return "Ingress " + v.ingress.String()
+	case v.enforced:
+		return fmt.Sprintf("policy-defaults entry %d, enforced", v.entry)
+	default:
+		return fmt.Sprintf("policy-defaults entry %d", v.entry)
+	}
+}
+
+// subject starts a message about the value.
+func (v value) subject(name string) string {
+	if v.entry == 0 {
+		return "annotation " + policy.AnnotationPrefix + name
+	}
+	return fmt.Sprintf("%s in policy-defaults entry %d", name, v.entry)
+}
+
+// annotationsOf returns an Ingress's annotations over the operator's defaults for it.
+func annotationsOf(ing *v1alpha1.Ingress, cfg *config.Config) annotations {
+	owner := nameOf(ing)
+	all := annotations{}
+	for i, entry := range cfg.PolicyDefaults {
+		if entry.Fault == "" && entry.Covers(ing) {
+			for name, text := range entry.Set {
+				all[name] = []value{{text: text, ingress: owner, entry: i + 1, enforced: entry.Enforced}}
+			}
+		}
+	}
+	for name, text := range ownAnnotations(ing) {
+		if !all.enforced(name) {
+			all[name] = slices.Insert(all[name], 0, value{text: text, ingress: owner})
+		}
+	}
+
+	// Nobody can tell what these would have said, so nothing overrides them.
+	for _, key := range slices.Sorted(maps.Keys(ing.Annotations)) {
+		if rule := policy.MistypedAccessRule(key); rule != "" {
+			all[rule] = []value{{ingress: owner, unreadable: fmt.Sprintf("annotation %s is unknown, and looks like %s%s", typed.Quote(key), policy.AnnotationPrefix, rule)}}
+		}
+	}
+	for i, entry := range cfg.PolicyDefaults {
+		if entry.Fault == "" || !entry.Covers(ing) {
+			continue
+		}
+		broken := []value{{ingress: owner, entry: i + 1, unreadable: fmt.Sprintf("policy-defaults entry %d in %s cannot be used: %s", i+1, config.Name, entry.Fault)}}
+		all[policy.SourceRanges] = broken
+		if mayProtectClusterLocal(entry) {
+			all[policy.ProtectClusterLocal] = broken
+		}
+	}
+	return all
+}
+
+func mayProtectClusterLocal(entry config.PolicyDefault) bool {
+	return entry.Set == nil || slices.ContainsFunc(slices.Collect(maps.Keys(entry.Set)), func(name string) bool {
+		return name == policy.ProtectClusterLocal || name == policy.Authorization || policy.MistypedAccessRule(policy.AnnotationPrefix+name) == policy.ProtectClusterLocal
+	})
+}
+
+// ownAnnotations returns those of an Ingress's annotations that are ours, by their short names in lower case. An empty one
+// counts as absent, unless it is an access rule: a template's unset variable must not leave a host open.
+func ownAnnotations(ing *v1alpha1.Ingress) map[string]string {
+	own := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(ing.Annotations)) {
+		name, ours := strings.CutPrefix(strings.ToLower(key), policy.AnnotationPrefix)
+		if text := strings.TrimSpace(ing.Annotations[key]); ours && (text != "" || slices.Contains(policy.AccessRules, name)) {
+			own[name] = text
+		}
+	}
+	return own
+}
+
+func (a annotations) enforced(name string) bool { return len(a[name]) > 0 && a[name][0].enforced }
+
+// over returns a mapping's annotations over those of its target. A default that covers the target too is left
+// to the target, whose own annotation it must not override.
+func (a annotations) over(inherited annotations, target *v1alpha1.Ingress, cfg *config.Config) annotations {
+	all := maps.Clone(inherited)
+	for name, values := range a {
+		own := slices.DeleteFunc(slices.Clone(values), func(v value) bool { return v.entry > 0 && cfg.PolicyDefaults[v.entry-1].Covers(target) })
+		if !inherited.enforced(name) {
+			all[name] = append(own, inherited[name]...)
+		}
+	}
+	return all
+}
+
+// reportUnknownAnnotations leaves out the slips of access rules, which are worse than ignored.
+func (t *translation) reportUnknownAnnotations() {
+	for _, key := range slices.Sorted(maps.Keys(t.ingress.Annotations)) {
+		name, ours := strings.CutPrefix(strings.ToLower(key), policy.AnnotationPrefix)
+		// Serving copies annotations everywhere, so the one for Services may be here too.
+		if ours && key != policy.ReadinessProbeAnnotation && !slices.Contains(knownNames, name) && len(t.Problems) < maxProblems && policy.MistypedAccessRule(key) == "" {
+			t.report(AnnotationIgnored, "annotation %s is unknown; the nearest known one is %s%s",
+				typed.Quote(key), policy.AnnotationPrefix, typed.Nearest(name, knownNames))
+		}
+	}
+}
+
+// reportOverruled tells a tenant which of its annotations the operator has overruled.
+func (t *translation) reportOverruled(inForce annotations) {
+	own := ownAnnotations(t.ingress)
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		if inForce.enforced(name) && inForce[name][0].text != own[name] {
+			t.report(AnnotationIgnored, "annotation %s%s is not honoured, because policy-defaults entry %d enforces %s",
+				policy.AnnotationPrefix, name, inForce[name][0].entry, typed.Quote(inForce[name][0].text))
+		}
+	}
+}
+
+// CheckPolicy says whether an annotation of this short name exists, and what is wrong with a value for it.
+// It is meant for config.Loader's field of the same name.
+func CheckPolicy(cfg *config.Config, name, text string) (known bool, err error) {
+	if !slices.Contains(knownNames, name) {
+		return false, fmt.Errorf("%s is not an annotation; the nearest is %s", typed.Quote(name), typed.Nearest(name, knownNames))
+	}
+	alone := annotations{name: {{text: text, entry: 1}}}
+	for _, fault := range newPolicies(policyInput{cfg: cfg, written: alone, layers: []layer{{annotations: alone}}, public: true}, nil).faults {
+		if fault.Reason.Severity() == Invalid {
+			return true, fmt.Errorf("%s %s", name, fault.what)
+		}
+	}
+	return true, nil
+}

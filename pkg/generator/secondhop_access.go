@@ -1,0 +1,131 @@
+package generator
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/policy"
+)
+
+// maxOnwardSteps bounds the hosts that one Ingress visits in search of rules. Paths that need more are not served.
+const maxOnwardSteps = 2 * maxRoutes
+
+// onward is what lies behind an Ingress's second hops.
+type onward struct {
+	steps int
+	stops map[*v1alpha1.Ingress]stop
+	// guarded has the policies of the paths that are done, so that those which are alike can share a virtual host's.
+	guarded map[hop]*policySet
+}
+
+type hop struct {
+	policies *policySet
+	host     string
+}
+
+// stop is one Ingress on the way.
+type stop struct {
+	// rules is nil if it has none.
+	rules annotations
+	// next are the hosts that its own second hops lead to.
+	next []string
+}
+
+// guardSecondHop gives a path that leads back to the gateway the access rules of every Ingress that it may reach. On
+// the second hop a request comes from the gateway and names a cluster-local host, so those rules would not stop it there.
+func (t *translation) guardSecondHop(p *path, virtualHosts int) {
+	if t.finder == nil || p.rewriteHost == "" || !slices.ContainsFunc(p.splits, func(s split) bool { return s.backend.mayBeGateway() }) {
+		return
+	}
+	key := hop{p.policies, normalHost(p.rewriteHost)}
+	if t.onward.guarded == nil {
+		t.onward.guarded, t.onward.stops = map[hop]*policySet{}, map[*v1alpha1.Ingress]stop{}
+	}
+	if t.onward.guarded[key] == nil {
+		t.onward.guarded[key] = t.policiesOfHop(key, p.target)
+	}
+	guarded := t.onward.guarded[key]
+	if guarded == p.policies {
+		return
+	}
+	if guarded == nil || !t.makeRoomForRules(guarded, virtualHosts) {
+		t.report(LimitExceeded, "%s: the Ingresses that rewriteHost leads to are too many, or have too many access rules", p.name)
+		p.splits = nil
+		return
+	}
+	// Nor may a challenge, which is exempt from all rules, lead to what they guard.
+	p.policies, p.challenge = guarded, false
+}
+
+// policiesOfHop returns nil if there are too many hosts to visit.
+func (t *translation) policiesOfHop(h hop, inheritedFrom *target) *policySet {
+	base := h.policies.public
+	layers := slices.Clone(base.layers[1:])
+	visited := map[*v1alpha1.Ingress]bool{nil: true}
+	for queue := []string{h.host}; len(queue) > 0; queue = queue[1:] {
+		t.onward.steps++
+		if t.onward.steps+len(queue) > maxOnwardSteps {
+			return nil
+		}
+		ing, _ := t.ingressFor(queue[0])
+		if visited[ing] {
+			continue
+		}
+		visited[ing] = true
+		found := t.stopAt(ing)
+		queue = append(queue, found.next...)
+		hasLayer := ing == t.ingress || (inheritedFrom != nil && ing == inheritedFrom.ingress && len(base.layers) > 1)
+		if found.rules != nil && !hasLayer {
+			layers = append(layers, layer{found.rules, true})
+		}
+	}
+	if len(layers) < len(base.layers) {
+		return h.policies
+	}
+	set := t.newPolicySet(base.written, base.labels, layers...)
+	if h.policies.local == base { // See target.asPublic.
+		set.local = set.public
+	}
+	return set
+}
+
+func (t *translation) stopAt(ing *v1alpha1.Ingress) stop {
+	found, known := t.onward.stops[ing]
+	if known {
+		return found
+	}
+	if written := annotationsOf(ing, t.cfg); hasAccessRules(written) {
+		found.rules = written
+	}
+	other := &translation{name: nameOf(ing), objects: t.objects, cfg: t.cfg}
+	leadsBack := func(s v1alpha1.IngressBackendSplit) bool {
+		backend, _ := other.resolve(&path{rewriteHost: "any", policies: t.policies}, s.IngressBackend)
+		return backend.mayBeGateway()
+	}
+	next := map[string]bool{}
+	for _, rule := range ing.Spec.Rules {
+		for _, spec := range cmp.Or(rule.HTTP, &v1alpha1.HTTPIngressRuleValue{}).Paths {
+			if spec.RewriteHost != "" && slices.ContainsFunc(spec.Splits, leadsBack) {
+				next[normalHost(spec.RewriteHost)] = true
+			}
+		}
+	}
+	found.next = slices.Sorted(maps.Keys(next))
+	t.onward.stops[ing] = found
+	return found
+}
+
+func hasAccessRules(written annotations) bool {
+	asksOnPublicOnly := slices.ContainsFunc(written[policy.Authorization], func(v value) bool { return strings.EqualFold(v.text, publicOnly) })
+	return asksOnPublicOnly || written[clientRateLimitAnnotation] != nil ||
+		slices.ContainsFunc(policy.AccessRules, func(name string) bool { return written[name] != nil })
+}
+
+// mayBeGateway is also true of an alias for another Service, since a Route's Service is an alias for the gateway.
+func (b Backend) mayBeGateway() bool {
+	return b.IsGateway() || strings.Contains(b.externalName+".", ".svc.")
+}
