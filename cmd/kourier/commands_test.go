@@ -59,7 +59,7 @@ data: {retry-attempts: many}
 `
 
 func TestCheck(t *testing.T) {
-	expect(t, fixture.Must(run(t, "", "check", examples)), "Ingresses checked: 6. Problems: 0.")
+	expect(t, fixture.Must(run(t, "", "check", examples)), "Ingresses checked: 9. Problems: 0.")
 
 	out, err := run(t, faulty, "check", "-", examples+"/hello.yaml")
 	if !errors.Is(err, errReported) {
@@ -77,6 +77,18 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestCheckValidatesAccessRules(t *testing.T) {
+	const objects = `{apiVersion: v1, kind: ConfigMap, metadata: {name: config-kourier}, data: {
+  jwt-issuers: "- {name: a, issuer: a}", policy-defaults: "- {namespaces: [other], set: {allow-source-ranges: 10/8}}"}}
+---
+{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress, metadata: {name: shop, annotations: {
+  kourier.knative.dev/jwt-issuer: a, kourier.knative.dev/jwt-claim: a=b, kourier.knative.dev/rate-limit-per-client: lots}},
+  spec: {rules: [{hosts: [shop.test], http: {paths: [{splits: [{serviceName: hello-00001, servicePort: 80}]}]}}]}}`
+	out, _ := run(t, objects, "check", "-", examples+"/hello.yaml")
+	expect(t, out, "Problems: 5.", "jwt-issuers entry 1", `policy-defaults entry 1: allow-source-ranges is "10/8"`,
+		`no issuer with the name "a"`, "looks like kourier.knative.dev/jwt-claims", `rate-limit-per-client is "lots"`)
+}
+
 func TestExplainFromFiles(t *testing.T) {
 	for args, parts := range map[string][]string{
 		"hello.example.com":             {"Outcome: forwarded", "Ingress: default/hello", "rules[1].http.paths[0]", "pods 127.0.0.1:8012", `revision: "hello-00001"`, "Retried: no"},
@@ -88,7 +100,11 @@ func TestExplainFromFiles(t *testing.T) {
 		"retried.example.com":           {"up to 3 times, if the connection is refused or dropped", "not on a 502 from the activator or a queue-proxy, which needs retry-on-knative-proxy-errors"},
 		"retried.example.com -X post":   {"only if it cannot have reached the application"},
 		"limited.example.com":           {"Policy: rate-limit: 3 in 1m0s"},
-		"grpc-web.example.com":          {"Policy: grpc-web"},
+		"office.example.com":            {"Outcome: forwarded", "allow-source-ranges: only 127.0.0.2, 203.0.113.0/24, 2001:db8::/32, others get 403 (from Ingress default/office)", "rate-limit-per-client: 3 in 1m0s"},
+		"office.example.com --client ::1 -H X-Forwarded-For:203.0.113.7": {"403, the client's address, ::1, is not in allow-source-ranges"},
+		"admin.example.com":    {"401, the request has no bearer token", `jwt-audiences: aud="shop", or 403`, `jwt-claims: groups="admin" or groups="ops", or 403 (from Ingress default/admin)`},
+		"model.example.com":    {"jwt-issuer: a valid token from demo, or 401 (from policy-defaults entry 1)"},
+		"grpc-web.example.com": {"Policy: grpc-web"},
 		"cors.example.com -X OPTIONS -H Origin:x -H Access-Control-Request-Method:PUT": {"200, the gateway answers", "cors: allows https://app.example.com"},
 	} {
 		expect(t, fixture.Must(run(t, faulty, append(strings.Fields("explain "+args), "-f", examples, "-f", "-")...)), parts...)

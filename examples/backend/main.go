@@ -1,5 +1,5 @@
 // Backend is the application behind the examples. It drops every third connection to /,
-// serves gRPC's health check, and is an authorizer under /authorize/.
+// serves gRPC's health check, is an authorizer under /authorize/, and issues tokens under /issuer/.
 package main
 
 import (
@@ -26,6 +26,9 @@ func main() {
 	})
 	mux.HandleFunc("/", greet)
 	mux.HandleFunc("/authorize/", authorize)
+	if err := serveIssuer(mux); err != nil {
+		log.Fatal(err)
+	}
 
 	rpc := grpc.NewServer()
 	grpc_health_v1.RegisterHealthServer(rpc, health.NewServer())
