@@ -12,6 +12,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"golang.org/x/net/http/httpguts"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // Bool accepts the spellings of yes and no that YAML and Knative use, in any case.
@@ -45,6 +46,21 @@ func Duration(text, unit string) (time.Duration, error) {
 		return 0, errors.New("want a duration such as 30s or 5m")
 	}
 	return d, nil
+}
+
+// Bytes reads a size between least and most, in the units of Kubernetes, with or without a final B.
+func Bytes(text, least, most string) (int64, error) {
+	text = strings.TrimSuffix(strings.ReplaceAll(text, " ", ""), "B")
+	if number, isKilo := strings.CutSuffix(text, "K"); isKilo {
+		text = number + "k"
+	}
+	// An exponent could cost without bound to compute, and nobody means millibytes by 4m.
+	if !strings.ContainsAny(text, "eEmun") {
+		if size, err := resource.ParseQuantity(text); err == nil && size.Cmp(resource.MustParse(least)) >= 0 && size.Cmp(resource.MustParse(most)) <= 0 {
+			return size.Value(), nil
+		}
+	}
+	return 0, fmt.Errorf("want a number of bytes from %s to %s, such as 65536 or 4Mi", least, most)
 }
 
 // Choice returns the one of choices that text names, in any case.

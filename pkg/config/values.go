@@ -12,24 +12,14 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kourier/kourier/internal/typed"
 )
 
 func parseBytes(text, least, most string) (uint32, error) {
-	text = strings.TrimSuffix(strings.ReplaceAll(text, " ", ""), "B")
-	if number, isKilo := strings.CutSuffix(text, "K"); isKilo {
-		text = number + "k"
-	}
-	// An exponent could cost without bound to compute, and nobody means millibytes by 4m.
-	if !strings.ContainsAny(text, "eEmun") {
-		if size, err := resource.ParseQuantity(text); err == nil && size.Cmp(resource.MustParse(least)) >= 0 && size.Cmp(resource.MustParse(most)) <= 0 {
-			return uint32(size.Value()), nil
-		}
-	}
-	return 0, fmt.Errorf("want a number of bytes from %s to %s, such as 65536 or 4Mi", least, most)
+	size, err := typed.Bytes(text, least, most)
+	return uint32(size), err
 }
 
 func parseTimeout(text string) (time.Duration, error) {
