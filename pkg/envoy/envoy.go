@@ -76,11 +76,15 @@ func matching(pattern string) *matcherv3.StringMatcher {
 	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: pattern}}}
 }
 
+func inAnyCase(matcher *matcherv3.StringMatcher) *matcherv3.StringMatcher {
+	matcher.IgnoreCase = true
+	return matcher
+}
+
 func anyOfInAnyCase(texts []string) []*matcherv3.StringMatcher {
 	matchers := make([]*matcherv3.StringMatcher, len(texts))
 	for i, text := range texts {
-		matchers[i] = exactly(text)
-		matchers[i].IgnoreCase = true
+		matchers[i] = inAnyCase(exactly(text))
 	}
 	return matchers
 }

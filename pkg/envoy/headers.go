@@ -34,9 +34,20 @@ func setFormatted(name, format string) *corev3.HeaderValueOption {
 func setLiterals(headers map[string]string) []*corev3.HeaderValueOption {
 	var options []*corev3.HeaderValueOption
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		options = append(options, setFormatted(name, strings.ReplaceAll(headers[name], "%", "%%")))
+		options = append(options, setLiteral(name, headers[name]))
 	}
 	return options
+}
+
+func setLiteral(name, text string) *corev3.HeaderValueOption {
+	return setFormatted(name, strings.ReplaceAll(text, "%", "%%"))
+}
+
+// addLiteral keeps the values that a header already has.
+func addLiteral(name, text string) *corev3.HeaderValueOption {
+	option := setLiteral(name, text)
+	option.AppendAction = corev3.HeaderValueOption_APPEND_IF_EXISTS_OR_ADD
+	return option
 }
 
 func header(name string, value *matcherv3.StringMatcher) *routev3.HeaderMatcher {
@@ -45,4 +56,10 @@ func header(name string, value *matcherv3.StringMatcher) *routev3.HeaderMatcher 
 
 func headerPresent(name string) *routev3.HeaderMatcher {
 	return &routev3.HeaderMatcher{Name: name, HeaderMatchSpecifier: &routev3.HeaderMatcher_PresentMatch{PresentMatch: true}}
+}
+
+// inverted matches a header that is there, with any other value.
+func inverted(matcher *routev3.HeaderMatcher) *routev3.HeaderMatcher {
+	matcher.InvertMatch = true
+	return matcher
 }

@@ -49,11 +49,15 @@ func NewConnectionManager(role Role, opts ...ManagerOption) *hcmv3.HttpConnectio
 // Every table turns them off, so a request pays for one only if its host configures it.
 // Preflights carry no credentials, and those who are refused must not use up a host's rate limit.
 var policyFilters = []*hcmv3.HttpFilter{
+	varyFilter(),
+	compressionFilter(false),
 	corsFilter(),
 	accessFilter(sourceFilterName),
 	rateLimitFilter(clientRateLimitFilterName),
 	accessFilter(claimsFilterName), // WithIssuers puts the token filter before it.
 	rateLimitFilter(rateLimitFilterName),
+	declaredBodyFilter(),
+	countedBodyFilter(),
 	grpcWebFilter(),
 }
 
@@ -62,8 +66,12 @@ var policyFilters = []*hcmv3.HttpFilter{
 func WithHostPolicies() ManagerOption {
 	return func(manager *hcmv3.HttpConnectionManager) {
 		for _, filter := range policyFilters {
+			if filter.GetName() == compressionFilterName {
+				filter = compressionFilter(manager.GetScopedRoutes() != nil)
+			}
 			manager.HttpFilters = append(manager.HttpFilters, proto.CloneOf(filter))
 		}
+		allocated(&manager.LocalReplyConfig).Mappers = append(manager.GetLocalReplyConfig().GetMappers(), declaredBodyReply())
 	}
 }
 

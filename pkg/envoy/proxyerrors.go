@@ -114,10 +114,14 @@ func skipUnlessAny(conditions ...*predicate) *xdsmatcherv3.Matcher {
 	some := &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_OrMatcher{
 		OrMatcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_PredicateList{Predicate: conditions},
 	}}
+	return unless(some, onMatch("skip", &actionv3.SkipFilter{}))
+}
+
+func unless(condition *predicate, action *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
 	return &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{MatcherList: &xdsmatcherv3.Matcher_MatcherList{
 		Matchers: []*xdsmatcherv3.Matcher_MatcherList_FieldMatcher{{
-			Predicate: &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{NotMatcher: some}},
-			OnMatch:   onMatch("skip", &actionv3.SkipFilter{}),
+			Predicate: &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{NotMatcher: condition}},
+			OnMatch:   action,
 		}},
 	}}}
 }

@@ -27,12 +27,7 @@ func (r Redirect) Routes(name string, match Match) []*routev3.Route {
 		route := NewRedirectRoute(name, match)
 		route.GetRedirect().HostRedirect = r.Host
 		if r.BehindBalancer {
-			// A chain of proxies may make a list of it, in which the client's scheme is first.
-			secure := startingWith("https")
-			secure.IgnoreCase = true
-			plaintext := header("x-forwarded-proto", secure)
-			plaintext.InvertMatch = true
-			route.Match.Headers = append(route.Match.Headers, plaintext)
+			route.Match.Headers = append(route.Match.Headers, inverted(forwardedOverHTTPS()))
 		}
 		return route
 	}
@@ -44,4 +39,9 @@ func (r Redirect) Routes(name string, match Match) []*routev3.Route {
 	withPort.Match.Headers = append(withPort.Match.Headers, header(":authority", matching(`.*:\d+`)))
 	withPort.GetRedirect().PortRedirect = httpsPort
 	return []*routev3.Route{withPort, newRoute()}
+}
+
+// forwardedOverHTTPS looks only at the start, since a chain of proxies may make a list in which the client's scheme is first.
+func forwardedOverHTTPS() *routev3.HeaderMatcher {
+	return header("x-forwarded-proto", inAnyCase(startingWith("https")))
 }

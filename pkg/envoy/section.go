@@ -18,8 +18,8 @@ type Section struct {
 	Counter string
 }
 
-// WithSections appends the sections' routes, and gives each route the filters' settings and the retries
-// that its section's options would give a virtual host. What a route has set for itself stays.
+// WithSections appends the sections' routes, and gives each route the filters' settings, the response headers and
+// the retries that its section's options would give a virtual host. What a route has set for itself stays.
 func WithSections(sections ...Section) VirtualHostOption {
 	return func(host *routev3.VirtualHost) {
 		var limits sharedRateLimits
@@ -34,6 +34,8 @@ func WithSections(sections ...Section) VirtualHostOption {
 				route.TypedPerFilterConfig = map[string]*anypb.Any{}
 				maps.Copy(route.TypedPerFilterConfig, alone.GetTypedPerFilterConfig())
 				maps.Copy(route.TypedPerFilterConfig, original.GetTypedPerFilterConfig())
+				route.ResponseHeadersToRemove = append(route.ResponseHeadersToRemove, alone.GetResponseHeadersToRemove()...)
+				route.ResponseHeadersToAdd = append(route.ResponseHeadersToAdd, alone.GetResponseHeadersToAdd()...)
 				if action := route.GetRoute(); action != nil {
 					action.RetryPolicy, action.RateLimits = cmp.Or(action.GetRetryPolicy(), alone.GetRetryPolicy()), counted
 					route.RequestBodyBufferLimit = alone.GetRequestBodyBufferLimit()

@@ -1,0 +1,90 @@
+package envoy
+
+import (
+	"net/http"
+	"slices"
+
+	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
+	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
+	bodysizev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/body_size_limit/v3"
+	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
+	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+const declaredBodyFilterName, countedBodyFilterName = "declared_body", "counted_body"
+
+// WithMaxRequestBody answers 413 to a request with a larger body: at once if Content-Length says so, and otherwise
+// when that much has passed. Nothing is buffered, and websockets are exempt. For the plain table, see ForPlainTable.
+func WithMaxRequestBody(size int64) VirtualHostOption {
+	return func(host *routev3.VirtualHost) {
+		// A route could answer this too, but without CORS headers, so that a page could not read the 413.
+		configureFilter(host, declaredBodyFilterName, &faultv3.HTTPFault{
+			Headers: []*routev3.HeaderMatcher{inverted(&routev3.HeaderMatcher{
+				Name: "content-length", HeaderMatchSpecifier: &routev3.HeaderMatcher_RangeMatch{RangeMatch: &typev3.Int64Range{End: size + 1}},
+			})},
+			Abort: &faultv3.FaultAbort{
+				ErrorType:  &faultv3.FaultAbort_HttpStatus{HttpStatus: http.StatusRequestEntityTooLarge},
+				Percentage: &typev3.FractionalPercent{Numerator: 100},
+			},
+		})
+		// body_size_limit has no settings for a host, so the host brings the whole filter.
+		count := &compositev3.ExecuteFilterAction{
+			TypedConfig: extension(countedBodyFilterName, &bodysizev3.BodySizeLimit{MaxRequestBytes: wrapperspb.UInt64(uint64(size))}),
+		}
+		configureFilter(host, countedBodyFilterName, &matchingv3.ExtensionWithMatcherPerRoute{XdsMatcher: unlessWebsocket(onMatch("count", count))})
+	}
+}
+
+// ForPlainTable returns a virtual host without what Envoy 1.37 would reject, or the same one if it has none of that.
+// This is the counting of bodies, so on a gateway with the plain table WithMaxRequestBody checks only Content-Length.
+func ForPlainTable(host *routev3.VirtualHost) *routev3.VirtualHost {
+	counts := func(route *routev3.Route) bool { return route.GetTypedPerFilterConfig()[countedBodyFilterName] != nil }
+	if host.GetTypedPerFilterConfig()[countedBodyFilterName] == nil && !slices.ContainsFunc(host.GetRoutes(), counts) {
+		return host
+	}
+	plain := proto.CloneOf(host)
+	delete(plain.TypedPerFilterConfig, countedBodyFilterName)
+	for _, route := range plain.Routes {
+		delete(route.TypedPerFilterConfig, countedBodyFilterName)
+	}
+	return plain
+}
+
+// unlessWebsocket keeps a websocket's messages from counting as a body. Envoy removes the header from other requests.
+func unlessWebsocket(action *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
+	websocket := &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
+		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
+			Input: &xdscorev3.TypedExtensionConfig{Name: "upgrade", TypedConfig: pack(&matcherv3.HttpRequestHeaderMatchInput{HeaderName: "upgrade"})},
+			Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{
+				ValueMatch: &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: "websocket"}, IgnoreCase: true},
+			},
+		},
+	}}
+	return unless(websocket, action)
+}
+
+func declaredBodyFilter() *hcmv3.HttpFilter {
+	return httpFilter(declaredBodyFilterName, &faultv3.HTTPFault{})
+}
+
+// declaredBodyReply replaces the text "fault filter abort", which would tell a client nothing.
+func declaredBodyReply() *hcmv3.ResponseMapper {
+	return &hcmv3.ResponseMapper{
+		Filter: &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ResponseFlagFilter{
+			ResponseFlagFilter: &accesslogv3.ResponseFlagFilter{Flags: []string{"FI"}},
+		}},
+		Body: inline("request body too large"),
+	}
+}
+
+func countedBodyFilter() *hcmv3.HttpFilter {
+	return httpFilter(countedBodyFilterName, &matchingv3.ExtensionWithMatcher{ExtensionConfig: extension(countedBodyFilterName, &compositev3.Composite{})})
+}
