@@ -40,6 +40,7 @@ type Source interface {
 // Prober proves that gateways serve an Ingress; see readiness.Tracker.
 type Prober interface {
 	Watch(target readiness.Target, report func(readiness.Outcome)) (stop func())
+	WatchLayout(report func(readiness.Layout))
 	Nudge(cues []string)
 	SetGateways(addresses []netip.Addr)
 }
@@ -80,6 +81,8 @@ type Controller struct {
 	snapshot        *snapshot.Snapshot
 	statuses        *status.Reporter
 	marks           marks
+	// layout is zero until it is asked for; see layout.go.
+	layout readiness.Layout
 	// delayed has the Ingresses whose edit is not served yet, each with the timer that ends its wait; see delay.go.
 	delayed map[types.NamespacedName]*time.Timer
 	// questions each report whether they could be answered yet.

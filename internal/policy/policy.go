@@ -9,6 +9,8 @@ const (
 	AnnotationPrefix = "kourier.knative.dev/"
 	// ReadinessProbeAnnotation is the one that is no policy. It is read on Services, in standalone mode.
 	ReadinessProbeAnnotation = AnnotationPrefix + "readiness-probe"
+	// BodyLimitAnnotation has no prefix. It is the one that some gateways honour only in part.
+	BodyLimitAnnotation = "max-request-body"
 	// ServiceLabel is on a revision's Service, and names the Knative Service whose policies a DomainMapping to it inherits.
 	ServiceLabel = "serving.knative.dev/service"
 )

@@ -12,6 +12,10 @@ const (
 	Path = "/healthz"
 	// LocalReplyPrefix starts what the probe ports put in place of the hash on an answer that the gateway made up itself.
 	LocalReplyPrefix = "gateway:"
+	// ScopedServer is the Server header on the probe ports of a gateway with scoped route tables.
+	ScopedServer = "envoy-scoped"
+	// PlainServer is that of a gateway with the plain table.
+	PlainServer = "envoy-plain"
 )
 
 // Host returns a host that a domain matches. For a wildcard, it is one that no Ingress may hold.

@@ -22,6 +22,8 @@ type Tracker struct {
 	// New and stuck checks have separate budgets, so that no number of stuck ones delays a new one.
 	young, stuck *lane
 	running      sync.WaitGroup
+	// These two are for WatchLayout.
+	gatewaysChanged, closed wake.Signal
 
 	mu       sync.Mutex
 	gateways map[netip.Addr]*gateway
@@ -40,6 +42,9 @@ func NewTracker(probePort uint16, maxDelay time.Duration, m *metrics.Metrics) *T
 		gateways:  map[netip.Addr]*gateway{},
 		checks:    map[*check]struct{}{},
 		byCue:     map[string]map[*check]struct{}{},
+
+		gatewaysChanged: wake.New(),
+		closed:          wake.New(),
 	}
 }
 
@@ -112,6 +117,7 @@ func (t *Tracker) SetGateways(addresses []netip.Addr) {
 		}
 	}
 	if !maps.Equal(before, t.gateways) {
+		t.gatewaysChanged.Send()
 		for c := range t.checks {
 			c.nudge.Send()
 		}
@@ -131,6 +137,7 @@ func (t *Tracker) Close() {
 		c.cancel()
 	}
 	t.mu.Unlock()
+	t.closed.Send()
 	t.running.Wait()
 	t.SetGateways(nil)
 }

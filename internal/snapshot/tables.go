@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/xds"
@@ -30,6 +31,11 @@ func encodeParts(all []*routev3.VirtualHost) (parts []tablePart) {
 
 func (sh *share) hostsIn(table string) *xds.Hosts {
 	return sh.parts[slices.IndexFunc(sh.parts, func(part tablePart) bool { return part.table == table })].hosts
+}
+
+// DiffersInPlainTable reports whether a gateway with the plain table gets less of an owner's policies than the others.
+func (s *Snapshot) DiffersInPlainTable(owner types.NamespacedName) bool {
+	return slices.ContainsFunc(s.shareOf(owner).parts, func(part tablePart) bool { return part.hosts.DiffersInPlainTable() })
 }
 
 func (s *Snapshot) replaceParts(old, next *share) {

@@ -16,13 +16,17 @@ type Hosts struct {
 	encoded  []byte
 	version  string
 	clusters []string
+	// plain replaces encoded in the plain table. It is nil for most hosts, which are the same there.
+	plain []byte
 }
 
 // EncodeHosts encodes virtual hosts that belong in one table.
 func EncodeHosts(hosts []*routev3.VirtualHost) *Hosts {
 	h := &Hosts{encoded: marshal(&routev3.RouteConfiguration{VirtualHosts: hosts})}
 	h.version = digest(h.encoded)
-	for _, host := range hosts {
+	plain := make([]*routev3.VirtualHost, len(hosts))
+	for i, host := range hosts {
+		plain[i] = envoy.ForPlainTable(host)
 		for _, route := range host.GetRoutes() {
 			if name := route.GetRoute().GetCluster(); name != "" {
 				h.clusters = append(h.clusters, name)
@@ -32,10 +36,16 @@ func EncodeHosts(hosts []*routev3.VirtualHost) *Hosts {
 			}
 		}
 	}
+	if !slices.Equal(plain, hosts) {
+		h.plain = marshal(&routev3.RouteConfiguration{VirtualHosts: plain})
+	}
 	slices.Sort(h.clusters)
 	h.clusters = slices.Clone(slices.Compact(h.clusters))
 	return h
 }
+
+// DiffersInPlainTable reports whether envoy.ForPlainTable takes anything from these hosts.
+func (h *Hosts) DiffersInPlainTable() bool { return h.plain != nil }
 
 // Decode returns the virtual hosts as a gateway reads them.
 func (h *Hosts) Decode() []*routev3.VirtualHost {
@@ -65,7 +75,11 @@ func PlainTable(tables []*Resource) *Resource {
 func joinTable(name string, hosts []*Hosts) []byte {
 	pieces := [][]byte{marshal(envoy.NewRouteTable(name))}
 	for _, h := range hosts {
-		pieces = append(pieces, h.encoded)
+		if name == envoy.PlainTable && h.DiffersInPlainTable() {
+			pieces = append(pieces, h.plain)
+		} else {
+			pieces = append(pieces, h.encoded)
+		}
 	}
 	return slices.Concat(pieces...)
 }

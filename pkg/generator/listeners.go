@@ -46,7 +46,12 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 		opts = append(opts, envoy.WithScopedRoutes())
 	}
 	if role == envoy.Probing {
-		return envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(hashHeader, probe.LocalReplyPrefix))...)
+		probing := envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(hashHeader, probe.LocalReplyPrefix))...)
+		probing.ServerName = probe.PlainServer
+		if scoped {
+			probing.ServerName = probe.ScopedServer
+		}
+		return probing
 	}
 
 	opts = append(opts, requestOptions(cfg, role)...)
