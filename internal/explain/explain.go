@@ -160,6 +160,8 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 	slices.Sort(a.Policies)
 	switch {
 	case a.Status != 0: // A policy answers before the router sees the request.
+	case route.GetRedirect().GetResponseCode() == routev3.RedirectAction_PERMANENT_REDIRECT:
+		a.Status, a.Outcome = http.StatusPermanentRedirect, "redirected, because of the annotation redirect-to"
 	case route.GetRedirect() != nil:
 		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
 	case route.GetDirectResponse().GetStatus() == http.StatusNotFound:

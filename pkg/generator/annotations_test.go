@@ -61,7 +61,7 @@ func TestABadAnnotationIsNamedAndChangesNothing(t *testing.T) {
 			check(a.Name, "(?)", generator.InvalidAnnotation, a.Name)
 		}
 	}
-	for _, origin := range []string{"app.example.com", "https://*.example.com", "https://example.com/path", ","} {
+	for _, origin := range []string{"app.example.com", "https://a*.example.com", "https://a.*.com", "https://*", "https://example.com/path", ","} {
 		check("cors-allow-origins", origin, generator.InvalidAnnotation, "origin such as")
 	}
 	for _, rate := range []string{"100", "0/s", "1.5/s", "1/d"} {

@@ -62,6 +62,9 @@ func requestOptions(cfg *config.Config, role envoy.Role) []envoy.ManagerOption {
 	return opts
 }
 
+// behindBalancer reports whether X-Forwarded-Proto, and not the port, tells how the client connected.
+func behindBalancer(cfg *config.Config) bool { return cfg.TrustedHops > 0 || cfg.ProxyProtocol }
+
 func limits(settings config.Limits) envoy.Limits {
 	return envoy.Limits{
 		BufferBytes:    settings.ConnectionBufferBytes,

@@ -18,6 +18,8 @@ import (
 // policyTable has a row for each policy. A row reads all of its annotations, whether or not they are set, and then
 // applies its option if they ask for it. Rows that can answer a request are in the order of the gateway's filters.
 var policyTable = []func(*policies){
+	redirectPolicy,
+	timeoutPolicy,
 	retryPolicy,
 	disableHTTP2Policy,
 	grpcWebPolicy,
@@ -28,7 +30,10 @@ var policyTable = []func(*policies){
 	tokenPolicy,
 	refusalPolicy,
 	rateLimitPolicy,
+	bodyLimitPolicy,
 	authorizationPolicy,
+	responseHeadersPolicy,
+	compressionPolicy,
 }
 
 // annotation declares one annotation, without its prefix. The reference page is generated from these.

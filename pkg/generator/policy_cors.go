@@ -27,7 +27,7 @@ func corsPolicy(p *policies) {
 		}
 		return allow, err
 	}
-	read(p, &cors.Origins, parseOrigins, annotation{"cors-allow-origins", "", "Turns CORS on for these origins, comma-separated, or * for all."})
+	readItems(p, &cors.Origins, parseOrigins, annotation{"cors-allow-origins", "", "Turns CORS on for these origins, comma-separated, such as https://app.example.com or https://*.example.com, or * for all."})
 	read(p, &cors.Methods, parseMethods, annotation{"cors-allow-methods", "GET, HEAD, POST, PUT, PATCH, DELETE", "The methods that those origins may use."})
 	read(p, &cors.Headers, typed.Tokens, annotation{"cors-allow-headers", "*", "The request headers that they may send; * allows those that the preflight asks for."})
 	read(p, &cors.ExposeHeaders, typed.Tokens, annotation{"cors-expose-headers", "", "The response headers that they may read. With grpc-web, gRPC's status headers are added."})
@@ -50,24 +50,57 @@ func corsPolicy(p *policies) {
 	})
 }
 
-func parseOrigins(text string) ([]string, error) {
-	origins := typed.List(strings.ToLower(text))
-	if len(origins) == 0 {
-		return nil, errors.New("want an origin such as https://app.example.com")
+// Envoy matches a wildcard with an expression. It rejects a long one, and each takes some KiB for each host.
+const maxWildcardOriginBytes, maxWildcardOrigins = 80, 20
+
+func parseOrigins(text string) (origins []string, faults []error) {
+	wildcards := 0
+	for _, written := range typed.List(strings.ToLower(text)) {
+		origin, err := parseOrigin(written)
+		wildcard := strings.Contains(origin, "*.")
+		if wildcard {
+			wildcards++
+		}
+		switch {
+		case err != nil:
+			faults = append(faults, err)
+		case wildcard && wildcards > maxWildcardOrigins:
+			faults = append(faults, fmt.Errorf("%s is past the limit of %d origins with a wildcard", typed.Quote(written), maxWildcardOrigins))
+		default:
+			origins = append(origins, origin)
+		}
 	}
-	for i, origin := range origins {
-		if origin == "*" {
-			return []string{"*"}, nil
-		}
-		origins[i] = strings.TrimSuffix(origin, "/")
-		parsed, err := url.Parse(origins[i])
-		if err != nil || parsed.Host == "" || strings.Contains(origin, "*") || origins[i] != parsed.Scheme+"://"+parsed.Host {
-			return nil, fmt.Errorf("%s is not an origin such as https://app.example.com", typed.Quote(origin))
-		}
-		// Browsers leave out the usual port.
-		if usual := parsed.Scheme + ":" + parsed.Port(); usual == "https:443" || usual == "http:80" {
-			origins[i] = strings.TrimSuffix(origins[i], ":"+parsed.Port())
-		}
+	switch {
+	case slices.Contains(origins, "*"):
+		return []string{"*"}, faults
+	case len(origins)+len(faults) == 0:
+		return nil, []error{errors.New("want an origin such as https://app.example.com")}
+	default:
+		return origins, faults
 	}
-	return origins, nil
+}
+
+// parseOrigin returns an origin as a browser sends it.
+func parseOrigin(written string) (string, error) {
+	if written == "*" {
+		return written, nil
+	}
+	origin := strings.TrimSuffix(written, "/")
+	parsed, err := url.Parse(origin)
+	if err != nil || parsed.Host == "" || origin != parsed.Scheme+"://"+parsed.Host {
+		return "", fmt.Errorf("%s is not an origin such as https://app.example.com", typed.Quote(written))
+	}
+	if usual := parsed.Scheme + ":" + parsed.Port(); usual == "https:443" || usual == "http:80" {
+		origin = strings.TrimSuffix(origin, ":"+parsed.Port())
+	}
+	switch {
+	case !strings.Contains(origin, "*"):
+		return origin, nil
+	case !isDNSName(strings.TrimPrefix(parsed.Hostname(), "*.")):
+		return "", fmt.Errorf("%s is not an origin such as https://*.example.com, in which * is the whole first label", typed.Quote(written))
+	case len(origin) > maxWildcardOriginBytes:
+		return "", fmt.Errorf("%s is over the %d bytes that an origin with a wildcard may have", typed.Quote(written), maxWildcardOriginBytes)
+	default:
+		return origin, nil
+	}
 }

@@ -52,7 +52,7 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 
 // redirectOf is for a public group, which has one domain.
 func (t *translation) redirectOf(group *hostGroup) envoy.Redirect {
-	redirect := envoy.Redirect{BehindBalancer: t.cfg.TrustedHops > 0 || t.cfg.ProxyProtocol}
+	redirect := envoy.Redirect{BehindBalancer: behindBalancer(t.cfg)}
 	if domain := group.domains[0]; !strings.HasPrefix(domain, "*") {
 		redirect.Host = domain
 	}

@@ -20,6 +20,23 @@ type explanation struct {
 	Certificate, RewriteHost string
 	Retried                  bool
 	Splits                   []explainedSplit
+	Policies                 []string
+}
+
+func (e explanation) mentions(text string) bool {
+	return strings.Contains(strings.Join(e.Policies, "\n"), text)
+}
+
+// checkResponse compares what the policies are said to do to a response with what they did.
+func (e explanation) checkResponse(t *testing.T, what string, resp rig.Response) {
+	t.Helper()
+	if resp.Status == http.StatusPermanentRedirect {
+		fixture.Equal(t, what+"the location", slices.Contains(e.Policies, "redirect-to: "+resp.Header.Get("Location")), true)
+	}
+	if e.Status != http.StatusOK { // The answer to a preflight has only the headers of CORS.
+		fixture.Equal(t, what+"a header is set", resp.Header.Get("X-Set") != "", e.mentions("sets x-set"))
+		fixture.Equal(t, what+"HSTS is set", resp.Header.Get("Strict-Transport-Security") != "", e.mentions("sets strict-transport-security"))
+	}
 }
 
 type explainedSplit struct {
@@ -45,6 +62,9 @@ func explained(t *testing.T, in *rig.Installation, r request) (e explanation) {
 	for name, value := range r.Headers {
 		args = append(args, "-H", name+": "+value)
 	}
+	if r.Body != "" {
+		args = append(args, "-H", fmt.Sprint("Content-Length: ", len(r.Body)))
+	}
 	fixture.NoError(t, json.Unmarshal([]byte(fixture.Must(in.Controller.Kourier(args...))), &e))
 	return e
 }
@@ -56,6 +76,9 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 			in.Expose(name, in.NewPod(t, func(w http.ResponseWriter, r *http.Request) {
 				if resets.arrive(r.Header.Get("Id"), r.Header.Get("Fault")) != "" {
 					rig.Reset(r)
+				}
+				if r.Header.Get("Accept-Encoding") != "" {
+					_, _ = w.Write([]byte(strings.Repeat(" ", 1024)))
 				}
 				rig.ServeEcho(w, r)
 			}).IP)
@@ -73,24 +96,29 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 		secure, wild := in.Route("secure", paths...), in.Ingress("wild", fixture.Rule([]string{"*.example.com"}, paths...))
 		secure.Spec.HTTPOption, secure.Spec.TLS, wild.Spec.TLS = v1alpha1.HTTPOptionRedirected, in.TLS("own", in.Host("secure")), in.TLS("own")
 		in.Apply(in.Route("broken", in.Path("/api", "absent", 80), in.Path("/half", "empty", 80), in.To("b")))
-		in.Serve(app, secure, wild)
+		const edits = "X-Set: 1\nStrict-Transport-Security: max-age=1"
+		annotate(app, settings{"max-request-body": "4", "compression": "gzip", "timeout": "1h", "response-headers": edits})
+		moved := annotate(in.Route("moved", append(paths, in.To("a"))...), settings{"redirect-to": "https://new.test/base", "response-headers": edits})
+		in.Serve(app, secure, moved, annotate(wild, settings{"redirect-to": "https://" + in.Host("other")}))
 		awaitDrained(t, in)
 
 		c, seen := newChance(1), map[int]bool{}
-		for i := range 150 {
-			name := pick(c, "app", "secure", "broken", "other")
+		for i := range 200 {
+			name := pick(c, "app", "secure", "broken", "other", "another", "moved")
 			r := request{
 				Port:    pick(c, rig.Public, rig.PublicTLS, rig.Local, rig.LocalTLS),
 				Host:    pick(c, in.Host(name), strings.ToUpper(in.Host(name)), in.Host(name)+":99", in.LocalHost(name)),
 				Path:    pick(c, "/", "/api", "/apiary?x=1", "/API", "/half", "/.well-known/acme-challenge/t"),
 				Method:  pick(c, http.MethodGet, http.MethodPost, http.MethodOptions),
 				Headers: pick(c, headers{}, headers{"Tag": "next"}, headers{"Tag": "Next"}, headers{"Origin": "https://a.test", "Access-Control-Request-Method": "PUT"}),
+				Body:    pick(c, "", "four", "fives"),
 			}
 			e, resp, what := explained(t, in, r), in.Gateway.Try(r), fmt.Sprintf("%+v: ", r)
 			seen[e.Status] = true
 			if resp.TLS != nil {
 				fixture.Equal(t, what+"the certificate", resp.TLS.PeerCertificates[0].Equal(certificates[e.Certificate].Leaf), true)
 			}
+			e.checkResponse(t, what, resp)
 			if e.Status != 0 || len(e.Splits) == 0 {
 				fixture.Equal(t, what+"the status", resp.Status, e.Status)
 				fixture.Equal(t, what+"the pod", resp.Echo().Pod, netip.Addr{})
@@ -99,9 +127,12 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 			echo := resp.Echo()
 			fixture.Equal(t, what+"a split describes it", slices.ContainsFunc(e.Splits, func(s explainedSplit) bool { return s.describes(echo) }), true)
 			fixture.Equal(t, what+"the rewritten host", echo.Host != r.Host, e.RewriteHost != "")
+			fixture.Equal(t, what+"the timeout", echo.Header.Get("X-Envoy-Expected-Rq-Timeout-Ms") != "", e.mentions("timeout: 1h"))
+			r.Headers["Accept-Encoding"] = "gzip"
+			fixture.Equal(t, what+"compressed", in.Gateway.Try(r).Header.Get("Content-Encoding") == "gzip", e.mentions("compression: gzip"))
 			r.Headers["Id"], r.Headers["Fault"] = fmt.Sprint(i), "RST"
 			fixture.Equal(t, what+"retried", in.Gateway.Try(r).Status == http.StatusOK, e.Retried)
 		}
-		fixture.Equal(t, "kinds of outcome", fmt.Sprint(seen), "map[0:true 200:true 301:true 404:true 503:true]")
+		fixture.Equal(t, "kinds of outcome", fmt.Sprint(seen), "map[0:true 200:true 301:true 308:true 404:true 413:true 503:true]")
 	})
 }

@@ -88,6 +88,10 @@ func (c chance) ingress(in *rig.Installation, name string, secrets int) *v1alpha
 		pick(c, "rate-limit", "cors-max-age"):               c.text("1/s", "1000000000/h", "9999999h"),
 		pick(c, "cors-allow-origins", "cors-allow-headers"): c.text("*", "https://a.test"),
 		pick(c, "grpc-web", retrySwitch, "disable-http2"):   c.text("true"),
+
+		pick(c, "timeout", "max-request-body"): c.text("1", "0.0001", "8760h", "1Ti"),
+		pick(c, "redirect-to", "compression"):  c.text("gzip", "https://a.test/"+c.text("b"), "http://"+c.text("[::1]:80")),
+		"response-headers":                     c.text("A", "Strict-Transport-Security", "Set-Cookie") + ":" + c.text("v"),
 	})
 }
 

@@ -122,6 +122,14 @@ func TestPoliciesTouchOnlyTheirIngress(t *testing.T) {
 
 		in.Apply(annotate(route.DeepCopy(), settings{"cors-allow-origins": "*", "grpc-web": "true", "rate-limit": "1000/s", retrySwitch: "true", "extauthz": "disabled"}))
 		fixture.Becomes(t, "with the policies", allowed, "https://a.test")
+		in.Apply(annotate(route.DeepCopy(), settings{
+			"redirect-to": "https://new.test", "timeout": "1ms", "max-request-body": "1", "compression": "gzip", "response-headers": "Strict-Transport-Security: max-age=1",
+		}))
+		g.Await(request{Host: in.Host("app")}, http.StatusPermanentRedirect)
+		in.Apply(annotate(route.DeepCopy(), settings{"redirect-to": "https://new.test", "jwt-issuer": "login"}))
+		g.Await(request{Host: in.Host("app")}, http.StatusUnauthorized)
+		in.Apply(annotate(route.DeepCopy(), settings{"redirect-to": "https://new.test", "allow-source-ranges": "192.0.2.1"}))
+		g.Await(request{Host: in.Host("app")}, http.StatusForbidden)
 		in.Apply(annotate(route.DeepCopy(), settings{"allow-source-ranges": rig.NodeIP, "rate-limit-per-client": "1000/s", "jwt-issuer": "login", "jwt-claims": "a=b"}))
 		g.Await(request{Host: in.Host("app")}, http.StatusUnauthorized)
 		in.Apply(route)
