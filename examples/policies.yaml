@@ -19,7 +19,7 @@ kind: Ingress
 metadata:
   name: cors
   annotations:
-    kourier.knative.dev/cors-allow-origins: https://app.example.com
+    kourier.knative.dev/cors-allow-origins: https://app.example.com, https://*.preview.example.com
     kourier.knative.dev/cors-allow-credentials: "true"
 spec:
   rules:

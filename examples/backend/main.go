@@ -1,5 +1,5 @@
-// Backend is the application behind the examples. It drops every third connection to /,
-// serves gRPC's health check, is an authorizer under /authorize/, and issues tokens under /issuer/.
+// Backend is the application behind the examples. It drops every third connection to /, never answers /slow,
+// has a long text at /long, serves gRPC's health check, is an authorizer under /authorize/, and issues tokens under /issuer/.
 package main
 
 import (
@@ -25,6 +25,12 @@ func main() {
 		greet(w, r)
 	})
 	mux.HandleFunc("/", greet)
+	mux.HandleFunc("/slow", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	mux.HandleFunc("/long", func(w http.ResponseWriter, r *http.Request) {
+		for range 1000 {
+			greet(w, r)
+		}
+	})
 	mux.HandleFunc("/authorize/", authorize)
 	if err := serveIssuer(mux); err != nil {
 		log.Fatal(err)
