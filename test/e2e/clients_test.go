@@ -67,7 +67,7 @@ var rawResponses = map[string]string{
 	"/no-reason":     "HTTP/1.1 200\r\nContent-Length: 2\r\n\r\nhi",
 	"/offers-h2":     "HTTP/1.1 200 OK\r\nUpgrade: h2,h2c\r\nConnection: Upgrade\r\nContent-Length: 2\r\n\r\nhi",
 	"/odd-header":    "HTTP/1.1 200 OK\r\nX_Name: Zoë\r\nContent-Length: 2\r\n\r\nhi",
-	"/with-trailers": "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTrailer: Digest\r\n\r\n2\r\nhi\r\n0\r\nDigest: 1\r\n\r\n",
+	"/with-trailers": "HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\nTrailer: Digest\r\n\r\n2\r\nhi\r\n0\r\nDigest: 1\r\n\r\n",
 }
 
 // oddApp answers with one of rawResponses, or else with an Echo in which the request's trailer is a header.
