@@ -2,8 +2,10 @@ package envoy
 
 import (
 	"slices"
+	"strings"
 	"time"
 
+	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
@@ -117,20 +119,38 @@ func (a Authorizer) check() *authzv3.ExtAuthz {
 		check.Services = &authzv3.ExtAuthz_GrpcService{GrpcService: service}
 		return check
 	}
-	answered := a.UpstreamHeaders
-	if len(a.RequestHeaders)+len(answered) > 0 {
-		// Envoy 1.37.0 filters a refusal's headers by this list too, and a login needs these.
-		answered = slices.Concat(answered, []string{"location", "set-cookie", "www-authenticate"})
-	}
 	check.AllowedHeaders = headerList(a.RequestHeaders)
+	check.DecoderHeaderMutationRules = a.withholdLoginHeaders()
 	check.Services = &authzv3.ExtAuthz_HttpService{HttpService: &authzv3.HttpService{
-		ServerUri:             a.httpURI("", a.Timeout),
-		RetryPolicy:           onAnotherAddress(),
-		PathPrefix:            a.Path,
-		AuthorizationRequest:  &authzv3.AuthorizationRequest{HeadersToAdd: client},
-		AuthorizationResponse: &authzv3.AuthorizationResponse{AllowedUpstreamHeaders: headerList(answered)},
+		ServerUri:            a.httpURI("", a.Timeout),
+		RetryPolicy:          onAnotherAddress(),
+		PathPrefix:           a.Path,
+		AuthorizationRequest: &authzv3.AuthorizationRequest{HeadersToAdd: client},
+		AuthorizationResponse: &authzv3.AuthorizationResponse{
+			// Envoy 1.37.0 filters a refusal's headers by this list too.
+			AllowedUpstreamHeaders:        headerList(slices.Concat(a.UpstreamHeaders, loginHeaders)),
+			AllowedClientHeadersOnSuccess: headerList([]string{"set-cookie"}),
+		},
 	}}
 	return check
+}
+
+// loginHeaders are what a client needs from a refusal in order to log in.
+var loginHeaders = []string{"location", "set-cookie", "www-authenticate"}
+
+// withholdLoginHeaders keeps from the application those that the operator has not listed.
+// Envoy applies these rules only to a request that is admitted, so a refusal keeps its headers.
+func (a Authorizer) withholdLoginHeaders() *mutationrulesv3.HeaderMutationRules {
+	unlisted := slices.DeleteFunc(slices.Clone(loginHeaders), func(name string) bool { return slices.Contains(a.UpstreamHeaders, name) })
+	if len(unlisted) == 0 {
+		return nil
+	}
+	return &mutationrulesv3.HeaderMutationRules{
+		DisallowExpression: &matcherv3.RegexMatcher{Regex: strings.Join(unlisted, "|")},
+		// Having any rules would otherwise forbid Host and x-envoy-*, even where they are listed.
+		AllowAllRouting: wrapperspb.Bool(true),
+		AllowEnvoy:      wrapperspb.Bool(true),
+	}
 }
 
 // onAnotherAddress repeats a check that one of the authorizer's addresses never got.

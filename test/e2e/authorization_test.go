@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -157,6 +158,37 @@ func TestHTTPAuthorizer(t *testing.T) {
 		in.Apply(bundle)
 		admits()
 	})
+}
+
+func TestHTTPAuthorizerSpeaksToTheClient(t *testing.T) {
+	authorizer := cluster.NewPlainPod(t, func(w http.ResponseWriter, r *http.Request) {
+		maps.Copy(w.Header(), http.Header{"Set-Cookie": {"part0=a", "part1=b"}, "Location": {"/login"}, "Www-Authenticate": {"Bearer"}, "X-User": {"ann"}})
+		if r.URL.Path == "/refused" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	loginHeaders := func(h http.Header) string {
+		return fmt.Sprint(slices.Sorted(slices.Values(h["Set-Cookie"])), h["Location"], h["Www-Authenticate"])
+	}
+	for listed, forApplication := range map[string]string{"": "[] [] []", "X-User": "[] [] []", "Location": "[] [/login] []"} {
+		t.Run("upstream headers "+listed, func(t *testing.T) {
+			onBothLayouts(t, rig.Options{Settings: settings{
+				"extauthz-host": netip.AddrPortFrom(authorizer.IP, fixture.HTTPPort).String(), "extauthz-protocol": "http", "extauthz-upstream-headers": listed,
+			}}, func(t *testing.T, in *rig.Installation) {
+				in.Expose("app-1", in.NewPod(t, func(w http.ResponseWriter, r *http.Request) {
+					w.Header().Set("Set-Cookie", "cart=1")
+					rig.ServeEcho(w, r)
+				}).IP)
+				in.Serve(in.Route("app", in.To("app-1")))
+
+				refused := in.Gateway.Expect(request{Host: in.Host("app"), Path: "/refused"}, http.StatusUnauthorized)
+				fixture.Equal(t, "a refusal", loginHeaders(refused.Header), "[part0=a part1=b] [/login] [Bearer]")
+				admitted := in.Gateway.Expect(request{Host: in.Host("app")}, http.StatusOK)
+				fixture.Equal(t, "what the client gets", loginHeaders(admitted.Header), "[cart=1 part0=a part1=b] [] []")
+				fixture.Equal(t, "what the application gets", loginHeaders(admitted.Echo().Header), forApplication)
+			})
+		})
+	}
 }
 
 func TestAuthorizerVariablesWin(t *testing.T) {
