@@ -107,7 +107,7 @@ func (a Authorizer) filters() []*hcmv3.HttpFilter {
 }
 
 func (a Authorizer) check() *authzv3.ExtAuthz {
-	client := []*corev3.HeaderValue{{Key: "client", Value: "kourier"}}
+	added := []*corev3.HeaderValue{{Key: "client", Value: "kourier"}}
 	check := &authzv3.ExtAuthz{
 		TransportApiVersion: corev3.ApiVersion_V3,
 		FailureModeAllow:    a.FailureModeAllow,
@@ -115,9 +115,13 @@ func (a Authorizer) check() *authzv3.ExtAuthz {
 	}
 	if a.GRPC {
 		service := a.grpcService(a.Timeout)
-		service.InitialMetadata, service.RetryPolicy = client, onAnotherAddress()
+		service.InitialMetadata, service.RetryPolicy = added, onAnotherAddress()
 		check.Services = &authzv3.ExtAuthz_GrpcService{GrpcService: service}
 		return check
+	}
+	if a.Path != "" {
+		// The prefix changes the path, and a login has to end on the one that the client asked for.
+		added = append(added, &corev3.HeaderValue{Key: "x-forwarded-uri", Value: "%REQ(:PATH)%"})
 	}
 	check.AllowedHeaders = headerList(a.RequestHeaders)
 	check.DecoderHeaderMutationRules = a.withholdLoginHeaders()
@@ -125,7 +129,7 @@ func (a Authorizer) check() *authzv3.ExtAuthz {
 		ServerUri:            a.httpURI("", a.Timeout),
 		RetryPolicy:          onAnotherAddress(),
 		PathPrefix:           a.Path,
-		AuthorizationRequest: &authzv3.AuthorizationRequest{HeadersToAdd: client},
+		AuthorizationRequest: &authzv3.AuthorizationRequest{HeadersToAdd: added},
 		AuthorizationResponse: &authzv3.AuthorizationResponse{
 			// Envoy 1.37.0 filters a refusal's headers by this list too.
 			AllowedUpstreamHeaders:        headerList(slices.Concat(a.UpstreamHeaders, loginHeaders)),

@@ -191,6 +191,23 @@ func TestHTTPAuthorizerSpeaksToTheClient(t *testing.T) {
 	}
 }
 
+func TestAnAuthorizerBehindAPrefixIsToldThePath(t *testing.T) {
+	authorizer := cluster.NewPlainPod(t, func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusUnauthorized)
+		_, _ = fmt.Fprint(w, r.RequestURI, " ", r.Header.Values("X-Forwarded-Uri"))
+	})
+	onBothLayouts(t, rig.Options{Settings: settings{
+		"extauthz-host": netip.AddrPortFrom(authorizer.IP, fixture.HTTPPort).String(), "extauthz-protocol": "http",
+		"extauthz-path-prefix": "/check", "extauthz-request-headers": "X-Forwarded-Uri",
+	}}, func(t *testing.T, in *rig.Installation) {
+		hello(in)
+		for _, sent := range []headers{nil, {"X-Forwarded-Uri": "/forged"}} {
+			refused := in.Gateway.Expect(request{Host: in.Host("hello"), Path: "/a%20b?c=d", Headers: sent}, http.StatusUnauthorized)
+			fixture.Equal(t, "what the authorizer gets", refused.Body, "/check/a%20b?c=d [/a%20b?c=d]")
+		}
+	})
+}
+
 func TestAuthorizerVariablesWin(t *testing.T) {
 	pod := cluster.NewPlainPod(t, likeOAuth2Proxy)
 	onBothLayouts(t, rig.Options{Settings: settings{"extauthz-host": "ignored:1", "extauthz-request-headers": "cookie"}, Env: []string{
