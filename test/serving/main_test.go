@@ -34,6 +34,9 @@ func buildImages() error {
 			return err
 		}
 	}
+	if err := os.Symlink(rig.Tool("oauth2-proxy"), node.Program("oauth2-proxy")); err != nil {
+		return err
+	}
 	// With the flags of `make build`, so that the two share what is compiled.
 	_, err := rig.Go("build", "-trimpath", "-o", node.Program(applicationImage), "./test/serving/app")
 	return err
