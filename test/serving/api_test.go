@@ -60,7 +60,7 @@ func (s *serving) serviceObject(svc service) object {
 		port.Name = "h2c"
 	}
 	o := s.newObject(serviceKind, svc.Name, svc.Annotations)
-	o.Spec.Traffic = svc.Traffic
+	o.Metadata.Labels, o.Spec.Traffic = svc.Labels, svc.Traffic
 	o.Spec.Template = &corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Annotations: svc.Template},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{
@@ -77,16 +77,21 @@ func (s *serving) applyAndAwait(o object) status {
 	fixture.NoError(s.t, s.applyRequest(o).Do(context.Background()).Error())
 	var stored object
 	fixture.Eventually(s.t, func() error {
-		body, err := api().Get().AbsPath(s.pathOf(o.TypeMeta, o.Metadata.Name)).DoRaw(context.Background())
-		fixture.NoError(s.t, err)
-		stored = object{}
-		fixture.NoError(s.t, json.Unmarshal(body, &stored))
+		stored = s.stored(o)
 		if stored.Status.ObservedGeneration != stored.Metadata.Generation || !stored.Status.GetCondition(apis.ConditionReady).IsTrue() {
 			return fmt.Errorf("%s %s is not Ready at generation %d: %+v", o.Kind, o.Metadata.Name, stored.Metadata.Generation, stored.Status)
 		}
 		return nil
 	})
 	return stored.Status
+}
+
+func (s *serving) stored(o object) (stored object) {
+	s.t.Helper()
+	body, err := api().Get().AbsPath(s.pathOf(o.TypeMeta, o.Metadata.Name)).DoRaw(context.Background())
+	fixture.NoError(s.t, err)
+	fixture.NoError(s.t, json.Unmarshal(body, &stored))
+	return stored
 }
 
 // applyRequest applies on the server, which keeps the annotations that Serving's webhook adds and forbids removing.

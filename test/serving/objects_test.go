@@ -16,6 +16,7 @@ type service struct {
 	Name string
 	// Annotations reach the Ingress, and Template the revision.
 	Annotations, Template annotations
+	Labels                map[string]string
 	H2C                   bool
 	// Traffic is by default all for the latest revision.
 	Traffic []target
