@@ -76,6 +76,7 @@ func printAnswer(p *page, a explain.Answer) {
 	p.field("Path", a.Path)
 	p.field("Certificate", a.Certificate)
 	p.field("Host becomes", a.RewriteHost)
+	p.field("Path becomes", a.RewritePath)
 	for _, split := range a.Splits {
 		switch {
 		case split.Service == "":

@@ -25,6 +25,8 @@ func main() {
 		greet(w, r)
 	})
 	mux.HandleFunc("/", greet)
+	mux.HandleFunc("/where", where)
+	mux.HandleFunc("/apiary/where", where)
 	mux.HandleFunc("/slow", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	mux.HandleFunc("/long", func(w http.ResponseWriter, r *http.Request) {
 		for range 1000 {
@@ -49,6 +51,10 @@ func main() {
 func greet(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain")
 	_, _ = fmt.Fprintf(w, "Hello, %s\n", cmp.Or(r.Header.Get("X-User"), "world"))
+}
+
+func where(w http.ResponseWriter, r *http.Request) {
+	_, _ = fmt.Fprintf(w, "%s got %s, below %s\n", r.Header.Get("Knative-Serving-Revision"), r.URL.Path, cmp.Or(r.Header.Get("X-Forwarded-Prefix"), "/"))
 }
 
 func authorize(w http.ResponseWriter, r *http.Request) {

@@ -43,9 +43,11 @@ type Answer struct {
 	Ingress string `json:"ingress,omitempty"`
 	Domain  string `json:"domain,omitempty"`
 	// Path is where in the Ingress's spec the matching path stands.
-	Path        string              `json:"path,omitempty"`
-	Certificate string              `json:"certificate,omitempty"`
-	RewriteHost string              `json:"rewriteHost,omitempty"`
+	Path        string `json:"path,omitempty"`
+	Certificate string `json:"certificate,omitempty"`
+	RewriteHost string `json:"rewriteHost,omitempty"`
+	// RewritePath is the path and the query that the backend gets, if a prefix is removed.
+	RewritePath string              `json:"rewritePath,omitempty"`
 	Splits      []Split             `json:"splits,omitempty"`
 	Retried     bool                `json:"retried"`
 	Retry       string              `json:"retry,omitempty"`
@@ -128,7 +130,7 @@ func (a *Answer) secondHop(first Request, path string, cfg *config.Config) (Requ
 	if len(a.Splits) != 1 || !a.Splits[0].Gateway || a.RewriteHost == "" {
 		return Request{}, false
 	}
-	next := Request{URL: "http://" + a.RewriteHost + path, Method: first.Method, Headers: http.Header{}, ClusterLocal: true, Client: probe.OwnAddress(cfg.ListenAddresses)}
+	next := Request{URL: "http://" + a.RewriteHost + cmp.Or(a.RewritePath, path), Method: first.Method, Headers: http.Header{}, ClusterLocal: true, Client: probe.OwnAddress(cfg.ListenAddresses)}
 	maps.Copy(next.Headers, first.Headers)
 	next.Headers.Del("Host")
 	for name, value := range a.Splits[0].Headers {
@@ -170,6 +172,9 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 		a.Status, a.Outcome = int(route.GetDirectResponse().GetStatus()), "the path cannot be served"
 	default:
 		a.Retried, a.Retry = retry != "", cmp.Or(retry, "no: a dropped connection gives 503, or 502 behind the activator or a queue-proxy")
+		if prefix := route.GetRoute().GetPrefixRewrite(); prefix != "" {
+			a.RewritePath = prefix + strings.TrimPrefix(request[":path"], prefixOf(route.GetMatch()))
+		}
 		a.forward(found, route)
 	}
 }

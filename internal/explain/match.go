@@ -84,11 +84,18 @@ func removedOnArrival(name string, req Request, cfg *config.Config) bool {
 
 func (h headers) firstMatch(host *routev3.VirtualHost) *routev3.Route {
 	for _, route := range host.GetRoutes() {
-		if match := route.GetMatch(); strings.HasPrefix(h[":path"], match.GetPrefix()) && !slices.ContainsFunc(match.GetHeaders(), h.fails) {
+		match := route.GetMatch()
+		rest, begins := strings.CutPrefix(h[":path"], prefixOf(match))
+		endsSegment := match.GetPathSeparatedPrefix() == "" || rest == "" || rest[0] == '/' || rest[0] == '?'
+		if begins && endsSegment && !slices.ContainsFunc(match.GetHeaders(), h.fails) {
 			return route
 		}
 	}
 	return nil
+}
+
+func prefixOf(match *routev3.RouteMatch) string {
+	return cmp.Or(match.GetPrefix(), match.GetPathSeparatedPrefix())
 }
 
 func (h headers) fails(matcher *routev3.HeaderMatcher) bool {
@@ -109,7 +116,8 @@ func differs(value string, matcher *matcherv3.StringMatcher) bool {
 	case *matcherv3.StringMatcher_Suffix:
 		return !strings.HasSuffix(value, pattern.Suffix)
 	case *matcherv3.StringMatcher_SafeRegex:
-		return !regexp.MustCompile("^(?:" + pattern.SafeRegex.GetRegex() + ")$").MatchString(value)
+		// Go lacks RE2's \C, for any byte, but its dot also matches what is not UTF-8.
+		return !regexp.MustCompile("^(?:" + strings.ReplaceAll(pattern.SafeRegex.GetRegex(), `\C`, ".") + ")$").MatchString(value)
 	default:
 		return false
 	}

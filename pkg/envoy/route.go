@@ -13,6 +13,8 @@ import (
 type Match struct {
 	Audience Audience
 	Prefix   string
+	// WholeSegments keeps the Prefix /api from matching /apiary. It must then not end in a slash.
+	WholeSegments bool
 	// Headers must have exactly these values. An empty value asks only that the header be there.
 	Headers map[string]string
 }
@@ -83,10 +85,18 @@ func WithHostRewrite(host string) RouteOption {
 	}
 }
 
+// WithPrefixRewrite replaces the part of the path that the route has matched, unless prefix is empty.
+func WithPrefixRewrite(prefix string) RouteOption {
+	return func(route *routev3.Route) { route.GetRoute().PrefixRewrite = prefix }
+}
+
 func (m Match) build() *routev3.RouteMatch {
 	match := &routev3.RouteMatch{
 		PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: m.Prefix},
 		Headers:       []*routev3.HeaderMatcher{header(RoleHeader, m.Audience.roles())},
+	}
+	if m.WholeSegments {
+		match.PathSpecifier = &routev3.RouteMatch_PathSeparatedPrefix{PathSeparatedPrefix: m.Prefix}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
 		if value := m.Headers[name]; value != "" {

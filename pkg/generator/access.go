@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/typed"
@@ -15,7 +16,18 @@ import (
 // A request must satisfy the rules of every layer, so a mapping can add to its target's but not lift them.
 type layer struct {
 	annotations
+	ingress   types.NamespacedName
 	secondHop bool
+}
+
+// withLayer returns the layers with more behind them. An Ingress that a request passes twice has one.
+func withLayer(layers []layer, more ...layer) []layer {
+	for _, next := range more {
+		if !slices.ContainsFunc(layers, func(l layer) bool { return l.ingress == next.ingress }) {
+			layers = append(slices.Clip(layers), next)
+		}
+	}
+	return layers
 }
 
 // layered is what one layer says of an annotation.
@@ -93,7 +105,7 @@ func (t *translation) reportRefusals(groups []*hostGroup) {
 				if cause := refusal.from.ingress; cause == t.name {
 					t.add(refusal.Problem)
 				} else if cause.Name != "" { // A missing target has been reported.
-					t.report(TargetMissing, "Ingress %s, which this one leads to, refuses all requests: its status says why", cause)
+					t.report(p.reasonForTarget(), "Ingress %s, which this one leads to, refuses all requests: its status says why", cause)
 				}
 			}
 		}

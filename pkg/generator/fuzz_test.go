@@ -20,6 +20,7 @@ func FuzzTranslate(f *testing.F) {
 	f.Add("A.example.com:80,a.example.com.", "/v1", "X-Share", "100%", "b.ns.svc", "example.org", "https://a.example.com", 30, uint16(3<<8))
 	f.Add("*,*.example.com,x.ns.svc", "/.well-known/acme-challenge/x", "host", "a\r\nb", "", "kourier-internal.knative-serving", "10/s", 0, uint16(0x0a0f))
 	f.Add("a.test", "/", "tag", "1", "b.ns.svc", "example.org", "true", 50, uint16(0))
+	f.Add("a.test", "/", "tag", "1", "b.ns.svc", "example.org", "/a=b, /a/%2e/b=app, /=c", 50, uint16(0))
 	f.Add(",a..b,"+takenHost, "x y", ":path", "\xff", "*", "127.1", "false", -1, uint16(0x01f0))
 	secret, annotations := ns.Secret("tls", fixture.NewCertificate("a")), generator.Annotations()
 

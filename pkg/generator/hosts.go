@@ -33,6 +33,13 @@ type rule struct {
 	local bool
 }
 
+func (r rule) audience() envoy.Audience {
+	if r.local {
+		return envoy.LocalTraffic
+	}
+	return envoy.AllTraffic
+}
+
 // hostGroup becomes one virtual host. Its domains have the same rules, and belong in the same route table.
 type hostGroup struct {
 	domains []string

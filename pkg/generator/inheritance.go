@@ -7,6 +7,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -18,17 +19,17 @@ const (
 
 // inheritPolicies returns a target's policies, with this Ingress's annotations overriding its own one by one.
 func (t *translation) inheritPolicies(target *v1alpha1.Ingress) *policySet {
-	// An authorizer may admit requests by the target's labels, and anyone can write a mapping, so a mapping's own do not count.
-	var labels map[string]string
-	if uid := t.ingress.Labels[mappingLabel]; uid != "" {
-		labels = map[string]string{mappingLabel: uid, mappingNamespaceLabel: t.name.Namespace}
-	}
 	inherited := annotationsOf(target, t.cfg)
-	var layers []layer
-	if target != t.ingress {
-		layers = []layer{{annotations: inherited}}
+	return t.newPolicySet(t.annotations.over(inherited, target, t.cfg), t.labelsFor(target), layer{ingress: nameOf(target), annotations: inherited})
+}
+
+// labelsFor returns what an authorizer is told of the requests that lead to a target. It may admit
+// them by the target's labels, and anyone can write a mapping, so a mapping's own do not count.
+func (t *translation) labelsFor(target *v1alpha1.Ingress) map[string]string {
+	if uid := t.ingress.Labels[mappingLabel]; uid != "" {
+		return overlay(map[string]string{mappingLabel: uid, mappingNamespaceLabel: t.name.Namespace}, target.Labels)
 	}
-	return t.newPolicySet(t.annotations.over(inherited, target, t.cfg), overlay(labels, target.Labels), layers...)
+	return target.Labels
 }
 
 // policiesOfCopy returns the policies of a mapping whose paths were copied from the Ingress of a host.
@@ -56,7 +57,7 @@ func (t *translation) copiedFrom() string {
 				if path.RewriteHost != "" || service == nil || service.Labels[policy.ServiceLabel] == "" {
 					continue
 				}
-				return t.localHostOf(service.Labels[policy.ServiceLabel], service.Namespace)
+				return localHostOf(service.Labels[policy.ServiceLabel], service.Namespace, t.cfg)
 			}
 		}
 	}
@@ -64,8 +65,8 @@ func (t *translation) copiedFrom() string {
 }
 
 // localHostOf returns a Knative Service's cluster-local host, which no other namespace may hold.
-func (t *translation) localHostOf(service, namespace string) string {
-	return service + "." + namespace + ".svc." + t.cfg.ClusterDomain
+func localHostOf(service, namespace string, cfg *config.Config) string {
+	return service + "." + namespace + ".svc." + cfg.ClusterDomain
 }
 
 // commonPolicies returns the policies of a virtual host, or nil if its paths lead to targets with different ones.
@@ -84,11 +85,7 @@ func (t *translation) commonPolicies(group *hostGroup) *policySet {
 	return cmp.Or(common, t.policies)
 }
 
-// section gives a path's routes the path's own policies. A limit is counted for its target, unless the mapping sets one for the whole host.
-func (t *translation) section(p *path, routes []*routev3.Route, applied *policies) envoy.Section {
-	counter := t.name
-	if p.target != nil && applied.used[rateLimitAnnotation].ingress != t.name {
-		counter = p.target.name
-	}
-	return envoy.Section{Routes: routes, Options: applied.options, Counter: counter.String()}
+// section gives a path's routes the path's own policies. A rate limit has one count for each Ingress that sets one.
+func section(routes []*routev3.Route, applied *policies) envoy.Section {
+	return envoy.Section{Routes: routes, Options: applied.options, Counter: applied.used[rateLimitAnnotation].ingress.String()}
 }

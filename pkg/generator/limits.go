@@ -29,6 +29,9 @@ func (t *translation) measure(groups []*hostGroup) (s size) {
 	for _, group := range groups {
 		s.bytes += t.policies.bytes
 		for _, rule := range group.rules {
+			for _, m := range t.policies.public.mounts { // Each has a route even if its target is missing.
+				s.routes, s.bytes = s.routes+1, s.bytes+len(m.prefix)
+			}
 			for _, path := range t.ingress.Spec.Rules[rule.index].HTTP.Paths {
 				shared := len(path.Path) + len(path.RewriteHost) + headerBytes(path.AppendHeaders)
 				for name, match := range path.Headers {
@@ -71,7 +74,10 @@ func (t *translation) withinLimits() bool {
 func (t *translation) makeRoom(outer *path, dest *destination, virtualHosts int) bool {
 	// Each of them repeats what the outer path has. And where a host's paths differ in their policies, every route has its own.
 	repeated := len(outer.match.Prefix) + len(outer.rewriteHost) + dest.policies.bytes +
-		headerBytes(outer.match.Headers) + headerBytes(outer.headers) + headerBytes(outer.splits[0].Headers)
+		headerBytes(outer.match.Headers) + headerBytes(outer.headers)
+	for _, s := range outer.splits {
+		repeated += headerBytes(s.Headers)
+	}
 	grown := size{
 		routes: t.size.routes + virtualHosts*dest.size.routes,
 		bytes:  t.size.bytes + virtualHosts*(dest.size.bytes+dest.size.routes*repeated),

@@ -54,7 +54,7 @@ func (t *translation) inheritPaths(outer *path, dest *destination) (paths []*pat
 		}
 		joined.name, joined.target, joined.policies = outer.name+" to "+dest.name.String()+" "+inner.name, dest.target, dest.inherited
 		paths = append(paths, joined)
-		if len(inner.splits) == 0 || slices.ContainsFunc(inner.splits, func(s split) bool { return s.Cluster == unavailableCluster }) {
+		if inner.isBroken() {
 			dest.broken = true
 			t.report(TargetMissing, "Ingress %s, which rewriteHost leads to, is not served whole: its status says why", dest.name)
 		}

@@ -24,12 +24,27 @@ type path struct {
 	challenge   bool
 	headers     map[string]string
 	rewriteHost string
+	// mounted marks a path under a prefix of the annotation paths, and rewritePrefix replaces what it has matched.
+	mounted       bool
+	rewritePrefix string
 	// splits is empty if the path is broken, or stands for requests that are notFound.
 	splits   []split
 	notFound bool
 	policies *policySet
 	// target is set if the path leads to another Ingress of ours; see withoutSecondHop.
 	target *target
+}
+
+func (p *path) isBroken() bool {
+	return len(p.splits) == 0 || slices.ContainsFunc(p.splits, func(s split) bool { return s.Cluster == unavailableCluster })
+}
+
+// reasonForTarget is that of a fault in the path's target. Under a prefix, it must not hold up the host's own rollouts.
+func (p *path) reasonForTarget() Reason {
+	if p.mounted {
+		return PathTargetMissing
+	}
+	return TargetMissing
 }
 
 // split has no backend if its cluster is unavailableCluster.
@@ -69,9 +84,7 @@ func (t *translation) readRulePaths(r rule, virtualHosts int) []*path {
 	var paths []*path
 	for i, spec := range t.ingress.Spec.Rules[r.index].HTTP.Paths {
 		p := &path{name: fmt.Sprintf("rules[%d].http.paths[%d]", r.index, i), policies: t.policies}
-		if r.local {
-			p.match.Audience = envoy.LocalTraffic
-		}
+		p.match.Audience = r.audience()
 		// A path with a bad action stays and answers 503, or its requests would fall to a later path's backend.
 		// One with a bad match can be left out, since no request could have matched it.
 		if t.readMatch(p, spec) {
@@ -79,6 +92,7 @@ func (t *translation) readRulePaths(r rule, virtualHosts int) []*path {
 			paths = append(paths, t.withoutSecondHop(p, virtualHosts)...)
 		}
 	}
+	paths = append(t.mountedPaths(r, paths, virtualHosts), paths...)
 	for _, p := range paths {
 		t.guardSecondHop(p, virtualHosts)
 	}
@@ -87,8 +101,7 @@ func (t *translation) readRulePaths(r rule, virtualHosts int) []*path {
 
 func (t *translation) readMatch(p *path, spec v1alpha1.HTTPIngressPath) bool {
 	prefix := cmp.Or(strings.TrimSpace(spec.Path), "/")
-	unsendable := func(r rune) bool { return r <= ' ' || r > '~' || r == '?' || r == '#' }
-	if prefix[0] != '/' || strings.ContainsFunc(prefix, unsendable) {
+	if !isSendablePath(prefix) {
 		t.report(InvalidPath, "%s: path %s must start with / and be percent-encoded, with no query", p.name, typed.Quote(spec.Path))
 		return false
 	}
@@ -135,6 +148,10 @@ func (t *translation) readAction(p *path, spec v1alpha1.HTTPIngressPath) {
 	if usable {
 		p.splits = splits
 	}
+}
+
+func isSendablePath(text string) bool {
+	return strings.HasPrefix(text, "/") && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '?' || r == '#' })
 }
 
 func notInAuthority(r rune) bool { return r > '~' || r == '*' }

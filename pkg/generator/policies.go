@@ -18,6 +18,8 @@ import (
 // policyTable has a row for each policy. A row reads all of its annotations, whether or not they are set, and then
 // applies its option if they ask for it. Rows that can answer a request are in the order of the gateway's filters.
 var policyTable = []func(*policies){
+	pathsPolicy,
+	stickyPolicy,
 	redirectPolicy,
 	timeoutPolicy,
 	retryPolicy,
@@ -92,6 +94,10 @@ type policies struct {
 	// These two also decide how backends are spoken to.
 	disableHTTP2, grpcWeb bool
 	verifiesTokens        bool
+	// These add routes.
+	mounts       []mount
+	stripPrefix  bool
+	stickyCookie string
 	// bytes is the size of the annotations that were used.
 	bytes int
 }
@@ -184,10 +190,15 @@ func (p *policies) report(reason Reason, annotation, what string) {
 	p.faults = append(p.faults, p.used[annotation].fault(reason, annotation, what))
 }
 
-// apply puts a policy in force. Its explanation names the origins of what the row has read, unless the owner wrote it all.
+// apply puts a policy in force.
 func (p *policies) apply(option envoy.VirtualHostOption, explainer policy.Explainer) {
-	borrowed := p.borrowed
 	p.options = append(p.options, option)
+	p.explain(explainer)
+}
+
+// explain adds to an explanation the origins of what the row has read, unless the owner wrote it all.
+func (p *policies) explain(explainer policy.Explainer) {
+	borrowed := p.borrowed
 	p.explainers = append(p.explainers, func(headers map[string]string, route *routev3.Route) policy.Effect {
 		effect := explainer(headers, route)
 		for _, line := range []*string{&effect.Summary, &effect.Retry} {
@@ -217,7 +228,7 @@ func (t *translation) readPolicies() {
 // newPolicySet reads some annotations for the Ingress's hosts, under its own rules and those of more layers.
 // It reports the faults that are the Ingress's own. A target's are in the target's status.
 func (t *translation) newPolicySet(written annotations, labels map[string]string, more ...layer) *policySet {
-	layers := append([]layer{{annotations: t.annotations}}, more...)
+	layers := withLayer([]layer{{ingress: t.name, annotations: t.annotations}}, more...)
 	set := newPolicySet(policyInput{cfg: t.cfg, owner: t.name, written: written, layers: layers}, labels)
 	for _, fault := range set.public.faults {
 		if fault.from.ingress == t.name {

@@ -14,12 +14,14 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
+const redirectAnnotation = "redirect-to"
+
 // maxRedirectBytes is small because every route repeats the URL.
 const maxRedirectBytes = 512
 
 func redirectPolicy(p *policies) {
 	var base *url.URL
-	read(p, &base, parseRedirect, annotation{"redirect-to", "", "A URL such as https://example.com. Public hosts other than that one answer 308, with the request's path and query below it."})
+	read(p, &base, parseRedirect, annotation{redirectAnnotation, "", "A URL such as https://example.com. Public hosts other than that one answer 308, with the request's path and query below it."})
 	if base == nil || !p.public {
 		return
 	}

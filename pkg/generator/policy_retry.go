@@ -12,14 +12,18 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-const proxyErrorsAnnotation = "retry-on-knative-proxy-errors"
+const (
+	retryAnnotation         = "retry-on-upstream-transient-failures"
+	proxyErrorsAnnotation   = "retry-on-knative-proxy-errors"
+	nonIdempotentAnnotation = "retry-non-idempotent-requests"
+)
 
 func retryPolicy(p *policies) {
 	const overrides = "true or false: overrides the ConfigMap's key for this Ingress."
 	retry := p.cfg.Retry
-	read(p, &retry.Enabled, typed.Bool, annotation{name: "retry-on-upstream-transient-failures", help: overrides})
+	read(p, &retry.Enabled, typed.Bool, annotation{name: retryAnnotation, help: overrides})
 	read(p, &retry.KnativeProxyErrors, typed.Bool, annotation{name: proxyErrorsAnnotation, help: overrides})
-	read(p, &retry.NonIdempotent, typed.Bool, annotation{name: "retry-non-idempotent-requests", help: overrides})
+	read(p, &retry.NonIdempotent, typed.Bool, annotation{name: nonIdempotentAnnotation, help: overrides})
 	if !retry.Enabled {
 		return
 	}

@@ -45,6 +45,7 @@ type probeWay struct {
 func (p probeWay) key() string { return p.split.Cluster + " " + p.path.rewriteHost }
 
 // probeWays lists each backend once. ACME solvers come and go, so they count only where there is nothing else.
+// The backends under a prefix are their own Ingress's to prove.
 func probeWays(group *hostGroup) []probeWay {
 	var ways []probeWay
 	seen := sets.New[string]()
@@ -52,7 +53,7 @@ func probeWays(group *hostGroup) []probeWay {
 		for _, p := range group.paths {
 			for _, s := range p.splits {
 				way := probeWay{p, s}
-				if p.challenge == challenges && s.Cluster != unavailableCluster && !seen.Has(way.key()) {
+				if p.challenge == challenges && !p.mounted && s.Cluster != unavailableCluster && !seen.Has(way.key()) {
 					seen.Insert(way.key())
 					ways = append(ways, way)
 				}

@@ -37,6 +37,7 @@ const (
 	TLSHostIgnored    Reason = "TLSHostIgnored"
 	TargetIgnored     Reason = "TargetIgnored"
 	RenewalIgnored    Reason = "RenewalIgnored"
+	PathTargetMissing Reason = "PathTargetMissing"
 )
 
 // Severity is what a problem means for readiness.
@@ -55,7 +56,7 @@ const (
 // Severity returns what problems of this kind mean for readiness.
 func (r Reason) Severity() Severity {
 	switch r {
-	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored, RenewalIgnored:
+	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored, RenewalIgnored, PathTargetMissing:
 		return Notice
 	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints, TargetMissing:
 		return Missing

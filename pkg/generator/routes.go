@@ -27,7 +27,7 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		}
 		own = append(own, t.pathRoutes(p)...)
 		if common == nil {
-			sections = append(sections, t.section(p, own, p.policies.of(group)))
+			sections = append(sections, section(own, p.policies.of(group)))
 			t.notePolicies(policy.Scope{VirtualHost: name, Route: p.name}, p.policies.of(group))
 		} else {
 			routes = append(routes, own...)
@@ -87,14 +87,15 @@ func (t *translation) pathRoutes(p *path) []*routev3.Route {
 	// their own puts the Ingress's hash there, and the activator or the queue-proxy echoes it.
 	override := p.match
 	override.Headers = overlay(map[string]string{hashHeader: hashOverride}, p.match.Headers)
-	return []*routev3.Route{
-		envoy.NewRoute(p.name, override, splits, append(slices.Clip(opts), t.withHash())...),
-		envoy.NewRoute(p.name, p.match, splits, opts...),
+	routes := []*routev3.Route{envoy.NewRoute(p.name, override, splits, append(slices.Clip(opts), t.withHash())...)}
+	if sticky := p.sticky(); sticky != nil {
+		return append(routes, sticky.Routes(p.name, p.match, splits, opts...)...)
 	}
+	return append(routes, envoy.NewRoute(p.name, p.match, splits, opts...))
 }
 
 func (p *path) options() []envoy.RouteOption {
-	return []envoy.RouteOption{envoy.WithRequestHeaders(p.headers), envoy.WithHostRewrite(p.rewriteHost)}
+	return []envoy.RouteOption{envoy.WithRequestHeaders(p.headers), envoy.WithHostRewrite(p.rewriteHost), envoy.WithPrefixRewrite(p.rewritePrefix)}
 }
 
 func overLimitRoute(group *hostGroup) *routev3.Route {

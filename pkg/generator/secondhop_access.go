@@ -31,7 +31,7 @@ type hop struct {
 type stop struct {
 	// rules is nil if it has none.
 	rules annotations
-	// next are the hosts that its own second hops lead to.
+	// next are the hosts that its own second hops and prefixes lead to.
 	next []string
 }
 
@@ -46,7 +46,7 @@ func (t *translation) guardSecondHop(p *path, virtualHosts int) {
 		t.onward.guarded, t.onward.stops = map[hop]*policySet{}, map[*v1alpha1.Ingress]stop{}
 	}
 	if t.onward.guarded[key] == nil {
-		t.onward.guarded[key] = t.policiesOfHop(key, p.target)
+		t.onward.guarded[key] = t.policiesOfHop(key)
 	}
 	guarded := t.onward.guarded[key]
 	if guarded == p.policies {
@@ -62,9 +62,8 @@ func (t *translation) guardSecondHop(p *path, virtualHosts int) {
 }
 
 // policiesOfHop returns nil if there are too many hosts to visit.
-func (t *translation) policiesOfHop(h hop, inheritedFrom *target) *policySet {
-	base := h.policies.public
-	layers := slices.Clone(base.layers[1:])
+func (t *translation) policiesOfHop(h hop) *policySet {
+	base, in := h.policies.public, h.policies.public.policyInput
 	visited := map[*v1alpha1.Ingress]bool{nil: true}
 	for queue := []string{h.host}; len(queue) > 0; queue = queue[1:] {
 		t.onward.steps++
@@ -78,15 +77,14 @@ func (t *translation) policiesOfHop(h hop, inheritedFrom *target) *policySet {
 		visited[ing] = true
 		found := t.stopAt(ing)
 		queue = append(queue, found.next...)
-		hasLayer := ing == t.ingress || (inheritedFrom != nil && ing == inheritedFrom.ingress && len(base.layers) > 1)
-		if found.rules != nil && !hasLayer {
-			layers = append(layers, layer{found.rules, true})
+		if found.rules != nil {
+			in.layers = withLayer(in.layers, layer{found.rules, nameOf(ing), true})
 		}
 	}
-	if len(layers) < len(base.layers) {
+	if len(in.layers) == len(base.layers) {
 		return h.policies
 	}
-	set := t.newPolicySet(base.written, base.labels, layers...)
+	set := newPolicySet(in, base.labels)
 	if h.policies.local == base { // See target.asPublic.
 		set.local = set.public
 	}
@@ -98,7 +96,8 @@ func (t *translation) stopAt(ing *v1alpha1.Ingress) stop {
 	if known {
 		return found
 	}
-	if written := annotationsOf(ing, t.cfg); hasAccessRules(written) {
+	written := annotationsOf(ing, t.cfg)
+	if hasAccessRules(written) {
 		found.rules = written
 	}
 	other := &translation{name: nameOf(ing), objects: t.objects, cfg: t.cfg}
@@ -112,6 +111,12 @@ func (t *translation) stopAt(ing *v1alpha1.Ingress) stop {
 			if spec.RewriteHost != "" && slices.ContainsFunc(spec.Splits, leadsBack) {
 				next[normalHost(spec.RewriteHost)] = true
 			}
+		}
+	}
+	if mounts := written[pathsAnnotation]; mounts != nil {
+		prefixes := newPolicies(policyInput{cfg: t.cfg, written: annotations{pathsAnnotation: mounts}}, nil)
+		for _, m := range prefixes.mounts {
+			next[prefixes.hostOf(m)] = true
 		}
 	}
 	found.next = slices.Sorted(maps.Keys(next))

@@ -100,11 +100,14 @@ func (t *translation) targetOf(ing *v1alpha1.Ingress) *target {
 			return known.target
 		}
 	}
+	return t.newTarget(ing, t.inheritPolicies(ing))
+}
+
+func (t *translation) newTarget(ing *v1alpha1.Ingress, inherited *policySet) *target {
 	// It has no finder, so its own paths back to the gateway keep their second hop, and a chain or a loop ends here.
-	found := &target{translation: newTranslation(ing, t.objects, t.cfg)}
-	found.policies = t.inheritPolicies(ing)
+	found := &target{translation: newTranslation(ing, t.objects, t.cfg), asPublic: &policySet{inherited.public, inherited.public, inherited.bytes}}
+	found.policies = inherited
 	_, found.rulesOf = found.claims()
-	found.asPublic = &policySet{found.policies.public, found.policies.public, found.policies.bytes}
 	return found
 }
 

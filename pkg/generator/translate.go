@@ -7,7 +7,7 @@
 // the host, path or certificate that has it. A path that leads back to the gateway is given its target's paths and
 // policies (targets.go, mapping.go, inheritance.go), or failing that a second hop (secondhop.go). Access rules add up
 // along the way (access.go, secondhop_access.go).
-// What belongs to no Ingress is in listeners.go and shared.go.
+// The annotation paths adds prefixes in a like way (mounts.go). What belongs to no Ingress is in listeners.go and shared.go.
 package generator
 
 import (
@@ -75,7 +75,9 @@ type translation struct {
 	overLimit bool
 	// destinations are by the host that a rewriteHost names.
 	destinations map[string]*destination
-	onward       onward
+	// mounted are the destinations of prefixes, by the policies of their host and the host that they name.
+	mounted map[hop]*destination
+	onward  onward
 }
 
 func nameOf(ing *v1alpha1.Ingress) types.NamespacedName {
@@ -90,6 +92,7 @@ func newTranslation(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) 
 		objects:      objects,
 		cfg:          cfg,
 		destinations: map[string]*destination{},
+		mounted:      map[hop]*destination{},
 	}
 }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -16,11 +17,11 @@ import (
 )
 
 type explanation struct {
-	Status                   int
-	Certificate, RewriteHost string
-	Retried                  bool
-	Splits                   []explainedSplit
-	Policies                 []string
+	Status                                int
+	Certificate, RewriteHost, RewritePath string
+	Retried                               bool
+	Splits                                []explainedSplit
+	Policies                              []string
 }
 
 func (e explanation) mentions(text string) bool {
@@ -32,6 +33,9 @@ func (e explanation) checkResponse(t *testing.T, what string, resp rig.Response)
 	t.Helper()
 	if resp.Status == http.StatusPermanentRedirect {
 		fixture.Equal(t, what+"the location", slices.Contains(e.Policies, "redirect-to: "+resp.Header.Get("Location")), true)
+	}
+	if e.Status == 0 {
+		fixture.Equal(t, what+"a cookie is set", resp.Header.Get("Set-Cookie") != "", e.mentions("given the cookie"))
 	}
 	if e.Status != http.StatusOK { // The answer to a preflight has only the headers of CORS.
 		fixture.Equal(t, what+"a header is set", resp.Header.Get("X-Set") != "", e.mentions("sets x-set"))
@@ -58,7 +62,7 @@ func explained(t *testing.T, in *rig.Installation, r request) (e explanation) {
 	if r.Port == rig.PublicTLS || r.Port == rig.LocalTLS {
 		scheme = "https"
 	}
-	args := []string{"explain", "-o", "json", scheme + "://" + r.Host + r.Path, "-X", r.Method, fmt.Sprint("--cluster-local=", r.Port == rig.Local || r.Port == rig.LocalTLS)}
+	args := []string{"explain", "-o", "json", scheme + "://" + r.Host + r.Path, "-X", r.Method, "--client", rig.NodeIP, fmt.Sprint("--cluster-local=", r.Port == rig.Local || r.Port == rig.LocalTLS)}
 	for name, value := range r.Headers {
 		args = append(args, "-H", name+": "+value)
 	}
@@ -69,8 +73,20 @@ func explained(t *testing.T, in *rig.Installation, r request) (e explanation) {
 	return e
 }
 
+// serveMounts serves the Routes whole and stripped, whose prefixes lead to others. It returns a cookie for one of their splits.
+func serveMounts(in *rig.Installation, paths []v1alpha1.HTTPIngressPath) (cookie string) {
+	in.Serve(annotate(in.Route("office", in.To("a")), settings{"allow-source-ranges": nobody}), annotate(in.Route("token", in.To("a")), settings{"jwt-issuer": "login"}))
+	for name, strip := range (settings{"whole": "false", "stripped": "true"}) {
+		in.Serve(annotate(in.Route(name, paths...), settings{
+			"paths": "/api=app, /api/api=secure, /office=office, /token=token, /absent=absent", "strip-prefix": strip, "sticky-cookie": "c",
+		}))
+	}
+	cookie, _, _ = strings.Cut(in.Gateway.Expect(request{Host: in.Host("whole"), Path: "/half"}, http.StatusOK).Header.Get("Set-Cookie"), ";")
+	return cookie
+}
+
 func TestExplainAgreesWithEnvoy(t *testing.T) {
-	onBothLayouts(t, rig.Options{Settings: settings{"cluster-cert-secret": "local"}}, func(t *testing.T, in *rig.Installation) {
+	onBothLayouts(t, rig.Options{Settings: settings{"cluster-cert-secret": "local", "jwt-issuers": inlineIssuer("login", signers().login)}}, func(t *testing.T, in *rig.Installation) {
 		resets := newFaultyApp()
 		for _, name := range []string{"a", "b"} {
 			in.Expose(name, in.NewPod(t, func(w http.ResponseWriter, r *http.Request) {
@@ -100,11 +116,12 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 		annotate(app, settings{"max-request-body": "4", "compression": "gzip", "timeout": "1h", "response-headers": edits})
 		moved := annotate(in.Route("moved", append(paths, in.To("a"))...), settings{"redirect-to": "https://new.test/base", "response-headers": edits})
 		in.Serve(app, secure, moved, annotate(wild, settings{"redirect-to": "https://" + in.Host("other")}))
+		cookie := serveMounts(in, paths)
 		awaitDrained(t, in)
 
 		c, seen := newChance(1), map[int]bool{}
-		for i := range 200 {
-			name := pick(c, "app", "secure", "broken", "other", "another", "moved")
+		for i := range 260 {
+			name := pick(c, "app", "secure", "broken", "other", "another", "moved", "whole", "stripped", "whole", "stripped")
 			r := request{
 				Port:    pick(c, rig.Public, rig.PublicTLS, rig.Local, rig.LocalTLS),
 				Host:    pick(c, in.Host(name), strings.ToUpper(in.Host(name)), in.Host(name)+":99", in.LocalHost(name)),
@@ -112,6 +129,10 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 				Method:  pick(c, http.MethodGet, http.MethodPost, http.MethodOptions),
 				Headers: pick(c, headers{}, headers{"Tag": "next"}, headers{"Tag": "Next"}, headers{"Origin": "https://a.test", "Access-Control-Request-Method": "PUT"}),
 				Body:    pick(c, "", "four", "fives"),
+			}
+			if name == "whole" || name == "stripped" {
+				r.Path = pick(c, "/api", "/half", "/api/half", "/api/api", "/apiary", "/office", "/token", "/absent") + pick(c, "", "/", "?x=1", "/x")
+				r.Headers["Cookie"], r.Headers["Authorization"] = pick(c, cookie, "c=stale"), pick(c, "", "Bearer "+signers().login.Token(nil))
 			}
 			e, resp, what := explained(t, in, r), in.Gateway.Try(r), fmt.Sprintf("%+v: ", r)
 			seen[e.Status] = true
@@ -127,12 +148,13 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 			echo := resp.Echo()
 			fixture.Equal(t, what+"a split describes it", slices.ContainsFunc(e.Splits, func(s explainedSplit) bool { return s.describes(echo) }), true)
 			fixture.Equal(t, what+"the rewritten host", echo.Host != r.Host, e.RewriteHost != "")
+			fixture.Equal(t, what+"the path", echo.Path, cmp.Or(e.RewritePath, r.Path))
 			fixture.Equal(t, what+"the timeout", echo.Header.Get("X-Envoy-Expected-Rq-Timeout-Ms") != "", e.mentions("timeout: 1h"))
 			r.Headers["Accept-Encoding"] = "gzip"
 			fixture.Equal(t, what+"compressed", in.Gateway.Try(r).Header.Get("Content-Encoding") == "gzip", e.mentions("compression: gzip"))
 			r.Headers["Id"], r.Headers["Fault"] = fmt.Sprint(i), "RST"
 			fixture.Equal(t, what+"retried", in.Gateway.Try(r).Status == http.StatusOK, e.Retried)
 		}
-		fixture.Equal(t, "kinds of outcome", fmt.Sprint(seen), "map[0:true 200:true 301:true 308:true 404:true 413:true 503:true]")
+		fixture.Equal(t, "kinds of outcome", fmt.Sprint(seen), "map[0:true 200:true 301:true 308:true 401:true 403:true 404:true 413:true 503:true]")
 	})
 }

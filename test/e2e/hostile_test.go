@@ -84,6 +84,14 @@ func (c chance) ingress(in *rig.Installation, name string, secrets int) *v1alpha
 		ing.Spec.TLS = append(ing.Spec.TLS, in.TLS(c.text(fmt.Sprint("secret", c.IntN(secrets))), pick(c, rule.Hosts, c.hosts(in))...)...)
 	}
 	ing.Spec.HTTPOption = v1alpha1.HTTPOption(c.text("Enabled", "Redirected"))
+	if c.IntN(3) == 0 {
+		annotate(ing, settings{
+			"paths": c.text("/a", "/", "/a//b/../", "/%2e") + "=" + c.text("healthy", "absent") + ", /b=healthy", "strip-prefix": c.text("true", "false"),
+			"sticky-cookie": c.text("c", strings.Repeat(".", 64)), "rate-limit-per-client": c.text("1/s", "1000000000/h"),
+			"allow-source-ranges": c.text("::/0", "10.1.2.3/0, ::ffff:1.2.3.4/64"),
+			"jwt-issuer":          c.text("login"), pick(c, "jwt-claims", "jwt-audiences"): c.text("a", "a.b") + "=" + c.text("1", "true"),
+		})
+	}
 	return annotate(ing, settings{
 		pick(c, "rate-limit", "cors-max-age"):               c.text("1/s", "1000000000/h", "9999999h"),
 		pick(c, "cors-allow-origins", "cors-allow-headers"): c.text("*", "https://a.test"),
@@ -134,7 +142,7 @@ func hostileSecrets(in *rig.Installation) (secrets []*corev1.Secret) {
 }
 
 func TestHundredsOfHostileObjects(t *testing.T) {
-	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+	onBothLayouts(t, rig.Options{Settings: settings{"jwt-issuers": inlineIssuer("login", signers().login)}}, func(t *testing.T, in *rig.Installation) {
 		healthy := serveOverTLS(t, in, "healthy")
 		load := loadOn(t, in.Host("healthy"), in.Gateway)
 		in.Revision("app")

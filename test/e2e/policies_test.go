@@ -130,7 +130,7 @@ func TestPoliciesTouchOnlyTheirIngress(t *testing.T) {
 		g.Await(request{Host: in.Host("app")}, http.StatusUnauthorized)
 		in.Apply(annotate(route.DeepCopy(), settings{"redirect-to": "https://new.test", "allow-source-ranges": "192.0.2.1"}))
 		g.Await(request{Host: in.Host("app")}, http.StatusForbidden)
-		in.Apply(annotate(route.DeepCopy(), settings{"allow-source-ranges": rig.NodeIP, "rate-limit-per-client": "1000/s", "jwt-issuer": "login", "jwt-claims": "a=b"}))
+		in.Apply(annotate(route.DeepCopy(), settings{"allow-source-ranges": rig.NodeIP, "rate-limit-per-client": "1000/s", "jwt-issuer": "login", "jwt-claims": "a=b", "paths": "/n=neighbour", "sticky-cookie": "c"}))
 		g.Await(request{Host: in.Host("app")}, http.StatusUnauthorized)
 		in.Apply(route)
 		g.Await(request{Host: in.Host("app")}, http.StatusOK)
