@@ -117,7 +117,7 @@ data:
     # How long to wait for the authorizer, in milliseconds or as a duration.
     extauthz-timeout: "2000"
 
-    # Put before the request's path in the call to an HTTP authorizer.
+    # Put before the request's path in the call to an HTTP authorizer, which then gets the path alone in X-Forwarded-Uri.
     extauthz-path-prefix: ""
 
     # Send the body to a gRPC authorizer as bytes, not as text. Also read as extauthz-pack-as-byte.

@@ -11,4 +11,4 @@ data:
       jwks-uri: http://127.0.0.1:8012/issuer/keys
   policy-defaults: |
     - selector: serving.kserve.io/inferenceservice
-      set: {jwt-issuer: demo}
+      set: {jwt-issuer: demo, jwt-audiences: models}

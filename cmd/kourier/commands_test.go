@@ -138,7 +138,7 @@ func TestExplainFollowsADomainMapping(t *testing.T) {
 	for target, part := range map[string]string{
 		"hello.default":       "pods 127.0.0.1:8012",
 		"retried.example.com": "Retried: up to 3 times",
-		"absent.default":      "404, sent through the gateway again, where: no Ingress holds the host absent.default",
+		"absent.default":      `no Ingress holds the host "absent.default"`,
 	} {
 		expect(t, fixture.Must(run(t, fmt.Sprintf(mapping, target), "explain", "shop.test", "-f", examples, "-f", "-")), part)
 	}

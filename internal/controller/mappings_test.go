@@ -36,7 +36,7 @@ func TestAMappingFollowsItsTarget(t *testing.T) {
 		r.wantCounts(t, 3, 4) // The rollout costs the mapping no probe and no write.
 
 		r.drop(target)
-		r.wantRoute(t, prize, "gateway")
+		r.wantRoute(t, prize, "")
 		elapse(status.Patience)
 		r.wantState(t, shop, corev1.ConditionUnknown, "TargetMissing", ns.LocalHost("target"))
 	})
@@ -95,7 +95,7 @@ func TestAnIngressDoesNotLeadToItsOwnEarlierVersion(t *testing.T) {
 		r.start(back).apply(site(prize, "a", ns.LocalHost("target")))
 		r.apply(mapping(prize))
 		elapse(delayLimit)
-		r.wantRoute(t, prize, "gateway")
+		r.wantRoute(t, prize, "")
 	})
 }
 

@@ -167,7 +167,7 @@ func (a *Answer) follow(found snapshot.Found, request headers) {
 	case route.GetRedirect() != nil:
 		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
 	case route.GetDirectResponse().GetStatus() == http.StatusNotFound:
-		a.Status, a.Outcome = http.StatusNotFound, "the path leads to another Ingress, none of whose paths matches"
+		a.Status, a.Outcome = http.StatusNotFound, "the path leads to another Ingress, which is missing or has no path that matches"
 	case route.GetDirectResponse() != nil:
 		a.Status, a.Outcome = int(route.GetDirectResponse().GetStatus()), "the path cannot be served"
 	default:

@@ -1,9 +1,10 @@
 package policy
 
 import (
+	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/kourier/kourier/internal/typed"
 )
 
 // The short names of the annotations that say who may call a host.
@@ -14,27 +15,29 @@ const (
 	Claims              = "jwt-claims"
 	ProtectClusterLocal = "protect-cluster-local"
 
-	// Authorization cannot fail open: without it, or with a bad value, the authorizer is asked.
+	// Authorization fails closed in its own way: with a bad value, the authorizer is asked.
 	Authorization = "extauthz"
 )
 
 // AccessRules are the annotations that fail closed: while one cannot be read, its host refuses all requests.
 var AccessRules = []string{SourceRanges, Issuer, Audiences, Claims, ProtectClusterLocal}
 
-// Among an Explainer's headers, ClientHeader has the client's address if it is known, and TimeHeader the time as in RFC 3339.
-const ClientHeader, TimeHeader = ":client", ":time"
+// Two more of an Explainer's headers.
+const (
+	// ClientHeader has the client's address, if it is known.
+	ClientHeader = ":client"
+	// TimeHeader has the time, as in RFC 3339.
+	TimeHeader = ":time"
+)
 
-// MistypedAccessRule returns the one of AccessRules that an annotation's whole name is a slip away from, if any.
+// MistypedAccessRule returns the one of AccessRules, or Authorization, that an annotation's whole name is a slip away from, if any.
 func MistypedAccessRule(key string) string {
-	const slip = 2 // Two letters that have changed places are two edits.
 	key = strings.ToLower(key)
-	for _, rule := range AccessRules {
-		whole := AnnotationPrefix + rule
-		if key == whole {
+	for _, rule := range append(slices.Clip(AccessRules), Authorization) {
+		if key == AnnotationPrefix+rule {
 			return ""
 		}
-		otherDomain := strings.Contains(key, "kourier") && strings.HasSuffix(key, "/"+rule)
-		if otherDomain || (max(len(key)-len(whole), len(whole)-len(key)) <= slip && levenshtein.ComputeDistance(key, whole) <= slip) {
+		if otherDomain := strings.Contains(key, "kourier") && strings.HasSuffix(key, "/"+rule); otherDomain || typed.IsSlip(key, AnnotationPrefix+rule) {
 			return rule
 		}
 	}

@@ -24,6 +24,9 @@ type choice struct{ name, value string }
 func ParseAudiences(text string) ([]Condition, error) {
 	var condition Condition
 	for _, audience := range typed.List(text) {
+		if strings.ContainsAny(audience[:1], `["'`) || audience == "-" || strings.EqualFold(audience, "or") {
+			return nil, fmt.Errorf("%s is not an audience: put only commas between them", typed.Quote(audience))
+		}
 		condition = append(condition, choice{"aud", audience})
 	}
 	if len(condition) == 0 || len(condition) > maxChoices {
@@ -33,9 +36,12 @@ func ParseAudiences(text string) ([]Condition, error) {
 }
 
 // nextChoice captures a name, a value with or without quotes, and what ends it.
-var nextChoice = regexp.MustCompile(`^([^\s=,]*[^\s=,!<>~])[ \t]*=[ \t]*(?:"([^"]+)"|([^\s=,"][^,\n]*?))(\s+(?i:or)(?:\s|$)|\s*?(?:,|\n|$))`)
+var nextChoice = regexp.MustCompile(`^([^\s=,]*[^\s=,!<>~])[ \t]*=[ \t]*(?:"([^"]+)"|([^\s=,"][^,\n]*?))(,?\s+(?i:and)\s|\s+(?i:or)(?:\s|$)|\s*?(?:,|\n|$))`)
 
-// ParseConditions reads name=value pairs. A comma or a new line separates conditions, and "or" the choices of one.
+// unclear finds a value that is probably a list, or has another condition in it.
+var unclear = regexp.MustCompile(`^['\[]|\|\||&&|[\s;].*=`)
+
+// ParseConditions reads name=value pairs. A comma, a new line or "and" separates conditions, and "or" the choices of one.
 func ParseConditions(text string) (conditions []Condition, err error) {
 	const separators = ", \t\r\n"
 	var open Condition
@@ -44,6 +50,8 @@ func ParseConditions(text string) (conditions []Condition, err error) {
 		switch {
 		case match == nil:
 			return nil, fmt.Errorf("want a claim and its value, such as groups=admin, at %s", typed.Quote(rest))
+		case unclear.MatchString(match[3]):
+			return nil, fmt.Errorf("%s is not one value: put a comma or the word or between claims, or double quotes around it", typed.Quote(match[3]))
 		case count == maxChoices:
 			return nil, fmt.Errorf("want at most %d claims", maxChoices)
 		case strings.Count(match[1], ".") > maxDots || slices.Contains(strings.Split(match[1], "."), ""):

@@ -13,6 +13,7 @@ func TestConditionsAsPeopleWriteThem(t *testing.T) {
 		"groups=admin":                     `groups="admin"`,
 		" a = 1 ,b=2,\r\n\r\nc=3\r\nd=4,":  `a="1", and b="2", and c="3", and d="4"`,
 		"a=1 or a=2 OR b=3, c=4":           `a="1" or a="2" or b="3", and c="4"`,
+		`a=1 and b=2, and c="3"`:           `a="1", and b="2", and c="3"`,
 		"a=1 or\n  a=2":                    `a="1" or a="2"`,
 		"a=1\n  or a=2":                    `a="1" or a="2"`,
 		"team=Site Reliability, b=doctor":  `team="Site Reliability", and b="doctor"`,
@@ -29,9 +30,15 @@ func TestConditionsAsPeopleWriteThem(t *testing.T) {
 func TestUnclearConditionsAreRefused(t *testing.T) {
 	for _, text := range []string{
 		",", "groups", "groups=", "=admin", "groups==admin", "groups!=guest", "groups: admin", "groups=a,b", "groups=a or b", "groups=a or", `a="b`, `a=""`,
+		"a=1 b=2", "a=1; b=2", "a=1 || a=2", "a='1'", "a=[1]",
 		"a=\nb=c", "a..b=c", ".a=b", strings.Repeat("a.", 9) + "a=b", strings.Repeat("a=b,", 65),
 	} {
 		if conditions, err := token.ParseConditions(text); err == nil {
+			t.Errorf("%q is read as %s", text, token.Describe(conditions))
+		}
+	}
+	for _, text := range []string{`["a", "b"]`, "'a'", "a or b", "- a\n- b"} {
+		if conditions, err := token.ParseAudiences(text); err == nil {
 			t.Errorf("%q is read as %s", text, token.Describe(conditions))
 		}
 	}

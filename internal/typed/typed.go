@@ -97,6 +97,12 @@ func Nearest(name string, known []string) string {
 	})
 }
 
+// IsSlip reports whether two names are at most two edits apart, as they are if two letters have changed places.
+func IsSlip(name, known string) bool {
+	const most = 2
+	return max(len(name)-len(known), len(known)-len(name)) <= most && levenshtein.ComputeDistance(name, known) <= most
+}
+
 // Quote makes a user's text safe and short enough for a message.
 func Quote(text string) string {
 	const most = 256

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
-	yamltojson "sigs.k8s.io/yaml"
 
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/typed"
@@ -41,6 +40,8 @@ func (d PolicyDefault) Covers(ing metav1.Object) bool {
 type writtenDefault struct {
 	PolicyDefault
 	err error
+	// names are the annotations that it probably means, even if it misspells them.
+	names []string
 	// vague means that it may be meant for fewer Ingresses than it covers.
 	vague bool
 	// harmless means that it certainly says nothing about who may call.
@@ -50,66 +51,97 @@ type writtenDefault struct {
 // loadDefaults lets a bad entry cost only itself. Entries keep their places, by which messages name them.
 func (l *Loader) loadDefaults(cfg *Config, unreadable error) (problems []Problem) {
 	nodes, _ := readList(l.inUse[defaultsKey]) // Only a list is ever in use.
+	if unreadable != nil && len(nodes) == 0 {
+		cfg.PolicyDefaults = []PolicyDefault{{Fault: unreadable.Error()}}
+		return []Problem{{defaultsKey, defaultsKey + " has no last good value, so all Ingresses refuse their requests"}}
+	}
 	var entries []writtenDefault
 	for i := range nodes {
 		entries = append(entries, l.readDefault(cfg, &nodes[i]))
 	}
-	if unreadable != nil && len(entries) == 0 {
-		entries = []writtenDefault{{err: unreadable}}
-	}
 
-	// Entries have no names. A bad one is taken for an edit of one that is gone, if that was for the same Ingresses.
-	gone := slices.DeleteFunc(l.defaults, func(last PolicyDefault) bool {
-		return slices.ContainsFunc(entries, func(e writtenDefault) bool { return e.err == nil && reflect.DeepEqual(e.PolicyDefault, last) })
-	})
-	l.defaults = nil
-	for i, entry := range entries {
-		instead := "keeping its last good value"
-		switch last := slices.IndexFunc(gone, entry.mayBeEditOf); {
+	for i, last := range lastGoodValues(l.defaults, entries) {
+		entry, instead := entries[i], "keeping its last good value"
+		switch {
 		case entry.err == nil:
-		case last >= 0:
-			entry.PolicyDefault, gone = gone[last], slices.Delete(slices.Clone(gone), last, last+1)
+			continue
+		case last != nil:
+			entries[i] = *last
 		case entry.harmless:
-			entry.Set, instead = nil, "it is left out"
+			entries[i].Set, instead = nil, "it is left out"
 		default:
-			entry.Fault, instead = entry.err.Error(), "the Ingresses that it may cover refuse their requests"
+			entries[i].Fault, instead = entry.err.Error(), "the Ingresses that it may cover refuse their requests"
 		}
-		cfg.PolicyDefaults = append(cfg.PolicyDefaults, entry.PolicyDefault)
-		if entry.Fault == "" && entry.Set != nil {
-			l.defaults = append(l.defaults, entry.PolicyDefault)
-		}
-		if entry.err != nil {
-			problems = append(problems, Problem{defaultsKey, fmt.Sprintf("%s entry %d: %v; %s", defaultsKey, i+1, entry.err, instead)})
-		}
+		problems = append(problems, Problem{defaultsKey, fmt.Sprintf("%s entry %d: %v; %s", defaultsKey, i+1, entry.err, instead)})
 	}
+	for _, entry := range entries {
+		cfg.PolicyDefaults = append(cfg.PolicyDefaults, entry.PolicyDefault)
+	}
+	l.defaults = entries
 	return problems
 }
 
-func (e writtenDefault) mayBeEditOf(last PolicyDefault) bool {
+// lastGoodValues returns, for each bad entry, the one that it is an edit of, if any. Entries have no names. So an edit
+// is known by being for the same Ingresses as one that is gone, and either about the same annotation or in its very place.
+func lastGoodValues(before, entries []writtenDefault) []*writtenDefault {
+	found := make([]*writtenDefault, len(entries))
+	if !slices.ContainsFunc(entries, func(e writtenDefault) bool { return e.err != nil }) {
+		return found
+	}
+	spokenFor := make([]bool, len(before))
+	pair := func(isEdit func(i, j int) bool) {
+		for i := range entries {
+			for j := 0; found[i] == nil && j < len(before); j++ {
+				if !spokenFor[j] && before[j].err == nil && isEdit(i, j) && entries[i].mayCoverTheSameAs(before[j]) {
+					found[i], spokenFor[j] = &before[j], true
+				}
+			}
+		}
+	}
+	shareAName := func(i, j int) bool {
+		return slices.ContainsFunc(entries[i].names, func(name string) bool { return slices.Contains(before[j].names, name) })
+	}
+	// Good entries choose first, or a new one that is bad would take the former value of another.
+	pair(func(i, j int) bool {
+		return entries[i].err == nil && shareAName(i, j) && maps.Equal(entries[i].Set, before[j].Set)
+	})
+	pair(func(i, j int) bool { return entries[i].err == nil && shareAName(i, j) })
+	pair(shareAName)
+	pair(func(i, j int) bool { return i == j && len(entries) == len(before) })
+	return found
+}
+
+func (e writtenDefault) mayCoverTheSameAs(last writtenDefault) bool {
 	sameNamespaces := slices.Equal(e.Namespaces, last.Namespaces) || (e.vague && e.Namespaces == nil)
-	sameSelector := reflect.DeepEqual(e.Selector, last.Selector) || (e.vague && e.Selector == nil)
-	return sameNamespaces && sameSelector
+	return sameNamespaces && (reflect.DeepEqual(e.Selector, last.Selector) || (e.vague && e.Selector == nil))
 }
 
 func (l *Loader) readDefault(cfg *Config, node *yaml.Node) (d writtenDefault) {
+	if isEmpty(node) {
+		return d
+	}
 	entry, err := fieldsOf(node)
 	if err != nil {
 		return writtenDefault{err: err, vague: true}
 	}
 	unknown := entry.only("set", "namespaces", "selector", "enforced")
-	coverage := cmp.Or(unknown, typed.Into(&d.Namespaces)(readNamespaces(entry)), typed.Into(&d.Selector)(readSelector(entry["selector"])))
+	coverage := cmp.Or(unknown, typed.Into(&d.Namespaces)(readNamespaces(entry)))
+	if selector := entry["selector"]; selector != nil {
+		coverage = cmp.Or(coverage, typed.Into(&d.Selector)(readSelector(selector)))
+	}
 	d.vague = coverage != nil
 	d.err = cmp.Or(coverage, typed.Into(&d.Set)(readSet(entry["set"])), typed.Into(&d.Enforced)(readEnforced(entry)))
 
 	// An unknown field may be an annotation with too little indentation.
 	d.harmless = unknown == nil && d.Set != nil
 	for _, name := range slices.Sorted(maps.Keys(d.Set)) {
-		known := true
+		meant := name
 		if l.CheckPolicy != nil {
-			known, err = l.CheckPolicy(cfg, name, d.Set[name])
+			meant, err = l.CheckPolicy(cfg, name, d.Set[name])
 			d.err = cmp.Or(d.err, err)
 		}
-		d.harmless = d.harmless && known && name != policy.Authorization && !slices.Contains(policy.AccessRules, name)
+		d.harmless = d.harmless && meant != "" && meant != policy.Authorization && !slices.Contains(policy.AccessRules, meant)
+		d.names = append(d.names, cmp.Or(meant, name))
 	}
 	return d
 }
@@ -161,26 +193,41 @@ func readNamespaces(entry fields) ([]string, error) {
 	return names, nil
 }
 
-// readSelector takes the three forms that Kubernetes has: kubectl's, a Service's and a Deployment's.
-func readSelector(node *yaml.Node) (selector labels.Selector, err error) {
-	if node == nil {
-		return nil, nil
+// readSelector refuses an empty one, which may be a template's unset variable, and would cover everyone.
+func readSelector(node *yaml.Node) (labels.Selector, error) {
+	selector, err := selectorOf(node)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("selector: %w", err)
+	case selector.Empty():
+		return nil, errors.New("selector: it is empty; leave it out to cover every Ingress")
+	default:
+		return selector, nil
 	}
+}
+
+// selectorOf takes the three forms that Kubernetes has: kubectl's, a Service's and a Deployment's.
+func selectorOf(node *yaml.Node) (labels.Selector, error) {
 	var text string
-	var structured metav1.LabelSelector
-	encoded, _ := yaml.Marshal(node)
+	var flat map[string]string
+	var nested struct {
+		MatchLabels      map[string]string                 `yaml:"matchLabels"`
+		MatchExpressions []metav1.LabelSelectorRequirement `yaml:"matchExpressions"`
+		Unknown          map[string]yaml.Node              `yaml:",inline"`
+	}
 	switch {
 	case node.Decode(&text) == nil:
-		selector, err = labels.Parse(text)
-	case yamltojson.UnmarshalStrict(encoded, &structured) == nil:
-		selector, err = metav1.LabelSelectorAsSelector(&structured)
-	case node.Decode(&structured.MatchLabels) == nil:
-		selector, err = metav1.LabelSelectorAsSelector(&structured)
+		return labels.Parse(text)
+	case node.Decode(&nested) == nil && len(nested.Unknown) == 0:
+		return metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchLabels: nested.MatchLabels, MatchExpressions: nested.MatchExpressions})
+	case node.Decode(&flat) == nil && !slices.ContainsFunc(node.Content, isMatchLabels):
+		return metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchLabels: flat})
 	default:
-		err = errors.New("want labels such as tier=gold, or matchLabels and matchExpressions")
+		return nil, errors.New("want labels such as tier=gold, or matchLabels and matchExpressions")
 	}
-	if err != nil {
-		return nil, fmt.Errorf("selector: %w", err)
-	}
-	return selector, nil
+}
+
+// isMatchLabels finds that key with its labels beside it, for want of indentation.
+func isMatchLabels(node *yaml.Node) bool {
+	return strings.EqualFold(node.Value, "matchLabels")
 }

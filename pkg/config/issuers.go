@@ -17,7 +17,6 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
-	yamltojson "sigs.k8s.io/yaml"
 
 	"github.com/kourier/kourier/internal/typed"
 )
@@ -39,6 +38,9 @@ type Issuer struct {
 func (l *Loader) loadIssuers(cfg *Config) (problems []Problem) {
 	entries, _ := readList(l.inUse[issuersKey]) // Only a list is ever in use.
 	for i := range entries {
+		if isEmpty(&entries[i]) {
+			continue
+		}
 		issuer, err := readIssuer(&entries[i])
 		sameName := func(other Issuer) bool { return other.Name == issuer.Name }
 		usable, instead := err == nil, "it is left out"
@@ -111,21 +113,30 @@ func keyServer(uri string) (server Server, err error) {
 
 // publicKeys encodes anew the keys of a set that can verify a token. Its errors quote nothing, since a key may be private.
 func publicKeys(node *yaml.Node) (string, error) {
+	var written struct{ Keys []map[string]yaml.Node }
 	var text string
-	if node.Decode(&text) != nil { // JSON that is pasted without quotes is a YAML mapping.
-		encoded, _ := yaml.Marshal(node)
-		text = string(encoded)
+	err := node.Decode(&written) // JSON that is pasted without quotes is a YAML mapping.
+	if node.Decode(&text) == nil {
+		err = yaml.Unmarshal([]byte(text), &written)
 	}
-	var written, usable jose.JSONWebKeySet
-	if asJSON, err := yamltojson.YAMLToJSON([]byte(text)); err != nil || json.Unmarshal(asJSON, &written) != nil {
+	if err != nil {
 		return "", errors.New(`jwks is not a JSON Web Key Set, such as {"keys": [{"kty": "RSA", ...}]}`)
 	}
-	for _, key := range written.Keys {
-		if !key.IsPublic() {
+	var usable jose.JSONWebKeySet
+	for _, members := range written.Keys {
+		if members["d"].Kind != 0 || members["k"].Kind != 0 {
 			return "", errors.New("jwks has a private or a shared key, which anyone who reads this ConfigMap could sign with")
 		}
-		if key.Use != "enc" && verifiesInEnvoy(key) {
-			usable.Keys = append(usable.Keys, jose.JSONWebKey{Key: key.Key, KeyID: key.KeyID, Algorithm: key.Algorithm})
+		public := map[string]string{}
+		for _, name := range []string{"kty", "kid", "alg", "crv", "n", "e", "x", "y"} {
+			if value := members[name].Value; value != "" {
+				public[name] = value
+			}
+		}
+		var key jose.JSONWebKey
+		asJSON, _ := json.Marshal(public) // Texts can be encoded.
+		if members["use"].Value != "enc" && key.UnmarshalJSON(asJSON) == nil && verifiesInEnvoy(key) {
+			usable.Keys = append(usable.Keys, key)
 		}
 	}
 	encoded, err := json.Marshal(usable)

@@ -201,7 +201,7 @@ var keys = []key{{
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.Timeout)(typed.Duration(v, "ms")) },
 }, {
 	name: "extauthz-path-prefix", variable: "KOURIER_EXTAUTHZ_PATHPREFIX",
-	help: "Put before the request's path in the call to an HTTP authorizer.",
+	help: "Put before the request's path in the call to an HTTP authorizer, which then gets the path alone in X-Forwarded-Uri.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.Path)(parsePath(v)) },
 }, {
 	name: "extauthz-pack-as-bytes", initial: "false", variable: "KOURIER_EXTAUTHZ_PACKASBYTES",

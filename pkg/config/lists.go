@@ -75,3 +75,6 @@ func (f fields) text(name string) (string, error) {
 		return "", fmt.Errorf("%s is neither text nor a list of texts", typed.Quote(name))
 	}
 }
+
+// isEmpty is true of an entry that is only a hyphen.
+func isEmpty(node *yaml.Node) bool { return node.ShortTag() == "!!null" }

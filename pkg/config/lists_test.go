@@ -28,6 +28,7 @@ func TestIssuersAsPeopleWriteThem(t *testing.T) {
 		"- name: a\n  issuer: i\n  jwks: " + jwks,
 		"---\r\n- Name: ' A '\r\n  ISSUER: i\r\n  jwks: |\r\n    " + jwks + "\r\n---\r\n",
 		`[{"name": "a", "issuer": "i", "jwks": ` + jwks + "}]",
+		"- name: a\n  issuer: i\n  jwks: " + strings.NewReplacer(`":`, ": ", `"`, "", "]", ", {kty: OKP, crv: X25519, x: AA}]").Replace(jwks) + "\n-\n",
 	} {
 		same(t, text, mustLoad(t, newLoader(t, nil), data{"jwt-issuers": text}), want)
 	}
@@ -85,7 +86,9 @@ func TestABadDefaultKeepsItsLastGoodValueOrRefuses(t *testing.T) {
 		"{namespaces: [a], selector: '!=', set: {extauthz: 1}}": "refuse[a]",
 		"{namespace: a, set: {extauthz: enabled}}":              "refuse[]",
 		"text": "refuse[]",
-		"{namespaces: [a], set: {rate-limit: lots}}": "map[] [a]",
+		"{namespaces: [a], selector: , set: {extauthz: 0}}": "refuse[a]",
+		"{namespaces: [a], set: {rate-limt: 1/s}}":          "map[] [a]",
+		"{namespaces: [a], set: {rate-limit: lots}}":        "map[] [a]",
 	} {
 		loader := newLoader(t, nil)
 		loader.CheckPolicy = generator.CheckPolicy
@@ -102,17 +105,28 @@ func TestABadDefaultKeepsItsLastGoodValueOrRefuses(t *testing.T) {
 	fixture.Equal(t, "with no list at all", describeDefaults(got), "refuse[]; ")
 }
 
+func TestANewBadDefaultHasNoLastGoodValue(t *testing.T) {
+	for _, added := range []string{"{namespace: a, set: {allow-source-ranges: '::1'}}", "set: {allow-source-ranges: 10/8, rate-limit: 3/s}", "text"} {
+		loader := newLoader(t, nil)
+		loader.CheckPolicy = generator.CheckPolicy
+		mustLoad(t, loader, data{"policy-defaults": "- set: {rate-limit: 1/s}"})
+		got, _ := loader.Load(data{"policy-defaults": "- " + added + "\n- set: {rate-limit: 2/s}"}, nil)
+		fixture.Equal(t, added, describeDefaults(got), "refuse[]; map[rate-limit:2/s] []; ")
+	}
+}
+
 func TestWhatADefaultCovers(t *testing.T) {
 	gold := fixture.Namespace("a").Ingress("gold")
-	gold.Labels = data{"tier": "gold"}
+	gold.Labels = data{"tier": "gold", "pci": "yes", "v": "1.10"}
 	for coverage, want := range map[string]string{
-		"enforced: yes":                         "true true true",
-		"namespaces: A, c":                      "true true false",
-		"namespaces: [b]":                       "false false true",
-		"selector: tier=gold":                   "true false false",
-		"selector: '!tier'":                     "false true true",
-		"selector: {tier: gold}":                "true false false",
-		"selector: {matchLabels: {tier: gold}}": "true false false",
+		"enforced: yes":       "true true true",
+		"namespaces: A, c":    "true true false",
+		"namespaces: [b]":     "false false true",
+		"selector: tier=gold": "true false false",
+		"selector: '!tier'":   "false true true",
+		"selector: {matchLabels: {pci: yes, v: 1.10}}": "true false false",
+		"selector: {tier: gold}":                       "true false false",
+		"selector: {matchLabels: {tier: gold}}":        "true false false",
 		"namespaces: [a]\n  selector: {matchExpressions: [{key: tier, operator: DoesNotExist}]}": "false true false",
 	} {
 		d := mustLoad(t, newLoader(t, nil), data{"policy-defaults": "- set: {a: b}\n  " + coverage}).PolicyDefaults[0]

@@ -20,9 +20,9 @@ const maxValueBytes, maxListBytes = 16 << 10, 256 << 10
 // Loader parses successive versions of the ConfigMaps, so that a bad value can keep its key's last good one.
 // It is not safe for concurrent use.
 type Loader struct {
-	// CheckPolicy, if set, judges each annotation in policy-defaults, so that a bad value keeps its entry's last good one.
-	// It is told the annotation's short name, and whether it knows that name is its first result.
-	CheckPolicy func(cfg *Config, name, value string) (known bool, err error)
+	// CheckPolicy judges each annotation in policy-defaults, so that a bad value keeps its entry's last good one. Set it to
+	// generator.CheckPolicy, which this package cannot import. Without it, a bad value is found only in each Ingress.
+	CheckPolicy func(cfg *Config, name, value string) (meant string, err error)
 
 	env Environment
 	// inUse holds each key's value in the last Config, and before the value that it replaced.
@@ -30,7 +30,7 @@ type Loader struct {
 	refused       map[setting]string
 	// The entries of the two lists in the last Config.
 	issuers  []Issuer
-	defaults []PolicyDefault
+	defaults []writtenDefault
 }
 
 type setting struct{ key, value string }

@@ -25,14 +25,24 @@ func WithSourceRanges(lists ...[]netip.Prefix) VirtualHostOption {
 		for _, list := range lists {
 			var remote, peer []*rbacv3.Principal
 			for _, prefix := range list {
-				cidr := &corev3.CidrRange{AddressPrefix: prefix.Addr().String(), PrefixLen: wrapperspb.UInt32(uint32(prefix.Bits()))}
-				remote = append(remote, &rbacv3.Principal{Identifier: &rbacv3.Principal_RemoteIp{RemoteIp: cidr}})
-				peer = append(peer, &rbacv3.Principal{Identifier: &rbacv3.Principal_DirectRemoteIp{DirectRemoteIp: cidr}})
+				peer = append(peer, &rbacv3.Principal{Identifier: &rbacv3.Principal_DirectRemoteIp{DirectRemoteIp: cidrOf(prefix)}})
+				remote = append(remote, forwardedFrom(prefix))
+				if prefix.Addr().Is4() { // A proxy with an IPv6 socket may write ::ffff:192.0.2.1.
+					remote = append(remote, forwardedFrom(netip.PrefixFrom(netip.AddrFrom16(prefix.Addr().As16()), 96+prefix.Bits())))
+				}
 			}
 			forwarded, direct = append(forwarded, anyOf(remote...)), append(direct, anyOf(peer...))
 		}
 		configureFilter(host, sourceFilterName, admitting(anyOf(allOf(forwarded...), allOf(direct...))))
 	}
+}
+
+func forwardedFrom(prefix netip.Prefix) *rbacv3.Principal {
+	return &rbacv3.Principal{Identifier: &rbacv3.Principal_RemoteIp{RemoteIp: cidrOf(prefix)}}
+}
+
+func cidrOf(prefix netip.Prefix) *corev3.CidrRange {
+	return &corev3.CidrRange{AddressPrefix: prefix.Addr().String(), PrefixLen: wrapperspb.UInt32(uint32(prefix.Bits()))}
 }
 
 // WithRefusal answers every request with 403. It takes the place of WithSourceRanges.

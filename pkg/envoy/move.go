@@ -36,6 +36,7 @@ func WithRedirectTo(base *url.URL, exceptPrefix string) VirtualHostOption {
 			if !excepted && !isFor(route, Probes, LocalTraffic) {
 				moved := variantOf(route, conditions...)
 				moved.Action, moved.RequestHeadersToAdd = &routev3.Route_Redirect{Redirect: redirect}, nil
+				WithoutRouteAuthorization()(moved) // A login would otherwise start on a host that only redirects.
 				routes = append(routes, moved)
 			}
 			routes = append(routes, route)

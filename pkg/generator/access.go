@@ -20,14 +20,12 @@ type layer struct {
 	secondHop bool
 }
 
-// withLayer returns the layers with more behind them. An Ingress that a request passes twice has one.
-func withLayer(layers []layer, more ...layer) []layer {
-	for _, next := range more {
-		if !slices.ContainsFunc(layers, func(l layer) bool { return l.ingress == next.ingress }) {
-			layers = append(slices.Clip(layers), next)
-		}
+// withLayer returns the layers with one more behind them. An Ingress that a request passes twice has one.
+func withLayer(layers []layer, next layer) []layer {
+	if slices.ContainsFunc(layers, func(l layer) bool { return l.ingress == next.ingress }) {
+		return layers
 	}
-	return layers
+	return append(slices.Clip(layers), next)
 }
 
 // layered is what one layer says of an annotation.
@@ -73,7 +71,7 @@ func clusterLocalPolicy(p *policies) {
 		}
 	}
 	hasRule := func(l layer) bool {
-		return l.annotations[policy.SourceRanges] != nil || l.annotations[policy.Issuer] != nil
+		return len(l.annotations[policy.SourceRanges])+len(l.annotations[policy.Issuer]) > 0
 	}
 	if !p.guarded && slices.ContainsFunc(p.layers, hasRule) {
 		p.explainers = append(p.explainers, summary("access: source ranges and tokens apply to a cluster-local host only with "+policy.ProtectClusterLocal))

@@ -2,7 +2,6 @@ package generator_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -89,6 +88,8 @@ func TestDefaults(t *testing.T) {
 		{"- {set: {allow-source-ranges: '::x'}, namespaces: [other]}", nil, "", ""},
 		{"- set: {jwt-issuer: a, jwt-claims: a=b}", nil, "401; jwt-issuer policy-defaults entry 1; jwt-claims policy-defaults entry 1", ""},
 		{"- set: {jwt-issuer: a, jwt-claims: a=b}", pairs{"jwt-issuer": "none"}, "", ""},
+		{"- set: {jwt-audiences: a}", nil, "", ""},
+		{"- set: {jwt-audiences: a}", pairs{"jwt-issuer": "a"}, "401; jwt-issuer Ingress ns/app; jwt-audiences policy-defaults entry 1", ""},
 		{"- set: {jwt-claims: a=b}", nil, "403; access", generator.InvalidAnnotation},
 		{"- set: {jwt-issuer: a}\n- {set: {jwt-claims: a=b}, enforced: true}", pairs{"jwt-issuer": "none"}, "403; access", generator.InvalidAnnotation},
 	} {
@@ -102,7 +103,8 @@ func TestWhichHostsAskTheAuthorizer(t *testing.T) {
 	for _, c := range []struct{ operator, own, optOut, want string }{
 		{"", "public", "true", "public"},
 		{"", "public", "false", "local public"},
-		{"disabled", "", "false", ""},
+		{"disabled", "", "false", "local public"},
+		{"disabled", "disabled", "false", ""},
 		{"disabled", "Public", "false", "public"},
 		{"disabled", "enabled", "false", "local public"},
 		{"disabled", "pubic", "false", "local public"},
@@ -123,6 +125,22 @@ func TestWhichHostsAskTheAuthorizer(t *testing.T) {
 	}
 }
 
+func TestASlipOfExtauthzAsksTheAuthorizer(t *testing.T) {
+	for name, exempt := range map[string]bool{"extauth": false, "ext-authz": false, "unrelated": true} {
+		host, _ := withAnnotations(t, pairs{"extauthz-host": "auth:1", "policy-defaults": "- set: {extauthz: disabled}"}, pairs{name: "public"})
+		equal(t, "exempt with "+name, filterSettings[*authzv3.ExtAuthzPerRoute](host).GetDisabled(), exempt)
+	}
+}
+
+func TestClaimsCountAgainstTheLimitOnSize(t *testing.T) {
+	var hosts []string
+	for i := range 100 {
+		hosts = append(hosts, fmt.Sprint("h", i, ".test"))
+	}
+	ing := annotated(withHosts(hosts...), pairs{"jwt-issuer": "a", "jwt-claims": "a.a.a.a.a.a.a.a.a=" + strings.Repeat("a", 8000)})
+	wantProblem(t, newWorld(pairs{"jwt-issuers": issuers}).translate(t, ing).Problems, generator.LimitExceeded, "4 MiB")
+}
+
 func TestAMappingAddsToItsTargetsRules(t *testing.T) {
 	const forMappings = "- {selector: serving.knative.dev/domainMappingUID, set: {rate-limit: 1/s}}\n"
 	for _, c := range []struct {
@@ -139,6 +157,10 @@ func TestAMappingAddsToItsTargetsRules(t *testing.T) {
 		{"", pairs{"jwt-claims": "a=b"}, pairs{"jwt-issuer": "a"}, "403; access", generator.TargetMissing},
 		{"", pairs{"jwt-isuer": "a"}, nil, "403; access", generator.TargetMissing},
 		{"- set: {rate-limit: 1/s}", pairs{"rate-limit": "2/s"}, nil, "rate-limit Ingress ns/target", ""},
+		{"- set: {jwt-issuer: a}", pairs{"jwt-issuer": "b"}, nil, "401; jwt-issuer Ingress ns/target", ""},
+		{"- set: {jwt-issuer: a}", pairs{"jwt-issuer": "none"}, nil, "", ""},
+		{"- set: {allow-source-ranges: '::1'}", nil, pairs{"allow-source-ranges": "::/0"}, "allow-source-ranges Ingress ns/app; allow-source-ranges policy-defaults entry 1", ""},
+		{"- set: {rate-limit-per-client: 1/s}", pairs{"rate-limit-per-client": "9/s"}, nil, "rate-limit-per-client Ingress ns/target", ""},
 		{forMappings, pairs{"rate-limit": "2/s"}, nil, "rate-limit policy-defaults entry 1", ""},
 		{"- {selector: serving.knative.dev/service, enforced: true, set: {rate-limit: 1/s}}", nil, pairs{"rate-limit": "2/s"}, "rate-limit policy-defaults entry 1, enforced", generator.AnnotationIgnored},
 	} {
@@ -184,8 +206,10 @@ func TestASecondHopLiftsNoRule(t *testing.T) {
 func TestAMappingCannotReplaceTheTokenOrItsClaims(t *testing.T) {
 	target := annotated(ns.Route("target", ns.To("a")), pairs{"jwt-issuer": "a"})
 	for _, name := range []string{"Authorization", "X-Kourier-Claims", "x_kourier.claims"} {
-		result := newWorld(pairs{"jwt-issuers": issuers}, back, target).translate(t, app(setting(mapped("", "target"), name, "forged")))
-		wantProblem(t, result.Problems, generator.HeaderIgnored, strings.ToLower(name))
-		equal(t, name+" is set", slices.ContainsFunc(each(result.VirtualHosts[0].GetRoutes(), describeAction), func(action string) bool { return strings.Contains(action, "forged") }), false)
+		for _, route := range []string{"target", "link"} {
+			result := newWorld(pairs{"jwt-issuers": issuers}, back, target, ns.Route("link", mapped("", "target"))).translate(t, app(setting(mapped("", route), name, "forged")))
+			wantProblem(t, result.Problems, generator.HeaderIgnored, strings.ToLower(name))
+			equal(t, name+" is set", strings.Contains(fmt.Sprint(each(result.VirtualHosts[0].GetRoutes(), describeAction)), "forged"), false)
+		}
 	}
 }

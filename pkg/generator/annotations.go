@@ -59,14 +59,15 @@ func annotationsOf(ing *v1alpha1.Ingress, cfg *config.Config) annotations {
 		}
 	}
 	for name, text := range ownAnnotations(ing) {
-		if !all.enforced(name) {
+		// An empty one counts as absent, unless that could leave a host open: it may be a template's unset variable.
+		if !all.enforced(name) && (text != "" || all.failsClosed(name)) {
 			all[name] = slices.Insert(all[name], 0, value{text: text, ingress: owner})
 		}
 	}
 
 	// Nobody can tell what these would have said, so nothing overrides them.
 	for _, key := range slices.Sorted(maps.Keys(ing.Annotations)) {
-		if rule := policy.MistypedAccessRule(key); rule != "" {
+		if rule := policy.MistypedAccessRule(key); all.failsClosed(rule) {
 			all[rule] = []value{{ingress: owner, unreadable: fmt.Sprintf("annotation %s is unknown, and looks like %s%s", typed.Quote(key), policy.AnnotationPrefix, rule)}}
 		}
 	}
@@ -85,17 +86,16 @@ func annotationsOf(ing *v1alpha1.Ingress, cfg *config.Config) annotations {
 
 func mayProtectClusterLocal(entry config.PolicyDefault) bool {
 	return entry.Set == nil || slices.ContainsFunc(slices.Collect(maps.Keys(entry.Set)), func(name string) bool {
-		return name == policy.ProtectClusterLocal || name == policy.Authorization || policy.MistypedAccessRule(policy.AnnotationPrefix+name) == policy.ProtectClusterLocal
+		return typed.IsSlip(name, policy.ProtectClusterLocal) || typed.IsSlip(name, policy.Authorization)
 	})
 }
 
-// ownAnnotations returns those of an Ingress's annotations that are ours, by their short names in lower case. An empty one
-// counts as absent, unless it is an access rule: a template's unset variable must not leave a host open.
+// ownAnnotations returns those of an Ingress's annotations that are ours, by their short names in lower case.
 func ownAnnotations(ing *v1alpha1.Ingress) map[string]string {
 	own := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(ing.Annotations)) {
 		name, ours := strings.CutPrefix(strings.ToLower(key), policy.AnnotationPrefix)
-		if text := strings.TrimSpace(ing.Annotations[key]); ours && (text != "" || slices.Contains(policy.AccessRules, name)) {
+		if text := strings.TrimSpace(ing.Annotations[key]); ours && (text != "" || own[name] == "") {
 			own[name] = text
 		}
 	}
@@ -104,14 +104,30 @@ func ownAnnotations(ing *v1alpha1.Ingress) map[string]string {
 
 func (a annotations) enforced(name string) bool { return len(a[name]) > 0 && a[name][0].enforced }
 
-// over returns a mapping's annotations over those of its target. A default that covers the target too is left
-// to the target, whose own annotation it must not override.
-func (a annotations) over(inherited annotations, target *v1alpha1.Ingress, cfg *config.Config) annotations {
+// failsClosed reports whether passing over an annotation could leave a host open. The authorizer is asked anyway, unless a default says otherwise.
+func (a annotations) failsClosed(name string) bool {
+	hasDefault := slices.ContainsFunc(a[name], func(v value) bool { return v.entry > 0 && !v.enforced })
+	return slices.Contains(policy.AccessRules, name) || (name == policy.Authorization && hasDefault)
+}
+
+// without returns a mapping's annotations without the defaults that cover its target too. Those are left to the target, which
+// may override them. The authorizer's stays, since having no value there is not the weakest choice but the strictest.
+func (a annotations) without(target *v1alpha1.Ingress, cfg *config.Config) annotations {
+	own := annotations{}
+	for name, values := range a {
+		own[name] = slices.DeleteFunc(slices.Clone(values), func(v value) bool {
+			return v.entry > 0 && name != policy.Authorization && cfg.PolicyDefaults[v.entry-1].Covers(target)
+		})
+	}
+	return own
+}
+
+// over returns a mapping's annotations over those of its target.
+func (a annotations) over(inherited annotations) annotations {
 	all := maps.Clone(inherited)
 	for name, values := range a {
-		own := slices.DeleteFunc(slices.Clone(values), func(v value) bool { return v.entry > 0 && cfg.PolicyDefaults[v.entry-1].Covers(target) })
 		if !inherited.enforced(name) {
-			all[name] = append(own, inherited[name]...)
+			all[name] = slices.Concat(values, inherited[name])
 		}
 	}
 	return all
@@ -122,7 +138,8 @@ func (t *translation) reportUnknownAnnotations() {
 	for _, key := range slices.Sorted(maps.Keys(t.ingress.Annotations)) {
 		name, ours := strings.CutPrefix(strings.ToLower(key), policy.AnnotationPrefix)
 		// Serving copies annotations everywhere, so the one for Services may be here too.
-		if ours && key != policy.ReadinessProbeAnnotation && !slices.Contains(knownNames, name) && len(t.Problems) < maxProblems && policy.MistypedAccessRule(key) == "" {
+		if ours && key != policy.ReadinessProbeAnnotation && !slices.Contains(knownNames, name) && len(t.Problems) < maxProblems &&
+			!slices.Contains(policy.AccessRules, policy.MistypedAccessRule(key)) {
 			t.report(AnnotationIgnored, "annotation %s is unknown; the nearest known one is %s%s",
 				typed.Quote(key), policy.AnnotationPrefix, typed.Nearest(name, knownNames))
 		}
@@ -133,24 +150,30 @@ func (t *translation) reportUnknownAnnotations() {
 func (t *translation) reportOverruled(inForce annotations) {
 	own := ownAnnotations(t.ingress)
 	for _, name := range slices.Sorted(maps.Keys(own)) {
-		if inForce.enforced(name) && inForce[name][0].text != own[name] {
+		if inForce.enforced(name) && own[name] != "" && inForce[name][0].text != own[name] {
 			t.report(AnnotationIgnored, "annotation %s%s is not honoured, because policy-defaults entry %d enforces %s",
 				policy.AnnotationPrefix, name, inForce[name][0].entry, typed.Quote(inForce[name][0].text))
 		}
 	}
 }
 
-// CheckPolicy says whether an annotation of this short name exists, and what is wrong with a value for it.
-// It is meant for config.Loader's field of the same name.
-func CheckPolicy(cfg *config.Config, name, text string) (known bool, err error) {
-	if !slices.Contains(knownNames, name) {
-		return false, fmt.Errorf("%s is not an annotation; the nearest is %s", typed.Quote(name), typed.Nearest(name, knownNames))
+// CheckPolicy says what is wrong with an annotation's short name or value, for config.Loader's field of the same name.
+// It returns the annotation that the name is, or is a slip away from, if any.
+func CheckPolicy(cfg *config.Config, name, text string) (meant string, err error) {
+	switch nearest := typed.Nearest(name, knownNames); {
+	case nearest == name:
+	case typed.IsSlip(name, nearest):
+		return nearest, fmt.Errorf("%s is not an annotation, but looks like %s", typed.Quote(name), nearest)
+	case text == "":
+		return "", fmt.Errorf("%s is not an annotation; between braces, a value with commas needs quotes", typed.Quote(name))
+	default:
+		return "", fmt.Errorf("%s is not an annotation", typed.Quote(name))
 	}
 	alone := annotations{name: {{text: text, entry: 1}}}
 	for _, fault := range newPolicies(policyInput{cfg: cfg, written: alone, layers: []layer{{annotations: alone}}, public: true}, nil).faults {
 		if fault.Reason.Severity() == Invalid {
-			return true, fmt.Errorf("%s %s", name, fault.what)
+			return name, fmt.Errorf("%s %s", name, fault.what)
 		}
 	}
-	return true, nil
+	return name, nil
 }

@@ -19,8 +19,11 @@ const (
 
 // inheritPolicies returns a target's policies, with this Ingress's annotations overriding its own one by one.
 func (t *translation) inheritPolicies(target *v1alpha1.Ingress) *policySet {
-	inherited := annotationsOf(target, t.cfg)
-	return t.newPolicySet(t.annotations.over(inherited, target, t.cfg), t.labelsFor(target), layer{ingress: nameOf(target), annotations: inherited})
+	if target == t.ingress {
+		return t.policies
+	}
+	own, inherited := t.annotations.without(target, t.cfg), annotationsOf(target, t.cfg)
+	return t.newPolicySet(own.over(inherited), t.labelsFor(target), layer{ingress: t.name, annotations: own}, layer{ingress: nameOf(target), annotations: inherited})
 }
 
 // labelsFor returns what an authorizer is told of the requests that lead to a target. It may admit

@@ -43,7 +43,7 @@ func (t *translation) inheritPaths(outer *path, dest *destination) (paths []*pat
 			t.report(HeaderIgnored, "%s: header %q is not set, because only the authorizer may tell it to a target", outer.name, name)
 		} else if name == "authorization" && dest.inherited.public.verifiesTokens {
 			delete(set, name)
-			t.report(HeaderIgnored, "%s: header %q is not set, because the target must get the token that was verified", outer.name, name)
+			t.report(HeaderIgnored, tokenKept, outer.name)
 		}
 	}
 

@@ -76,7 +76,7 @@ func TestAMappingTakesWhatTwoHopsWould(t *testing.T) {
 		"only a share leads back":        {[]path{half}, []path{b("")}, []string{"/ gateway+ns/a"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			result := newWorld(nil, back, ns.Route("target", c.target...)).translate(t, app(c.mapping...))
+			result := newWorld(nil, back, ns.Route("target", c.target...), ns.Route("third", ns.To("b"))).translate(t, app(c.mapping...))
 			equal(t, "routes", traffic(result), c.want)
 			wantProblem(t, result.Problems, "", "")
 		})
@@ -114,7 +114,7 @@ func TestWhereARewriteHostLeads(t *testing.T) {
 		"its own host": {mapping: itself, want: "/ ns/a"},
 		"the gateways' own Service": {mapping: app(byClusterIP), want: "/ ns/b",
 			others: []metav1.Object{fixture.Namespace("knative-serving").Service("kourier-internal"), ns.Route("target", ns.To("b"))}},
-		"nobody": {mapping: app(mapped("", "target")), want: "/ gateway", problem: `no Ingress holds the host "target.ns.svc.cluster.local"`},
+		"nobody": {mapping: app(mapped("", "target")), want: "/ 404", problem: `no Ingress holds the host "target.ns.svc.cluster.local"`},
 		"a broken target": {mapping: app(mapped("", "target")), others: []metav1.Object{ns.Route("target", ns.To("absent"))}, want: "/ 503",
 			problem: "Ingress ns/target, which rewriteHost leads to, is not served whole"},
 	} {

@@ -14,6 +14,12 @@ import (
 // aboutTheBackend are the annotations that say how to treat an application. Under a prefix they are the target's alone.
 var aboutTheBackend = []string{retryAnnotation, proxyErrorsAnnotation, nonIdempotentAnnotation, disableHTTP2Annotation, grpcWebAnnotation}
 
+// mountKey names a prefix's target, under the policies of its host.
+type mountKey struct {
+	host    *policySet
+	service string
+}
+
 // mountedPaths returns the paths that the annotation paths puts before a rule's own. A mapping has
 // those of its usual target, which is the one that takes all the requests that are left.
 func (t *translation) mountedPaths(r rule, own []*path, virtualHosts int) (paths []*path) {
@@ -39,17 +45,18 @@ func (m mount) match() envoy.Match {
 // pathsUnder gives a prefix its target's paths. Failing that, the whole of it answers 503, and nothing else suffers.
 func (t *translation) pathsUnder(whole *path, m mount, virtualHosts int) (paths []*path) {
 	host := whole.policies.public
-	if _, known := t.mounted[hop{whole.policies, host.hostOf(m)}]; !known && len(t.mounted) >= maxDestinations {
-		t.report(LimitExceeded, "the prefixes lead to more than %d targets, so the rest answer 503", maxDestinations)
-		return []*path{whole}
-	}
-	dest := t.mountedDestination(m, whole.policies)
-	if dest == nil {
+	ing := t.ingressServing(host.hostOf(m)) // A wildcard is no Knative Service.
+	if ing == nil {
 		t.report(PathTargetMissing, "%s answers 503: no Ingress holds the host %q", whole.name, host.hostOf(m))
 		return []*path{whole}
 	}
-	if !t.makeRoom(whole, dest, virtualHosts) {
-		t.report(LimitExceeded, "%s answers 503: its target has too many routes to inherit", whole.name)
+	key := mountKey{whole.policies, m.service}
+	if t.mounted[key] == nil && len(t.mounted) < maxDestinations {
+		t.mounted[key] = t.newTarget(ing, t.policiesUnderPrefix(ing, host)).destination(host.hostOf(m))
+	}
+	dest := t.mounted[key]
+	if dest == nil || !t.makeRoom(whole, dest, virtualHosts) {
+		t.report(LimitExceeded, "%s answers 503: the Ingress has inherited too many targets or routes", whole.name)
 		return []*path{whole}
 	}
 	if dest.group.paths == nil {
@@ -105,19 +112,6 @@ func (m mount) join(inner *path, strip bool) []*path {
 // hostOf returns the cluster-local host of a prefix's target, which is in the namespace of the Ingress that named it.
 func (p *policies) hostOf(m mount) string {
 	return localHostOf(m.service, p.used[pathsAnnotation].ingress.Namespace, p.cfg)
-}
-
-// mountedDestination is nil if the target is missing. A wildcard is no Knative Service.
-func (t *translation) mountedDestination(m mount, host *policySet) *destination {
-	key := hop{host, host.public.hostOf(m)}
-	if found, known := t.mounted[key]; known {
-		return found
-	}
-	t.mounted[key] = nil
-	if ing := t.ingressServing(key.host); ing != nil {
-		t.mounted[key] = t.newTarget(ing, t.policiesUnderPrefix(ing, host.public)).destination(key.host)
-	}
-	return t.mounted[key]
 }
 
 // policiesUnderPrefix returns a target's policies, with the host's where it has none. The access rules of both apply.

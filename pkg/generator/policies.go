@@ -219,16 +219,15 @@ func summary(text string) policy.Explainer {
 func (t *translation) readPolicies() {
 	t.reportUnknownAnnotations()
 	t.annotations = annotationsOf(t.ingress, t.cfg)
-	t.policies = t.newPolicySet(t.annotations, t.ingress.Labels)
+	t.policies = t.newPolicySet(t.annotations, t.ingress.Labels, layer{ingress: t.name, annotations: t.annotations})
 	if host := t.copiedFrom(); host != "" {
 		t.policies = t.policiesOfCopy(host)
 	}
 }
 
-// newPolicySet reads some annotations for the Ingress's hosts, under its own rules and those of more layers.
+// newPolicySet reads some annotations for the Ingress's hosts, under the rules of some layers.
 // It reports the faults that are the Ingress's own. A target's are in the target's status.
-func (t *translation) newPolicySet(written annotations, labels map[string]string, more ...layer) *policySet {
-	layers := withLayer([]layer{{ingress: t.name, annotations: t.annotations}}, more...)
+func (t *translation) newPolicySet(written annotations, labels map[string]string, layers ...layer) *policySet {
 	set := newPolicySet(policyInput{cfg: t.cfg, owner: t.name, written: written, layers: layers}, labels)
 	for _, fault := range set.public.faults {
 		if fault.from.ingress == t.name {

@@ -91,7 +91,10 @@ func authorizationPolicy(p *policies) {
 	if authorizer.GRPC {
 		p.options = append(p.options, envoy.WithAuthorizationContext(p.authorizationContext()))
 	}
-	p.explainers = append(p.explainers, func(map[string]string, *routev3.Route) policy.Effect {
+	p.explainers = append(p.explainers, func(_ map[string]string, route *routev3.Route) policy.Effect {
+		if route.GetRedirect() != nil {
+			return policy.Effect{Summary: "extauthz: not asked about a redirect"}
+		}
 		if authorizer.Broken {
 			return policy.Effect{Status: http.StatusForbidden, Outcome: "the authorizer's settings are broken, so every request is refused"}
 		}

@@ -16,7 +16,7 @@ import (
 )
 
 // rangeBytes is about what one range takes in a table.
-const rangeBytes = 64
+const rangeBytes = 80
 
 func sourceRangesPolicy(p *policies) {
 	var lists [][]netip.Prefix

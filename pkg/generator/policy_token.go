@@ -55,12 +55,20 @@ func (p *policies) tokenOption(rule token.Rule) envoy.VirtualHostOption {
 	var names []string
 	for _, issuer := range rule.Issuers {
 		names = append(names, issuer.Name)
+		// Among several, Envoy stops at the first that verifies the token, which may be the same issuer by another name.
+		for _, other := range rule.Known {
+			if len(rule.Issuers) > 1 && other != issuer && other.ID == issuer.ID && other.Keys == issuer.Keys && other.Server == issuer.Server {
+				names = append(names, other.Name)
+			}
+		}
 	}
 	var conditions [][]envoy.Claim
 	for _, condition := range rule.Conditions {
 		claims := condition.Claims()
 		conditions = append(conditions, claims)
-		p.bytes += claimBytes * len(claims)
+		for _, claim := range claims {
+			p.bytes += claimBytes + 2*len(claim.Value) + len(strings.Join(claim.Path, "."))
+		}
 	}
 	return envoy.WithToken(names, conditions)
 }
@@ -98,12 +106,14 @@ func (p *policies) commonIssuers(named []layered[[]config.Issuer]) (common []con
 }
 
 // checkHasIssuer reports whether a condition has a token to look at: its own layer must name an issuer, or one behind it.
-// An Ingress that undoes a default issuer is also rid of the default conditions, unless they are enforced.
 func (p *policies) checkHasIssuer(name string, condition value, named []layered[[]config.Issuer]) bool {
 	if slices.ContainsFunc(named, func(each layered[[]config.Issuer]) bool { return len(each.value) > 0 || each.faulty }) {
 		return true
 	}
-	if undone := named[0].found; !undone || condition.entry == 0 || condition.enforced {
+	// An Ingress that undoes a default issuer is rid of the default conditions too, unless they are enforced.
+	// And a default audience is for whoever asks for tokens, while default claims say that somebody must.
+	undone := named[0].found
+	if condition.entry == 0 || (undone && condition.enforced) || (!undone && name == policy.Claims) {
 		p.refuse(condition.fault(InvalidAnnotation, name, "needs "+policy.AnnotationPrefix+policy.Issuer))
 	}
 	return false

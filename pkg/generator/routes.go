@@ -23,7 +23,7 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		if redirect && p.match.Audience == envoy.AllTraffic && !p.challenge {
 			plaintext := p.match
 			plaintext.Audience = envoy.PlaintextTraffic
-			own = append(own, t.redirectOf(group).Routes(p.name, plaintext)...)
+			own = t.redirectRoutes(group, p.name, plaintext)
 		}
 		own = append(own, t.pathRoutes(p)...)
 		if common == nil {
@@ -50,13 +50,20 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 	return envoy.NewVirtualHost(name, group.domains, routes, opts...)
 }
 
-// redirectOf is for a public group, which has one domain.
-func (t *translation) redirectOf(group *hostGroup) envoy.Redirect {
+// redirectRoutes is for a public group, which has one domain.
+func (t *translation) redirectRoutes(group *hostGroup, name string, match envoy.Match) []*routev3.Route {
 	redirect := envoy.Redirect{BehindBalancer: behindBalancer(t.cfg)}
 	if domain := group.domains[0]; !strings.HasPrefix(domain, "*") {
 		redirect.Host = domain
 	}
-	return redirect
+	routes := redirect.Routes(name, match)
+	// They reach no backend, and a login must not start in plaintext, where browsers refuse its cookie.
+	if t.cfg.Authorization.Enabled() {
+		for _, route := range routes {
+			envoy.WithoutRouteAuthorization()(route)
+		}
+	}
+	return routes
 }
 
 func (t *translation) notePolicies(where policy.Scope, applied *policies) {

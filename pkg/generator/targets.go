@@ -27,6 +27,12 @@ type Target struct {
 // maxDestinations bounds the hosts that one Ingress has looked up. Paths to further ones take the second hop.
 const maxDestinations = 100
 
+// Messages that a path gets whether or not it takes a second hop.
+const (
+	missingTarget = "no Ingress holds the host %q, which rewriteHost leads to"
+	tokenKept     = `%s: header "authorization" is not set, because the target must get the token that was verified`
+)
+
 // target is the translation of a Target's paths, under the policies that they have on the mapped hosts.
 type target struct {
 	*translation
@@ -58,7 +64,7 @@ func (t *translation) destinationOf(host string) *destination {
 	if ing, domain := t.ingressFor(host); ing != nil {
 		t.destinations[host] = t.targetOf(ing).destination(domain)
 	} else {
-		t.report(TargetMissing, "no Ingress holds the host %q, which rewriteHost leads to", host)
+		t.report(TargetMissing, missingTarget, host)
 	}
 	return t.destinations[host]
 }

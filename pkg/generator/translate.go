@@ -75,8 +75,8 @@ type translation struct {
 	overLimit bool
 	// destinations are by the host that a rewriteHost names.
 	destinations map[string]*destination
-	// mounted are the destinations of prefixes, by the policies of their host and the host that they name.
-	mounted map[hop]*destination
+	// mounted are the destinations of prefixes.
+	mounted map[mountKey]*destination
 	onward  onward
 }
 
@@ -92,7 +92,7 @@ func newTranslation(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) 
 		objects:      objects,
 		cfg:          cfg,
 		destinations: map[string]*destination{},
-		mounted:      map[hop]*destination{},
+		mounted:      map[mountKey]*destination{},
 	}
 }
 

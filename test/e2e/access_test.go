@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
@@ -90,7 +91,7 @@ func TestTheClientsAddressDecides(t *testing.T) {
 				preamble, header := source.as(client, claimed)
 				return statusFrom(nil, g.At(port), preamble, host, header)
 			}
-			for client, want := range map[string]int{"192.0.2.1": 200, "2001:db8::1": 200, "203.0.113.9": 200, "203.0.113.10": 403, "2001:db9::1": 403} {
+			for client, want := range map[string]int{"192.0.2.1": 200, "2001:db8::1": 200, "203.0.113.9": 200, "::ffff:192.0.2.1": 200, "203.0.113.10": 403, "2001:db9::1": 403} {
 				for _, port := range []uint16{rig.Public, rig.PublicTLS} {
 					fixture.Equal(t, source.name+", "+client, status(port, guarded, client, "192.0.2.2"), want)
 				}
@@ -290,5 +291,23 @@ func TestAMappingLiftsNoRule(t *testing.T) {
 			fixture.Equal(t, name, fmt.Sprint(got), "[403 403 401 403 200 200 429]")
 		}
 		in.Gateway.Expect(request{Host: "mixed.test", Path: "/open", Headers: headers{"X-Forwarded-For": "192.0.2.200"}}, http.StatusOK)
+	})
+}
+
+func TestNoRequestSlipsThroughAMappingWhileItsTargetComes(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		in.Revision("app-1")
+		in.Apply(mappingTo(in, "shop.test", "app"))
+		load := rig.StartLoad(t, 4, time.Millisecond, func() error {
+			return fixture.Differs("served", in.Gateway.Try(request{Host: "shop.test"}).Status == http.StatusOK, false)
+		})
+		guarded := annotate(in.Route("app", in.To("app-1")), settings{"allow-source-ranges": nobody})
+		for range 10 {
+			in.Apply(guarded)
+			in.Gateway.Await(request{Host: "shop.test"}, http.StatusForbidden)
+			in.Delete(guarded)
+			in.Gateway.Await(request{Host: "shop.test"}, http.StatusNotFound)
+		}
+		load.Stop()
 	})
 }

@@ -39,7 +39,7 @@ func bearer(token string) headers { return headers{"Authorization": "Bearer " + 
 func TestTokens(t *testing.T) {
 	type claims = fixture.Claims
 	k := signers()
-	issuers := inlineIssuer("login", k.login) + inlineIssuer("partner", k.partner) + inlineIssuer("stranger", k.stranger)
+	issuers := inlineIssuer("alias", k.login) + inlineIssuer("login", k.login) + inlineIssuer("partner", k.partner) + inlineIssuer("stranger", k.stranger)
 	onBothLayouts(t, rig.Options{Settings: settings{"jwt-issuers": issuers}}, func(t *testing.T, in *rig.Installation) {
 		hello(in)
 		for name, rule := range map[string]settings{

@@ -79,9 +79,9 @@ func TestLogin(t *testing.T) {
 	s.Configure(recipe.kourier.Data)
 	s.onEachGateway(func(_ *testing.T, g gateway) {
 		g.Await(request{Port: rig.PublicTLS, Host: own}, http.StatusFound)
-		// The authorizer is asked before the redirect to HTTPS.
+		// A login never starts in plaintext.
 		for _, port := range []uint16{rig.Public, rig.Local} {
-			g.Await(request{Port: port, Host: own}, http.StatusFound)
+			g.Await(request{Port: port, Host: own}, http.StatusMovedPermanently)
 		}
 	})
 	load.Stop()
