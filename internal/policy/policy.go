@@ -2,7 +2,11 @@
 // how each tells `kourier explain` what it does. The policies themselves are in pkg/generator.
 package policy
 
-import routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+import (
+	"errors"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+)
 
 const (
 	// AnnotationPrefix starts every annotation of Kourier's.
@@ -14,6 +18,9 @@ const (
 	// ServiceLabel is on a revision's Service, and names the Knative Service whose policies a DomainMapping to it inherits.
 	ServiceLabel = "serving.knative.dev/service"
 )
+
+// ErrPartial marks the fault of a list whose other items are good, and apply.
+var ErrPartial = errors.New("applies only in part")
 
 // Scope names where some policies apply. Route is empty for those of the virtual host, which a route's replace.
 type Scope struct{ VirtualHost, Route string }

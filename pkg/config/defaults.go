@@ -39,7 +39,8 @@ func (d PolicyDefault) Covers(ing metav1.Object) bool {
 // writtenDefault is as much of an entry as could be read.
 type writtenDefault struct {
 	PolicyDefault
-	err error
+	// err makes it unusable, and partial costs only an item of some list.
+	err, partial error
 	// names are the annotations that it probably means, even if it misspells them.
 	names []string
 	// vague means that it may be meant for fewer Ingresses than it covers.
@@ -63,8 +64,10 @@ func (l *Loader) loadDefaults(cfg *Config, unreadable error) (problems []Problem
 	for i, last := range lastGoodValues(l.defaults, entries) {
 		entry, instead := entries[i], "keeping its last good value"
 		switch {
-		case entry.err == nil:
+		case entry.err == nil && entry.partial == nil:
 			continue
+		case entry.err == nil:
+			entry.err, instead = entry.partial, "the rest is used"
 		case last != nil:
 			entries[i] = *last
 		case entry.harmless:
@@ -130,7 +133,8 @@ func (l *Loader) readDefault(cfg *Config, node *yaml.Node) (d writtenDefault) {
 		coverage = cmp.Or(coverage, typed.Into(&d.Selector)(readSelector(selector)))
 	}
 	d.vague = coverage != nil
-	d.err = cmp.Or(coverage, typed.Into(&d.Set)(readSet(entry["set"])), typed.Into(&d.Enforced)(readEnforced(entry)))
+	d.Set, err = readSet(entry["set"])
+	d.err = cmp.Or(coverage, err, typed.Into(&d.Enforced)(readEnforced(entry)))
 
 	// An unknown field may be an annotation with too little indentation.
 	d.harmless = unknown == nil && d.Set != nil
@@ -138,7 +142,11 @@ func (l *Loader) readDefault(cfg *Config, node *yaml.Node) (d writtenDefault) {
 		meant := name
 		if l.CheckPolicy != nil {
 			meant, err = l.CheckPolicy(cfg, name, d.Set[name])
-			d.err = cmp.Or(d.err, err)
+			if errors.Is(err, policy.ErrPartial) {
+				d.partial = cmp.Or(d.partial, err)
+			} else {
+				d.err = cmp.Or(d.err, err)
+			}
 		}
 		d.harmless = d.harmless && meant != "" && meant != policy.Authorization && !slices.Contains(policy.AccessRules, meant)
 		d.names = append(d.names, cmp.Or(meant, name))
@@ -146,6 +154,7 @@ func (l *Loader) readDefault(cfg *Config, node *yaml.Node) (d writtenDefault) {
 	return d
 }
 
+// readSet returns the names even if some value is bad, since they tell whether the entry is harmless.
 func readSet(node *yaml.Node) (map[string]string, error) {
 	if node == nil {
 		return nil, errors.New("want set, with annotations by their short names")
@@ -156,11 +165,13 @@ func readSet(node *yaml.Node) (map[string]string, error) {
 	}
 	set := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(written)) {
-		if set[strings.TrimPrefix(name, policy.AnnotationPrefix)], err = written.text(name); err != nil {
-			return nil, fmt.Errorf("set: %w", err)
+		text, bad := written.text(name)
+		set[strings.TrimPrefix(name, policy.AnnotationPrefix)] = text
+		if bad != nil && err == nil {
+			err = fmt.Errorf("set: %w; for several lines, put | after its colon", bad)
 		}
 	}
-	return set, nil
+	return set, err
 }
 
 func readEnforced(entry fields) (bool, error) {

@@ -86,9 +86,11 @@ func TestABadDefaultKeepsItsLastGoodValueOrRefuses(t *testing.T) {
 		"{namespaces: [a], selector: '!=', set: {extauthz: 1}}": "refuse[a]",
 		"{namespace: a, set: {extauthz: enabled}}":              "refuse[]",
 		"text": "refuse[]",
-		"{namespaces: [a], selector: , set: {extauthz: 0}}": "refuse[a]",
-		"{namespaces: [a], set: {rate-limt: 1/s}}":          "map[] [a]",
-		"{namespaces: [a], set: {rate-limit: lots}}":        "map[] [a]",
+		"{namespaces: [a], selector: , set: {extauthz: 0}}":  "refuse[a]",
+		"{namespaces: [a], set: {response-headers: {A: b}}}": "map[] [a]",
+		"{namespaces: [a], set: {jwt-claims: {a: b}}}":       "refuse[a]",
+		"{namespaces: [a], set: {rate-limt: 1/s}}":           "map[] [a]",
+		"{namespaces: [a], set: {rate-limit: lots}}":         "map[] [a]",
 	} {
 		loader := newLoader(t, nil)
 		loader.CheckPolicy = generator.CheckPolicy

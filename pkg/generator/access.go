@@ -100,10 +100,13 @@ func (t *translation) reportRefusals(groups []*hostGroup) {
 				continue
 			}
 			for _, refusal := range applied.refusals {
-				if cause := refusal.from.ingress; cause == t.name {
+				switch cause := refusal.from.ingress; {
+				case p.mounted: // What is wrong with the host's own rules is reported for its own paths.
+					t.report(PathTargetMissing, "%s refuses all requests, because of Ingress %s: %s", p.name, cause, refusal.Message)
+				case cause == t.name:
 					t.add(refusal.Problem)
-				} else if cause.Name != "" { // A missing target has been reported.
-					t.report(p.reasonForTarget(), "Ingress %s, which this one leads to, refuses all requests: its status says why", cause)
+				case cause.Name != "": // A missing target has been reported.
+					t.report(TargetMissing, "Ingress %s, which this one leads to, refuses all requests: its status says why", cause)
 				}
 			}
 		}

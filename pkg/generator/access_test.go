@@ -88,6 +88,7 @@ func TestDefaults(t *testing.T) {
 		{"- {set: {allow-source-ranges: '::x'}, namespaces: [other]}", nil, "", ""},
 		{"- set: {jwt-issuer: a, jwt-claims: a=b}", nil, "401; jwt-issuer policy-defaults entry 1; jwt-claims policy-defaults entry 1", ""},
 		{"- set: {jwt-issuer: a, jwt-claims: a=b}", pairs{"jwt-issuer": "none"}, "", ""},
+		{"- set: {cors-allow-origins: [https://a.test, bad], jwt-issuer: none}", nil, "cors policy-defaults entry 1", generator.AnnotationIgnored},
 		{"- set: {jwt-audiences: a}", nil, "", ""},
 		{"- set: {jwt-audiences: a}", pairs{"jwt-issuer": "a"}, "401; jwt-issuer Ingress ns/app; jwt-audiences policy-defaults entry 1", ""},
 		{"- set: {jwt-claims: a=b}", nil, "403; access", generator.InvalidAnnotation},

@@ -1,6 +1,7 @@
 package generator
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -171,8 +172,8 @@ func CheckPolicy(cfg *config.Config, name, text string) (meant string, err error
 	}
 	alone := annotations{name: {{text: text, entry: 1}}}
 	for _, fault := range newPolicies(policyInput{cfg: cfg, written: alone, layers: []layer{{annotations: alone}}, public: true}, nil).faults {
-		if fault.Reason.Severity() == Invalid {
-			return name, fmt.Errorf("%s %s", name, fault.what)
+		if fault.Reason.Severity() == Invalid || errors.Is(fault.cause, policy.ErrPartial) {
+			return name, fmt.Errorf("%s %w", name, fault.cause)
 		}
 	}
 	return name, nil

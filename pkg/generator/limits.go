@@ -24,6 +24,20 @@ type size struct{ routes, bytes int }
 
 func (s size) fits() bool { return s.routes <= maxRoutes && s.bytes <= maxRouteBytes }
 
+// times is the size once options have made copies of each route.
+func (s size) times(copies int) size { return size{s.routes * copies, s.bytes * copies} }
+
+// hasRoomFor reports whether routes of some size fit, when every one has the Ingress's policies on it, or those of a target.
+func (t *translation) hasRoomFor(grown size, other *policySet) bool {
+	grown.bytes += grown.routes * t.policies.bytes
+	copies := max(t.copies, other.public.copies)
+	if !grown.times(copies).fits() {
+		return false
+	}
+	t.copies = copies
+	return true
+}
+
 // measure sizes the routes before any is built. It stops counting once they do not fit.
 func (t *translation) measure(groups []*hostGroup) (s size) {
 	for _, group := range groups {
@@ -57,10 +71,10 @@ func (t *translation) withinLimits() bool {
 	for _, entry := range t.ingress.Spec.TLS {
 		tlsHosts += max(1, len(entry.Hosts))
 	}
-	switch {
-	case t.size.routes > maxRoutes:
-		t.report(LimitExceeded, "the Ingress has more than %d routes, counting each split of each path for each host", maxRoutes)
-	case t.size.bytes > maxRouteBytes:
+	switch built := t.size.times(t.copies); {
+	case built.routes > maxRoutes:
+		t.report(LimitExceeded, "the Ingress has more than %d routes, counting each split of each path for each host", maxRoutes/t.copies)
+	case built.bytes > maxRouteBytes:
 		t.report(LimitExceeded, "the Ingress has more than %d MiB of paths, headers and labels, counting them for each host", maxRouteBytes>>20)
 	case tlsHosts > maxTLSHosts:
 		t.report(LimitExceeded, "the Ingress's TLS entries list more than %d hosts", maxTLSHosts)
@@ -83,7 +97,7 @@ func (t *translation) makeRoom(outer *path, dest *destination, virtualHosts int)
 		bytes:  t.size.bytes + virtualHosts*(dest.size.bytes+dest.size.routes*repeated),
 	}
 	inherited := grown.routes - t.size.routes
-	if inherited > t.inheritable || !(size{grown.routes, grown.bytes + grown.routes*t.policies.bytes}).fits() {
+	if inherited > t.inheritable || !t.hasRoomFor(grown, dest.policies) {
 		return false
 	}
 	t.size, t.inheritable = grown, t.inheritable-inherited
@@ -93,7 +107,7 @@ func (t *translation) makeRoom(outer *path, dest *destination, virtualHosts int)
 // makeRoomForRules counts the policies of a path that has its own, which puts the Ingress's on every other route too.
 func (t *translation) makeRoomForRules(own *policySet, virtualHosts int) bool {
 	grown := t.size.bytes + virtualHosts*own.bytes
-	if !(size{t.size.routes, grown + t.size.routes*t.policies.bytes}).fits() {
+	if !t.hasRoomFor(size{t.size.routes, grown}, own) {
 		return false
 	}
 	t.size.bytes = grown

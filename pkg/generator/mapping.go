@@ -20,6 +20,9 @@ func (t *translation) withoutSecondHop(outer *path, virtualHosts int) []*path {
 	}
 	// Even with a second hop, the target must wait for this host: a gateway may still have its earlier paths here.
 	outer.target = dest.target
+	if dest.name != t.name && dest.named(dest.inherited.public) && !outer.takesAll() { // Only a whole host inherits prefixes.
+		return []*path{outer}
+	}
 	if !t.makeRoom(outer, dest, virtualHosts) {
 		t.report(TargetIgnored, "Ingress %s has too many routes to inherit, so requests for it cross the gateway twice", dest.name)
 		return []*path{outer}

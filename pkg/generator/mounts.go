@@ -20,22 +20,41 @@ type mountKey struct {
 	service string
 }
 
-// mountedPaths returns the paths that the annotation paths puts before a rule's own. A mapping has
-// those of its usual target, which is the one that takes all the requests that are left.
-func (t *translation) mountedPaths(r rule, own []*path, virtualHosts int) (paths []*path) {
-	if t.finder == nil { // A target's own prefixes are not followed, so there is neither a chain nor a loop.
-		return nil
+// usualTarget describes the path of a rule that takes all the requests that are left, if it has one.
+type usualTarget struct {
+	policies *policySet
+	// target is set if the path is a mapping's, and start is its place among the rule's paths.
+	target *target
+	start  int
+}
+
+// withMounts adds to a rule's paths those of the annotation paths. They have the policies of the usual target, whose rules guard the whole host.
+func (t *translation) withMounts(paths []*path, r rule, usual usualTarget, virtualHosts int) []*path {
+	// A target's own prefixes are not followed, so there is neither a chain nor a loop.
+	if t.finder == nil || !slices.ContainsFunc(paths, func(p *path) bool { return !p.challenge }) {
+		return paths
 	}
-	host := t.policies
-	if i := slices.IndexFunc(own, func(p *path) bool { return p.match.Prefix == "/" && len(p.match.Headers) == 0 }); i >= 0 {
-		host = own[i].policies
+	host, place := cmp.Or(usual.policies, t.policies), 0
+	if usual.target != nil && usual.target.named(host.public) {
+		// A target's prefixes get only the requests that the mapping has left to it.
+		place = usual.start
+		t.inheritable += inheritedPerOwnRoute * virtualHosts * len(host.public.mounts)
 	}
+	var mounted []*path
 	for _, m := range host.public.mounts {
 		whole := &path{name: "paths " + m.String(), match: m.match(), policies: host, mounted: true}
 		whole.match.Audience = r.audience()
-		paths = append(paths, t.pathsUnder(whole, m, virtualHosts)...)
+		mounted = append(mounted, t.pathsUnder(whole, m, virtualHosts)...)
 	}
-	return paths
+	for _, p := range mounted {
+		t.guardSecondHop(p, virtualHosts)
+	}
+	return slices.Insert(paths, place, mounted...)
+}
+
+// named reports whether some policies have prefixes, and it is this target that has named them.
+func (t *target) named(p *policies) bool {
+	return len(p.mounts) > 0 && p.used[pathsAnnotation].ingress == t.name
 }
 
 func (m mount) match() envoy.Match {
@@ -56,7 +75,7 @@ func (t *translation) pathsUnder(whole *path, m mount, virtualHosts int) (paths 
 	}
 	dest := t.mounted[key]
 	if dest == nil || !t.makeRoom(whole, dest, virtualHosts) {
-		t.report(LimitExceeded, "%s answers 503: the Ingress has inherited too many targets or routes", whole.name)
+		t.report(TargetIgnored, "%s answers 503: the Ingress has inherited too many targets or routes", whole.name)
 		return []*path{whole}
 	}
 	if dest.group.paths == nil {
@@ -70,6 +89,7 @@ func (t *translation) pathsUnder(whole *path, m mount, virtualHosts int) (paths 
 		for _, joined := range m.join(inner, host.stripPrefix) {
 			joined.name, joined.match.Audience = whole.name+" to "+dest.name.String()+" "+inner.name, whole.match.Audience
 			joined.target, joined.policies, joined.mounted = dest.target, dest.inherited, true
+			joined.cookie = host.cookieScopeOf(m)
 			paths = append(paths, joined)
 			if inner.isBroken() {
 				dest.broken = true

@@ -61,3 +61,52 @@ func TestAMappingsPrefixesStayInTheNamespaceThatNamedThem(t *testing.T) {
 	).translate(t, app(elsewhere))
 	equal(t, "the routes", prefixes(result), []string{"/api other/c", "/ other/c"})
 }
+
+func TestPrefixesOfAMapping(t *testing.T) {
+	shop := annotated(ns.Route("shop", ns.To("a")), pairs{"paths": "/login=api, /v1/api=api"})
+	w := newWorld(nil, back, shop, ns.Route("api", ns.To("b")))
+	equal(t, "a path that was not left to the target", prefixes(w.translate(t, app(ns.Path("/login", "a", 80), mapped("", "shop")))),
+		[]string{"/login ns/a", "/v1/api ns/b", "/login ns/b", "/ ns/a"})
+	equal(t, "a part of the host", prefixes(w.translate(t, app(mapped("/v1", "shop")))), []string{"/ 508", "/v1 gateway"})
+
+	renewing := annotated(app(ns.Path("/.well-known/acme-challenge/x", "a", 80)), pairs{"paths": "/api=api"})
+	equal(t, "a host with only a challenge", prefixes(w.translate(t, renewing)), []string{"/.well-known/acme-challenge/x ns/a"})
+}
+
+func TestATargetCannotKeepItsHostFromBeingReady(t *testing.T) {
+	var many []path
+	for i := range 300 {
+		many = append(many, ns.Path(fmt.Sprint("/api/", i), "b", 80))
+	}
+	for reason, target := range map[generator.Reason]*ingress{
+		generator.PathTargetMissing: annotated(ns.Route("api", ns.To("b")), pairs{"jwt-issuer": "b"}), generator.TargetIgnored: ns.Route("api", many...),
+	} {
+		result := newWorld(pairs{"jwt-issuers": issuers}, target).translate(t, annotated(app(ns.To("a")), pairs{"paths": "/api=api", "jwt-issuer": "a"}))
+		wantProblem(t, result.Problems, reason, "/api=api")
+	}
+}
+
+func TestCopiesOfRoutesCountAgainstTheLimit(t *testing.T) {
+	var many []path
+	for i := range 700 {
+		many = append(many, ns.Path(fmt.Sprint("/", i), "a", 80))
+	}
+	wantProblem(t, newWorld(nil).translate(t, app(many...)).Problems, "", "")
+	copied := annotated(app(many...), pairs{"sticky-cookie": "c", "redirect-to": "https://a.test", "response-headers": "Strict-Transport-Security: a"})
+	wantProblem(t, newWorld(nil).translate(t, copied).Problems, generator.LimitExceeded, "625 routes")
+}
+
+func TestOtherProxiesHabitsAreRefused(t *testing.T) {
+	for _, c := range [][2]string{{"sticky-cookie", "false"}, {"redirect-to", "https://a.test/$request_uri"}, {"paths", "/users/{id}=api"}, {"paths", "/api(/|$)(.+)=api"}} {
+		_, problems := withAnnotations(t, nil, pairs{c[0]: c[1]})
+		wantProblem(t, problems, generator.InvalidAnnotation, c[0])
+	}
+	host, problems := withAnnotations(t, nil, pairs{"response-headers": `X-Powered-By: ""`, "compression": "off"})
+	wantProblem(t, problems, "", "")
+	equal(t, "what is removed", host.GetResponseHeadersToRemove(), []string{"x-powered-by"})
+	equal(t, "filters", policiesOf(host), nil)
+
+	host, problems = withAnnotations(t, nil, pairs{"response-headers": "Set-Cookie:", "sticky-cookie": "c"})
+	wantProblem(t, problems, generator.AnnotationIgnored, "sticky-cookie needs")
+	equal(t, "what is removed", host.GetResponseHeadersToRemove(), nil)
+}

@@ -27,6 +27,7 @@ type path struct {
 	// mounted marks a path under a prefix of the annotation paths, and rewritePrefix replaces what it has matched.
 	mounted       bool
 	rewritePrefix string
+	cookie        cookieScope
 	// splits is empty if the path is broken, or stands for requests that are notFound.
 	splits   []split
 	notFound bool
@@ -34,6 +35,8 @@ type path struct {
 	// target is set if the path leads to another Ingress of ours; see withoutSecondHop.
 	target *target
 }
+
+func (p *path) takesAll() bool { return p.match.Prefix == "/" && len(p.match.Headers) == 0 }
 
 func (p *path) isBroken() bool {
 	return len(p.splits) == 0 || slices.ContainsFunc(p.splits, func(s split) bool { return s.Cluster == unavailableCluster })
@@ -82,21 +85,26 @@ func (t *translation) readPaths(groups []*hostGroup) {
 
 func (t *translation) readRulePaths(r rule, virtualHosts int) []*path {
 	var paths []*path
+	var usual usualTarget
 	for i, spec := range t.ingress.Spec.Rules[r.index].HTTP.Paths {
 		p := &path{name: fmt.Sprintf("rules[%d].http.paths[%d]", r.index, i), policies: t.policies}
 		p.match.Audience = r.audience()
 		// A path with a bad action stays and answers 503, or its requests would fall to a later path's backend.
 		// One with a bad match can be left out, since no request could have matched it.
-		if t.readMatch(p, spec) {
-			t.readAction(p, spec)
-			paths = append(paths, t.withoutSecondHop(p, virtualHosts)...)
+		if !t.readMatch(p, spec) {
+			continue
+		}
+		t.readAction(p, spec)
+		start := len(paths)
+		for _, joined := range t.withoutSecondHop(p, virtualHosts) {
+			t.guardSecondHop(joined, virtualHosts)
+			paths = append(paths, joined)
+		}
+		if p.takesAll() && usual.policies == nil {
+			usual = usualTarget{paths[len(paths)-1].policies, p.target, start}
 		}
 	}
-	paths = append(t.mountedPaths(r, paths, virtualHosts), paths...)
-	for _, p := range paths {
-		t.guardSecondHop(p, virtualHosts)
-	}
-	return paths
+	return t.withMounts(paths, r, usual, virtualHosts)
 }
 
 func (t *translation) readMatch(p *path, spec v1alpha1.HTTPIngressPath) bool {

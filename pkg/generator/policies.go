@@ -1,6 +1,7 @@
 package generator
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -100,6 +101,8 @@ type policies struct {
 	stickyCookie string
 	// bytes is the size of the annotations that were used.
 	bytes int
+	// copies is how many routes the options make of each.
+	copies int
 }
 
 // policySet has both readings of the same annotations.
@@ -124,19 +127,19 @@ func (s *policySet) of(group *hostGroup) *policies {
 	return s.local
 }
 
-// fault is a problem with one value. What is its message without the subject.
+// fault is a problem with one value. The cause is its message without the subject.
 type fault struct {
 	Problem
-	from value
-	what string
+	from  value
+	cause error
 }
 
-func (v value) fault(reason Reason, name, what string) fault {
-	return fault{Problem{reason, v.subject(name) + " " + what}, v, what}
+func (v value) fault(reason Reason, name string, cause error) fault {
+	return fault{Problem{reason, v.subject(name) + " " + cause.Error()}, v, cause}
 }
 
 func newPolicies(in policyInput, labels map[string]string) *policies {
-	p := &policies{policyInput: in, labels: labels, used: map[string]value{}}
+	p := &policies{policyInput: in, labels: labels, used: map[string]value{}, copies: 1}
 	for _, row := range policyTable {
 		p.borrowed = nil
 		row(p)
@@ -187,7 +190,7 @@ func readFrom[T any](p *policies, values []value, field *T, parse func(string) (
 
 // report notes a problem with the value of an annotation that was last read.
 func (p *policies) report(reason Reason, annotation, what string) {
-	p.faults = append(p.faults, p.used[annotation].fault(reason, annotation, what))
+	p.faults = append(p.faults, p.used[annotation].fault(reason, annotation, errors.New(what)))
 }
 
 // apply puts a policy in force.

@@ -56,7 +56,7 @@ func (p *policies) readAuthorizedHosts() layered[authorizedHosts] {
 			each = layered[authorizedHosts]{value: allHosts}
 		case each.value < operators.value && !p.cfg.Authorization.AllowOptOut:
 			if p.cfg.Authorization.Enabled() {
-				p.faults = append(p.faults, each.from.fault(AnnotationIgnored, policy.Authorization, "is not honoured, because extauthz-allow-opt-out is not set"))
+				p.faults = append(p.faults, each.from.fault(AnnotationIgnored, policy.Authorization, errors.New("is not honoured, because extauthz-allow-opt-out is not set")))
 			}
 			each = operators
 		}

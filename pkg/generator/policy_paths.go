@@ -68,8 +68,8 @@ func (p *policies) parseMount(item string) (mount, error) {
 	}
 	prefix, service := strings.TrimSpace(item[:equals]), strings.ToLower(strings.TrimSpace(item[equals+1:]))
 	switch {
-	case !isSendablePath(prefix) || len(prefix) > maxPathBytes || strings.ContainsAny(prefix, "*;"):
-		return mount{}, fmt.Errorf("%s is not a prefix: it starts with / and is percent-encoded, with no query, * or ;", typed.Quote(prefix))
+	case !isSendablePath(prefix) || len(prefix) > maxPathBytes || strings.ContainsAny(prefix, "*;{(|"):
+		return mount{}, fmt.Errorf("%s is not a prefix: it starts with / and is percent-encoded, with no query, pattern or ;", typed.Quote(prefix))
 	case len(validation.IsDNS1123Label(service)) > 0:
 		return mount{}, fmt.Errorf("%s is not the name of a Knative Service in the same namespace", typed.Quote(service))
 	}

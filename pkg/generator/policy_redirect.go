@@ -25,6 +25,7 @@ func redirectPolicy(p *policies) {
 	if base == nil || !p.public {
 		return
 	}
+	p.copies *= 2
 	p.apply(envoy.WithRedirectTo(base, challengePrefix), func(headers map[string]string, route *routev3.Route) policy.Effect {
 		if route.GetRedirect().GetResponseCode() != routev3.RedirectAction_PERMANENT_REDIRECT {
 			return policy.Effect{Summary: fmt.Sprintf("redirect-to: %s, but not for that host itself, ACME challenges or the cluster-local ports", base)}
@@ -45,6 +46,8 @@ func parseRedirect(text string) (*url.URL, error) {
 	switch {
 	case base.User != nil || strings.ContainsAny(text, "?#"):
 		return nil, errors.New("the URL may have no user, query or fragment")
+	case strings.Contains(text, "$"):
+		return nil, errors.New("the URL may have no variable: the request's path and query are always added")
 	case !isDNSName(name) && (addressErr != nil || address.Zone() != ""):
 		return nil, fmt.Errorf("%s is not a DNS name in ASCII, or an IP address", typed.Quote(name))
 	case port != "" && portErr != nil:

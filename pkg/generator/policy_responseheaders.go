@@ -34,6 +34,8 @@ func responseHeadersPolicy(p *policies) {
 		switch {
 		case line.name == "server" && !p.cfg.HideServerHeader:
 			p.report(AnnotationIgnored, name, "cannot change Server, which the gateway overwrites unless disable-envoy-server-header is set")
+		case line == headerLine{name: "set-cookie"} && p.stickyCookie != "":
+			p.report(AnnotationIgnored, name, "cannot remove Set-Cookie, which sticky-cookie needs")
 		case line.value == "":
 			edits.Remove = append(edits.Remove, line.name)
 		case line.name == hstsHeader: // Browsers read only one.
@@ -41,6 +43,10 @@ func responseHeadersPolicy(p *policies) {
 		default:
 			edits.Set[line.name] = append(edits.Set[line.name], line.value)
 		}
+	}
+	p.bytes += headerOverhead * len(lines)
+	if edits.Set[hstsHeader] != nil {
+		p.copies *= 2
 	}
 	edits.Remove = slices.DeleteFunc(edits.Remove, func(name string) bool { return edits.Set[name] != nil })
 	if len(edits.Set)+len(edits.Remove) > 0 {
@@ -89,6 +95,9 @@ func parseHeaderLines(text string) (lines []headerLine, faults []error) {
 func parseHeaderLine(written string) (line headerLine, err error) {
 	name, value, found := strings.Cut(written, ":")
 	name, value = normalHeader(name, value)
+	if value == `""` || value == "''" { // That is how YAML writes an empty value, and these lines look like YAML.
+		value = ""
+	}
 	switch {
 	case !found || !httpguts.ValidHeaderFieldName(name) || len(name) > maxNameBytes:
 		return line, fmt.Errorf("%s is not a line such as X-Frame-Options: DENY", typed.Quote(written))

@@ -13,6 +13,7 @@ import (
 	"knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -22,6 +23,7 @@ func stickyPolicy(p *policies) {
 	if p.stickyCookie == "" || p.challenge {
 		return
 	}
+	p.copies *= 2
 	p.explain(func(_ map[string]string, route *routev3.Route) policy.Effect {
 		matches := func(name string) bool {
 			return slices.ContainsFunc(route.GetMatch().GetHeaders(), func(h *routev3.HeaderMatcher) bool { return h.GetName() == name })
@@ -41,35 +43,59 @@ func stickyPolicy(p *policies) {
 
 var (
 	tagHeader  = strings.ToLower(header.RouteTagKey)
-	cookieName = regexp.MustCompile(`^[\w.-]{1,64}$`)
+	cookieName = regexp.MustCompile(`^[\w.-]{1,56}$`)
 )
 
 func parseCookieName(text string) (string, error) {
 	if strings.HasPrefix(strings.ToLower(text), "__host-") {
 		return "", errors.New("a __Host- cookie cannot have a path of its own, which each prefix needs")
 	}
+	if _, err := typed.Bool(text); err == nil {
+		return "", errors.New("want a cookie's name, such as canary, or none")
+	}
 	if !cookieName.MatchString(text) {
-		return "", errors.New("want a cookie's name, of up to 64 letters, digits, dots, hyphens and underscores")
+		return "", errors.New("want a cookie's name, of up to 56 letters, digits, dots, hyphens and underscores")
 	}
 	return text, nil
 }
 
-// sticky returns nil unless the path keeps its visitors. One that a tag header chooses must leave their cookie alone.
+// sticky returns nil unless the path keeps its visitors. One that a tag header chooses must leave their cookie
+// alone, and so must one that only leads back to the gateway, whose second hop may set the same cookie.
 func (p *path) sticky() *envoy.Sticky {
 	name := p.policies.public.stickyCookie
-	if _, tagged := p.match.Headers[tagHeader]; name == "" || tagged || p.challenge {
+	if _, tagged := p.match.Headers[tagHeader]; name == "" || tagged || p.challenge || (len(p.splits) == 1 && p.splits[0].backend.IsGateway()) {
 		return nil
 	}
 	// Each prefix has a cookie of its own, or a visit to one would undo the visitor's place on another.
 	sticky := &envoy.Sticky{
-		Cookie: name, Path: cmp.Or(strings.TrimRight(p.match.Prefix, "/"), "/"),
+		Cookie: name + p.cookie.suffix, Path: cmp.Or(p.cookie.path, strings.TrimRight(p.match.Prefix, "/"), "/"),
 		Secure: strings.HasPrefix(strings.ToLower(name), "__secure-"), Values: map[string]string{},
 	}
 	for _, s := range p.splits {
-		// It depends only on the revision, so every gateway agrees, and shows a visitor no name.
-		if digest := sha256.Sum256([]byte(s.backend.Service.String())); s.Cluster != unavailableCluster {
-			sticky.Values[s.Cluster] = hex.EncodeToString(digest[:6])
+		if s.Cluster != unavailableCluster {
+			// It depends only on the revision, so every gateway agrees, and shows a visitor no name.
+			sticky.Values[s.Cluster] = digestOf(s.backend.Service.String(), 6)
 		}
 	}
 	return sticky
+}
+
+// cookieScope replaces a path's own cookie with one that several share. It is empty for most.
+type cookieScope struct{ suffix, path string }
+
+// cookieScopeOf lets the prefixes that lead to one Service share a cookie, so that a page and its assets come from one revision.
+func (p *policies) cookieScopeOf(m mount) cookieScope {
+	switch {
+	case m.service == p.used[pathsAnnotation].ingress.Name:
+		return cookieScope{path: "/"}
+	case slices.ContainsFunc(p.mounts, func(other mount) bool { return other != m && other.service == m.service }):
+		return cookieScope{"-" + digestOf(m.service, 3), "/"}
+	default:
+		return cookieScope{}
+	}
+}
+
+func digestOf(text string, bytes int) string {
+	digest := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(digest[:bytes])
 }

@@ -98,7 +98,7 @@ func (p *policies) commonIssuers(named []layered[[]config.Issuer]) (common []con
 		first := common == nil
 		common = slices.DeleteFunc(slices.Clone(each.value), func(issuer config.Issuer) bool { return !first && !slices.Contains(common, issuer) })
 		if len(common) == 0 {
-			p.refuse(each.from.fault(InvalidAnnotation, policy.Issuer, "names none of the issuers that the target accepts"))
+			p.refuse(each.from.fault(InvalidAnnotation, policy.Issuer, errors.New("names none of the issuers that the target accepts")))
 			return nil
 		}
 	}
@@ -114,7 +114,7 @@ func (p *policies) checkHasIssuer(name string, condition value, named []layered[
 	// And a default audience is for whoever asks for tokens, while default claims say that somebody must.
 	undone := named[0].found
 	if condition.entry == 0 || (undone && condition.enforced) || (!undone && name == policy.Claims) {
-		p.refuse(condition.fault(InvalidAnnotation, name, "needs "+policy.AnnotationPrefix+policy.Issuer))
+		p.refuse(condition.fault(InvalidAnnotation, name, errors.New("needs "+policy.AnnotationPrefix+policy.Issuer)))
 	}
 	return false
 }

@@ -40,7 +40,7 @@ func TestABadValueSaysWhatIsWrong(t *testing.T) {
 		{"timeout", "10us", "at least 1ms"},
 		{"max-request-body", "2Ti", "from 0 to 1Ti"},
 		{"max-request-body", "1e9", "such as 65536"},
-		{"compression", "br", `"gzip"`},
+		{"compression", "br", "want gzip"},
 		{"redirect-to", "example.com", "such as https://example.com"},
 		{"redirect-to", "ftp://example.com", "such as https://example.com"},
 		{"redirect-to", "https://example.com/?a", "no user, query or fragment"},

@@ -71,6 +71,8 @@ type translation struct {
 	// size is what the routes have come to so far, and inheritable how many more may come from targets.
 	size        size
 	inheritable int
+	// copies is the most routes that the options of any path make of one.
+	copies int
 	// overLimit means that the Ingress is too large to translate, so its hosts answer 503.
 	overLimit bool
 	// destinations are by the host that a rewriteHost names.
@@ -102,7 +104,7 @@ func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Resul
 	t.finder, _ = objects.(TargetFinder)
 	t.readPolicies()
 	groups := t.groupHosts()
-	t.size = t.measure(groups)
+	t.size, t.copies = t.measure(groups), t.policies.public.copies
 	t.inheritable = inheritedRoutes + inheritedPerOwnRoute*t.size.routes
 	t.overLimit = !t.withinLimits()
 	if t.overLimit {

@@ -87,7 +87,7 @@ func (c chance) ingress(in *rig.Installation, name string, secrets int) *v1alpha
 	if c.IntN(3) == 0 {
 		annotate(ing, settings{
 			"paths": c.text("/a", "/", "/a//b/../", "/%2e") + "=" + c.text("healthy", "absent") + ", /b=healthy", "strip-prefix": c.text("true", "false"),
-			"sticky-cookie": c.text("c", strings.Repeat(".", 64)), "rate-limit-per-client": c.text("1/s", "1000000000/h"),
+			"sticky-cookie": c.text("c", strings.Repeat(".", 56)), "rate-limit-per-client": c.text("1/s", "1000000000/h"),
 			"allow-source-ranges": c.text("::/0", "10.1.2.3/0, ::ffff:1.2.3.4/64"),
 			"jwt-issuer":          c.text("login"), pick(c, "jwt-claims", "jwt-audiences"): c.text("a", "a.b") + "=" + c.text("1", "true"),
 		})

@@ -1,11 +1,14 @@
 package e2e
 
 import (
+	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"slices"
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/test/fixture"
@@ -79,5 +82,34 @@ func TestStickyCookie(t *testing.T) {
 		share(in.Split("old", 0), in.Split("new", 100))
 		revision, cookie = placed(g, with(host, "canary="+early.Value))
 		fixture.Equal(t, "with a stale cookie", revision+" "+cookie.Value, "new "+cookies["new"])
+	})
+}
+
+func TestAVisitorHasOneRevisionOfEachService(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		for _, name := range []string{"shop", "ui", "api"} {
+			in.Revision(name + "-1")
+			in.Revision(name + "-2")
+			path := in.To(name + "-1")
+			path.Splits = []v1alpha1.IngressBackendSplit{in.Split(name+"-1", 50), in.Split(name+"-2", 50)}
+			in.Serve(annotate(in.Route(name, path), settings{"sticky-cookie": strings.Repeat("c", 56), "paths": "/app=ui, /assets=ui, /app/x=ui, /app/api=api, /v1=shop"}))
+		}
+		in.Serve(mappingTo(in, "shop.test", "shop"))
+		awaitDrained(t, in)
+		c := newChance(1)
+		for range 20 {
+			browser := &http.Client{Jar: fixture.Must(cookiejar.New(nil)), Transport: &http.Transport{DialContext: in.Gateway.DialContext, DisableKeepAlives: true}}
+			host, revisions := pick(c, in.Host("shop"), "shop.test"), sets.New[string]()
+			for range 12 {
+				resp := fixture.Must(browser.Get("http://" + host + ":8080" + pick(c, "/", "/v1", "/app", "/app/x", "/assets/a", "/app/api")))
+				body := fixture.Must(io.ReadAll(resp.Body))
+				fixture.NoError(t, resp.Body.Close())
+				revisions.Insert(rig.Response{Body: string(body)}.Echo().Header.Get("Knative-Serving-Revision"))
+			}
+			for _, name := range []string{"shop", "ui", "api"} {
+				fixture.Equal(t, "a visitor met both revisions of "+name, revisions.HasAll(name+"-1", name+"-2"), false)
+			}
+			fixture.Equal(t, "a request failed", revisions.Has(""), false)
+		}
 	})
 }
