@@ -101,7 +101,8 @@ func TestAVisitorHasOneRevisionOfEachService(t *testing.T) {
 			browser := &http.Client{Jar: fixture.Must(cookiejar.New(nil)), Transport: &http.Transport{DialContext: in.Gateway.DialContext, DisableKeepAlives: true}}
 			host, revisions := pick(c, in.Host("shop"), "shop.test"), sets.New[string]()
 			for range 12 {
-				resp := fixture.Must(browser.Get("http://" + host + ":8080" + pick(c, "/", "/v1", "/app", "/app/x", "/assets/a", "/app/api")))
+				resp, err := browser.Get("http://" + host + ":8080" + pick(c, "/", "/v1", "/app", "/app/x", "/assets/a", "/app/api"))
+				fixture.NoError(t, err)
 				body := fixture.Must(io.ReadAll(resp.Body))
 				fixture.NoError(t, resp.Body.Close())
 				revisions.Insert(rig.Response{Body: string(body)}.Echo().Header.Get("Knative-Serving-Revision"))
