@@ -178,9 +178,9 @@ func TestRedirectTo(t *testing.T) {
 		}
 
 		w.route.Spec.HTTPOption = v1alpha1.HTTPOptionRedirected
-		in.Serve(annotate(w.route, settings{"redirect-to": "http://mapped.test:81/100%25/$1"}))
+		in.Serve(annotate(w.route, settings{"redirect-to": "http://mapped.test:81/100%25/%241"}))
 		r := request{Host: in.Host("app") + ":8080", Path: "/a?q"}
-		wantHeaders(t, r, g.Expect(r, http.StatusPermanentRedirect), headers{"Location": "http://mapped.test:81/100%25/$1/a?q"})
+		wantHeaders(t, r, g.Expect(r, http.StatusPermanentRedirect), headers{"Location": "http://mapped.test:81/100%25/%241/a?q"})
 		g.Expect(request{Host: "mapped.test"}, http.StatusOK)
 	})
 }
