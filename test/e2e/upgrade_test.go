@@ -154,6 +154,9 @@ func TestUpgradeWithInternalTLS(t *testing.T) {
 		pod.ServeTLS(t, certificate)
 		in.Apply(in.System.Secret("routing-serving-certs", certificate), in.System.ConfigMap("config-network", settings{"system-internal-tls": "Enabled"}))
 		in.Serve(in.Route("app", in.Path("", "app-1", 443)))
+		// The release may see the Ingress before the setting, and is then Ready while it still speaks plaintext.
+		in.Gateway.Await(request{Host: in.Host("app")}, http.StatusOK)
+		rig.AwaitSync(1, in.Controller)
 		load := rig.StartLoad(t, 4, time.Millisecond, func() error {
 			return in.Gateway.Try(request{Host: in.Host("app"), Method: http.MethodPost}).Is(http.StatusOK)
 		})
