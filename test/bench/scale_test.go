@@ -29,6 +29,7 @@ func BenchmarkScale(b *testing.B) {
 		s.measureLatencies()
 		s.set("Peak memory after creating and probing them, controller and gateway", "%.0f and %.0f MiB", s.Controller.PeakMiB(), s.Gateway.PeakMiB())
 		s.measureStart()
+		s.measureNewGateway()
 		s.measureActivatorMove()
 		if *binary == "" {
 			s.measureRetrySwitch()
@@ -111,8 +112,9 @@ func (s *scene) footprint() string {
 	return fmt.Sprintf("heap %.1f MiB, %.0f goroutines, %d sockets", heap(), number("goroutine?debug=1", `total (\d+)`), s.Controller.Sockets())
 }
 
-func (s *scene) measureLatencies() {
-	var floors, news, moves []time.Duration
+// measureNewIngress returns the floor.
+func (s *scene) measureNewIngress() time.Duration {
+	var floors, news []time.Duration
 	controller, gateway := s.cpuOf(func() {
 		for range samples {
 			floors, news = append(floors, s.one(true)), append(news, s.one(false))
@@ -122,20 +124,30 @@ func (s *scene) measureLatencies() {
 	s.set("Floor (median)", "%s", short(floor))
 	s.set("A new Ingress, to Ready (median)", "%s", againstFloor(median(news), floor))
 	s.set("  CPU to add and remove one, controller and gateway", "%s and %s", short(controller/samples), short(gateway/samples))
-
 	s.settle()
-	pods := []netip.Addr{s.NewPod(s.b, nil).IP, s.activator}
+	return floor
+}
+
+func (s *scene) measureLatencies() {
+	floor := s.measureNewIngress()
 	pushes := func(labels string) float64 { return s.Controller.Metric("kourier_xds_pushes_total", labels) }
 	all, assignments := pushes(""), pushes(`kind="endpoints"`)
+	moves := s.moveToAndFro(pause)
+	s.set("An endpoint change, to traffic (median)", "%s", againstFloor(median(moves), floor))
+	s.set("  Responses for 32 changes, and those with endpoints", "%.0f and %.0f", pushes("")-all, pushes(`kind="endpoints"`)-assignments)
+}
+
+// moveToAndFro times changes of one service's endpoint until its traffic follows.
+func (s *scene) moveToAndFro(between time.Duration) (moves []time.Duration) {
+	pods := []netip.Addr{s.NewPod(s.b, nil).IP, s.activator}
 	for i := range samples + 1 {
-		time.Sleep(pause)
+		time.Sleep(between)
 		moves = append(moves, timed(func() {
 			fixture.Must(0, s.moveEndpoint(revision(0), pods[i%2]))
 			s.untilRoutedTo(revision(0), pods[i%2])
 		}))
 	}
-	s.set("An endpoint change, to traffic (median)", "%s", againstFloor(median(moves), floor))
-	s.set("  Responses for 32 changes, and those with endpoints", "%.0f and %.0f", pushes("")-all, pushes(`kind="endpoints"`)-assignments)
+	return moves
 }
 
 func (s *scene) measureStart() {
@@ -147,21 +159,31 @@ func (s *scene) measureStart() {
 	healthy := time.Since(started)
 	s.await(fixture.Must(s.create(name, name, false)))
 	s.set("Start on that many Ready, to healthy and to a new one Ready", "%s and %s", short(healthy), short(time.Since(started)))
+	s.set("  The controller's CPU until then", "%s", short(s.Controller.CPU()))
+}
 
-	s.Gateway.SetReady(false)
-	s.Gateway.Stop()
-	took := timed(func() {
-		s.Gateway = s.LaunchGateway(rig.GatewayOptions{})
-		fixture.Within(s.b, longestWait, s.Gateway.Healthy)
-	})
-	missing := 0
-	for range 200 {
-		if s.Gateway.Try(rig.Request{Host: s.Host(revision(rand.IntN(s.routes)))}).Status != http.StatusOK {
+// measureNewGateway replaces the gateway, and asks the new one for every service.
+func (s *scene) measureNewGateway() {
+	took := s.replaceGateway()
+	idle, missing := s.Gateway.PeakMiB(), 0
+	for i := range s.routes {
+		if s.Gateway.Try(rig.Request{Host: s.hostOf(revision(i))}).Status != http.StatusOK {
 			missing++
 		}
 	}
-	s.set("A new gateway, to ready; routes then missing of 200 tried", "%s; %d", short(took), missing)
-	s.Gateway.SetReady(true)
+	s.set("A new gateway, to ready; routes then missing", "%s; %d", short(took), missing)
+	s.set("  Its peak memory, idle and after a request to each", "%.0f and %.0f MiB", idle, s.Gateway.PeakMiB())
+}
+
+// replaceGateway returns how long the new one took to turn ready. It drains for as long as the manifests say.
+func (s *scene) replaceGateway() time.Duration {
+	s.Gateway.SetReady(false)
+	s.Gateway.Stop()
+	defer func() { s.Gateway.SetReady(true) }()
+	return timed(func() {
+		s.Gateway = s.LaunchGateway(rig.GatewayOptions{Args: []string{"--drain-time-s", "15"}})
+		fixture.Within(s.b, longestWait, s.Gateway.Healthy)
+	})
 }
 
 func (s *scene) measureActivatorMove() {

@@ -34,6 +34,10 @@ type scene struct {
 	// revisions and routes count the names r0, r1, ... that have a Service, and an Ingress.
 	revisions, routes int
 	others            int
+	// publicHost replaces the usual domain template, unless it is nil.
+	publicHost func(name string) string
+	// certified gives each public host a certificate of its own.
+	certified bool
 
 	mu      sync.Mutex
 	watched map[string]*watched
@@ -87,7 +91,20 @@ func (s *scene) newName() string {
 	return fmt.Sprint("x", s.others)
 }
 
+func (s *scene) hostOf(name string) string {
+	if s.publicHost != nil {
+		return s.publicHost(name)
+	}
+	return s.Host(name)
+}
+
+// expose makes all that a Route's Ingress names.
 func (s *scene) expose(name string, pod netip.Addr) error {
+	if s.certified {
+		if err := s.Put(s.Secret(name, fixture.NewCertificate(s.hostOf(name)))); err != nil {
+			return err
+		}
+	}
 	service := s.Service(name)
 	service.Spec.ClusterIP = corev1.ClusterIPNone
 	if err := s.Put(service); err != nil {
@@ -101,12 +118,21 @@ func (s *scene) ensureRevisions(count int) {
 	s.revisions = max(s.revisions, count)
 }
 
+func (s *scene) watch(name string) *watched {
+	w := &watched{ready: make(chan struct{})}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watched[name] = w
+	return w
+}
+
 // create makes a Route's Ingress. For the floor, it has another class and its status is written here.
 func (s *scene) create(name, backend string, floor bool) (*watched, error) {
-	ing, w := s.Route(name, s.To(backend)), &watched{ready: make(chan struct{})}
-	s.mu.Lock()
-	s.watched[name] = w
-	s.mu.Unlock()
+	ing, w := s.Route(name, s.To(backend)), s.watch(name)
+	ing.Spec.Rules[1].Hosts = []string{s.hostOf(name)}
+	if s.certified {
+		ing.Spec.TLS = s.TLS(backend, s.hostOf(name))
+	}
 	if floor {
 		ing.Annotations[networking.IngressClassAnnotationKey] = "floor"
 	}
@@ -136,6 +162,9 @@ func (s *scene) one(floor bool) time.Duration {
 	fixture.Must(name, s.expose(name, s.activator))
 	defer s.Delete(s.Route(name), s.Service(name), s.Slice(name))
 	time.Sleep(pause)
+	if s.certified { // The last one's removal is as much work as this one's arrival.
+		rig.AwaitSync(1, s.Controller)
+	}
 	return timed(func() { s.await(fixture.Must(s.create(name, name, floor))) })
 }
 
@@ -164,7 +193,7 @@ func (s *scene) removeBurst(prefix string, first, end int) {
 
 // untilRoutedTo polls as fast as the gateway answers.
 func (s *scene) untilRoutedTo(name string, pod netip.Addr) {
-	for deadline := time.Now().Add(longestWait); s.Gateway.Try(rig.Request{Host: s.Host(name)}).Echo().Pod != pod; time.Sleep(200 * time.Microsecond) {
+	for deadline := time.Now().Add(longestWait); s.Gateway.Try(rig.Request{Host: s.hostOf(name)}).Echo().Pod != pod; time.Sleep(200 * time.Microsecond) {
 		if time.Now().After(deadline) {
 			s.b.Fatalf("%s does not reach %s", name, pod)
 		}
