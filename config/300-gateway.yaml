@@ -45,9 +45,6 @@ spec:
         - "1000"
         - --log-level
         - warn
-        # Envoy would warn of an unfinished API for each certificate, on each change of one.
-        - --component-log-level
-        - misc:error
         env:
         # How long Kubernetes and load balancers need to stop sending new connections.
         - name: DRAIN_NOTICE_SECONDS

@@ -14,6 +14,7 @@ import (
 
 type translation struct {
 	Listeners []json.RawMessage `json:"listeners"`
+	Managers  []json.RawMessage `json:"managers,omitempty"`
 	Scopes    []json.RawMessage `json:"scopes,omitempty"`
 	Tables    []json.RawMessage `json:"tables"`
 	Clusters  []json.RawMessage `json:"clusters"`
@@ -59,7 +60,7 @@ Private keys are left out. kourier check says why anything else is missing.`,
 func translate(store *xds.Store, scoped bool) (translation, error) {
 	var t translation
 	for kind, list := range map[xds.Kind]*[]json.RawMessage{
-		xds.Listener: &t.Listeners, xds.Scope: &t.Scopes, xds.Table: &t.Tables,
+		xds.Listener: &t.Listeners, xds.Manager: &t.Managers, xds.Scope: &t.Scopes, xds.Table: &t.Tables,
 		xds.Cluster: &t.Clusters, xds.Endpoints: &t.Endpoints, xds.Secret: &t.Secrets,
 	} {
 		for _, resource := range store.List(kind, scoped) {

@@ -200,7 +200,7 @@ func TestProbesExpectTheRenewedCertificate(t *testing.T) {
 		r.silentGateways = true
 		r.start(withTLS(site("app", "a", prize), "tls"), ns.Secret("tls", certificate)).set(ns.Secret("tls", renewed))
 		r.wantCounts(t, 2, 0)
-		want := readiness.Handshake{Port: 9443, ServerName: prize, Fingerprint: sha256.Sum256(renewed.Leaf.Raw)}
+		want := readiness.Handshake{Port: 8443, ServerName: prize, Fingerprint: sha256.Sum256(renewed.Leaf.Raw)}
 		for target := range r.probes {
 			if !slices.Equal(target.Handshakes, []readiness.Handshake{want}) {
 				t.Errorf("the handshakes are %v, want %v", target.Handshakes, want)

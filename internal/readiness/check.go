@@ -27,6 +27,8 @@ type Handshake struct {
 	Port        uint16
 	ServerName  string
 	Fingerprint [sha256.Size]byte
+	// ProxyProtocol means that the port wants a PROXY header first.
+	ProxyProtocol bool
 }
 
 // Equal reports whether two targets ask for the same proof.

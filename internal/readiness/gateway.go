@@ -124,7 +124,7 @@ func isDialError(err error) bool {
 }
 
 func (g *gateway) handshake(ctx context.Context, h Handshake) error {
-	leaf, err := presentedLeaf(ctx, g.at(h.Port), h.ServerName)
+	leaf, err := h.presentedLeaf(ctx, g.at(h.Port))
 	if isDialError(err) {
 		return fmt.Errorf("%w on port %d", errSilent, h.Port)
 	} else if err != nil || sha256.Sum256(leaf) != h.Fingerprint {

@@ -5,21 +5,34 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"strings"
 )
 
-// presentedLeaf returns the certificate that a gateway shows for a name. It needs no roots, since it sends nothing.
-func presentedLeaf(ctx context.Context, address, serverName string) ([]byte, error) {
-	dialer := tls.Dialer{Config: &tls.Config{ServerName: serverName, InsecureSkipVerify: true}}
-	conn, err := dialer.DialContext(ctx, "tcp", address)
+func (h Handshake) dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err == nil && h.ProxyProtocol {
+		_, _ = io.WriteString(conn, "PROXY UNKNOWN\r\n") // If that fails, so does the handshake.
+	}
+	return conn, err
+}
+
+// presentedLeaf returns the certificate that a gateway shows for the name. It needs no roots, since it sends nothing.
+func (h Handshake) presentedLeaf(ctx context.Context, address string) ([]byte, error) {
+	conn, err := h.dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	client := tls.Client(conn, &tls.Config{ServerName: h.ServerName, InsecureSkipVerify: true})
+	defer client.Close()
+	err = client.HandshakeContext(ctx)
 	if err != nil && strings.Contains(err.Error(), "certificate") { // The library has no type for these errors.
-		return overheardLeaf(ctx, address, serverName)
+		return h.overheardLeaf(ctx, address)
 	} else if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
-	return conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Raw, nil
+	return client.ConnectionState().PeerCertificates[0].Raw, nil
 }
 
 type recordingConn struct {
@@ -34,14 +47,14 @@ func (c *recordingConn) Read(p []byte) (int, error) {
 }
 
 // overheardLeaf is for the chains that Envoy serves and Go's client cannot parse. TLS 1.2 sends them in the clear.
-func overheardLeaf(ctx context.Context, address, serverName string) ([]byte, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+func (h Handshake) overheardLeaf(ctx context.Context, address string) ([]byte, error) {
+	conn, err := h.dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
 	recording := &recordingConn{Conn: conn}
-	_ = tls.Client(recording, &tls.Config{ServerName: serverName, InsecureSkipVerify: true, MaxVersion: tls.VersionTLS12}).HandshakeContext(ctx)
+	_ = tls.Client(recording, &tls.Config{ServerName: h.ServerName, InsecureSkipVerify: true, MaxVersion: tls.VersionTLS12}).HandshakeContext(ctx)
 
 	const handshakeRecord, certificateMessage = 22, 11
 	var messages, body []byte

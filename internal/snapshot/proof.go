@@ -16,7 +16,7 @@ import (
 
 // Proof says what would prove that a gateway serves an owner's share, and which resources that depends on.
 func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, resources []xds.Key) {
-	sh, ports := s.shareOf(owner), s.settings.Config.Ports
+	sh, cfg := s.shareOf(owner), s.settings.Config
 	target = readiness.Target{Hash: sh.Hash, Probes: slices.Clone(sh.Probes)}
 	needs := func(name string, kinds ...xds.Kind) {
 		target.Cues = append(target.Cues, name)
@@ -51,15 +51,16 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 		}
 		current := s.certificates[host.Certificate.Secret] // It may have been renewed since the translation.
 		needs(current.Secret.String(), xds.Secret)
-		shakeHands := func(port uint16) {
-			target.Handshakes = append(target.Handshakes,
-				readiness.Handshake{Port: port, ServerName: probe.Host(host.Name, sh.Hash), Fingerprint: current.Fingerprint})
+		shakeHands := func(port uint16, proxyProtocol bool) {
+			target.Handshakes = append(target.Handshakes, readiness.Handshake{
+				Port: port, ServerName: probe.Host(host.Name, sh.Hash), Fingerprint: current.Fingerprint, ProxyProtocol: proxyProtocol,
+			})
 		}
 		if host.Public {
-			shakeHands(ports.ProbeTLS)
+			shakeHands(cfg.Ports.PublicTLS, cfg.ProxyProtocol)
 		}
 		if host.Local {
-			shakeHands(ports.LocalTLS)
+			shakeHands(cfg.Ports.LocalTLS, false)
 		}
 	}
 	return target, resources

@@ -151,7 +151,7 @@ func TestEndpointsAndRenewalsTouchOneResource(t *testing.T) {
 	w.Renew(parse("tls", renewed))
 	w.Renew(parse("unused", renewed))
 	w.wantFlushed(t, "+secret ns/tls")
-	want := readiness.Handshake{Port: 9443, ServerName: "app.example.com", Fingerprint: sha256.Sum256(renewed.Leaf.Raw)}
+	want := readiness.Handshake{Port: 8443, ServerName: "app.example.com", Fingerprint: sha256.Sum256(renewed.Leaf.Raw)}
 	if target, _ := w.Proof(named("a")); !slices.Equal(target.Handshakes, []readiness.Handshake{want}) {
 		t.Errorf("the handshakes are %v, want %v", target.Handshakes, want)
 	}

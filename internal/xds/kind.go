@@ -11,6 +11,7 @@ const (
 	Scope
 	Table
 	Listener
+	Manager
 	kindCount
 )
 
@@ -36,6 +37,7 @@ var kinds = [kindCount]struct {
 	Scope:     {name: "scope", typeURL: typePrefix + "config.route.v3.ScopedRouteConfiguration", wildcard: true, answeredWhenEmpty: true},
 	Table:     {name: "table", typeURL: typePrefix + "config.route.v3.RouteConfiguration", inRounds: true, cuesProbes: true},
 	Listener:  {name: "listener", typeURL: typePrefix + "config.listener.v3.Listener", wildcard: true},
+	Manager:   {name: "manager", typeURL: typePrefix + "config.core.v3.TypedExtensionConfig"},
 }
 
 func (k Kind) String() string { return kinds[k].name }

@@ -20,20 +20,26 @@ type listenerForm struct{ scoped, inheritedSockets bool }
 
 // Listeners is all the listeners. They are large, so each form is built only if a gateway needs it.
 type Listeners struct {
-	forms map[listenerForm]func() []*Resource
+	forms map[listenerForm]func() listenerSet
 }
+
+// listenerSet is the listeners in one form, and the connection managers that they name.
+type listenerSet struct{ listeners, managers []*Resource }
 
 // NewListeners returns the listeners that build makes. It may be called later, from any goroutine.
 func NewListeners(build func(scoped bool) []*listenerv3.Listener) *Listeners {
-	now, l := time.Now(), &Listeners{forms: map[listenerForm]func() []*Resource{}}
+	now, l := time.Now(), &Listeners{forms: map[listenerForm]func() listenerSet{}}
 	for _, form := range []listenerForm{{false, false}, {false, true}, {true, false}, {true, true}} {
-		l.forms[form] = sync.OnceValue(func() (resources []*Resource) {
+		l.forms[form] = sync.OnceValue(func() (set listenerSet) {
 			for _, listener := range build(form.scoped) {
+				if form.scoped && len(listener.GetFilterChains()) > 1 {
+					set.managers = append(set.managers, shareManager(listener))
+				}
 				r := form.encode(listener)
 				r.published = now
-				resources = append(resources, r)
+				set.listeners = append(set.listeners, r)
 			}
-			return resources
+			return set
 		})
 	}
 	return l
@@ -50,11 +56,27 @@ func (f listenerForm) encode(listener *listenerv3.Listener) *Resource {
 	return r
 }
 
-func (l *Listeners) of(form listenerForm) []*Resource {
+func (l *Listeners) of(form listenerForm) listenerSet {
 	if l == nil {
-		return nil
+		return listenerSet{}
 	}
 	return l.forms[form]()
+}
+
+// longestRest bounds the wait after a gateway was slow for some other reason, such as its start.
+const longestRest = time.Second
+
+// wantsListeners reports whether the stream may take the store's listeners. While it may not, their changes merge.
+func (s *stream) wantsListeners() bool {
+	return s.subs[Listener].active && s.subs[Listener].idle() && !time.Now().Before(s.restsUntil)
+}
+
+// rest follows a gateway's answer to listeners. Among thousands of certificates they keep Envoy's main thread busy for
+// a good part of a second. It is left as long again for endpoints and routes, which need several turns each.
+func (s *stream) rest() {
+	took := min(time.Since(s.subs[Listener].sent), longestRest)
+	s.restsUntil = time.Now().Add(took)
+	time.AfterFunc(took, s.inbox.wake.Send)
 }
 
 func hasKeepalive(version string) bool { return strings.HasSuffix(version, keepaliveMark) }

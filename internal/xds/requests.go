@@ -13,12 +13,15 @@ import (
 // receive handles one request, which may both answer a response and change what the gateway wants.
 func (s *stream) receive(req request) {
 	sub := &s.subs[req.kind]
-	switch {
-	case req.nonce == "" || req.nonce != sub.nonce: // It answers nothing, or repeats an earlier answer.
-	case req.rejected:
-		s.reject(sub, sub.endResponse(), req.complaint)
-	default:
-		s.accept(sub, sub.endResponse())
+	if req.nonce != "" && req.nonce == sub.nonce { // Otherwise it answers nothing, or repeats an earlier answer.
+		if req.kind == Listener {
+			s.rest()
+		}
+		if req.rejected {
+			s.reject(sub, sub.endResponse(), req.complaint)
+		} else {
+			s.accept(sub, sub.endResponse())
+		}
 	}
 
 	switch {
@@ -117,7 +120,7 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 			if sub.kind != Endpoints || !s.mayAwaitEndpoints(name) {
 				how = urgent
 			}
-		} else if !sub.wants(name) {
+		} else if !sub.wants(name) || sub.kind == Manager { // See offerManagers.
 			sub.acked[name] = nil
 		}
 		s.inbox.note(sub.kind, how, name)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -61,6 +62,8 @@ func Encode(message proto.Message) *Resource {
 		r.Key = Key{Scope, m.GetName()}
 	case *listenerv3.Listener:
 		r.Key = Key{Listener, m.GetName()}
+	case *corev3.TypedExtensionConfig:
+		r.Key = Key{Manager, m.GetName()}
 	default:
 		panic(fmt.Sprintf("xds: %T is not a resource", message))
 	}

@@ -128,7 +128,9 @@ func (s *Store) List(kind Kind, scoped bool) []*Resource {
 	sortByName(resources)
 	switch {
 	case kind == Listener:
-		return listeners.of(listenerForm{scoped: scoped})
+		return listeners.of(listenerForm{scoped: scoped}).listeners
+	case kind == Manager:
+		return listeners.of(listenerForm{scoped: scoped}).managers
 	case kind == Scope && !scoped:
 		return nil
 	case kind == Table && !scoped:
@@ -174,7 +176,7 @@ func (s *Store) Current(rejection Rejection) bool {
 		s.mu.Lock()
 		listeners := s.listeners
 		s.mu.Unlock()
-		current := listeners.of(rejection.form)
+		current := listeners.of(rejection.form).listeners
 		return !slices.ContainsFunc(rejection.listeners, func(c change) bool { return !slices.ContainsFunc(current, c.resource.sameAs) })
 	}
 	s.mu.Lock()

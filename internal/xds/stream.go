@@ -42,6 +42,10 @@ type stream struct {
 	removals map[string]time.Time
 	// keptPlainVersion is the version of the plain table that the gateway has from an earlier stream.
 	keptPlainVersion string
+	// managers are those of the listeners that were taken last. They are made with those, and so are not in the store.
+	managers []*Resource
+	// restsUntil is when the gateway may be sent listeners again.
+	restsUntil time.Time
 }
 
 func (s *stream) run(ctx context.Context, requests <-chan request) error {
@@ -101,19 +105,21 @@ func (s *stream) collect() {
 	if newRound {
 		s.finishRound()
 	}
-	taken, listeners := s.inbox.take(newRound, newRound && s.subs[Listener].active)
+	taken, listeners := s.inbox.take(newRound, newRound && s.wantsListeners())
 	for _, kind := range []Kind{Cluster, Endpoints, Secret, Scope} {
 		for _, c := range taken[kind] {
 			s.enqueue(kind, c)
 		}
 	}
+	if listeners != nil {
+		set := listeners.of(s.listenerForm)
+		s.afterClusters[Listener], s.managers = s.subs[Listener].changesTo(set.listeners), set.managers
+	}
+	s.offerManagers()
 	if !newRound {
 		return
 	}
 	s.afterClusters[Table] = taken[Table]
-	if listeners != nil {
-		s.afterClusters[Listener] = s.subs[Listener].changesTo(listeners.of(s.listenerForm))
-	}
 	if s.clustersSettled() { // No cluster has changed, so there is nothing to wait for.
 		s.finishRound()
 	}

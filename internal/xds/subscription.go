@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 )
 
 // subscription is what one gateway has of one kind, and what it is yet to be sent.
@@ -28,8 +29,9 @@ type subscription struct {
 	// suspects are the parts of a rejected response. Each is sent as a response of its own, last first, before the queue.
 	suspects [][]change
 
-	// nonce and inFlight describe the unanswered response. The nonce is empty if there is none.
+	// These describe the unanswered response. The nonce is empty if there is none.
 	nonce    string
+	sent     time.Time
 	inFlight map[string]change
 }
 
@@ -120,7 +122,7 @@ func (s *subscription) fill(batch []change, queue *map[string]change) []change {
 
 // startResponse notes a batch as in flight, and returns the response that carries it.
 func (s *subscription) startResponse(nonce string, batch []change) response {
-	s.nonce, s.inFlight, s.mustRespond = nonce, make(map[string]change, len(batch)), false
+	s.nonce, s.sent, s.inFlight, s.mustRespond = nonce, time.Now(), make(map[string]change, len(batch)), false
 	out := response{kind: s.kind, nonce: nonce}
 	for _, c := range batch {
 		s.inFlight[c.name] = c

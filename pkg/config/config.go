@@ -71,6 +71,7 @@ type Limits struct {
 	HeaderBytes             uint32
 	RequestHeadersTimeout   time.Duration
 	ConnectionIdleTimeout   time.Duration
+	BackendIdleTimeout      time.Duration
 	BackendSilenceTimeout   time.Duration
 }
 

@@ -97,6 +97,10 @@ var keys = []key{{
 	help: "Close a client's connection that has had no request for this long. Keep it above your load balancer's.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.ConnectionIdleTimeout)(parseTimeout(v)) },
 }, {
+	name: "backend-idle-timeout", initial: "1m",
+	help: "Close a connection to a backend that has had no request for this long. Each costs a gateway about 20 KiB.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.BackendIdleTimeout)(parseTimeout(v)) },
+}, {
 	name: "backend-silence-timeout", initial: "0s",
 	help: "Drop a backend's connection when it has taken no data for this long. That frees requests from a lost node, and also cuts a large upload in a longer cold start. 0s never does.",
 	set: func(c *Config, v string) error {

@@ -88,12 +88,7 @@ func (l AccessLog) filter() *accesslogv3.AccessLogFilter {
 	if l.ErrorsOnly {
 		all = append(all, eitherOf(
 			&accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ResponseFlagFilter{}},
-			&accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_StatusCodeFilter{
-				StatusCodeFilter: &accesslogv3.StatusCodeFilter{Comparison: &accesslogv3.ComparisonFilter{
-					Op:    accesslogv3.ComparisonFilter_GE,
-					Value: &corev3.RuntimeUInt32{DefaultValue: http.StatusBadRequest, RuntimeKey: "kourier.least_logged_status"},
-				}},
-			}}))
+			statusFilter(accesslogv3.ComparisonFilter_GE, http.StatusBadRequest)))
 	}
 	var differences []*accesslogv3.AccessLogFilter
 	for _, name := range slices.Sorted(maps.Keys(l.Except)) {
@@ -117,4 +112,12 @@ func eitherOf(filters ...*accesslogv3.AccessLogFilter) *accesslogv3.AccessLogFil
 		return filters[0]
 	}
 	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_OrFilter{OrFilter: &accesslogv3.OrFilter{Filters: filters}}}
+}
+
+func statusFilter(op accesslogv3.ComparisonFilter_Op, status uint32) *accesslogv3.AccessLogFilter {
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_StatusCodeFilter{
+		StatusCodeFilter: &accesslogv3.StatusCodeFilter{Comparison: &accesslogv3.ComparisonFilter{
+			Op: op, Value: &corev3.RuntimeUInt32{DefaultValue: status, RuntimeKey: "kourier.status"}, // Older Envoys want a key.
+		}},
+	}}
 }

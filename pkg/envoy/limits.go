@@ -25,7 +25,7 @@ type Limits struct {
 	HeaderBytes uint32
 	// HeadersTimeout is how long a client may take over a PROXY header, a TLS handshake or a request's headers.
 	HeadersTimeout time.Duration
-	// IdleTimeout closes a client's connection that has no request.
+	// IdleTimeout closes a connection that has no request.
 	IdleTimeout time.Duration
 }
 
@@ -73,7 +73,7 @@ func WithResponseLimits(limits Limits) ClusterOption {
 		cluster.PerConnectionBufferLimitBytes = numberUnlessZero(limits.BufferBytes)
 		editProtocol(cluster, func(options *httpv3.HttpProtocolOptions) {
 			options.CommonHttpProtocolOptions = &corev3.HttpProtocolOptions{
-				MaxHeadersCount: wrapperspb.UInt32(maxHeaderCount), MaxResponseHeadersKb: limits.headerKiB(),
+				MaxHeadersCount: wrapperspb.UInt32(maxHeaderCount), MaxResponseHeadersKb: limits.headerKiB(), IdleTimeout: durationUnlessZero(limits.IdleTimeout),
 			}
 			if http2 := http2Of(options); http2 != nil {
 				limits.applyToHTTP2(http2)

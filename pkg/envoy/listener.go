@@ -6,15 +6,11 @@ import (
 	"net/netip"
 	"slices"
 
-	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
-	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	proxyprotocolv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/proxy_protocol/v3"
 	inspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	networkinputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 // ListenerOption adds one feature to a listener.
@@ -64,50 +60,23 @@ func WithTLS(certificates Certificates) ListenerOption {
 		listener.ListenerFilters = append(listener.ListenerFilters,
 			listenerFilter("envoy.filters.listener.tls_inspector", &inspectorv3.TlsInspector{}))
 
-		names := map[string][]string{}
-		for name, secret := range certificates.ByName {
-			names[secret] = append(names[secret], name)
-			if name != "*" { // Browsers send a URL's final dot.
-				names[secret] = append(names[secret], name+".")
-			}
+		secrets := slices.Collect(maps.Values(certificates.ByName))
+		if certificates.Default != "" {
+			secrets = append(secrets, certificates.Default)
 		}
-		listener.FilterChainMatcher = serverNameMatcher(names)
-		if secret := certificates.Default; secret != "" {
-			listener.FilterChainMatcher.OnNoMatch = useChain(secret)
-			names[secret] = nil
-		}
+		slices.Sort(secrets)
+		listener.FilterChainMatcher = certificates.matcher()
 
-		filters := listener.FilterChains[0].Filters
 		// A listener must have a chain, and would drain if it were replaced when the first certificate comes.
-		listener.FilterChains = []*listenerv3.FilterChain{{Name: "none"}}
-		for _, secret := range slices.Sorted(maps.Keys(names)) {
+		// The matcher never chooses this one.
+		placeholder := listener.FilterChains[0]
+		placeholder.Name = "none"
+		for _, secret := range slices.Compact(secrets) {
 			listener.FilterChains = append(listener.FilterChains, &listenerv3.FilterChain{
-				Name: secret, Filters: filters, TransportSocket: serverTLS(secret, certificates.CipherSuites),
+				Name: secret, Filters: placeholder.Filters, TransportSocket: serverTLS(secret, certificates.CipherSuites),
 			})
 		}
 	}
-}
-
-func serverNameMatcher(namesBySecret map[string][]string) *xdsmatcherv3.Matcher {
-	if len(namesBySecret) == 0 {
-		return &xdsmatcherv3.Matcher{}
-	}
-	names := &xdsmatcherv3.ServerNameMatcher{}
-	for _, secret := range slices.Sorted(maps.Keys(namesBySecret)) {
-		names.DomainMatchers = append(names.DomainMatchers, &xdsmatcherv3.ServerNameMatcher_DomainMatcher{
-			Domains: slices.Sorted(slices.Values(namesBySecret[secret])), OnMatch: useChain(secret),
-		})
-	}
-	return &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherTree_{MatcherTree: &xdsmatcherv3.Matcher_MatcherTree{
-		Input: &xdscorev3.TypedExtensionConfig{Name: "server_name", TypedConfig: pack(&networkinputsv3.ServerNameInput{})},
-		TreeType: &xdsmatcherv3.Matcher_MatcherTree_CustomMatch{
-			CustomMatch: &xdscorev3.TypedExtensionConfig{Name: "names", TypedConfig: pack(names)},
-		},
-	}}}
-}
-
-func useChain(name string) *xdsmatcherv3.Matcher_OnMatch {
-	return onMatch("chain", wrapperspb.String(name))
 }
 
 func listenerFilter(name string, config proto.Message) *listenerv3.ListenerFilter {

@@ -3,9 +3,7 @@ package envoy
 import (
 	"time"
 
-	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	healthv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/health_check/v3"
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
@@ -90,16 +88,6 @@ func WithHealthCheck(host, path string) ManagerOption {
 			PassThroughMode: wrapperspb.Bool(false),
 			Headers:         []*routev3.HeaderMatcher{header(":path", exactly(path)), header(":authority", exactly(host))},
 		}))
-	}
-}
-
-// WithLocalReplyMark overwrites a header of every response that the gateway makes up itself with prefix and the cause.
-func WithLocalReplyMark(name, prefix string) ManagerOption {
-	return func(manager *hcmv3.HttpConnectionManager) {
-		manager.LocalReplyConfig = &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{{
-			Filter:       &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_NotHealthCheckFilter{}},
-			HeadersToAdd: []*corev3.HeaderValueOption{setFormatted(name, prefix+"%RESPONSE_CODE_DETAILS%")},
-		}}}
 	}
 }
 

@@ -127,12 +127,15 @@ func unless(condition *predicate, action *xdsmatcherv3.Matcher_OnMatch) *xdsmatc
 }
 
 func responseHeaderContains(name, part string) *predicate {
+	return valueMatches(
+		&xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: pack(&matcherv3.HttpResponseHeaderMatchInput{HeaderName: name})},
+		&xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Contains{Contains: part}})
+}
+
+func valueMatches(input *xdscorev3.TypedExtensionConfig, value *xdsmatcherv3.StringMatcher) *predicate {
 	return &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
 		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
-			Input: &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: pack(&matcherv3.HttpResponseHeaderMatchInput{HeaderName: name})},
-			Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{
-				ValueMatch: &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Contains{Contains: part}},
-			},
+			Input: input, Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{ValueMatch: value},
 		},
 	}}
 }

@@ -19,6 +19,9 @@ const (
 	Probing     Role = "probe"
 )
 
+// checkedProbing replaces Probing on a listener that lets only probes through; see WithOnlyProbes.
+const checkedProbing = "traffic/local/" + Probing
+
 const publicPrefix, proxiedPrefix = "traffic/public/", "traffic/public/proxied/"
 
 // Proxied returns a public role for a listener that learns its clients' addresses from a proxy that it trusts.
@@ -45,7 +48,7 @@ func (a Audience) roles() *matcherv3.StringMatcher {
 	case PlaintextTraffic:
 		return endingWith("/http")
 	case Probes:
-		return exactly(string(Probing))
+		return endingWith(string(Probing))
 	default:
 		return startingWith("traffic/")
 	}

@@ -83,7 +83,12 @@ type backendLimits struct {
 }
 
 func backendLimitsOf(settings config.Limits) backendLimits {
-	responses := envoy.Limits{BufferBytes: settings.ConnectionBufferBytes, WindowBytes: settings.BackendHTTP2WindowBytes, HeaderBytes: settings.HeaderBytes}
+	responses := envoy.Limits{
+		BufferBytes: settings.ConnectionBufferBytes,
+		WindowBytes: settings.BackendHTTP2WindowBytes,
+		HeaderBytes: settings.HeaderBytes,
+		IdleTimeout: settings.BackendIdleTimeout,
+	}
 	return backendLimits{responses: responses, requests: settings.RequestsPerService, silence: settings.BackendSilenceTimeout}
 }
 

@@ -2,6 +2,8 @@ package generator
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,8 +32,18 @@ func Listeners(cfg *config.Config, public, local envoy.Certificates, scoped bool
 		listener(cfg.Ports.Probe, envoy.Probing),
 		listener(cfg.Ports.PublicTLS, envoy.PublicHTTPS, envoy.WithTLS(public)),
 		listener(cfg.Ports.LocalTLS, envoy.LocalHTTPS, envoy.WithTLS(local)),
-		listener(cfg.Ports.ProbeTLS, envoy.Probing, envoy.WithTLS(public)),
+		listener(cfg.Ports.ProbeTLS, envoy.Probing, envoy.WithTLS(anyOneOf(public))),
 	}
+}
+
+// anyOneOf leaves one certificate for all names. A chain for each would double what certificates cost a gateway, for nothing:
+// Knative's probes verify none, and ours check them on the ports that clients use.
+func anyOneOf(all envoy.Certificates) envoy.Certificates {
+	if all.Default == "" && len(all.ByName) > 0 {
+		all.Default = slices.Min(slices.Collect(maps.Values(all.ByName)))
+	}
+	all.ByName = nil
+	return all
 }
 
 func isPublic(role envoy.Role) bool { return role == envoy.PublicHTTP || role == envoy.PublicHTTPS }
@@ -46,7 +58,10 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 		opts = append(opts, envoy.WithScopedRoutes())
 	}
 	if role == envoy.Probing {
-		probing := envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(hashHeader, probe.LocalReplyPrefix))...)
+		probing := envoy.NewConnectionManager(role, append(opts,
+			envoy.WithLocalReplyMark(hashHeader, probe.LocalReplyPrefix),
+			envoy.WithOnlyProbes(probeHeaders(), map[string]string{hashHeader: hashOverride}),
+		)...)
 		probing.ServerName = probe.PlainServer
 		if scoped {
 			probing.ServerName = probe.ScopedServer

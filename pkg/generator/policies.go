@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -99,6 +100,7 @@ type policies struct {
 	mounts       []mount
 	stripPrefix  bool
 	stickyCookie string
+	timeout      time.Duration
 	// bytes is the size of the annotations that were used.
 	bytes int
 	// copies is how many routes the options make of each.

@@ -10,10 +10,9 @@ import (
 )
 
 func timeoutPolicy(p *policies) {
-	var timeout time.Duration
-	read(p, &timeout, parseTimeout, annotation{"timeout", "", "How long the whole response may take, retries included, in seconds or as a duration. Then the client gets 504. Websockets are exempt."})
-	if timeout > 0 {
-		p.apply(envoy.WithTimeout(timeout), summary(fmt.Sprintf("timeout: %v for all tries together, then 504", timeout)))
+	read(p, &p.timeout, parseTimeout, annotation{"timeout", "", "How long the whole response may take, retries included, in seconds or as a duration. Then the client gets 504. Websockets are exempt."})
+	if p.timeout > 0 {
+		p.apply(envoy.WithTimeout(p.timeout), summary(fmt.Sprintf("timeout: %v for all tries together, then 504", p.timeout)))
 	}
 }
 

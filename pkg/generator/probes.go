@@ -66,15 +66,8 @@ func probeWays(group *hostGroup) []probeWay {
 	return ways
 }
 
-// probeRoutes returns a route to each backend for Kourier's own probes. It sets the hash on the response, so that an
-// application need know nothing of probes. Envoy would also set it on a 503 of its own, when the backend cannot be
-// reached, so the probe listeners overwrite it on such replies; see envoy.WithLocalReplyMark.
+// probeRoutes returns a route to each backend for Kourier's own probes, unless they can take the host's ordinary one.
 func (t *translation) probeRoutes(group *hostGroup) []*routev3.Route {
-	answer := t.Hash
-	if !t.complete() {
-		answer = incomplete
-	}
-	ways := probeWays(group)
 	var routes []*routev3.Route
 	// These reach no backend, so that nothing which is wrong with a mapping can keep its target from turning Ready.
 	for _, target := range targetsOf(group) {
@@ -82,17 +75,38 @@ func (t *translation) probeRoutes(group *hostGroup) []*routev3.Route {
 			routes = append(routes, envoy.NewStatusRoute("probe", probeMatch(target.Hash), http.StatusNoContent))
 		}
 	}
+	ways, answer := probeWays(group), t.Hash
+	switch {
+	case len(ways) == 0: // A probe must not fall to a route for traffic that is not meant for it.
+		return append(routes, envoy.NewStatusRoute("probe", probeMatch(""), http.StatusNotFound))
+	case !t.complete():
+		answer = incomplete
+	case hasOneWay(group):
+		return routes
+	}
 	// A probe chooses a backend by its number in a header. The first one's route needs no header, so it must come last.
 	for i := len(ways) - 1; i >= 0; i-- {
-		opts := append(ways[i].path.options(), t.withHash(), envoy.WithResponseHeaders(map[string]string{hashHeader: answer}))
+		opts := append(ways[i].path.options(), t.withHash(answer))
 		routes = append(routes, envoy.NewRoute("probe", probeMatch(choiceOf(i)), []envoy.Split{ways[i].split.Split}, opts...))
 	}
 	return routes
 }
 
+// hasOneWay reports whether all requests but ACME challenges go to one backend, with no timeout that could cut a probe short.
+// That is so for most hosts, and routes are half of what a service costs a gateway.
+func hasOneWay(group *hostGroup) bool {
+	first := group.paths[max(0, slices.IndexFunc(group.paths, func(p *path) bool { return !p.challenge }))]
+	return first == group.paths[len(group.paths)-1] && first.takesAll() && !first.mounted && len(first.splits) == 1 && first.policies.of(group).timeout == 0
+}
+
+// probeHeaders are what makes a request a probe.
+func probeHeaders() map[string]string {
+	return map[string]string{":method": http.MethodGet, ":path": probe.Path, probeHeader: header.ProbeValue}
+}
+
 // probeMatch matches the probes that have this value in envoy.ProbeHeader, or all probes if it is empty.
 func probeMatch(choice string) envoy.Match {
-	headers := map[string]string{":method": http.MethodGet, ":path": probe.Path, probeHeader: header.ProbeValue}
+	headers := probeHeaders()
 	if choice != "" {
 		headers[envoy.ProbeHeader] = choice
 	}
@@ -107,8 +121,14 @@ func choiceOf(way int) string {
 	return strconv.Itoa(way)
 }
 
-func (t *translation) withHash() envoy.RouteOption {
-	return envoy.WithRequestHeaders(map[string]string{hashHeader: t.Hash})
+// withHash gives a probe the Ingress's hash, which the activator and the queue-proxy echo. It sets the answer as well, so that
+// an application need know nothing of probes. Envoy would also set that on a 503 of its own, when the backend cannot be
+// reached, so the probe listeners overwrite it on such replies; see envoy.WithLocalReplyMark.
+func (t *translation) withHash(answer string) envoy.RouteOption {
+	return func(route *routev3.Route) {
+		envoy.WithRequestHeaders(map[string]string{hashHeader: t.Hash})(route)
+		envoy.WithResponseHeaders(map[string]string{hashHeader: answer})(route)
+	}
 }
 
 // planProbes picks the fewest probes that pass through every table and reach every backend.

@@ -90,11 +90,10 @@ func (t *translation) pathRoutes(p *path) []*routev3.Route {
 	if p.challenge {
 		opts = append(opts, envoy.WithOpenAccess())
 	}
-	// Other Knative components send probes to the traffic ports, with "override" in place of a hash. A route of
-	// their own puts the Ingress's hash there, and the activator or the queue-proxy echoes it.
+	// A probe has "override" in place of a hash. Other Knative components send theirs to the traffic ports.
 	override := p.match
 	override.Headers = overlay(map[string]string{hashHeader: hashOverride}, p.match.Headers)
-	routes := []*routev3.Route{envoy.NewRoute(p.name, override, splits, append(slices.Clip(opts), t.withHash())...)}
+	routes := []*routev3.Route{envoy.NewRoute(p.name, override, splits, append(slices.Clip(opts), t.withHash(t.Hash))...)}
 	if sticky := p.sticky(); sticky != nil {
 		return append(routes, sticky.Routes(p.name, p.match, splits, opts...)...)
 	}

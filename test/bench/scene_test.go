@@ -162,8 +162,8 @@ func (s *scene) one(floor bool) time.Duration {
 	fixture.Must(name, s.expose(name, s.activator))
 	defer s.Delete(s.Route(name), s.Service(name), s.Slice(name))
 	time.Sleep(pause)
-	if s.certified { // The last one's removal is as much work as this one's arrival.
-		rig.AwaitSync(1, s.Controller)
+	if s.certified && !floor { // The last one's removal is as much work as this one's arrival.
+		time.Sleep(time.Second)
 	}
 	return timed(func() { s.await(fixture.Must(s.create(name, name, floor))) })
 }

@@ -114,7 +114,7 @@ func (in *Installation) LaunchGateway(opts GatewayOptions) *Gateway {
 	g.MemoryMiB = cmp.Or(opts.MemoryMiB, container.Resources.Limits.Memory().Value()>>20)
 	g.Process = g.Run(in.tb, []string{fmt.Sprint("MEMORY_LIMIT=", g.MemoryMiB<<20)}, slices.Concat(envoyCommand(container, program, path), []string{
 		"--concurrency", strconv.Itoa(cmp.Or(opts.Workers, 1)), "--disable-hot-restart", "--log-level", "warn",
-		"--component-log-level", "misc:error", "--file-flush-interval-msec", "50",
+		"--file-flush-interval-msec", "50",
 	}, opts.Args)...)
 	in.tb.Cleanup(g.checkRejections)
 	return g
