@@ -77,7 +77,10 @@ data:
       enable_deferred_cluster_creation: true
     deferred_stat_options:
       enable_deferred_creation_stats: true
+    # A timer would walk every statistic on the thread that also applies new routes.
     stats_flush_on_admin: true
+    # Envoy counts this in flushes of 5 s, and a scrape makes two. So a count of failures goes after 30 to 60 scrapes without one.
+    stats_eviction_interval: 300s
     stats_config:
       stats_matcher:
         exclusion_list:
@@ -92,7 +95,11 @@ data:
           - safe_regex:
               regex: 'cluster\.[^.]*/.*\.((assignment|lb_subsets|lb_zone|upstream_internal)_|(circuit_breakers\.high|external|http1)\.).*'
           - safe_regex:
-              regex: 'cluster\.[^.]*/.*\.ejections_.*(5xx|gateway_failure|percentage|success_rate)'
+              regex: 'cluster\.[^.]*/.*\.ejections_.*(5xx|gateway_failure|percentage|success_rate|degradation)'
+          - safe_regex:
+              regex: 'cluster\.[^.]*/.*\.[^.]*_(0_?rtt|http3_|maintenance_|dst_|per_try_|preconnect_|pool_)[^.]*'
+          - safe_regex:
+              regex: 'cluster\.[^.]*/.*\.(lb_(local|recalc)|membership_(degr|excl)|max_host|default\.total|version).*'
     static_resources:
       listeners:
       - name: stats_listener
@@ -118,6 +125,17 @@ data:
                   pass_through_mode: false
                   headers:
                   - {name: ":path", string_match: {exact: /ready}}
+              # A request starts merging the workers' histograms, and is answered before that ends. So this one goes first.
+              - name: merge_histograms
+                typed_config:
+                  "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                  default_source_code:
+                    inline_string: |
+                      function envoy_on_request(request)
+                        request:httpCall("service_stats", {
+                          [":method"] = "GET", [":authority"] = "stats", [":path"] = "/stats?type=TextReadouts&usedonly&filter=^$",
+                        }, "", 60000)
+                      end
               - name: envoy.filters.http.router
                 typed_config:
                   "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

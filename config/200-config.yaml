@@ -57,6 +57,9 @@ data:
     # Close a client's connection that has had no request for this long. Keep it above your load balancer's.
     connection-idle-timeout: "1h"
 
+    # Close a connection to a backend that has had no request for this long. Each costs a gateway about 20 KiB.
+    backend-idle-timeout: "1m"
+
     # Drop a backend's connection when it has taken no data for this long. That frees requests from a lost node, and also cuts a large upload in a longer cold start. 0s never does.
     backend-silence-timeout: "0s"
 

@@ -70,6 +70,22 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Over 5% of the gateways' responses are 5xx.
+  - alert: KourierServiceFailing
+    # The code of a failed gRPC call is 200.
+    expr: |
+      sum by (ingress) (
+        rate(envoy_kourier_failed_requests{ingress!="", code=~"5.."}[5m])
+        or rate(envoy_kourier_failed_requests{code="200", attempts!="0", flags!~"DC|DR"}[5m])) > 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Requests to {{ $labels.ingress }} keep failing.
+  - alert: KourierServiceLimited
+    expr: sum by (ingress) (rate(envoy_kourier_failed_requests{flags=~"RL|UO"}[5m])) > 1
+    for: 10m
+    labels: {severity: info}
+    annotations:
+      summary: Requests to {{ $labels.ingress }} keep meeting a limit.
   - alert: KourierRetriesExhausted
     expr: sum by (envoy_cluster_name) (rate(envoy_cluster_upstream_rq_retry_limit_exceeded[5m])) > 0
     for: 10m

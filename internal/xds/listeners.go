@@ -63,8 +63,8 @@ func (l *Listeners) of(form listenerForm) listenerSet {
 	return l.forms[form]()
 }
 
-// longestRest bounds the wait after a gateway was slow for some other reason, such as its start.
-const longestRest = time.Second
+// defaultLongestRest bounds the wait after a gateway was slow for some other reason, such as its start.
+const defaultLongestRest = time.Second
 
 // wantsListeners reports whether the stream may take the store's listeners. While it may not, their changes merge.
 func (s *stream) wantsListeners() bool {
@@ -74,7 +74,7 @@ func (s *stream) wantsListeners() bool {
 // rest follows a gateway's answer to listeners. Among thousands of certificates they keep Envoy's main thread busy for
 // a good part of a second. It is left as long again for endpoints and routes, which need several turns each.
 func (s *stream) rest() {
-	took := min(time.Since(s.subs[Listener].sent), longestRest)
+	took := min(time.Since(s.subs[Listener].sent), s.longestRest)
 	s.restsUntil = time.Now().Add(took)
 	time.AfterFunc(took, s.inbox.wake.Send)
 }

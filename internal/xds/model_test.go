@@ -77,7 +77,7 @@ func newWorld(t *rapid.T, gateway Gateway) *world {
 		editions: map[Key]int{}, routes: map[string][]string{"fallback": nil}, listening: listenerNames[:1],
 		flaws: map[string]flaw{}, lost: sets.New[string](),
 	}
-	w.server.removalDelay = time.Hour
+	w.server.removalDelay, w.server.longestRest = time.Hour, 0
 	w.envoy = newModelEnvoy(gateway, w.flawOf)
 	w.publish()
 	w.publishListeners()

@@ -2,7 +2,6 @@ package xds
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -53,14 +52,14 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 		// Listeners cannot be sent in parts, since Envoy would close the ports of those left out. Nor does it say which
 		// ones it applied. So their versions are forgotten, and they are all sent again with the next change.
 		for _, c := range batch {
-			sub.acked[c.name] = &Resource{Key: Key{Listener, c.name}, versionOnly: true}
+			sub.acked.set(c.name, &Resource{Key: Key{Listener, c.name}, versionOnly: true})
 		}
 		rejection.listeners, rejection.form = slices.DeleteFunc(batch, func(c change) bool { return c.resource == nil }), s.listenerForm
 		s.report(Key{Kind: Listener}, rejection, message)
 	case len(batch) == 1:
 		if sub.kind == Secret {
 			// Envoy builds new listeners on the refused secret until it is sent another, so going back to the one before is a change.
-			sub.acked[culprit.name] = &Resource{Key: rejection.Key, versionOnly: true}
+			sub.acked.set(culprit.name, &Resource{Key: rejection.Key, versionOnly: true})
 		}
 		s.report(rejection.Key, rejection, message)
 		// The store may have a newer version by now. So take the resource again: wasRejected forgets the rejection if it differs.
@@ -106,7 +105,7 @@ func (s *stream) retryRejected(accepted Kind, batch []change) {
 	case Listener:
 		// When Envoy rejects listeners it drops the scopes that it had fetched for them, and does not ask again.
 		if s.inbox.forgetRejection(Key{Kind: Listener}) {
-			s.inbox.note(Scope, urgent|forced, slices.Collect(maps.Keys(s.subs[Scope].acked))...)
+			s.inbox.note(Scope, urgent|forced, slices.Collect(s.subs[Scope].acked.names())...)
 		}
 		// Envoy accepts a listener with bad cipher suites, and rejects its secrets instead. These listeners may have good ones.
 		for key := range s.inbox.rejections {
@@ -130,14 +129,14 @@ func (s *stream) withoutBlockedTables(batch []change) []change {
 	for _, c := range batch {
 		blocked := false
 		for name := range c.resource.clusters() {
-			blocked = blocked || clusters.acked[name] == nil
+			blocked = blocked || clusters.acked.get(name) == nil
 		}
 		if !blocked {
 			sendable = append(sendable, c)
 			continue
 		}
 		s.blocked.Insert(c.name)
-		switch earlier, asked := tables.acked[c.name], c.flags&forced != 0; {
+		switch earlier, asked := tables.acked.get(c.name), c.flags&forced != 0; {
 		case earlier == nil || (asked && s.scoped):
 			// It has no earlier version, and a listener does not start until each of its tables has had some answer.
 			sendable = append(sendable, change{c.name, NewTable(c.name, nil), forced})

@@ -44,7 +44,7 @@ func (s *stream) removeDueClusters(now time.Time) {
 		}
 	}
 	// A gateway that has reconnected routes by tables from an earlier stream until it has ours. They could name any cluster.
-	routesUnknown := !tables.active || (tables.repeatsAll && len(tables.acked) == 0)
+	routesUnknown := !tables.active || (tables.repeatsAll && tables.acked.count == 0)
 	visit := func(table *Resource) {
 		routesUnknown = routesUnknown || (table != nil && table.versionOnly)
 		for name := range table.clusters() {

@@ -1,7 +1,6 @@
 package xds
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -65,12 +64,13 @@ func (s *stream) accept(sub *subscription, batch []change) {
 
 // subscribeAll starts a wildcard subscription. A delta gateway that has reconnected lists the versions that it has.
 func (s *stream) subscribeAll(sub *subscription, versions map[string]string, repeatsAll bool) {
-	*sub = subscription{kind: sub.kind, active: true, wildcard: true, repeatsAll: repeatsAll, acked: map[string]*Resource{}}
+	sub.reset()
+	sub.active, sub.wildcard, sub.repeatsAll = true, true, repeatsAll
 	sub.mustRespond = len(versions) == 0 && kinds[sub.kind].answeredWhenEmpty
 	s.inbox.forgetRejections(sub.kind)
 	s.inbox.follow(sub.kind, true)
 	for name, version := range versions {
-		sub.acked[name] = s.store.recognize(Key{sub.kind, name}, version)
+		sub.acked.set(name, s.store.recognize(Key{sub.kind, name}, version))
 		// It may have been removed meanwhile. Listeners need no note, being compared as a whole set.
 		if sub.kind != Listener {
 			s.inbox.note(sub.kind, urgent, name)
@@ -88,7 +88,7 @@ func (s *stream) subscribePlain(sub *subscription, req request) {
 		s.afterClusters[Table] = nil
 		s.keptPlainVersion = req.versions[envoy.PlainTable]
 	case !named && (!s.delta || slices.Contains(req.unsubscribe, envoy.PlainTable)):
-		*sub = subscription{kind: Table}
+		sub.reset()
 	}
 }
 
@@ -98,30 +98,30 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 		added, dropped = sub.compare(req.names)
 	}
 	if !sub.active {
-		sub.active, sub.acked = true, map[string]*Resource{}
+		sub.active = true
 		s.inbox.follow(sub.kind, false)
 	}
 	for _, name := range dropped {
-		delete(sub.acked, name)
+		sub.acked.delete(name)
 		sub.dequeue(name)
 		s.inbox.forgetRejection(Key{sub.kind, name})
 	}
 	// A state-of-the-world gateway that wants nothing of a kind drops our response unanswered, and we would wait for ever.
 	// A delta gateway does answer, and applies the response if it has asked for one of its names again by then.
-	if !s.delta && len(dropped) > 0 && len(sub.acked) == 0 {
+	if !s.delta && len(dropped) > 0 && sub.acked.count == 0 {
 		sub.endResponse()
 	}
 	for _, name := range added {
 		// Whatever made Envoy ask is waiting for an answer, even if we have sent this version before.
 		how := urgent | forced
 		if version, kept := req.versions[name]; kept {
-			sub.acked[name] = s.store.recognize(Key{sub.kind, name}, version)
+			sub.acked.set(name, s.store.recognize(Key{sub.kind, name}, version))
 			// What it kept from an earlier stream need not be sent again, except endpoints that a warming cluster waits for.
 			if sub.kind != Endpoints || !s.mayAwaitEndpoints(name) {
 				how = urgent
 			}
 		} else if !sub.wants(name) || sub.kind == Manager { // See offerManagers.
-			sub.acked[name] = nil
+			sub.acked.set(name, nil)
 		}
 		s.inbox.note(sub.kind, how, name)
 	}
@@ -135,8 +135,8 @@ func (s *subscription) compare(names []string) (added, dropped []string) {
 		}
 	}
 	// Most requests drop nothing, and the counts show that without building a set of thousands.
-	if len(names)-len(added) != len(s.acked) {
-		dropped = slices.DeleteFunc(slices.Collect(maps.Keys(s.acked)), sets.New(names...).Has)
+	if len(names)-len(added) != s.acked.count {
+		dropped = slices.DeleteFunc(slices.Collect(s.acked.names()), sets.New(names...).Has)
 	}
 	return added, dropped
 }

@@ -35,11 +35,19 @@ type Server struct {
 	log      *zap.SugaredLogger
 	// removalDelay is how long a gateway keeps a cluster after the last route to it.
 	removalDelay time.Duration
+	// longestRest is the most that changed listeners wait for a gateway to do other work.
+	longestRest time.Duration
+	// numberings are shared by the ledgers of all streams.
+	numberings [kindCount]numbering
 }
 
 // NewServer returns a server of the store's resources.
 func NewServer(store *Store, observer Observer, m *metrics.Metrics, log *zap.SugaredLogger) *Server {
-	return &Server{store: store, observer: observer, metrics: m, log: log, removalDelay: defaultRemovalDelay}
+	s := &Server{store: store, observer: observer, metrics: m, log: log, removalDelay: defaultRemovalDelay, longestRest: defaultLongestRest}
+	for kind := range kindCount {
+		s.numberings[kind].numbers = map[string]int{}
+	}
+	return s
 }
 
 // serve runs one gateway's stream until either side ends it. Nothing is answered before the store is opened.
@@ -129,7 +137,7 @@ func (s *Server) connect(gateway Gateway, delta bool, send func(response) error)
 		removals:     map[string]time.Time{},
 	}
 	for kind := range kindCount {
-		st.subs[kind].kind = kind
+		st.subs[kind] = subscription{kind: kind, acked: ledger{numbering: &s.numberings[kind]}}
 	}
 	if st.scoped {
 		st.subs[Table].batchLimit = tablesPerResponse
@@ -141,6 +149,9 @@ func (s *Server) connect(gateway Gateway, delta bool, send func(response) error)
 
 func (s *Server) disconnect(st *stream) {
 	st.inbox.close()
+	for kind := range kindCount {
+		st.subs[kind].reset()
+	}
 	s.metrics.Gateways(-1)
 	s.log.Infow("A gateway disconnected", "gateway", st.inbox.gateway.Address)
 }

@@ -145,8 +145,8 @@ func (s *stream) enqueue(kind Kind, c change) {
 		s.enqueueCluster(c)
 	case c.resource != nil:
 		// In a bulk update, every old table would otherwise stay in memory until the gateway acknowledged the new one.
-		if old := sub.acked[c.name]; kind == Table && s.scoped && old != nil && !old.versionOnly && !old.sameAs(c.resource) {
-			sub.acked[c.name] = old.withoutContent()
+		if old := sub.acked.get(c.name); kind == Table && s.scoped && old != nil && !old.versionOnly && !old.sameAs(c.resource) {
+			sub.acked.set(c.name, old.withoutContent())
 		}
 		sub.enqueue(c)
 	case kind == Endpoints && c.flags&forced != 0 && s.mayAwaitEndpoints(c.name):

@@ -13,7 +13,7 @@ type subscription struct {
 	kind Kind
 	// active means that the gateway has asked for this kind.
 	active bool
-	// wildcard means that it wants every resource, and not only those that are keys of acked.
+	// wildcard means that it wants every resource, and not only those that acked has.
 	wildcard bool
 	// repeatsAll means that each response must have all that the gateway is to keep, and not only the changes.
 	repeatsAll bool
@@ -23,7 +23,7 @@ type subscription struct {
 	mustRespond bool
 
 	// acked is what the gateway has acknowledged. A name that it has only asked for maps to nil.
-	acked map[string]*Resource
+	acked ledger
 	// urgent and bulk are the two halves of the queue: the changes with the flag urgent, and those without.
 	urgent, bulk map[string]change
 	// suspects are the parts of a rejected response. Each is sent as a response of its own, last first, before the queue.
@@ -36,8 +36,13 @@ type subscription struct {
 }
 
 func (s *subscription) wants(name string) bool {
-	_, asked := s.acked[name]
-	return s.active && (s.wildcard || asked)
+	return s.active && (s.wildcard || s.acked.has(name))
+}
+
+// reset forgets all that the gateway has asked for and been sent.
+func (s *subscription) reset() {
+	s.acked.clear()
+	*s = subscription{kind: s.kind, acked: s.acked}
 }
 
 // latest is what the gateway will have if it accepts all that it was sent.
@@ -45,7 +50,7 @@ func (s *subscription) latest(name string) *Resource {
 	if c, ok := s.inFlight[name]; ok {
 		return c.resource
 	}
-	return s.acked[name]
+	return s.acked.get(name)
 }
 
 func (s *subscription) idle() bool {
@@ -56,7 +61,7 @@ func (s *subscription) enqueue(c change) {
 	c.flags |= s.urgent[c.name].flags | s.bulk[c.name].flags
 	s.dequeue(c.name)
 	_, inFlight := s.inFlight[c.name]
-	mayHaveIt := s.acked[c.name] != nil || inFlight || len(s.suspects) > 0
+	mayHaveIt := s.acked.get(c.name) != nil || inFlight || len(s.suspects) > 0
 	if !s.wants(c.name) || (c.resource == nil && !mayHaveIt) {
 		return
 	}
@@ -78,7 +83,7 @@ func (s *subscription) dequeue(name string) {
 // changesTo returns the changes that leave the gateway with these resources and no others.
 func (s *subscription) changesTo(resources []*Resource) []change {
 	changes := map[string]change{}
-	for _, names := range []iter.Seq[string]{maps.Keys(s.acked), maps.Keys(s.inFlight), maps.Keys(s.bulk)} {
+	for _, names := range []iter.Seq[string]{s.acked.names(), maps.Keys(s.inFlight), maps.Keys(s.bulk)} {
 		for name := range names {
 			changes[name] = change{name: name}
 		}
@@ -99,9 +104,9 @@ func (s *subscription) nextBatch() []change {
 		batch = s.fill(batch, &s.bulk)
 	}
 	return slices.DeleteFunc(batch, func(c change) bool {
-		needless := c.flags&forced == 0 && c.resource.sameAs(s.acked[c.name])
+		needless := c.flags&forced == 0 && c.resource.sameAs(s.acked.get(c.name))
 		if needless && c.resource != nil {
-			s.acked[c.name] = c.resource // Only its version may have been known until now.
+			s.acked.set(c.name, c.resource) // Only its version may have been known until now.
 		}
 		return needless || !s.wants(c.name)
 	})
@@ -133,8 +138,8 @@ func (s *subscription) startResponse(nonce string, batch []change) response {
 		}
 	}
 	if s.repeatsAll {
-		for name, r := range s.acked {
-			if _, changing := s.inFlight[name]; !changing {
+		for r := range s.acked.resources() {
+			if _, changing := s.inFlight[r.Name]; !changing {
 				out.resources = append(out.resources, r)
 			}
 		}
@@ -155,16 +160,16 @@ func (s *subscription) commit(batch []change) {
 	for _, c := range batch {
 		switch {
 		case c.resource == nil:
-			delete(s.acked, c.name)
+			s.acked.delete(c.name)
 		case s.wants(c.name):
-			s.acked[c.resource.Name] = c.resource // The resource's own string is shared by all streams.
+			s.acked.set(c.name, c.resource)
 		}
 	}
 }
 
 // eachVersion visits every resource that the gateway has, or may yet be sent. Some are nil.
 func (s *subscription) eachVersion(visit func(*Resource)) {
-	for _, r := range s.acked {
+	for r := range s.acked.resources() {
 		visit(r)
 	}
 	for _, changes := range []map[string]change{s.inFlight, s.urgent, s.bulk} {

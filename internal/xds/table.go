@@ -54,9 +54,20 @@ func (h *Hosts) Decode() []*routev3.VirtualHost {
 	return table.GetVirtualHosts()
 }
 
+// scopedSettings is all that a scoped table has besides its name and hosts. It is the same for thousands.
+var scopedSettings = marshal(envoy.NewRouteTable(""))
+
+// emptyTable returns the encoding of a table with no hosts.
+func emptyTable(name string) []byte {
+	if name == envoy.PlainTable {
+		return marshal(envoy.NewRouteTable(name))
+	}
+	return slices.Concat(marshal(&routev3.RouteConfiguration{Name: name}), scopedSettings)
+}
+
 // NewTable returns the table with these hosts, in this order. Its bytes are joined only when it is sent.
 func NewTable(name string, hosts []*Hosts) *Resource {
-	content := marshal(envoy.NewRouteTable(name))
+	content := emptyTable(name)
 	for _, h := range hosts {
 		content = append(content, h.version...)
 	}
@@ -73,7 +84,7 @@ func PlainTable(tables []*Resource) *Resource {
 }
 
 func joinTable(name string, hosts []*Hosts) []byte {
-	pieces := [][]byte{marshal(envoy.NewRouteTable(name))}
+	pieces := [][]byte{emptyTable(name)}
 	for _, h := range hosts {
 		if name == envoy.PlainTable && h.DiffersInPlainTable() {
 			pieces = append(pieces, h.plain)

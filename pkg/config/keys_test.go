@@ -34,6 +34,7 @@ var keyCases = map[string]struct {
 	"trusted-hops-count":                   {"2", func(c *cfg) { c.TrustedHops = 2 }, "-1"},
 	"stream-idle-timeout":                  {"5m", func(c *cfg) { c.StreamIdleTimeout = 5 * time.Minute }, "30"},
 	"request-headers-timeout":              {"1m", func(c *cfg) { c.Limits.RequestHeadersTimeout = time.Minute }, "0s"},
+	"backend-idle-timeout":                 {"5m", func(c *cfg) { c.Limits.BackendIdleTimeout = 5 * time.Minute }, "0s"},
 	"connection-idle-timeout":              {"2h", func(c *cfg) { c.Limits.ConnectionIdleTimeout = 2 * time.Hour }, "25h"},
 	"backend-silence-timeout":              {"30s", func(c *cfg) { c.Limits.BackendSilenceTimeout = 30 * time.Second }, "30ms"},
 	"max-requests-per-service":             {"50", func(c *cfg) { c.Limits.RequestsPerService = 50 }, "0"},
@@ -112,7 +113,7 @@ func TestDefaultsAreTheContracts(t *testing.T) {
 		Limits: config.Limits{
 			RequestsPerService: 10_000, HTTP2Streams: 250, HeaderBytes: 128 << 10,
 			ConnectionBufferBytes: 128 << 10, HTTP2WindowBytes: 1 << 20, BackendHTTP2WindowBytes: 256 << 10,
-			RequestHeadersTimeout: 30 * time.Second, ConnectionIdleTimeout: time.Hour,
+			RequestHeadersTimeout: 30 * time.Second, ConnectionIdleTimeout: time.Hour, BackendIdleTimeout: time.Minute,
 		},
 	}
 	want.PublicCertificate.Namespace, want.LocalCertificate.Namespace = "knative-serving", "knative-serving"

@@ -9,6 +9,7 @@ import (
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	streamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -17,6 +18,7 @@ import (
 const (
 	originalHostHeader = "x-envoy-original-host"
 	requestedHost      = "%REQ(" + originalHostHeader + "?:authority)%"
+	hostOwner          = "%METADATA(VIRTUAL_HOST:" + metadataNamespace + ":owner)%"
 
 	// usualTemplate is Envoy's default, but with the host as it was before a rewrite.
 	usualTemplate = `[%START_TIME%] "%REQ(:METHOD)% %REQ(X-ENVOY-ORIGINAL-PATH?:PATH)% %PROTOCOL%" %RESPONSE_CODE% %RESPONSE_FLAGS% ` +
@@ -73,7 +75,7 @@ func (l AccessLog) format() *corev3.SubstitutionFormatString {
 		"user_agent":     "%REQ(user-agent)%",
 		"request_id":     "%REQ(x-request-id)%",
 		"upstream":       "%UPSTREAM_HOST%",
-		"ingress":        "%METADATA(VIRTUAL_HOST:" + metadataNamespace + ":owner)%",
+		"ingress":        hostOwner,
 	}
 	maps.Copy(formats, l.Fields)
 	object := &structpb.Struct{Fields: map[string]*structpb.Value{}}
@@ -94,17 +96,19 @@ func (l AccessLog) filter() *accesslogv3.AccessLogFilter {
 	for _, name := range slices.Sorted(maps.Keys(l.Except)) {
 		differs := header(name, exactly(l.Except[name]))
 		differs.InvertMatch, differs.TreatMissingHeaderAsEmpty = true, true
-		differences = append(differences, &accesslogv3.AccessLogFilter{
-			FilterSpecifier: &accesslogv3.AccessLogFilter_HeaderFilter{HeaderFilter: &accesslogv3.HeaderFilter{Header: differs}},
-		})
+		differences = append(differences, headerFilter(differs))
 	}
 	if len(differences) > 0 {
 		all = append(all, eitherOf(differences...))
 	}
-	if len(all) == 1 {
-		return all[0]
+	return allFilters(all...)
+}
+
+func allFilters(filters ...*accesslogv3.AccessLogFilter) *accesslogv3.AccessLogFilter {
+	if len(filters) == 1 {
+		return filters[0]
 	}
-	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_AndFilter{AndFilter: &accesslogv3.AndFilter{Filters: all}}}
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_AndFilter{AndFilter: &accesslogv3.AndFilter{Filters: filters}}}
 }
 
 func eitherOf(filters ...*accesslogv3.AccessLogFilter) *accesslogv3.AccessLogFilter {
@@ -120,4 +124,8 @@ func statusFilter(op accesslogv3.ComparisonFilter_Op, status uint32) *accesslogv
 			Op: op, Value: &corev3.RuntimeUInt32{DefaultValue: status, RuntimeKey: "kourier.status"}, // Older Envoys want a key.
 		}},
 	}}
+}
+
+func headerFilter(matcher *routev3.HeaderMatcher) *accesslogv3.AccessLogFilter {
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_HeaderFilter{HeaderFilter: &accesslogv3.HeaderFilter{Header: matcher}}}
 }

@@ -40,7 +40,7 @@ type layered[T any] struct {
 
 // readEach is read for each layer. A bad value of one of policy.AccessRules becomes a refusal.
 func readEach[T any](p *policies, parse func(string) (T, error), a annotation) []layered[T] {
-	p.declared = append(p.declared, a)
+	p.declare(a)
 	all := make([]layered[T], len(p.layers))
 	for i, l := range p.layers {
 		each, known := &all[i], len(p.faults)

@@ -54,7 +54,7 @@ func TestABadAnnotationIsNamedAndChangesNothing(t *testing.T) {
 		got, problems := withAnnotations(t, nil, pairs{name: value})
 		wantProblem(t, problems, reason, text)
 		equal(t, "policies with a bad "+name, policiesOf(got), nil)
-		equal(t, "the last route is as ever", proto.Equal(got.GetRoutes()[2], want.GetRoutes()[2]), true)
+		equal(t, "the last route is as ever", proto.Equal(got.GetRoutes()[len(got.GetRoutes())-1], want.GetRoutes()[len(want.GetRoutes())-1]), true)
 	}
 	for _, a := range generator.Annotations() {
 		if !slices.Contains(policy.AccessRules, a.Name) {

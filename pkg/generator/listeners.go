@@ -82,6 +82,9 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 	if cfg.AccessLog.Enabled {
 		opts = append(opts, envoy.WithAccessLog(accessLog(cfg.AccessLog, role)))
 	}
+	if scoped {
+		opts = append(opts, envoy.WithFailureCounts())
+	}
 	if tracing := cfg.Tracing; tracing.Host != "" {
 		opts = append(opts, envoy.WithTracing(remote(collectorCluster, tracing.Server), tracing.ServiceName, tracing.SamplingRate))
 	}

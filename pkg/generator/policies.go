@@ -45,7 +45,7 @@ type annotation struct{ name, initial, help string }
 
 // knownAnnotations are those that the rows read.
 var (
-	knownAnnotations = newPolicies(policyInput{cfg: &config.Config{}}, nil).declared
+	knownAnnotations = newPolicies(policyInput{cfg: &config.Config{}, listing: true}, nil).declared
 	knownNames       = namesOf(knownAnnotations)
 )
 
@@ -67,6 +67,8 @@ type policyInput struct {
 	public bool
 	// challenge is set only to explain the route of an ACME challenge; see envoy.WithOpenAccess.
 	challenge bool
+	// listing is set only to learn which annotations there are.
+	listing bool
 }
 
 func (in policyInput) forChallenge() policyInput {
@@ -151,10 +153,16 @@ func newPolicies(in policyInput, labels map[string]string) *policies {
 
 // read stores an annotation's first good value in a field. Without one, the field gets the default, if there is one.
 func read[T any](p *policies, field *T, parse func(string) (T, error), a annotation) {
-	p.declared = append(p.declared, a)
+	p.declare(a)
 	from, found := readFrom(p, p.written[a.name], field, parse, a)
 	if found && (from.entry > 0 || from.ingress != p.owner) && !slices.Contains(p.borrowed, from.origin()) {
 		p.borrowed = append(p.borrowed, from.origin())
+	}
+}
+
+func (p *policies) declare(a annotation) {
+	if p.listing {
+		p.declared = append(p.declared, a)
 	}
 }
 

@@ -59,7 +59,7 @@ func TestABadValueSaysWhatIsWrong(t *testing.T) {
 	} {
 		got, problems := withAnnotations(t, nil, pairs{c[0]: c[1]})
 		wantProblem(t, problems, generator.InvalidAnnotation, c[2])
-		got.Routes[0] = without.GetRoutes()[0] // The route for probes tells of the problem.
+		got.Routes = got.Routes[1:] // A route for probes tells of the problem.
 		equal(t, c[0]+": "+c[1]+" changes nothing", proto.Equal(got, without), true)
 	}
 }

@@ -141,3 +141,11 @@ func TestChecksAreSpreadOverTheAuthorizersAddresses(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleBackendConnectionsAreClosed(t *testing.T) {
+	onBothLayouts(t, rig.Options{Settings: settings{"backend-idle-timeout": "1s"}}, func(t *testing.T, in *rig.Installation) {
+		hello(in)
+		fixture.Becomes(t, "one was closed for being idle", func() bool { return in.Gateway.Stat(`hello-1\.upstream_cx_idle_timeout`) > 0 }, true)
+		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusOK)
+	})
+}

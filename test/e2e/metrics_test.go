@@ -39,8 +39,10 @@ type promGroup struct {
 }
 
 type promRule struct {
-	Record string `json:"record"`
-	Expr   string `json:"expr"`
+	Record string `json:"record,omitempty"`
+	// Title is an alert's name, or that of a query's panel.
+	Title string `json:"alert,omitempty"`
+	Expr  string `json:"expr"`
 }
 
 // promScrape is the lines of the controller's page and a gateway's.
@@ -97,13 +99,20 @@ func (s promScrape) answers(query string) error {
 	return nil
 }
 
+var grafanaVariables = strings.NewReplacer("$__rate_interval", "5m", "$__range", "1h", "$gateways", ".*")
+
 func dashboardQueries(t *testing.T) (queries []promRule) {
 	var dashboard struct {
-		Panels []struct{ Targets []promRule }
+		Panels []struct {
+			Title   string
+			Targets []promRule
+		}
 	}
 	fixture.NoError(t, json.Unmarshal(fixture.Must(os.ReadFile(rig.Repository("monitoring", "dashboard.json"))), &dashboard))
 	for _, panel := range dashboard.Panels {
-		queries = append(queries, panel.Targets...)
+		for _, target := range panel.Targets {
+			queries = append(queries, promRule{Title: panel.Title, Expr: grafanaVariables.Replace(target.Expr)})
+		}
 	}
 	fixture.Equal(t, "the dashboard has queries", len(queries) > 0, true)
 	return queries
@@ -158,7 +167,8 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 			fixture.Differs("requests lost", s.sum("envoy_cluster_upstream_rq_retry_limit_exceeded", backend), 1),
 		)
 	})
-	for _, query := range slices.Concat(dashboardQueries(t), alertQueries(t)) {
+	// TestQueriesFindTheTenantInTrouble runs the others.
+	for _, query := range slices.DeleteFunc(slices.Concat(dashboardQueries(t), alertQueries(t)), promRule.isByService) {
 		if err := s.answers(query.Expr); err != nil {
 			t.Error(err)
 		}
@@ -182,19 +192,19 @@ func TestMonitoringPassesPromtool(t *testing.T) {
 	t.Parallel()
 	// promtool parses the dashboard's queries once they are recording rules.
 	queries := dashboardQueries(t)
-	ranges := strings.NewReplacer("$__rate_interval", "5m", "$__range", "1h")
 	for i, query := range queries {
-		queries[i] = promRule{Record: fmt.Sprint("query", i), Expr: ranges.Replace(query.Expr)}
+		queries[i] = promRule{Record: fmt.Sprint("query", i), Expr: query.Expr}
 	}
 	recorded := filepath.Join(t.TempDir(), "dashboard.yaml")
 	fixture.NoError(t, os.WriteFile(recorded, fixture.Must(yaml.Marshal(promRules{Groups: []promGroup{{Name: "dashboard", Rules: queries}}})), 0o600))
 
-	for _, args := range [][]string{
-		{"check", "rules", rig.Repository("monitoring", "alerts.yaml"), recorded},
-		{"test", "rules", rig.Repository("monitoring", "alerts_test.yaml")},
-	} {
-		if out, err := exec.Command(rig.Tool("promtool"), args...).CombinedOutput(); err != nil {
-			t.Errorf("promtool %v: %v\n%s", args, err, out)
-		}
+	promtool(t, "check", "rules", rig.Repository("monitoring", "alerts.yaml"), recorded)
+	promtool(t, "test", "rules", rig.Repository("monitoring", "alerts_test.yaml"))
+}
+
+func promtool(t *testing.T, args ...string) {
+	t.Helper()
+	if out, err := exec.Command(rig.Tool("promtool"), args...).CombinedOutput(); err != nil {
+		t.Errorf("promtool %v: %v\n%s", args, err, out)
 	}
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"maps"
+	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -25,6 +26,7 @@ func slim(object runtime.Object) {
 			o.OwnerReferences = nil
 			maps.DeleteFunc(o.Annotations, func(key, _ string) bool { return !source.ReadsAnnotation(key) })
 		}
+		shareRepeatedPaths(o.Spec.Rules)
 	case *corev1.Service:
 		labels := o.Labels
 		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
@@ -42,6 +44,15 @@ func slim(object runtime.Object) {
 		}
 	case *corev1.ConfigMap:
 		o.ManagedFields, o.Annotations = nil, nil
+	}
+}
+
+// shareRepeatedPaths keeps one copy of the paths that a Route's cluster-local and public rules both have.
+func shareRepeatedPaths(rules []v1alpha1.IngressRule) {
+	for i := 1; i < len(rules); i++ {
+		if previous := rules[i-1].HTTP; rules[i].HTTP != previous && reflect.DeepEqual(rules[i].HTTP, previous) {
+			rules[i].HTTP = previous
+		}
 	}
 }
 

@@ -1,0 +1,60 @@
+package e2e
+
+import (
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+// Probes take the routes of ordinary requests, but the probe ports apply no access rule.
+func TestProbePortsLetOnlyProbesThrough(t *testing.T) {
+	onBothLayouts(t, rig.Options{Settings: settings{"enable-proxy-protocol": "true"}}, func(t *testing.T, in *rig.Installation) {
+		var strays atomic.Int64
+		pod := in.NewPlainPod(t, func(_ http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodGet || r.RequestURI != "/healthz" {
+				strays.Add(1)
+			}
+		})
+		in.Expose("app-1", pod.IP)
+		app := annotate(in.Route("app", in.To("app-1")), settings{"allow-source-ranges": "192.0.2.0/24"})
+		app.Spec.TLS = in.TLS("app", in.Host("app"))
+		in.Apply(in.Secret("app", fixture.NewCertificate(in.Host("app"))))
+		in.Serve(app) // Its handshake needs a PROXY header.
+		// This host has no backend of its own to probe, and would send a probe on to the other's root.
+		front := annotate(in.Route("front", in.To("absent")), settings{"paths": "/healthz=app", "strip-prefix": "true"})
+		in.Apply(front)
+		in.AwaitStatus(front, corev1.ConditionUnknown, "ServiceMissing")
+		rig.AwaitSync(1, in.Controller)
+
+		probe := headers{"K-Network-Probe": "probe"}
+		for _, port := range []uint16{rig.Probe, rig.ProbeTLS} {
+			for _, host := range []string{in.Host("app"), in.LocalHost("app")} {
+				answer := in.Gateway.Expect(request{Port: port, Host: host, Path: "/healthz", Headers: probe}, http.StatusOK)
+				fixture.Equal(t, "the length of the hash", len(answer.Header.Get("K-Network-Hash")), 64)
+				for _, other := range []request{
+					{Path: "/healthz"}, {Path: "/", Headers: probe}, {Path: "/healthz/../admin", Headers: probe},
+					{Path: "/healthz?admin", Headers: probe}, {Path: "/healthz", Method: http.MethodPost, Headers: probe},
+				} {
+					other.Port, other.Host = port, host
+					in.Gateway.Expect(other, http.StatusNotFound)
+				}
+			}
+			in.Gateway.Expect(request{Port: port, Host: in.Host("front"), Path: "/healthz", Headers: probe}, http.StatusNotFound)
+		}
+		fixture.Equal(t, "other requests that reached the application", strays.Load(), 0)
+	})
+}
+
+func TestATimeoutDoesNotCutAProbeShort(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		in.Expose("app-1", in.NewPlainPod(t, func(http.ResponseWriter, *http.Request) { time.Sleep(100 * time.Millisecond) }).IP)
+		in.Serve(annotate(in.Route("app", in.To("app-1")), settings{"timeout": "1ms"}))
+		in.Gateway.Expect(request{Host: in.Host("app")}, http.StatusGatewayTimeout)
+	})
+}
