@@ -59,16 +59,38 @@ func (b *inbox) close() {
 	b.store.inboxes.Delete(b)
 }
 
-// follow starts noting the changes of one kind. With all, every resource that exists now counts as changed.
-func (b *inbox) follow(kind Kind, all bool) {
+// follow starts noting the changes of one kind.
+func (b *inbox) follow(kind Kind) {
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
 	b.changed[kind] = map[string]flags{}
-	if all {
-		for name := range b.store.resources[kind] {
-			b.noteLocked(Key{kind, name}, urgent)
+}
+
+// noteLacking counts as changed every resource of a kind that a gateway with these versions lacks.
+func (b *inbox) noteLacking(kind Kind, versions map[string]string) {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	for name, r := range b.store.resources[kind] {
+		if versions[name] != r.Version {
+			b.noteLocked(r.Key, urgent)
 		}
 	}
+}
+
+// recognize returns the record of a resource that the gateway kept from an earlier stream, and notes it unless it is current.
+// After a restart all gateways come back at once, and nearly all that they have is.
+func (b *inbox) recognize(key Key, version string) *Resource {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	r := b.store.resources[key.Kind][key.Name]
+	if r == nil || r.Version != version {
+		r = &Resource{Key: key, Version: version, versionOnly: true}
+	}
+	// Listeners need no note, being compared as a whole set.
+	if _, noted := b.changed[key.Kind][key.Name]; (noted || r.versionOnly) && key.Kind != Listener {
+		b.noteKnownLocked(key, urgent)
+	}
+	return r
 }
 
 // note counts resources as changed, so that the stream takes their current content.
@@ -76,10 +98,15 @@ func (b *inbox) note(kind Kind, how flags, names ...string) {
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
 	for _, name := range names {
-		b.noteLocked(Key{kind, name}, how)
-		if noted, found := b.changed[kind][name]; found {
-			b.changed[kind][name] = noted &^ created // The stream knows the name, so the gateway may have a version of it.
-		}
+		b.noteKnownLocked(Key{kind, name}, how)
+	}
+}
+
+// noteKnownLocked is for a name that the stream knows, so that the gateway may have a version of it.
+func (b *inbox) noteKnownLocked(key Key, how flags) {
+	b.noteLocked(key, how)
+	if noted, found := b.changed[key.Kind][key.Name]; found {
+		b.changed[key.Kind][key.Name] = noted &^ created
 	}
 }
 

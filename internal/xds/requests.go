@@ -68,13 +68,10 @@ func (s *stream) subscribeAll(sub *subscription, versions map[string]string, rep
 	sub.active, sub.wildcard, sub.repeatsAll = true, true, repeatsAll
 	sub.mustRespond = len(versions) == 0 && kinds[sub.kind].answeredWhenEmpty
 	s.inbox.forgetRejections(sub.kind)
-	s.inbox.follow(sub.kind, true)
+	s.inbox.follow(sub.kind)
+	s.inbox.noteLacking(sub.kind, versions)
 	for name, version := range versions {
-		sub.acked.set(name, s.store.recognize(Key{sub.kind, name}, version))
-		// It may have been removed meanwhile. Listeners need no note, being compared as a whole set.
-		if sub.kind != Listener {
-			s.inbox.note(sub.kind, urgent, name)
-		}
+		sub.acked.set(name, s.inbox.recognize(Key{sub.kind, name}, version))
 	}
 }
 
@@ -99,7 +96,7 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 	}
 	if !sub.active {
 		sub.active = true
-		s.inbox.follow(sub.kind, false)
+		s.inbox.follow(sub.kind)
 	}
 	for _, name := range dropped {
 		sub.acked.delete(name)
@@ -112,18 +109,17 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 		sub.endResponse()
 	}
 	for _, name := range added {
-		// Whatever made Envoy ask is waiting for an answer, even if we have sent this version before.
-		how := urgent | forced
-		if version, kept := req.versions[name]; kept {
-			sub.acked.set(name, s.store.recognize(Key{sub.kind, name}, version))
-			// What it kept from an earlier stream need not be sent again, except endpoints that a warming cluster waits for.
-			if sub.kind != Endpoints || !s.mayAwaitEndpoints(name) {
-				how = urgent
-			}
+		version, kept := req.versions[name]
+		if kept {
+			sub.acked.set(name, s.inbox.recognize(Key{sub.kind, name}, version))
 		} else if !sub.wants(name) || sub.kind == Manager { // See offerManagers.
 			sub.acked.set(name, nil)
 		}
-		s.inbox.note(sub.kind, how, name)
+		// Whatever made Envoy ask is waiting for an answer, even if we have sent this version before. What it
+		// kept from an earlier stream need not be sent again, except endpoints that a warming cluster waits for.
+		if !kept || (sub.kind == Endpoints && s.mayAwaitEndpoints(name)) {
+			s.inbox.note(sub.kind, urgent|forced, name)
+		}
 	}
 }
 

@@ -140,7 +140,7 @@ func (s *Server) connect(gateway Gateway, delta bool, send func(response) error)
 		st.subs[kind] = subscription{kind: kind, acked: ledger{numbering: &s.numberings[kind]}}
 	}
 	if st.scoped {
-		st.subs[Table].batchLimit = tablesPerResponse
+		st.subs[Table].batchLimit, st.subs[Cluster].batchLimit = tablesPerResponse, clustersPerResponse
 	}
 	s.metrics.Gateways(+1)
 	s.log.Infow("A gateway connected", "gateway", gateway.Address, "envoy", gateway.EnvoyVersion, "protocol", gateway.Protocol)

@@ -110,16 +110,6 @@ func (s *Store) setLocked(key Key, r *Resource, now time.Time, bulk bool) {
 	}
 }
 
-// recognize returns the record of a resource that a gateway kept from an earlier stream.
-func (s *Store) recognize(key Key, version string) *Resource {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if r := s.resources[key.Kind][key.Name]; r != nil && r.Version == version {
-		return r
-	}
-	return &Resource{Key: key, Version: version, versionOnly: true}
-}
-
 // List returns the resources of one kind, by name, as a gateway with that layout gets them.
 func (s *Store) List(kind Kind, scoped bool) []*Resource {
 	s.mu.Lock()

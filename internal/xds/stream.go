@@ -13,6 +13,9 @@ import (
 // tablesPerResponse is about 50 ms of Envoy's work, which is the longest that a new Ingress waits behind a bulk update.
 const tablesPerResponse = 200
 
+// clustersPerResponse bounds the memory that both sides need for a new gateway's clusters, beyond what they keep.
+const clustersPerResponse = 500
+
 // stream brings one gateway up to date. Envoy applies a route at once, and answers 503 until it has the route's
 // cluster and that cluster's endpoints. So a stream works in rounds:
 //

@@ -42,7 +42,7 @@ func (s *subscription) wants(name string) bool {
 // reset forgets all that the gateway has asked for and been sent.
 func (s *subscription) reset() {
 	s.acked.clear()
-	*s = subscription{kind: s.kind, acked: s.acked}
+	*s = subscription{kind: s.kind, batchLimit: s.batchLimit, acked: s.acked}
 }
 
 // latest is what the gateway will have if it accepts all that it was sent.
