@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/kourier/kourier/internal/controller"
 	"github.com/kourier/kourier/internal/source/files"
 )
 
@@ -62,6 +63,12 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 	}
 	for _, problem := range report.Settings {
 		add("ConfigMap "+o.Environment.SystemNamespace+"/"+problem.ConfigMap(), "InvalidSetting", problem.Message)
+	}
+	for _, certificate := range report.Certificates {
+		// An Ingress has the problems of its own certificates.
+		if certificate.Default && certificate.Reason != controller.CertificateExpiring {
+			add("Secret "+certificate.Secret.String(), string(certificate.Reason), certificate.Message)
+		}
 	}
 	for _, finding := range findings {
 		add("Ingress "+finding.Ingress.String(), finding.Reason, finding.Message)

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -75,6 +77,10 @@ func printAnswer(p *page, a explain.Answer) {
 	p.field("Host", a.Domain)
 	p.field("Path", a.Path)
 	p.field("Certificate", a.Certificate)
+	if !a.CertificateExpiry.IsZero() {
+		p.linef("\t  for %s", cmp.Or(strings.Join(a.CertificateNames, ", "), "no host"))
+		p.linef("\t  valid until %s", a.CertificateExpiry.Format(time.RFC3339))
+	}
 	p.field("Host becomes", a.RewriteHost)
 	p.field("Path becomes", a.RewritePath)
 	for _, split := range a.Splits {

@@ -3,18 +3,22 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kourier/kourier/internal/debug"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show a running controller's gateways, and the Ingresses that are not Ready",
+		Short: "Show a running controller's gateways, and what is wrong with what they serve",
 		Long: `Ask a running controller for the gateways connected to it, each Ingress that is not Ready
-with what it waits for, any watch that is broken, and any setting that is not used as written.
+with what it waits for, each Service with no endpoints, the certificates that clients refuse or that
+expire within a week, the warnings, any watch that is broken, and any setting that is not used as written.
 The controller answers on loopback only.`,
 		Example: "  kubectl -n knative-serving exec deploy/net-kourier-controller -- kourier status",
 		Args:    cobra.NoArgs,
@@ -68,7 +72,44 @@ func printStatus(p *page, status debug.Status) {
 	for _, waiting := range status.NotReady {
 		p.linef("%s\t%s\t%s", waiting.Ingress, waiting.Reason, waiting.Message)
 	}
+	printFindings(p, status)
 	for _, setting := range status.Settings {
 		p.linef("\nSetting: %s", setting)
 	}
+}
+
+// printFindings lists what does not keep an Ingress from being Ready.
+func printFindings(p *page, status debug.Status) {
+	if len(status.NoEndpoints) > 0 {
+		p.linef("\nServices with no endpoints, whose requests get 503:\nSERVICE\tUSED BY\tMESSAGE")
+	}
+	for _, service := range status.NoEndpoints {
+		p.linef("%s\t%s\t%s", service.Service, firstOf(service.Ingresses), service.Message)
+	}
+
+	if len(status.Certificates) > 0 {
+		p.linef("\nCertificates that clients refuse, or will within a week:\nSECRET\tUSED BY\tREASON\tMESSAGE")
+	}
+	for _, certificate := range status.Certificates {
+		users := certificate.Ingresses
+		if certificate.Default {
+			users = slices.Concat([]string{config.Name}, users)
+		}
+		p.linef("%s\t%s\t%s\t%s", certificate.Secret, firstOf(users), certificate.Reason, certificate.Message)
+	}
+
+	if len(status.Warnings) > 0 {
+		p.linef("\nWarnings:\nINGRESS\tREASON\tMESSAGE")
+	}
+	for _, warning := range status.Warnings {
+		p.linef("%s\t%s\t%s", warning.Ingress, warning.Reason, warning.Message)
+	}
+}
+
+// firstOf keeps a column narrow. The JSON form has all the names.
+func firstOf(names []string) string {
+	if len(names) > 1 {
+		return fmt.Sprintf("%s and %d more", names[0], len(names)-1)
+	}
+	return strings.Join(names, "")
 }

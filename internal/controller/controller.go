@@ -81,6 +81,7 @@ type Controller struct {
 	snapshot        *snapshot.Snapshot
 	statuses        *status.Reporter
 	marks           marks
+	review          review
 	// layout is zero until it is asked for; see layout.go.
 	layout readiness.Layout
 	// delayed has the Ingresses whose edit is not served yet, each with the timer that ends its wait; see delay.go.
@@ -110,6 +111,7 @@ func (c *Controller) Run(ctx context.Context, objects Source) {
 		Proof: c.snapshot.Proof, Watch: c.Prober.Watch, Rejection: c.Store.Rejection, Contested: c.hosts.Contested,
 		Revisit: func(name types.NamespacedName) { c.post(func() { c.marks.unjudged.add(name) }) },
 	})
+	reviews := time.Tick(reviewPeriod)
 	for {
 		select {
 		case <-ctx.Done():
@@ -119,6 +121,8 @@ func (c *Controller) Run(ctx context.Context, objects Source) {
 			return
 		case <-c.wake:
 			c.step()
+		case <-reviews:
+			c.post(c.reviewCertificates)
 		}
 	}
 }

@@ -40,8 +40,13 @@ var (
 	pod = netip.MustParseAddr("10.0.0.1")
 	// back is the Service by which a mapping leads to the gateway.
 	back        = ns.ExternalName("back", system.LocalHost(config.LocalService))
-	certificate = fixture.NewCertificate("a")
+	certificate = newCertificate(2100, "*.test", "*.example.com")
 )
+
+// newCertificate is valid from before a bubble's clock starts, in 2000, until the start of a year.
+func newCertificate(year int, names ...string) *fixture.Certificate {
+	return fixture.NewCertificateValid(time.Unix(0, 0), time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC), names...)
+}
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 

@@ -4,11 +4,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -21,7 +23,19 @@ type Report struct {
 	BrokenWatches   []BrokenWatch
 	Ingresses       int
 	NotReady        []Finding
-	Settings        []config.Problem
+	// Warnings are the problems that leave an Ingress Ready, but for those in Certificates.
+	Warnings     []Finding
+	NoEndpoints  []EmptyService
+	Certificates []CertificateFinding
+	Config       *config.Config
+	Settings     []config.Problem
+}
+
+// EmptyService is a Service that some Ingresses send requests to, and that has no endpoint for them.
+type EmptyService struct {
+	generator.Problem
+	Service   types.NamespacedName
+	Ingresses []types.NamespacedName
 }
 
 // Finding is one remark on an Ingress.
@@ -35,15 +49,52 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 	return askWhen(ctx, c, func() bool { return c.running || c.blocked() }, func() Report {
 		report := Report{
 			Blocked: c.blocked(), BlockingSecret: c.blockingSecret(), Paused: c.paused(), BrokenWatches: c.brokenWatches(),
-			Ingresses: len(c.index.ingresses), Settings: c.settings.problems,
+			Ingresses: len(c.index.ingresses), Config: c.settings.config, Settings: c.settings.problems,
 		}
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
-			if v := c.statuses.Recorded(c.index.ingresses[name].object); !v.IsReady() {
+			v := c.statuses.Recorded(c.index.ingresses[name].object)
+			if !v.IsReady() {
 				report.NotReady = append(report.NotReady, Finding{name, v.Reason, v.Message})
 			}
+			report.Warnings = append(report.Warnings, c.warnings(name, v)...)
+		}
+		if c.running {
+			report.NoEndpoints, report.Certificates = c.emptyServices(), c.certificateFindings(time.Now(), nearExpiry)
 		}
 		return report
 	})
+}
+
+// warnings come from the translation, since a status has only the first few, and none while it is not Ready.
+func (c *Controller) warnings(name types.NamespacedName, recorded status.Verdict) (findings []Finding) {
+	problems := c.snapshot.Served(name).Problems
+	if recordsUncountedBodies(recorded) { // Only the leader asks the gateways.
+		problems = append(slices.Clip(problems), uncountedBodies)
+	}
+	for _, p := range problems {
+		if p.Reason.Severity() == generator.Notice {
+			findings = append(findings, Finding{name, string(p.Reason), p.Message})
+		}
+	}
+	return findings
+}
+
+func (c *Controller) emptyServices() (empty []EmptyService) {
+	for _, b := range c.snapshot.EmptyBackends() {
+		_, problem := b.Endpoints(c.index.slices[b.Service])
+		if problem == nil { // They are on their way to the gateways.
+			continue
+		}
+		routed := func(other generator.Backend) bool { return other.Name == b.Name && !other.Unrouted }
+		users := slices.DeleteFunc(c.index.users[reference{serviceKind, b.Service}].UnsortedList(), func(user types.NamespacedName) bool {
+			return !slices.ContainsFunc(c.snapshot.Served(user).Backends, routed)
+		})
+		if len(users) > 0 {
+			slices.SortFunc(users, hosts.Compare)
+			empty = append(empty, EmptyService{*problem, b.Service, users})
+		}
+	}
+	return empty
 }
 
 // Problems lists all that can be found wrong with the Ingresses without a gateway.
@@ -55,7 +106,7 @@ func (c *Controller) Problems(ctx context.Context) ([]Finding, error) {
 	}
 	return ask(ctx, c, func() (findings []Finding) {
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
-			served := c.snapshot.Served(name)
+			served := c.served(name)
 			backends := slices.DeleteFunc(slices.Clone(served.Backends), slicesToCome)
 			for _, p := range slices.Concat(served.Problems, c.index.endpointProblems(backends)) {
 				findings = append(findings, Finding{name, string(p.Reason), p.Message})
@@ -67,7 +118,11 @@ func (c *Controller) Problems(ctx context.Context) ([]Finding, error) {
 
 // Lookup says what gateways were given for a host, which while paused may be older than the objects.
 func (c *Controller) Lookup(ctx context.Context, q snapshot.Query) (snapshot.Found, error) {
-	return ask(ctx, c, func() snapshot.Found { return c.snapshot.Lookup(q) })
+	return ask(ctx, c, func() snapshot.Found {
+		found := c.snapshot.Lookup(q)
+		found.Served = c.served(found.Owner)
+		return found
+	})
 }
 
 // ask runs a question in the controller's goroutine, once all that came before it has been dealt with.

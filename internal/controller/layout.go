@@ -9,6 +9,7 @@ import (
 
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -30,11 +31,14 @@ func (c *Controller) withLayoutProblems(name types.NamespacedName, ing *v1alpha1
 		c.Prober.WatchLayout(func(layout readiness.Layout) { c.post(func() { c.setLayout(layout) }) })
 	}
 	// Until the gateways have answered, the status stays as it is. Otherwise each restart would write it twice.
-	recorded := strings.Contains(c.statuses.Recorded(ing).Message, uncountedBodies.Message)
-	if c.layout == readiness.SomePlain || (c.layout == readiness.LayoutUnknown && recorded) {
+	if c.layout == readiness.SomePlain || (c.layout == readiness.LayoutUnknown && recordsUncountedBodies(c.statuses.Recorded(ing))) {
 		return append(slices.Clip(problems), uncountedBodies)
 	}
 	return problems
+}
+
+func recordsUncountedBodies(recorded status.Verdict) bool {
+	return strings.Contains(recorded.Message, uncountedBodies.Message)
 }
 
 func (c *Controller) setLayout(layout readiness.Layout) {

@@ -158,7 +158,7 @@ func (c *Controller) judgeStatuses() {
 	}
 	for name := range c.marks.unjudged.take() {
 		if ing := c.index.ingresses[name]; ing != nil && c.delayed[name] == nil {
-			served := c.snapshot.Served(name)
+			served := c.served(name)
 			served.Problems = c.withLayoutProblems(name, ing.object, served.Problems)
 			c.statuses.Judge(name, status.Facts{
 				Ingress: ing.object, Edited: ing.edited, Served: served, EndpointProblems: c.index.endpointProblems(served.Backends),

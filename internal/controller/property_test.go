@@ -30,7 +30,7 @@ var (
 	someHosts    = []string{"a.example.com", "A.example.com", "a.example.org", "b.example.com", "*.example.com", "*", "a.ns", "a.ns.svc", "not a host"}
 	someServices = []string{"a", "b"}
 	someSecrets  = []string{"one", "two", "broken"}
-	renewed      = fixture.NewCertificate("a")
+	renewed      = newCertificate(2100, certificate.Leaf.DNSNames...)
 )
 
 func pick[T any](t *rapid.T, label string, choices ...T) T {

@@ -24,6 +24,8 @@ type secret struct {
 	// certificate is the one to serve. If there is a problem too, it is the last good one.
 	certificate *generator.Certificate
 	problem     *generator.Problem
+	// lapse is why certificate was not valid when the clock was last read; see validity.go.
+	lapse *generator.Problem
 	// written is what the Secret holds now, or fault why that cannot be served.
 	written *generator.Certificate
 	fault   *generator.Problem
@@ -39,7 +41,7 @@ type secretChange int
 
 const (
 	unchanged secretChange = iota
-	// renewal means that one usable certificate took the place of another.
+	// renewal means that one valid certificate took the place of another with the same names.
 	renewal
 	otherChange
 )
@@ -103,11 +105,13 @@ func (x *index) setSecret(name types.NamespacedName, object *corev1.Secret) secr
 	x.secrets[name] = next
 	if old == nil {
 		x.unreadSecrets--
-	} else if old.problem == nil && next.problem == nil {
+	} else if old.faultless() && next.faultless() && slices.Equal(old.certificate.Names(), next.certificate.Names()) {
 		return renewal
 	}
 	return otherChange
 }
+
+func (s *secret) faultless() bool { return s.problem == nil && s.lapse == nil }
 
 // read takes a Secret's content. The same certificate again is no renewal, and stays rejected if it was.
 func (s *secret) read(written *generator.Certificate, fault *generator.Problem) {
@@ -137,6 +141,7 @@ func (s *secret) choose() {
 	if len(s.usable) > 0 {
 		s.certificate = s.usable[len(s.usable)-1]
 	}
+	s.noteLapse(time.Now())
 	if s.certificate != nil && s.fault != nil {
 		s.problem = &generator.Problem{Reason: generator.RenewalIgnored, Message: fmt.Sprintf(
 			"%s; serving its last good certificate, valid until %s", s.fault.Message, s.certificate.NotAfter.UTC().Format(time.RFC3339))}

@@ -12,9 +12,13 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/kourier/kourier/internal/controller"
 	"github.com/kourier/kourier/internal/explain"
 	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/generator"
 )
 
 // DefaultPort is where the endpoint listens, on 127.0.0.1.
@@ -33,12 +37,32 @@ type Status struct {
 	BrokenWatches  []controller.BrokenWatch `json:"brokenWatches"`
 	Gateways       []xds.Gateway            `json:"gateways"`
 	Ingresses      int                      `json:"ingresses"`
-	NotReady       []Waiting                `json:"notReady"`
+	NotReady       []Finding                `json:"notReady"`
+	Warnings       []Finding                `json:"warnings"`
+	NoEndpoints    []EmptyService           `json:"noEndpoints"`
+	Certificates   []Certificate            `json:"certificates"`
 	Settings       []string                 `json:"invalidSettings"`
 }
 
-// Waiting is an Ingress that is not Ready.
-type Waiting struct {
+// EmptyService is a Service that has no endpoint for some Ingresses' requests.
+type EmptyService struct {
+	Service string `json:"service"`
+	generator.Problem
+	Ingresses []string `json:"ingresses"`
+}
+
+// Certificate is one that is served, and that clients refuse or soon will.
+type Certificate struct {
+	Secret string `json:"secret"`
+	generator.Problem
+	Expiry    time.Time `json:"expiry"`
+	Ingresses []string  `json:"ingresses"`
+	// Default means that a setting names it.
+	Default bool `json:"default"`
+}
+
+// Finding is why an Ingress is not Ready, or a warning about it.
+type Finding struct {
 	Ingress string `json:"ingress"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
@@ -76,15 +100,28 @@ func statusOf(ctx context.Context, c *controller.Controller) (Status, error) {
 	status := Status{
 		Blocked: report.Blocked, BlockingSecret: report.BlockingSecret, Paused: report.Paused,
 		BrokenWatches: append([]controller.BrokenWatch{}, report.BrokenWatches...),
-		Gateways:      c.Store.Gateways(), Ingresses: report.Ingresses, NotReady: []Waiting{}, Settings: []string{},
-	}
-	for _, finding := range report.NotReady {
-		status.NotReady = append(status.NotReady, Waiting{finding.Ingress.String(), finding.Reason, finding.Message})
-	}
-	for _, problem := range report.Settings {
-		status.Settings = append(status.Settings, problem.Message)
+		Gateways:      c.Store.Gateways(), Ingresses: report.Ingresses,
+		NotReady: each(report.NotReady, finding), Warnings: each(report.Warnings, finding),
+		NoEndpoints: each(report.NoEndpoints, func(s controller.EmptyService) EmptyService {
+			return EmptyService{s.Service.String(), s.Problem, each(s.Ingresses, types.NamespacedName.String)}
+		}),
+		Certificates: each(report.Certificates, func(f controller.CertificateFinding) Certificate {
+			return Certificate{f.Secret.String(), f.Problem, f.Expiry.UTC(), each(f.Ingresses, types.NamespacedName.String), f.Default}
+		}),
+		Settings: each(report.Settings, func(problem config.Problem) string { return problem.Message }),
 	}
 	return status, err
+}
+
+func finding(f controller.Finding) Finding { return Finding{f.Ingress.String(), f.Reason, f.Message} }
+
+// each never returns nil, which JSON would show as null.
+func each[T, U any](items []T, convert func(T) U) []U {
+	converted := make([]U, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
 }
 
 func reply[T Status | explain.Answer](w http.ResponseWriter, value T, err error) {

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -45,7 +46,10 @@ type Answer struct {
 	// Path is where in the Ingress's spec the matching path stands.
 	Path        string `json:"path,omitempty"`
 	Certificate string `json:"certificate,omitempty"`
-	RewriteHost string `json:"rewriteHost,omitempty"`
+	// CertificateNames are its alternative names.
+	CertificateNames  []string  `json:"certificateNames,omitempty"`
+	CertificateExpiry time.Time `json:"certificateExpiry,omitzero"`
+	RewriteHost       string    `json:"rewriteHost,omitempty"`
 	// RewritePath is the path and the query that the backend gets, if a prefix is removed.
 	RewritePath string              `json:"rewritePath,omitempty"`
 	Splits      []Split             `json:"splits,omitempty"`
@@ -96,17 +100,18 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	authority := finalDot.ReplaceAllString(cmp.Or(req.Headers.Get("Host"), target.Host), "$1")
 	host := strings.ToLower((&url.URL{Host: authority}).Hostname())
 	// The handshake names the URL's host, whatever the Host header says.
-	found, err := finder.Lookup(ctx, snapshot.Query{Host: host, ServerName: strings.TrimSuffix(strings.ToLower(target.Hostname()), "."), Local: req.ClusterLocal})
+	serverName := strings.TrimSuffix(strings.ToLower(target.Hostname()), ".")
+	found, err := finder.Lookup(ctx, snapshot.Query{Host: host, ServerName: serverName, Local: req.ClusterLocal})
 	if err != nil {
 		return Answer{}, err
 	}
 
 	var answer Answer
-	if target.Scheme == "https" {
-		answer.Certificate = found.Secret
-	}
 	if found.Domain != "" {
 		answer.Ingress, answer.Domain, answer.Problems = found.Owner.String(), found.Domain, found.Served.Problems
+	}
+	if target.Scheme == "https" && found.Certificate != nil {
+		answer.describe(found.Certificate, serverName)
 	}
 	switch {
 	case target.Scheme == "https" && answer.Certificate == "":
@@ -123,6 +128,22 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 		answer.Retried, answer.Retry = answer.Next.Retried, "" // Only the last hop's policy covers the pod.
 	}
 	return answer, err
+}
+
+// describe adds why a client would refuse a certificate. The Ingress knows nothing of a default one, or of a name under its wildcard.
+func (a *Answer) describe(certificate *generator.Certificate, serverName string) {
+	a.Certificate, a.CertificateNames, a.CertificateExpiry = certificate.Secret.String(), certificate.Names(), certificate.NotAfter.UTC()
+	add := func(problem generator.Problem) {
+		if !slices.Contains(a.Problems, problem) {
+			a.Problems = append(slices.Clip(a.Problems), problem)
+		}
+	}
+	if lapse := certificate.Lapse(time.Now()); lapse != nil {
+		add(*lapse)
+	}
+	if !certificate.Covers(serverName) {
+		add(certificate.Mismatch(serverName))
+	}
 }
 
 // secondHop returns the request as it comes back to the gateway, if it does.

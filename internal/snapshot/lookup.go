@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,7 +26,9 @@ type Query struct {
 type Found struct {
 	// Secret is the certificate that the server name gets, if any.
 	Secret string
-	Config *config.Config
+	// Certificate is that Secret's.
+	Certificate *generator.Certificate
+	Config      *config.Config
 	// Domain is the host, or the wildcard over it, that is served. If there is none, the rest is empty too.
 	Domain      string
 	Owner       types.NamespacedName
@@ -43,6 +46,10 @@ func (s *Snapshot) Owner(domain string) types.NamespacedName {
 // Lookup answers from the very bytes that gateways are sent.
 func (s *Snapshot) Lookup(q Query) Found {
 	found := Found{Secret: s.secretFor(q.ServerName, q.Local), Config: s.settings.Config, Addresses: map[string][]netip.AddrPort{}}
+	namespace, name, _ := strings.Cut(found.Secret, "/")
+	if served := s.certificates[types.NamespacedName{Namespace: namespace, Name: name}]; served != nil {
+		found.Certificate = served.Certificate
+	}
 	domains := hosts.Patterns(q.Host)
 	i := slices.IndexFunc(domains, func(domain string) bool { return s.hosts[domain] != nil })
 	if i < 0 {
@@ -59,4 +66,52 @@ func (s *Snapshot) Lookup(q Query) Found {
 		found.Addresses[b.Name] = s.backend(b).addresses
 	}
 	return found
+}
+
+// Certificates lists those that are served, in no order.
+func (s *Snapshot) Certificates() []*generator.Certificate {
+	all := make([]*generator.Certificate, 0, len(s.certificates))
+	for _, c := range s.certificates {
+		all = append(all, c.Certificate)
+	}
+	return all
+}
+
+// OutsideDefault returns the default certificate of a port, and the hosts of that port which get it although it does not
+// cover them, sorted. Callers in the cluster choose among an Ingress's names, so there one that is covered is enough.
+func (s *Snapshot) OutsideDefault(local bool) (chosen *generator.Certificate, uncovered []string) {
+	chosen = s.settings.Public
+	if local {
+		chosen = s.settings.Local
+	}
+	if chosen == nil {
+		return nil, nil
+	}
+	covered := func(host generator.Host) bool { return host.Local && chosen.Covers(host.Name) }
+	for _, sh := range s.shares {
+		if local && slices.ContainsFunc(sh.Hosts, covered) {
+			continue
+		}
+		for _, host := range sh.Hosts {
+			// With a default certificate, a host without its own never gets another's wildcard; see secretsByName.
+			if onPort := (local && host.Local) || (!local && host.Public); onPort && host.Certificate == nil && !chosen.Covers(host.Name) {
+				uncovered = append(uncovered, host.Name)
+			}
+		}
+	}
+	slices.Sort(uncovered)
+	return chosen, uncovered
+}
+
+// EmptyBackends lists the backends that need endpoints and have none, by name.
+func (s *Snapshot) EmptyBackends() (empty []generator.Backend) {
+	for _, ofService := range s.backends {
+		for _, b := range ofService {
+			if b.whyEmpty != "" {
+				empty = append(empty, b.Backend)
+			}
+		}
+	}
+	slices.SortFunc(empty, func(a, b generator.Backend) int { return strings.Compare(a.Name, b.Name) })
+	return empty
 }

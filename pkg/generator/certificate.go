@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -31,6 +32,9 @@ type Certificate struct {
 	Fingerprint [sha256.Size]byte
 	NotAfter    time.Time
 
+	notBefore time.Time
+	// names is what joinNames makes of the leaf's alternative names.
+	names string
 	chain string
 	// key is behind a pointer, so that printing a Certificate cannot show it.
 	key *string
@@ -94,8 +98,9 @@ func parseKeyPair(chainFile, keyFile []byte) (*Certificate, error) {
 		return nil, errors.New("tls.key is of an unsupported kind")
 	}
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
+	names, _ := leaf.altNames()
 	return &Certificate{
-		Fingerprint: sha256.Sum256(leaf.der), NotAfter: leaf.notAfter,
+		Fingerprint: sha256.Sum256(leaf.der), NotAfter: leaf.notAfter, notBefore: leaf.notBefore, names: joinNames(names),
 		chain: encodeCertificates(chain), key: &key, accelerable: accelerable,
 	}, nil
 }
@@ -134,7 +139,7 @@ const (
 
 // checkLeaf also reports whether CryptoMB can sign with the key.
 func checkLeaf(leaf *x509Certificate, publicKey crypto.PublicKey) (accelerable bool, err error) {
-	if !leaf.hasCommonName && !leaf.hasAltName() {
+	if _, hasAltName := leaf.altNames(); !leaf.hasCommonName && !hasAltName {
 		return false, errors.New("the certificate has neither a common name nor a DNS, IP or URI alternative name")
 	}
 	if leaf.extensions[tlsFeatureExtension] != nil {
@@ -162,21 +167,29 @@ func checkLeaf(leaf *x509Certificate, publicKey crypto.PublicKey) (accelerable b
 	}
 }
 
-// hasAltName counts a repeated extension as none, as BoringSSL does.
-func (c *x509Certificate) hasAltName() (found bool) {
+// altNames returns the DNS names and IP addresses, and whether there is any of those or a URI.
+// It counts a repeated extension as none, as BoringSSL does.
+func (c *x509Certificate) altNames() (names []string, found bool) {
 	const dnsName, uri, ipAddress = 0x82, 0x86, 0x87
 	values := c.extensions[altNamesExtension]
 	if len(values) != 1 {
-		return false
+		return nil, false
 	}
 	r := newDERReader(values[0])
 	r.within(derSequence, func(r *derReader) {
 		for r.more() {
 			found = found || r.at(dnsName) || r.at(uri) || r.at(ipAddress)
-			r.next()
+			switch {
+			case r.at(dnsName):
+				names = append(names, string(r.next().Bytes))
+			case r.at(ipAddress):
+				names = append(names, net.IP(r.next().Bytes).String())
+			default:
+				r.next()
+			}
 		}
 	})
-	return found && !*r.failed
+	return names, found && !*r.failed
 }
 
 func (c *x509Certificate) maySign() bool {

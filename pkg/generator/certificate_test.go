@@ -23,7 +23,7 @@ import (
 	"github.com/kourier/kourier/test/fixture"
 )
 
-var certificate = fixture.NewCertificate("a")
+var certificate = fixture.NewCertificate("*.example.com")
 
 func withKey(key crypto.Signer) *fixture.Certificate {
 	return certificate.IssueWith(key, func(c *x509.Certificate) { c.DNSNames = []string{"a"} })
@@ -123,7 +123,10 @@ func TestTLSEntries(t *testing.T) {
 	}{
 		"some hosts":           {[][]string{{"one", "A.example.com", "unused.example.com"}}, []string{"one", ""}, ""},
 		"no hosts":             {[][]string{{"one"}}, []string{"one", "one"}, ""},
-		"first wins":           {[][]string{{"one", a}, {"two", a, b}}, []string{"one", "two"}, ""},
+		"first wins":           {[][]string{{"one", a}, {"two", a, b}}, []string{"one", "two"}, generator.TLSHostIgnored},
+		"one Secret twice":     {[][]string{{"one", a}, {"one", a, b}}, []string{"one", "one"}, ""},
+		"two for all hosts":    {[][]string{{"one"}, {"two"}}, []string{"one", "one"}, generator.TLSHostIgnored},
+		"no host is left":      {[][]string{{"one", "*.example.com"}, {"two", a, b}}, []string{"two", "two"}, generator.TLSHostIgnored},
 		"name over wildcard":   {[][]string{{"one", "*.example.com"}, {"two", b}}, []string{"one", "two"}, ""},
 		"wildcard too high":    {[][]string{{"one", "*.com"}}, []string{"", ""}, generator.TLSHostIgnored},
 		"another's host":       {[][]string{{"gone", takenHost}}, []string{"", ""}, generator.TLSHostIgnored},

@@ -89,7 +89,7 @@ func TestATargetCannotKeepItsHostFromBeingReady(t *testing.T) {
 func TestCopiesOfRoutesCountAgainstTheLimit(t *testing.T) {
 	var many []path
 	for i := range 700 {
-		many = append(many, ns.Path(fmt.Sprint("/", i), "a", 80))
+		many = append(many, ns.Path(fmt.Sprint("/", i, "/"), "a", 80))
 	}
 	wantProblem(t, newWorld(nil).translate(t, app(many...)).Problems, "", "")
 	copied := annotated(app(many...), pairs{"sticky-cookie": "c", "redirect-to": "https://a.test", "response-headers": "Strict-Transport-Security: a"})

@@ -87,8 +87,7 @@ func (t *translation) readRulePaths(r rule, virtualHosts int) []*path {
 	var paths []*path
 	var usual usualTarget
 	for i, spec := range t.ingress.Spec.Rules[r.index].HTTP.Paths {
-		p := &path{name: fmt.Sprintf("rules[%d].http.paths[%d]", r.index, i), policies: t.policies}
-		p.match.Audience = r.audience()
+		p := t.newPath(r, i)
 		// A path with a bad action stays and answers 503, or its requests would fall to a later path's backend.
 		// One with a bad match can be left out, since no request could have matched it.
 		if !t.readMatch(p, spec) {
@@ -105,6 +104,10 @@ func (t *translation) readRulePaths(r rule, virtualHosts int) []*path {
 		}
 	}
 	return t.withMounts(paths, r, usual, virtualHosts)
+}
+
+func (t *translation) newPath(r rule, index int) *path {
+	return &path{name: fmt.Sprintf("rules[%d].http.paths[%d]", r.index, index), match: envoy.Match{Audience: r.audience()}, policies: t.policies}
 }
 
 func (t *translation) readMatch(p *path, spec v1alpha1.HTTPIngressPath) bool {

@@ -38,6 +38,11 @@ const (
 	TargetIgnored     Reason = "TargetIgnored"
 	RenewalIgnored    Reason = "RenewalIgnored"
 	PathTargetMissing Reason = "PathTargetMissing"
+	PathIgnored       Reason = "PathIgnored"
+
+	CertificateExpired     Reason = "CertificateExpired"
+	CertificateNotYetValid Reason = "CertificateNotYetValid"
+	CertificateMismatch    Reason = "CertificateMismatch"
 )
 
 // Severity is what a problem means for readiness.
@@ -56,7 +61,8 @@ const (
 // Severity returns what problems of this kind mean for readiness.
 func (r Reason) Severity() Severity {
 	switch r {
-	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored, RenewalIgnored, PathTargetMissing:
+	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored, RenewalIgnored, PathTargetMissing, PathIgnored,
+		CertificateExpired, CertificateNotYetValid, CertificateMismatch:
 		return Notice
 	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints, TargetMissing:
 		return Missing

@@ -112,6 +112,7 @@ func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Resul
 		t.policies = newPolicySet(policyInput{cfg: cfg}, nil)
 	} else {
 		t.readPaths(groups)
+		t.reportHiddenPaths(groups)
 		t.reportRefusals(groups)
 		t.chooseCertificates()
 	}

@@ -16,7 +16,7 @@ import (
 // negative serial numbers, odd names and odd extensions, which are in use, and overlooks some damage that BoringSSL refuses.
 type x509Certificate struct {
 	der, issuer, subject, publicKey []byte
-	notAfter                        time.Time
+	notBefore, notAfter             time.Time
 	hasCommonName                   bool
 	// extensions has the values under each OID. BoringSSL does not look into them when it loads a certificate.
 	extensions map[string][][]byte
@@ -187,7 +187,7 @@ func (c *x509Certificate) readSignedPart(r *derReader) {
 	r.algorithm()
 	c.issuer, _ = r.name()
 	r.within(derSequence, func(r *derReader) {
-		r.time()
+		c.notBefore = r.time()
 		c.notAfter = r.time()
 	})
 	c.subject, c.hasCommonName = r.name()

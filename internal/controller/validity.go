@@ -1,0 +1,128 @@
+package controller
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+const (
+	// reviewPeriod is how often the certificates' dates are compared with the clock.
+	reviewPeriod = 5 * time.Second
+	// logPeriod is how often all hosts are compared with the default certificates, for the log.
+	logPeriod = time.Minute
+	// nearExpiry is when the alert KourierCertificateExpiring fires.
+	nearExpiry = 7 * 24 * time.Hour
+)
+
+// CertificateExpiring is the reason of a CertificateFinding that is not a fault yet.
+const CertificateExpiring generator.Reason = "CertificateExpiring"
+
+// CertificateFinding is why clients refuse a certificate that is served, or soon will.
+type CertificateFinding struct {
+	generator.Problem
+	Secret types.NamespacedName
+	Expiry time.Time
+	// Ingresses name the Secret. Default means that a setting does.
+	Ingresses []types.NamespacedName
+	Default   bool
+}
+
+// review is what the log has been told of certificates, and when they are next looked through.
+type review struct {
+	logged sets.Set[loggedFault]
+	due    time.Time
+}
+
+// loggedFault has no message, since that of a mismatch changes with the hosts.
+type loggedFault struct {
+	secret types.NamespacedName
+	expiry int64
+	reason generator.Reason
+}
+
+// reviewCertificates notices what only the passing of time has changed.
+func (c *Controller) reviewCertificates() {
+	if !c.running {
+		return
+	}
+	now := time.Now()
+	for name, s := range c.index.secrets {
+		if s != nil && s.noteLapse(now) {
+			c.marks.unjudged.add(c.index.users[reference{secretKind, name}].UnsortedList()...)
+			c.review.due = now
+		}
+	}
+	if now.Before(c.review.due) {
+		return
+	}
+	logged := sets.New[loggedFault]()
+	for _, f := range c.certificateFindings(now, 0) {
+		fault := loggedFault{f.Secret, f.Expiry.Unix(), f.Reason}
+		logged.Insert(fault)
+		if !c.review.logged.Has(fault) {
+			c.Log.Warnw("Clients will refuse a certificate", "secret", f.Secret.String(), "problem", f.Message)
+		}
+	}
+	c.review = review{logged, now.Add(logPeriod)}
+}
+
+// noteLapse reports whether the certificate's validity has changed.
+func (s *secret) noteLapse(now time.Time) bool {
+	before := s.lapse
+	s.lapse = nil
+	if s.certificate != nil {
+		s.lapse = s.certificate.Lapse(now)
+	}
+	return (before == nil) != (s.lapse == nil) || (before != nil && *before != *s.lapse)
+}
+
+// served adds to an Ingress's translation the problems that depend on the clock.
+func (c *Controller) served(name types.NamespacedName) generator.Result {
+	result := c.snapshot.Served(name)
+	for _, host := range result.Hosts {
+		if host.Certificate == nil {
+			continue
+		}
+		if s := c.index.secrets[host.Certificate.Secret]; s != nil && s.lapse != nil && !slices.Contains(result.Problems, *s.lapse) {
+			// A status shows only its first few notices, and this one means that clients are failing.
+			result.Problems = slices.Concat([]generator.Problem{*s.lapse}, result.Problems)
+		}
+	}
+	return result
+}
+
+// certificateFindings includes the certificates that expire within some notice. The first to expire comes first.
+func (c *Controller) certificateFindings(now time.Time, notice time.Duration) (findings []CertificateFinding) {
+	add := func(certificate *generator.Certificate, problem generator.Problem, named sets.Set[types.NamespacedName]) {
+		ingresses := slices.DeleteFunc(named.UnsortedList(), func(user types.NamespacedName) bool { return user == settingsUser })
+		slices.SortFunc(ingresses, hosts.Compare)
+		findings = append(findings, CertificateFinding{problem, certificate.Secret, certificate.NotAfter, ingresses, named.Has(settingsUser)})
+	}
+	for _, certificate := range c.snapshot.Certificates() {
+		problem := certificate.Lapse(now)
+		if problem == nil && certificate.NotAfter.Sub(now) < notice {
+			problem = &generator.Problem{Reason: CertificateExpiring, Message: fmt.Sprintf(
+				"the certificate in Secret %q expires at %s", certificate.Secret, certificate.NotAfter.UTC().Format(time.RFC3339))}
+		}
+		if problem != nil {
+			add(certificate, *problem, c.index.users[reference{secretKind, certificate.Secret}])
+		}
+	}
+	for _, local := range []bool{false, true} {
+		if certificate, uncovered := c.snapshot.OutsideDefault(local); len(uncovered) > 0 {
+			add(certificate, certificate.Mismatch(uncovered...), sets.New(settingsUser))
+		}
+	}
+	slices.SortStableFunc(findings, func(a, b CertificateFinding) int {
+		return cmp.Or(a.Expiry.Compare(b.Expiry), hosts.Compare(a.Secret, b.Secret))
+	})
+	return findings
+}
