@@ -1,15 +1,23 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/kourier/kourier/internal/controller"
+	"github.com/kourier/kourier/internal/manifest"
 	"github.com/kourier/kourier/internal/source/files"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 type checkResult struct {
-	Ingresses int             `json:"ingresses"`
-	Problems  []files.Problem `json:"problems"`
+	Ingresses int `json:"ingresses"`
+	// KnativeObjects counts the kinds of package manifest.
+	KnativeObjects int             `json:"knativeObjects"`
+	Problems       []files.Problem `json:"problems"`
 }
 
 func checkCommand() *cobra.Command {
@@ -18,8 +26,10 @@ func checkCommand() *cobra.Command {
 		Use:   "check PATH...",
 		Short: "Find the problems in files, with no cluster",
 		Long: `Read files, folders or - (standard input), and print each problem with its file, object and reason.
-The exit status is 1 if there is any. Kinds that Kourier does not use are passed over.`,
-		Example: "  kourier check examples\n  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o yaml |\n" +
+It checks Ingresses and what they name, the annotations of Knative Services, Routes and DomainMappings,
+and the settings in config-kourier or a KnativeServing. Other kinds are passed over.
+The exit status is 1 if there is any problem, or no object at all.`,
+		Example: "  kourier check service.yaml\n  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o yaml |\n" +
 			"    KOURIER_GATEWAY_NAMESPACE=kourier-system kourier check --in-cluster -",
 		Args: cobra.MinimumNArgs(1),
 	}
@@ -44,6 +54,9 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 		return checkResult{}, err
 	}
 	defer o.stop()
+	if err := requireObjects(o.files, paths); err != nil {
+		return checkResult{}, err
+	}
 	report, err := o.Report(cmd.Context())
 	if err != nil {
 		return checkResult{}, err
@@ -54,15 +67,20 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 	for _, object := range o.objects {
 		places[object.String()] = object.Place
 	}
-	result := checkResult{Ingresses: report.Ingresses, Problems: append([]files.Problem{}, o.problems...)}
+	result := checkResult{Ingresses: report.Ingresses, KnativeObjects: len(o.manifests), Problems: append([]files.Problem{}, o.problems...)}
 	if !flags.inCluster {
 		result.Problems = append(result.Problems, files.CheckProbes(o.objects)...)
 	}
 	add := func(object, reason, message string) {
 		result.Problems = append(result.Problems, files.Problem{Place: places[object], Object: object, Reason: reason, Message: message})
 	}
+	configMap := func(name string) string { return "ConfigMap " + o.Environment.SystemNamespace + "/" + name }
 	for _, problem := range report.Settings {
-		add("ConfigMap "+o.Environment.SystemNamespace+"/"+problem.ConfigMap(), "InvalidSetting", problem.Message)
+		object := configMap(problem.ConfigMap())
+		if by := o.installation; by != nil && (places[object] == by.Place || by.Object.(*manifest.KnativeServing).Sets(problem.ConfigMap(), problem.Key)) {
+			object, places[by.String()] = by.String(), by.Place
+		}
+		add(object, "InvalidSetting", problem.Message)
 	}
 	for _, certificate := range report.Certificates {
 		// An Ingress has the problems of its own certificates.
@@ -73,12 +91,50 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 	for _, finding := range findings {
 		add("Ingress "+finding.Ingress.String(), finding.Reason, finding.Message)
 	}
+	// A tenant's files seldom have the settings, and the defaults would refuse every issuer.
+	var cfg *config.Config
+	if _, given := places[configMap(config.Name)]; given {
+		cfg = report.Config
+	}
+	result.Problems = append(result.Problems, checkManifests(o.manifests, cfg)...)
 	return result, err
+}
+
+// requireObjects keeps a command that failed, and so printed nothing or an empty list, from passing for one that found no fault.
+// Beside other input, a file of comments or of something else is no sign of that.
+func requireObjects(all []files.File, paths []string) error {
+	for _, file := range all {
+		if file.Count == 0 && !file.Broken && (file.Name == files.StandardInput || (file.Empty && slices.Contains(paths, file.Name))) {
+			return fmt.Errorf("%s holds no Kubernetes object; did the command that wrote it fail?", file.Name)
+		}
+	}
+	if !slices.ContainsFunc(all, func(file files.File) bool { return file.Count > 0 || file.Broken }) {
+		return errors.New("the files hold no Kubernetes object")
+	}
+	return nil
+}
+
+func checkManifests(written []files.Object, cfg *config.Config) (problems []files.Problem) {
+	objects := make([]manifest.Object, len(written))
+	for i, each := range written {
+		objects[i] = each.Object.(manifest.Object)
+	}
+	checker := manifest.NewChecker(objects, cfg)
+	for i, each := range written {
+		for _, problem := range checker.Check(objects[i]) {
+			problems = append(problems, files.Problem{Place: each.Place, Object: each.String(), Reason: string(problem.Reason), Message: problem.Message})
+		}
+	}
+	return problems
 }
 
 func printCheck(p *page, result checkResult) {
 	for _, problem := range result.Problems {
 		p.linef("%s", problem)
 	}
-	p.linef("Ingresses checked: %d. Problems: %d.", result.Ingresses, len(result.Problems))
+	others := ""
+	if result.KnativeObjects > 0 {
+		others = fmt.Sprintf("Knative objects checked: %d. ", result.KnativeObjects)
+	}
+	p.linef("%sIngresses checked: %d. Problems: %d.", others, result.Ingresses, len(result.Problems))
 }

@@ -28,6 +28,7 @@ func main() {
 func rootCommand() *cobra.Command {
 	root := controllerCommand()
 	root.SilenceUsage, root.SilenceErrors = true, true
+	addVersionFlag(root)
 	root.AddCommand(standaloneCommand(), checkCommand(), translateCommand(), explainCommand(), statusCommand(), versionCommand())
 	return root
 }

@@ -17,7 +17,11 @@ import (
 // offline is a controller over some files, with no gateway.
 type offline struct {
 	*controller.Controller
+	files   []files.File
 	objects []files.Object
+	// manifests are not given to the controller, but for the settings of the installation, which is a KnativeServing or nil.
+	manifests    []files.Object
+	installation *files.Object
 	// problems are those of the files themselves; broken means that some objects could not be read.
 	problems []files.Problem
 	broken   bool
@@ -43,15 +47,18 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	if err != nil {
 		return nil, err
 	}
-	o := &offline{Controller: newPipeline(env, metrics.Discard(), zap.NewNop().Sugar()).controller}
+	o := &offline{Controller: newPipeline(env, metrics.Discard(), zap.NewNop().Sugar()).controller, files: all}
 	for _, file := range all {
 		o.problems, o.broken = append(o.problems, file.Problems...), o.broken || file.Broken
+		o.manifests = append(o.manifests, file.Manifests...)
 	}
 	objects, duplicates := files.Merge(all)
-	o.objects, o.problems = objects, append(o.problems, duplicates...)
+	o.problems = append(o.problems, duplicates...)
+	o.objects, o.installation, duplicates = files.Operate(objects, o.manifests, env.SystemNamespace)
+	o.problems = append(o.problems, duplicates...)
 
 	source := files.NewMemory(env, o.Controller)
-	source.Replace(objects)
+	source.Replace(o.objects)
 	var ctx context.Context
 	ctx, o.stop = context.WithCancel(cmd.Context())
 	go o.Run(ctx, source)

@@ -34,13 +34,24 @@ func buildOf() build {
 func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Say what was built", Args: cobra.NoArgs}
 	output := addFormat(cmd, "text")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return emit(cmd, output, buildOf(), func(p *page, b build) {
-			p.field("Version", b.Version)
-			p.field("Commit", b.Commit)
-			p.field("Go", b.Go)
-			p.field("Platform", b.Platform)
-		})
-	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return emit(cmd, output, buildOf(), printBuild) }
 	return cmd
+}
+
+// addVersionFlag makes --version do what the command version does.
+func addVersionFlag(root *cobra.Command) {
+	asked, run := root.Flags().Bool("version", false, "say what was built"), root.RunE
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if *asked {
+			return emit(cmd, &format{}, buildOf(), printBuild)
+		}
+		return run(cmd, args)
+	}
+}
+
+func printBuild(p *page, b build) {
+	p.field("Version", b.Version)
+	p.field("Commit", b.Commit)
+	p.field("Go", b.Go)
+	p.field("Platform", b.Platform)
 }

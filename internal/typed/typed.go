@@ -97,6 +97,17 @@ func Nearest(name string, known []string) string {
 	})
 }
 
+// Suggestion ends a message about an unknown name with the nearest known one, behind a prefix.
+// It is empty unless two thirds of the names agree, or they are a slip apart: a far name would mislead.
+func Suggestion(name, prefix string, known []string) string {
+	nearest := Nearest(name, known)
+	longer := max(len(name), len(nearest))
+	if longer > 2*len(nearest) || levenshtein.ComputeDistance(name, nearest) > max(longer/3, min(2, longer/2)) {
+		return ""
+	}
+	return "; the nearest known one is " + prefix + nearest
+}
+
 // IsSlip reports whether two names are at most two edits apart, as they are if two letters have changed places.
 func IsSlip(name, known string) bool {
 	const most = 2

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -56,7 +57,7 @@ func fieldsOf(node *yaml.Node) (fields, error) {
 func (f fields) only(known ...string) error {
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		if !slices.Contains(known, name) {
-			return fmt.Errorf("the field %s is unknown; the nearest known one is %s", typed.Quote(name), typed.Nearest(name, known))
+			return fmt.Errorf("the field %s is unknown%s", typed.Quote(name), cmp.Or(typed.Suggestion(name, "", known), "; want one of "+strings.Join(known, ", ")))
 		}
 	}
 	return nil

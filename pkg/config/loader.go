@@ -198,8 +198,7 @@ func knownValues(data map[string]string) (map[string]string, []Problem) {
 		case slices.Contains(names, name):
 			values[name] = data[written]
 		case name != "_example":
-			problems = append(problems, Problem{written,
-				fmt.Sprintf("unknown key %s; the nearest known one is %s", typed.Quote(written), typed.Nearest(name, names))})
+			problems = append(problems, Problem{written, "unknown key " + typed.Quote(written) + typed.Suggestion(name, "", names)})
 		}
 	}
 	return values, problems

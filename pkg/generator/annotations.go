@@ -141,8 +141,7 @@ func (t *translation) reportUnknownAnnotations() {
 		// Serving copies annotations everywhere, so the one for Services may be here too.
 		if ours && key != policy.ReadinessProbeAnnotation && !slices.Contains(knownNames, name) && len(t.Problems) < maxProblems &&
 			!slices.Contains(policy.AccessRules, policy.MistypedAccessRule(key)) {
-			t.report(AnnotationIgnored, "annotation %s is unknown; the nearest known one is %s%s",
-				typed.Quote(key), policy.AnnotationPrefix, typed.Nearest(name, knownNames))
+			t.report(AnnotationIgnored, "annotation %s is unknown%s", typed.Quote(key), typed.Suggestion(name, policy.AnnotationPrefix, knownNames))
 		}
 	}
 }
@@ -156,6 +155,22 @@ func (t *translation) reportOverruled(inForce annotations) {
 				policy.AnnotationPrefix, name, inForce[name][0].entry, typed.Quote(inForce[name][0].text))
 		}
 	}
+}
+
+// CheckAnnotations returns the problems that Translate would find in the annotations of an Ingress, whose spec is not read.
+// For a mapping, target is the Ingress that it leads to. Otherwise it is nil.
+func CheckAnnotations(ing, target *v1alpha1.Ingress, cfg *config.Config) []Problem {
+	t := newTranslation(ing, nil, cfg)
+	t.readPolicies()
+	if target != nil {
+		t.policies = t.inheritPolicies(target)
+	}
+	for _, refusal := range t.policies.public.refusals {
+		if refusal.from.ingress == t.name {
+			t.add(refusal.Problem)
+		}
+	}
+	return t.Problems
 }
 
 // CheckPolicy says what is wrong with an annotation's short name or value, for config.Loader's field of the same name.

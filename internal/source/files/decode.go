@@ -12,8 +12,6 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +22,7 @@ import (
 	networkconfig "knative.dev/networking/pkg/config"
 	strictjson "sigs.k8s.io/json"
 
+	"github.com/kourier/kourier/internal/manifest"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -35,6 +34,7 @@ const maxProblems = 100
 type decoder struct {
 	File
 	systemNamespace string
+	kinds           []usedKind
 	budget          budget
 	// unlisted counts the problems past maxProblems.
 	unlisted int
@@ -49,15 +49,11 @@ type envelope struct {
 
 // Decode reads every document in a file. Kinds that Kourier does not use are passed over.
 func Decode(name string, text []byte, systemNamespace string) File {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	if err != nil {
-		return unreadable(name, err)
-	}
-	return decodePieces(name, cutLists(text, pieceBytes), systemNamespace)
+	return decodeOrFail(name, text, nil, systemNamespace, usedKinds)
 }
 
-func decodePieces(name string, text *pieces, systemNamespace string) File {
-	d := &decoder{File: File{Name: name}, systemNamespace: systemNamespace, budget: newFileBudget()}
+func decodePieces(name string, text *pieces, systemNamespace string, kinds []usedKind) File {
+	d := &decoder{File: File{Name: name}, systemNamespace: systemNamespace, kinds: kinds, budget: newFileBudget()}
 	documents := yaml.NewDecoder(text.reader())
 	for !d.budget.isSpent() {
 		var document yaml.Node
@@ -116,6 +112,10 @@ func (d *decoder) decode(node *yaml.Node, inherited *envelope) {
 			d.fail(place, "", errors.New("a list cannot hold another list"))
 			return
 		}
+		if element != "" && h.Items == nil { // Some kind of object, such as AllowList.
+			d.Count++
+		}
+		d.Empty = len(h.Items) == 0 && d.Count == 0
 		for i := range h.Items {
 			d.decode(&h.Items[i], &envelope{APIVersion: h.APIVersion, Kind: element})
 		}
@@ -125,6 +125,9 @@ func (d *decoder) decode(node *yaml.Node, inherited *envelope) {
 		d.fail(place, "", errors.New("an object needs both apiVersion and kind"))
 		return
 	}
+	if h.Kind != "" {
+		d.Count, d.Empty = d.Count+1, false
+	}
 	d.decodeKind(node, h, place)
 }
 
@@ -132,6 +135,13 @@ func (d *decoder) decode(node *yaml.Node, inherited *envelope) {
 type usedKind struct {
 	group, name string
 	empty       func() metav1.Object
+}
+
+func (k usedKind) object(place Place) Object {
+	if k.group == manifest.ServingGroup && k.name == "Service" {
+		return Object{k.empty(), "Knative Service", place}
+	}
+	return Object{k.empty(), k.name, place}
 }
 
 var usedKinds = []usedKind{
@@ -147,10 +157,10 @@ func (d *decoder) decodeKind(node *yaml.Node, h envelope, place Place) {
 	const slip = 2
 	group, _, _ := strings.Cut(h.APIVersion, "/")
 	written := strings.ToLower(group + " " + h.Kind)
-	for _, kind := range usedKinds {
+	for _, kind := range d.kinds {
 		switch edits := levenshtein.ComputeDistance(written[:min(len(written), 64)], strings.ToLower(kind.group+" "+kind.name)); {
 		case edits == 0:
-			d.decodeObject(node, Object{Object: kind.empty(), Kind: kind.name, Place: place})
+			d.decodeObject(node, kind.object(place))
 			return
 		case edits <= slip:
 			d.fail(place, "", fmt.Errorf("kind %s of %s is unknown; the nearest known one is %s of %s",
@@ -177,7 +187,9 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		unknown, err = strictjson.UnmarshalStrict(encoded, object.Object)
 	}
 	d.applyDefaults(object.Object)
-	if err == nil && len(validation.IsDNS1123Subdomain(object.GetName()))+len(validation.IsDNS1123Label(object.GetNamespace())) > 0 {
+	// A manifest may have a generateName, or a placeholder that is filled in when it is applied.
+	_, isManifest := object.Object.(manifest.Object)
+	if err == nil && !isManifest && len(validation.IsDNS1123Subdomain(object.GetName()))+len(validation.IsDNS1123Label(object.GetNamespace())) > 0 {
 		err = fmt.Errorf("metadata: %s is not a namespace and a name of lower-case letters, digits and hyphens", typed.Quote(object.GetNamespace()+"/"+object.GetName()))
 		object.SetName("")
 	}
@@ -186,18 +198,24 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		return
 	}
 	for _, field := range unknown {
-		if len(d.Problems) >= maxProblems {
+		switch {
+		case isManifest && !hidesAnnotations(field):
+		case len(d.Problems) >= maxProblems:
 			d.unlisted++
-			continue
+		default:
+			d.Problems = append(d.Problems, Problem{object.Place, object.String(), "UnknownField", field.Error()})
 		}
-		d.Problems = append(d.Problems, Problem{object.Place, object.String(), "UnknownField", field.Error()})
 	}
-	d.Objects = append(d.Objects, object)
+	if isManifest {
+		d.Manifests = append(d.Manifests, object)
+	} else {
+		d.Objects = append(d.Objects, object)
+	}
 }
 
 // textFields hold only strings, so an unquoted true, 010 or 1.10 under them means just those characters.
 var textFields = []string{
-	"data", "stringData", "annotations", "labels", "selector", "appendHeaders", "exact", "hosts",
+	"data", "stringData", "annotations", "labels", "selector", "appendHeaders", "exact", "hosts", "config",
 	"name", "namespace", "serviceName", "serviceNamespace", "secretName", "secretNamespace", "resourceVersion",
 }
 

@@ -7,17 +7,27 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // File is what one file holds.
 type File struct {
-	Name     string
-	Objects  []Object
-	Problems []Problem
+	Name    string
+	Objects []Object
+	// Manifests are the objects of package manifest. Only Read looks for them.
+	Manifests []Object
+	Problems  []Problem
 	// Broken means that some of it could not be read.
 	Broken bool
+	// Count is that of its objects of any kind. Empty means that it has no bytes, or a list of nothing.
+	Count int
+	Empty bool
 }
+
+// StandardInput is the name of the File for the path "-".
+const StandardInput = "standard input"
 
 // Object is a Kubernetes object and where it was written.
 type Object struct {
@@ -65,7 +75,7 @@ func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, erro
 	for _, path := range paths {
 		if path == "-" {
 			text, err := readLimited(stdin)
-			all = append(all, decodeOrFail("standard input", text, err, systemNamespace))
+			all = append(all, decodeOrFail(StandardInput, text, err, systemNamespace, kindsWithManifests))
 			continue
 		}
 		found, err := walk(path, func(string) error { return nil })
@@ -77,7 +87,7 @@ func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, erro
 		}
 		for _, file := range found.files {
 			text, err := found.read(file)
-			all = append(all, decodeOrFail(file.name, text, err, systemNamespace))
+			all = append(all, decodeOrFail(file.name, text, err, systemNamespace, kindsWithManifests))
 		}
 	}
 	return all, nil
@@ -116,9 +126,14 @@ func readLimited(reader io.Reader) ([]byte, error) {
 	return text, err
 }
 
-func decodeOrFail(name string, text []byte, err error, systemNamespace string) File {
+func decodeOrFail(name string, text []byte, err error, systemNamespace string, kinds []usedKind) File {
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
 	if err != nil {
 		return unreadable(name, err)
 	}
-	return Decode(name, text, systemNamespace)
+	file := decodePieces(name, cutLists(text, pieceBytes), systemNamespace, kinds)
+	file.Empty = file.Empty || len(text) == 0
+	return file
 }

@@ -108,8 +108,10 @@ var lineInMessage = regexp.MustCompile(`\bline \d+`)
 
 // restoreLines turns the lines of the pieces into those of the file.
 func (p *pieces) restoreLines(file *File) {
-	for i := range file.Objects {
-		file.Objects[i].Line = p.lineInFile(file.Objects[i].Line)
+	for _, objects := range [][]Object{file.Objects, file.Manifests} {
+		for i := range objects {
+			objects[i].Line = p.lineInFile(objects[i].Line)
+		}
 	}
 	for i := range file.Problems {
 		problem := &file.Problems[i]

@@ -37,8 +37,8 @@ func TestALongListIsReadInPiecesAsIfWhole(t *testing.T) {
 		"bad syntax after": asKubectlPrints + "---\na: b: c",
 	} {
 		t.Run(form, func(t *testing.T) {
-			whole := decodePieces("f.yaml", cutLists([]byte(text), len(text)), "system")
-			if cut := decodePieces("f.yaml", cutLists([]byte(text), size), "system"); !reflect.DeepEqual(cut, whole) {
+			whole := decodePieces("f.yaml", cutLists([]byte(text), len(text)), "system", usedKinds)
+			if cut := decodePieces("f.yaml", cutLists([]byte(text), size), "system", usedKinds); !reflect.DeepEqual(cut, whole) {
 				t.Errorf("in pieces: %q and %q\nwhole: %q and %q", names(cut.Objects), cut.Problems, names(whole.Objects), whole.Problems)
 			}
 			if len(whole.Objects) < count && form != "a fault around" {

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kourier/kourier/test/fixture"
+)
+
+// servingObject returns an object of Serving's in the namespace shop. Short names in its annotations start with a tilde.
+func servingObject(kind, name, annotations, spec string) string {
+	return strings.ReplaceAll(fmt.Sprintf("---\napiVersion: serving.knative.dev/v1\nkind: %s\nmetadata: {name: %s, namespace: shop, annotations: {%s}}\nspec: {%s}\n",
+		kind, name, annotations, spec), "~", "kourier.knative.dev/")
+}
+
+func knativeServing(config string) string {
+	return "---\n{apiVersion: operator.knative.dev/v1beta1, kind: KnativeServing, metadata: {name: main, namespace: serving}, spec: {version: '1.21', config: {" + config + "}}}\n"
+}
+
+func kourierConfig(data string) string {
+	return "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: config-kourier}, data: {" + data + "}}\n"
+}
+
+// expectProblems checks some objects, and wants one problem for each text.
+func expectProblems(t *testing.T, objects string, problems ...string) {
+	t.Helper()
+	out, err := run(t, objects, "check", "-")
+	expect(t, out, append(problems, fmt.Sprintf("Problems: %d.", len(problems)))...)
+	if errors.Is(err, errReported) != (len(problems) > 0) {
+		t.Errorf("the error is %v after:\n%s", err, out)
+	}
+}
+
+func TestCheckReadsTheAnnotationsOfServingsObjects(t *testing.T) {
+	const (
+		pod     = "template: {metadata: {annotations: {autoscaling.knative.dev/min-scale: 1}}, spec: {containers: [{image: app}]}}, traffic: [{percent: 100}]"
+		toApp   = "ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: app}"
+		toPlain = "ref: {apiVersion: v1, kind: Service, name: app}"
+	)
+	for name, c := range map[string]struct {
+		objects  string
+		problems []string
+	}{
+		"a good Service": {servingObject("Service", "app", "~rate-limit: 10/s, ~grpc-web: true, ~paths: /api=api, note: x", pod), nil},
+		"a Service": {servingObject("Service", "app", "~rate-limit: lots", pod),
+			[]string{`standard input:2: Knative Service shop/app: InvalidAnnotation: annotation kourier.knative.dev/rate-limit is "lots"`}},
+		"a Route":               {servingObject("Route", "app", "~timeot: 1s", ""), []string{"Route shop/app: AnnotationIgnored"}},
+		"a DomainMapping":       {servingObject("DomainMapping", "a.test", "~allow-source-ranges: 10/8", toApp), []string{"DomainMapping shop/a.test: InvalidAnnotation"}},
+		"a placeholder name":    {servingObject("Service", "'${NAME}'", "~timeout: soon", pod), []string{"shop/${NAME}: InvalidAnnotation"}},
+		"two of one name":       {servingObject("Service", "app", "", pod) + servingObject("Service", "app", "~timeout: soon", pod), []string{"standard input:7: Knative Service"}},
+		"claims with no issuer": {servingObject("Service", "app", "~jwt-claims: a=b", pod), []string{"jwt-claims needs kourier.knative.dev/jwt-issuer"}},
+		"the target's issuer":   {servingObject("DomainMapping", "a.test", "~jwt-claims: a=b", toApp) + servingObject("Service", "app", "~jwt-issuer: a", pod), nil},
+		"an unseen target":      {servingObject("DomainMapping", "a.test", "~jwt-claims: a=b", toApp), nil},
+		"an open target":        {servingObject("DomainMapping", "a.test", "~jwt-claims: a=b", toApp) + servingObject("Service", "app", "", pod), []string{"a.test: InvalidAnnotation"}},
+		"a plain target":        {servingObject("DomainMapping", "a.test", "~jwt-claims: a=b", toPlain), []string{"a.test: InvalidAnnotation"}},
+		"another issuer": {servingObject("DomainMapping", "a.test", "~jwt-issuer: b", toApp) + servingObject("Route", "app", "~jwt-issuer: a", ""),
+			[]string{"names none of the issuers that the target accepts"}},
+		"a misspelt field":  {strings.Replace(servingObject("Service", "app", "", pod), "annotations", "anotations", 1), []string{`unknown field "metadata.anotations"`}},
+		"the wrong depth":   {servingObject("Service", "app", "", "annotations: {~timeout: 1s}"), []string{`unknown field "spec.annotations"`}},
+		"a misspelt kind":   {servingObject("Servce", "app", "", pod), []string{"the nearest known one is Service of serving.knative.dev"}},
+		"a list for a text": {servingObject("Service", "app", "~allow-source-ranges: [10.0.0.0/8]", pod), []string{"Knative Service shop/app: InvalidFile"}},
+	} {
+		t.Run(name, func(t *testing.T) { expectProblems(t, c.objects, c.problems...) })
+	}
+}
+
+func TestCheckHoldsAServiceToTheSettingsOnlyIfTheyAreGiven(t *testing.T) {
+	service := servingObject("Service", "app", "~jwt-issuer: Login, ~response-headers: 'Server: shop', ~timeout: 1h", "")
+	expectProblems(t, service)
+	const settings = `policy-defaults: "- {selector: serving.knative.dev/service=app, enforced: true, set: {timeout: 1m}}"`
+	for _, given := range []string{kourierConfig(settings), knativeServing("kourier: {" + settings + "}")} {
+		expectProblems(t, service+given, `no issuer with the name "login"`, "cannot change Server", `policy-defaults entry 1 enforces "1m"`)
+	}
+}
+
+func TestCheckWarnsOfAPolicyInARevisionsTemplate(t *testing.T) {
+	const template = "template: {metadata: {annotations: {~allow-source-ranges: 10.0.0.0/8, autoscaling.knative.dev/target: 5}}}"
+	const warning = `AnnotationIgnored: annotation "kourier.knative.dev/allow-source-ranges" does nothing in spec.template; move it to `
+	expectProblems(t, servingObject("Service", "app", "", template)+servingObject("Configuration", "app", "", template),
+		"Knative Service shop/app: "+warning+"this Service's own metadata", "Configuration shop/app: "+warning+"the metadata of the Route")
+}
+
+func TestCheckReadsTheSettingsOfAKnativeServing(t *testing.T) {
+	const place = "standard input:2: KnativeServing serving/main: InvalidSetting: "
+	expectProblems(t, knativeServing("kourier: {retry-attempts: 5}, autoscaler: {anything: goes}"))
+	expectProblems(t, knativeServing("kourier: {retry-attempts: many}, network: {system-internal-tls: maybe}"), place+"retry-attempts", place+"system-internal-tls")
+	expectProblems(t, knativeServing("config-kourier: {Retry-Attempts: many, trusted-hops-count: 1}")+kourierConfig("trusted-hops-count: few, stream-idle-timeout: never"),
+		place+"retry-attempts", "standard input:4: ConfigMap knative-serving/config-kourier: InvalidSetting: stream-idle-timeout")
+	expectProblems(t, knativeServing("")+knativeServing(""), "standard input:4: KnativeServing serving/main: Duplicate")
+
+	retries := knativeServing("kourier: {retry-on-upstream-transient-failures: true}")
+	expect(t, fixture.Must(run(t, retries, "explain", "hello.example.com", "-f", examples+"/hello.yaml", "-f", "-")), "Retried: up to 3 times")
+}
+
+func TestCheckRefusesInputWithNoObject(t *testing.T) {
+	const emptyList, other = "apiVersion: v1\nitems: []\nkind: List\n", "{apiVersion: apps/v1, kind: Deployment}"
+	for _, c := range []struct {
+		text                string
+		alone, besideOthers bool
+	}{
+		{"", false, false}, {emptyList, false, false}, {"# nothing\n---\n", false, true}, {"replicas: 2", false, true}, {other, true, true},
+		{"{apiVersion: v1, kind: SecretList, items: []}", false, false}, {"{apiVersion: example.com/v1, kind: AllowList}", true, true},
+	} {
+		file := filepath.Join(t.TempDir(), "dump.yaml")
+		fixture.NoError(t, os.WriteFile(file, []byte(c.text), 0o600))
+		passes := func(want bool, paths ...string) {
+			t.Helper()
+			if _, err := run(t, c.text, append([]string{"check"}, paths...)...); (err == nil) != want || (err != nil && !strings.Contains(err.Error(), "no Kubernetes object")) {
+				t.Errorf("%q as %q gives %v", c.text, paths, err)
+			}
+		}
+		passes(c.alone, "-")
+		passes(c.alone, "-", examples)
+		passes(c.alone, file)
+		passes(c.alone, filepath.Dir(file))
+		passes(c.besideOthers, file, examples)
+		passes(true, filepath.Dir(file), examples)
+	}
+}
+
+func TestCheckAndExplainNameAFaultyDefaultCertificate(t *testing.T) {
+	certificate := fixture.NewCertificateValid(time.Unix(0, 0), time.Unix(60, 0), "elsewhere.test")
+	objects := string(fixture.Must(os.ReadFile(examples+"/hello.yaml"))) + kourierConfig("certs-secret-name: own") +
+		fmt.Sprintf("---\n{apiVersion: v1, kind: Secret, metadata: {name: own, namespace: knative-serving}, stringData: {tls.crt: %q, tls.key: %q}}", certificate.PEM, certificate.KeyPEM)
+	problems := []string{
+		`CertificateExpired: the certificate in Secret "knative-serving/own" expired at 1970-01-01T00:01:00Z`,
+		`CertificateMismatch: the certificate in Secret "knative-serving/own" is not for hello.example.com: it is for elsewhere.test`,
+	}
+	expectProblems(t, objects, problems...)
+	expect(t, fixture.Must(run(t, objects, "explain", "https://hello.example.com", "-f", "-")),
+		append(problems, "Outcome: forwarded", "Certificate: knative-serving/own for elsewhere.test valid until 1970-01-01T00:01:00Z")...)
+}
+
+func TestCheckWarnsOfAHiddenPathAndASecondCertificate(t *testing.T) {
+	const ingress = `{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress, metadata: {name: shop}, spec: {
+  tls: [{hosts: [shop.test], secretName: rsa}, {hosts: [shop.test], secretName: ecdsa}],
+  rules: [{hosts: [shop.test], http: {paths: [{splits: &to [{serviceName: hello-00001, servicePort: 80}]}, {path: /api, splits: *to}]}}]}}`
+	out, _ := run(t, ingress, "check", "-", examples+"/hello.yaml")
+	expect(t, out, `PathIgnored: rules[0].http.paths[1] ("/api") gets no request`, `TLSHostIgnored: tls[1] with Secret "default/ecdsa" is not used for host "shop.test"`)
+}
+
+func TestANameIsSuggestedOnlyIfItIsNear(t *testing.T) {
+	out, _ := run(t, servingObject("Service", "app", "~allow-ips: a, ~cors-origins: b, ~ratelimit: c, ~tls: d", "")+
+		kourierConfig(`drain-time-seconds: 1, retry-atempts: 1, jwt-issuers: "[{name: a, url: b}, {name: b, isuer: b}]"`), "check", "-")
+	for _, ending := range []string{
+		`allow-ips" is unknown`, `/tls" is unknown`, `unknown key "drain-time-seconds"`, "is retry-attempts",
+		"is kourier.knative.dev/cors-allow-origins", "is kourier.knative.dev/rate-limit",
+	} {
+		if !strings.Contains(out, ending+"\n") {
+			t.Errorf("no line ends in %q:\n%s", ending, out)
+		}
+	}
+	expect(t, out, `"url" is unknown; want one of name, issuer,`, `"isuer" is unknown; the nearest known one is issuer`)
+}
+
+func TestVersionIsAFlagToo(t *testing.T) {
+	out := fixture.Must(run(t, "", "--version"))
+	expect(t, out, "Go: go1.")
+	fixture.Equal(t, "the output", out, fixture.Must(run(t, "", "version")))
+}

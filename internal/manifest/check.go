@@ -1,0 +1,123 @@
+package manifest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// Checker finds the problems in annotations before Serving has made an Ingress of them.
+type Checker struct {
+	cfg *config.Config
+	// routes are the Ingresses that mappings may lead to.
+	routes map[types.NamespacedName]*v1alpha1.Ingress
+}
+
+// NewChecker returns a Checker for some objects. Without a configuration, whatever an operator could allow passes.
+func NewChecker(objects []Object, cfg *config.Config) *Checker {
+	c := &Checker{cfg: cfg, routes: map[types.NamespacedName]*v1alpha1.Ingress{}}
+	for _, object := range slices.Backward(objects) {
+		if ing := ingressOfRoute(object); ing != nil {
+			c.routes[types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}] = ing
+		}
+	}
+	return c
+}
+
+// Check returns the problems of one of the objects.
+func (c *Checker) Check(object Object) []generator.Problem {
+	switch o := object.(type) {
+	case *Service:
+		return append(c.checkIngress(ingressOfRoute(o), nil), o.checkTemplate("this Service's own metadata")...)
+	case *Route:
+		return c.checkIngress(ingressOfRoute(o), nil)
+	case *Configuration:
+		return o.checkTemplate("the metadata of the Route")
+	case *DomainMapping:
+		return c.checkIngress(ingressOf(o, nil), c.targetOf(o))
+	default:
+		return nil
+	}
+}
+
+func (c *Checker) checkIngress(ing, target *v1alpha1.Ingress) []generator.Problem {
+	cfg := c.cfg
+	if cfg == nil {
+		cfg = allowing(ing, target)
+	}
+	return generator.CheckAnnotations(ing, target, cfg)
+}
+
+// allowing returns the settings under which only the annotations themselves can be at fault.
+func allowing(ing, target *v1alpha1.Ingress) *config.Config {
+	cfg := &config.Config{HideServerHeader: true}
+	for _, each := range []*v1alpha1.Ingress{ing, target} {
+		if each == nil {
+			continue
+		}
+		for key, text := range each.Annotations {
+			if strings.EqualFold(key, policy.AnnotationPrefix+policy.Issuer) {
+				for _, name := range typed.List(strings.ToLower(text)) {
+					cfg.Issuers = append(cfg.Issuers, config.Issuer{Name: name, ID: name})
+				}
+			}
+		}
+	}
+	return cfg
+}
+
+// targetOf is nil for a mapping to anything but a Knative Service or a Route, which has no policies to pass on.
+func (c *Checker) targetOf(mapping *DomainMapping) *v1alpha1.Ingress {
+	ref := mapping.Spec.Ref
+	if !strings.HasPrefix(ref.APIVersion, ServingGroup+"/") {
+		return nil
+	}
+	if target := c.routes[types.NamespacedName{Namespace: mapping.Namespace, Name: ref.Name}]; target != nil {
+		return target
+	}
+	// A target that is not among the objects may name any issuer. So may one whose annotation cannot be read.
+	return &v1alpha1.Ingress{ObjectMeta: metav1.ObjectMeta{
+		Namespace: mapping.Namespace, Name: ref.Name, Annotations: map[string]string{policy.AnnotationPrefix + policy.Issuer: ""},
+	}}
+}
+
+func (c *Configuration) checkTemplate(rightPlace string) (problems []generator.Problem) {
+	for _, key := range slices.Sorted(maps.Keys(c.Spec.Template.Annotations)) {
+		ours := strings.HasPrefix(strings.ToLower(key), policy.AnnotationPrefix) || policy.MistypedAccessRule(key) != ""
+		if ours && key != policy.ReadinessProbeAnnotation {
+			problems = append(problems, generator.Problem{Reason: generator.AnnotationIgnored, Message: fmt.Sprintf(
+				"annotation %s does nothing in spec.template; move it to %s", typed.Quote(key), rightPlace)})
+		}
+	}
+	return problems
+}
+
+// ingressOfRoute has the labels that Serving adds, by which policy-defaults may select. It is nil for a kind that makes no Route.
+func ingressOfRoute(object Object) *v1alpha1.Ingress {
+	labels := map[string]string{ServingGroup + "/route": object.GetName(), ServingGroup + "/routeNamespace": object.GetNamespace()}
+	switch object.(type) {
+	case *Service:
+		labels[policy.ServiceLabel] = object.GetName()
+	case *Route:
+	default:
+		return nil
+	}
+	return ingressOf(object, labels)
+}
+
+func ingressOf(object Object, added map[string]string) *v1alpha1.Ingress {
+	labels := map[string]string{}
+	maps.Copy(labels, object.GetLabels())
+	maps.Copy(labels, added)
+	return &v1alpha1.Ingress{ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName(), Labels: labels, Annotations: object.GetAnnotations()}}
+}
