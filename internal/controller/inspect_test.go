@@ -1,0 +1,25 @@
+package controller
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+func TestTheReportHasWarningsThatNoStatusShows(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		broken, limited := site("broken", "absent", "broken.test"), site("limited", "a", "limited.test")
+		broken.Annotations["kourier.knative.dev/allow-ips"], limited.Annotations["kourier.knative.dev/max-request-body"] = "10.0.0.0/8", "1Mi"
+		r.start().apply(broken)
+		r.apply(limited)
+		r.reportLayout(readiness.SomePlain)
+		elapse(reviewPeriod)
+		r.wantState(t, broken, "Unknown", "ServiceMissing", "")
+		fixture.Equal(t, "warnings", fmt.Sprint(fixture.Must(r.Report(t.Context())).Warnings), fmt.Sprint([]Finding{
+			{fixture.NameOf(broken), "AnnotationIgnored", `annotation "kourier.knative.dev/allow-ips" is unknown`},
+			{fixture.NameOf(limited), "AnnotationIgnored", uncountedBodies.Message},
+		}))
+	})
+}
