@@ -6,7 +6,7 @@ metadata:
   labels:
     networking.knative.dev/ingress-provider: kourier
 spec:
-  replicas: 1
+  replicas: 2
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 100%}
   selector:
@@ -22,6 +22,16 @@ spec:
         prometheus.io/path: /metrics
     spec:
       serviceAccountName: net-kourier
+      # A preference, so that a cluster with one node, or one node with room, still runs both.
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app: net-kourier-controller
+        # Pods that a rollout is about to stop must not count.
+        matchLabelKeys: [pod-template-hash]
       containers:
       - name: controller
         image: ko://github.com/kourier/kourier/cmd/kourier
@@ -32,7 +42,7 @@ spec:
         - name: KOURIER_GATEWAY_NAMESPACE
           value: kourier-system
         ports:
-        - {name: http2-xds, containerPort: 18000}
+        - {name: tcp-xds, containerPort: 18000}
         - {name: metrics, containerPort: 9090}
         - {name: profiling, containerPort: 8008}
         readinessProbe:
@@ -63,5 +73,6 @@ spec:
   selector:
     app: net-kourier-controller
   ports:
-  - {name: grpc-xds, port: 18000, targetPort: 18000}
+  # A mesh would proxy a gRPC port as HTTP, and the controller refuses xDS that an HTTP proxy has forwarded.
+  - {name: tcp-xds, appProtocol: tcp, port: 18000, targetPort: 18000}
   - {name: http-metrics, port: 9090, targetPort: 9090}

@@ -6,7 +6,7 @@ metadata:
   labels:
     networking.knative.dev/ingress-provider: kourier
 spec:
-  minReplicas: 1
+  minReplicas: 2
   maxReplicas: 10
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: 3scale-kourier-gateway}
   metrics:

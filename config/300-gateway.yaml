@@ -19,13 +19,25 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9000"
         prometheus.io/path: /stats/prometheus
+        # Envoy reads its bootstrap once. A release and the chart fill this in, so that a change replaces the pods.
+        checksum/bootstrap: ""
     spec:
       automountServiceAccountToken: false
       # The longest that running requests get. An idle gateway leaves after DRAIN_NOTICE_SECONDS.
       terminationGracePeriodSeconds: 310
+      # A preference, so that a cluster with one node, or one node with room, still runs both.
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app: 3scale-kourier-gateway
+        # Pods that a rollout is about to stop must not count.
+        matchLabelKeys: [pod-template-hash]
       containers:
       - name: kourier-gateway
-        image: envoyproxy/envoy:v1.40.2
+        image: docker.io/envoyproxy/envoy:v1.40.2
         # Envoy reads no variable in its bootstrap, so the memory limit is written into it here.
         command:
         - /bin/bash
