@@ -1,7 +1,8 @@
-// Dist builds a release: static binaries, an image tarball and one manifest. Run it at the top of the repository.
+// Dist builds a release: static binaries, an image tarball, manifests and a Helm chart. Run it at the top of the repository.
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -65,7 +66,11 @@ func (r release) build() error {
 			return err
 		}
 	}
-	return writeManifest(r.output("kourier.yaml"), r.image)
+	return errors.Join(
+		writeManifest(r.output("kourier.yaml"), r.image),
+		writeOperatorManifest(r.output("kourier-operator.yaml")),
+		writeChart(r.output("kourier-chart.tgz"), r.image, cmp.Or(r.version, tag.TagStr())),
+	)
 }
 
 // output announces a file of the release, and returns its path.

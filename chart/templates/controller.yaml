@@ -1,0 +1,14 @@
+{{- $_ := required "controller.image is empty: set it, or install the chart that make dist packages" .Values.controller.image }}
+{{- $objects := include "kourier.read" (list . "config/300-controller.yaml") | fromJsonArray }}
+{{- $deployment := first $objects }}
+{{- $_ := set $deployment.spec "replicas" .Values.controller.replicas }}
+{{- include "kourier.addMutualTLS" (list . $deployment) }}
+{{- include "kourier.configurePods" (list . $deployment .Values.controller) }}
+{{- if ne .Values.ingressClass (include "kourier.defaultClass" .) }}
+  {{- include "kourier.setVariable" (list (first $deployment.spec.template.spec.containers) "KOURIER_INGRESS_CLASS" .Values.ingressClass) }}
+{{- end }}
+{{- include "kourier.refuseSharedClass" . }}
+{{- include "kourier.print" $objects }}
+{{- range list "config/300-controller-budget.yaml" "config/300-network-policy.yaml" }}
+{{- include "kourier.read" (list $ .) | fromJsonArray | include "kourier.print" }}
+{{- end }}

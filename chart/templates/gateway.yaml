@@ -1,0 +1,17 @@
+{{- $bootstrap := include "kourier.bootstrap" . | fromJson }}
+{{- $deployment := include "kourier.read" (list . "config/300-gateway.yaml") | fromJsonArray | first }}
+{{- include "kourier.addMutualTLS" (list . $deployment) }}
+{{- include "kourier.configurePods" (list . $deployment .Values.gateway) }}
+{{- $_ := set $deployment.spec.template.metadata.annotations "checksum/bootstrap" (toJson $bootstrap.data | sha256sum) }}
+
+{{- $cpu := .Values.gateway.resources.limits.cpu | default .Values.gateway.resources.requests.cpu | toString }}
+{{- $workers := divf (trimSuffix "m" $cpu) (hasSuffix "m" $cpu | ternary 1000 1) | ceil | int | max 1 }}
+{{- $container := first $deployment.spec.template.spec.containers }}
+{{- $args := list }}
+{{- range $container.args }}
+  {{- $args = append $args (eq (last $args | toString) "--concurrency" | ternary (toString $workers) .) }}
+{{- end }}
+{{- $_ := set $container "args" $args }}
+
+{{- include "kourier.print" (list $bootstrap $deployment) }}
+{{- include "kourier.read" (list . "config/300-gateway-budget.yaml") | fromJsonArray | include "kourier.print" }}

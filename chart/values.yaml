@@ -1,0 +1,79 @@
+# The class of the Ingresses to serve. Each installation in a cluster needs its own.
+ingressClass: kourier.ingress.networking.knative.dev
+
+# The keys of config-kourier, such as retry-on-upstream-transient-failures: true. A change restarts nothing.
+config: {}
+
+# For both Deployments, as in a pod's spec.
+imagePullSecrets: []
+
+controller:
+  # make dist fills this in.
+  image: ""
+  # Where it runs, and reads Knative's ConfigMaps. The default is the release's namespace.
+  namespace: ""
+  replicas: 2
+  resources:
+    requests: {cpu: 200m, memory: 200Mi}
+    limits: {cpu: "1", memory: 500Mi}
+  # Variables by name, such as KUBE_API_QPS: 100.
+  env: {}
+  podAnnotations: {}
+  # These are as in a pod's spec. Constraints replace the default, which spreads the pods over nodes.
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+
+gateway:
+  image: docker.io/envoyproxy/envoy:v1.40.2
+  namespace: kourier-system
+  # Unless it exists. It stays after helm uninstall.
+  createNamespace: true
+  # The autoscaler's range. Make them equal for a fixed number.
+  minReplicas: 2
+  maxReplicas: 10
+  # Envoy gets a worker for each CPU of the limit, rounded up, or of the request if the limit is null.
+  # It sheds load as it nears the memory limit.
+  resources:
+    requests: {cpu: 200m, memory: 200Mi}
+    limits: {cpu: "2", memory: 1500Mi}
+  # Past so many connections, a gateway closes new ones.
+  maxConnections: 50000
+  # Where the kubelet and Prometheus reach it. On an IPv6-only cluster, "::".
+  statsAddress: 0.0.0.0
+  # The public Service, kourier.
+  service:
+    type: LoadBalancer
+    annotations: {}
+    # Local keeps the client's address. The default is Cluster.
+    externalTrafficPolicy: ""
+  # These are as for the controller. Its one variable is DRAIN_NOTICE_SECONDS.
+  env: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+
+# Mutual TLS between the gateways and the controller.
+mutualTLS:
+  enabled: false
+  certManager:
+    # Without it, supply two Secrets with tls.crt, tls.key and ca.crt: kourier-xds-server, for the DNS name
+    # net-kourier-controller, in the controller's namespace, and kourier-xds-client in the gateways'.
+    enabled: true
+    # Where cert-manager looks for a ClusterIssuer's Secret.
+    namespace: cert-manager
+
+monitoring:
+  # The Prometheus Operator's PodMonitors, for the controller and the gateways.
+  podMonitors: false
+  # Its PrometheusRule, with the alerts.
+  alerts: false
+  # A ConfigMap with the dashboard, labelled for Grafana's sidecar.
+  dashboard: false
+  # For all of these, such as the label that your Prometheus selects by.
+  labels: {}
