@@ -28,7 +28,7 @@ const (
 var (
 	cluster *rig.Cluster
 	// A cluster has one node, however often the test is repeated.
-	startNode = sync.OnceValues(func() (*node.Node, error) { return node.Start(cluster) })
+	startNode = sync.OnceValues(func() (*node.Node, error) { return node.Start(cluster, node.Options{}) })
 	// The suite's own tests are indented once, and their subtests further.
 	passedTest  = regexp.MustCompile(`(?m)^    --- PASS: `)
 	skippedTest = regexp.MustCompile(`--- SKIP: \S+`)

@@ -2,7 +2,7 @@ package node
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +14,7 @@ import (
 type container struct {
 	spec    corev1.Container
 	host    *rig.Host
+	env     []string
 	process *rig.Process
 }
 
@@ -26,38 +27,21 @@ func (p *pod) startContainer(spec corev1.Container) (*container, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &container{spec: spec, host: p.host}
+	command := []string{Program(spec.Image)}
+	if len(spec.Command) > 0 {
+		command, volumes = spec.Command, append(volumes, programFolder(spec.Image))
+	}
+	c := &container{spec: spec, host: p.host, env: env}
 	return c, withVolumes(volumes, func() (err error) {
-		c.process, err = p.host.Start(env, append([]string{Program(spec.Image)}, spec.Args...)...)
+		c.process, err = p.host.Start(env, slices.Concat(command, spec.Args)...)
 		return err
 	})
 }
 
-func (p *pod) environment(spec corev1.Container) ([]string, error) {
-	env := []string{
-		"GODEBUG=netdns=go",               // The C library might ask a resolver outside the rig.
-		"KUBECONFIG=" + p.node.kubeconfig, // In place of a service account's token.
-	}
-	fields := map[string]string{
-		"metadata.name": p.object.Name, "metadata.namespace": p.object.Namespace,
-		"status.podIP": p.host.IP.String(), "status.hostIP": rig.NodeIP,
-	}
-	for _, variable := range spec.Env {
-		if source := variable.ValueFrom; source != nil {
-			if source.FieldRef == nil || fields[source.FieldRef.FieldPath] == "" {
-				return nil, fmt.Errorf("the node cannot fill in %s from %v", variable.Name, source)
-			}
-			variable.Value = fields[source.FieldRef.FieldPath]
-		}
-		env = append(env, variable.Name+"="+variable.Value)
-	}
-	return env, nil
-}
-
 // stop calls the preStop hook, sends SIGTERM, and kills what is left at the end of the grace period.
 func (c *container) stop(grace context.Context) {
-	if hooks := c.spec.Lifecycle; hooks != nil && hooks.PreStop != nil && hooks.PreStop.HTTPGet != nil {
-		_ = c.get(grace, hooks.PreStop.HTTPGet, "kube-lifecycle/stand-in") // A kubelet too goes on after a hook that fails.
+	if hooks := c.spec.Lifecycle; hooks != nil && hooks.PreStop != nil {
+		_ = c.call(grace, hooks.PreStop) // A kubelet too goes on after a hook that fails.
 	}
 	_ = c.process.Signal(syscall.SIGTERM) // It may have ended already.
 	select {
@@ -65,4 +49,20 @@ func (c *container) stop(grace context.Context) {
 	case <-grace.Done():
 		c.process.End(syscall.SIGKILL)
 	}
+}
+
+func (c *container) call(grace context.Context, hook *corev1.LifecycleHandler) error {
+	if hook.HTTPGet != nil {
+		return c.get(grace, hook.HTTPGet, "kube-lifecycle/stand-in")
+	}
+	process, err := c.host.Start(c.env, hook.Exec.Command...)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-process.Exited:
+	case <-grace.Done():
+		process.End(syscall.SIGKILL)
+	}
+	return nil
 }

@@ -15,9 +15,16 @@ import (
 )
 
 // Program returns the file that the node runs for an image. Only the image's last path element counts, so no registry is dialled.
-func Program(image string) string {
+func Program(image string) string { return filepath.Join(rig.Scratch(), "image-"+programName(image)) }
+
+func programName(image string) string {
 	name, _, _ := strings.Cut(path.Base(image), ":")
-	return filepath.Join(rig.Scratch(), "image-"+name)
+	return name
+}
+
+// programFolder puts an image's program where a container's command expects it.
+func programFolder(image string) volume {
+	return volume{path: "/usr/local/bin", links: map[string]string{programName(image): Program(image)}}
 }
 
 // BuildTool makes a tool of the module in a folder the Program of its name. Go keeps tools linked between runs.

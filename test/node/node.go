@@ -4,6 +4,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 
@@ -18,9 +19,20 @@ import (
 
 const nodeName = "stand-in"
 
-// Node is a cluster's only node. It ends with the test program, as everything in the rig's namespaces does.
+// Options vary a Node. The zero value is one node, whose Pods act as the cluster's administrator.
+type Options struct {
+	// Controllers are those of kube-controller-manager to run besides the controllers of endpoints.
+	Controllers []string
+	// Pool replaces the one node with several, among which kube-scheduler chooses.
+	Pool []*corev1.Node
+	// ServiceAccounts gives each Pod only the rights of its account.
+	ServiceAccounts bool
+}
+
+// Node runs all of a cluster's Pods. It ends with the test program, as everything in the rig's namespaces does.
 type Node struct {
 	cluster    *rig.Cluster
+	opts       Options
 	kubeconfig string
 
 	mu     sync.Mutex
@@ -28,17 +40,16 @@ type Node struct {
 	faults []fault
 }
 
-// Start runs the node, and kube-controller-manager with the controllers of endpoints and any others named.
-func Start(cluster *rig.Cluster, controllers ...string) (*Node, error) {
-	n := &Node{cluster: cluster, kubeconfig: cluster.Kubeconfig(rig.AdminToken), pods: map[types.UID]*pod{}}
-	if err := cluster.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName}}); err != nil {
+// Start runs the node, and kube-controller-manager.
+func Start(cluster *rig.Cluster, opts Options) (*Node, error) {
+	n := &Node{cluster: cluster, opts: opts, kubeconfig: cluster.Kubeconfig(rig.AdminToken), pods: map[types.UID]*pod{}}
+	if err := n.register(); err != nil {
 		return nil, err
 	}
 	// Knative reads Endpoints, and Kourier slices.
-	controllers = append([]string{"endpoint", "endpointslice"}, controllers...)
-	var here *rig.Host
-	if _, err := here.Start(nil, rig.Tool("kube-controller-manager"), "--controllers="+strings.Join(controllers, ","),
-		"--kubeconfig="+n.kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"); err != nil {
+	controllers := append([]string{"endpoint", "endpointslice"}, opts.Controllers...)
+	if err := n.startComponent("kube-controller-manager", "--controllers="+strings.Join(controllers, ","),
+		"--horizontal-pod-autoscaler-sync-period=1s"); err != nil {
 		return nil, err
 	}
 
@@ -53,6 +64,27 @@ func Start(cluster *rig.Cluster, controllers ...string) (*Node, error) {
 	return n, nil
 }
 
+// register makes the Node objects, and starts the scheduler if there is a choice among them.
+func (n *Node) register() error {
+	if n.opts.Pool == nil {
+		return n.cluster.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName}})
+	}
+	for _, member := range n.opts.Pool {
+		// The API server taints a new node as not ready, and the second write takes that off.
+		if err := errors.Join(n.cluster.Put(member), n.cluster.Put(member)); err != nil {
+			return err
+		}
+	}
+	return n.startComponent("kube-scheduler")
+}
+
+func (n *Node) startComponent(name string, args ...string) error {
+	var here *rig.Host
+	_, err := here.Start(nil, append([]string{rig.Tool(name), "--kubeconfig=" + n.kubeconfig,
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"}, args...)...)
+	return err
+}
+
 func (n *Node) podChanged(object *corev1.Pod) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -60,8 +92,8 @@ func (n *Node) podChanged(object *corev1.Pod) {
 	switch {
 	case known && object.DeletionTimestamp != nil:
 		p.markDeleted()
-	// The other Pods stay pending. Among them are those of Kourier's Deployments, whose programs the rig runs itself.
-	case !known && hasImages(object):
+	// The other Pods stay pending. Among them are those of an Installation, whose programs the rig runs itself.
+	case !known && hasImages(object) && (n.opts.Pool == nil || object.Spec.NodeName != ""):
 		p = newPod(n, object)
 		n.pods[object.UID] = p
 		go func() { n.record(object, p.run()) }()
@@ -73,6 +105,9 @@ func (n *Node) podRemoved(object *corev1.Pod) {
 		p.markDeleted()
 	}
 }
+
+// Host returns where a ready Pod runs, so that a test can reach its loopback.
+func (n *Node) Host(object *corev1.Pod) *rig.Host { return n.pod(object).host }
 
 // pod returns nil for a Pod that the node has never run.
 func (n *Node) pod(object *corev1.Pod) *pod {

@@ -54,9 +54,11 @@ func (p *pod) run() error {
 }
 
 func (p *pod) start() (err error) {
-	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.object.Name}, Target: corev1.ObjectReference{Name: nodeName}}
-	if err := p.client.Bind(p.wanted, binding, metav1.CreateOptions{}); err != nil {
-		return err
+	if p.object.Spec.NodeName == "" {
+		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.object.Name}, Target: corev1.ObjectReference{Name: nodeName}}
+		if err := p.client.Bind(p.wanted, binding, metav1.CreateOptions{}); err != nil {
+			return err
+		}
 	}
 	p.host, err = p.node.cluster.NewHost()
 	if err != nil {

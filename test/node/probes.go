@@ -23,7 +23,7 @@ func (c *container) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, fixture.Patience)
 	defer cancel()
 	for {
-		err := c.probe(ctx)
+		err := c.probeAll(ctx)
 		if err == nil {
 			return nil
 		}
@@ -37,12 +37,24 @@ func (c *container) awaitReady(ctx context.Context) error {
 	}
 }
 
-// probe makes the readiness probe once. Without an HTTP one, an open port is enough.
-func (c *container) probe(ctx context.Context) error {
-	if probe := c.spec.ReadinessProbe; probe != nil && probe.HTTPGet != nil {
-		return c.get(ctx, probe.HTTPGet, "kube-probe/stand-in") // Knative's programs know a probe by this agent.
+// probeAll makes the startup probe, if there is one, and then the readiness probe.
+func (c *container) probeAll(ctx context.Context) error {
+	if c.spec.StartupProbe != nil {
+		if err := c.probe(ctx, c.spec.StartupProbe); err != nil {
+			return err
+		}
 	}
-	if len(c.spec.Ports) == 0 {
+	return c.probe(ctx, c.spec.ReadinessProbe)
+}
+
+// probe makes a probe once. Unless it is by HTTP or gRPC, an open port is enough.
+func (c *container) probe(ctx context.Context, probe *corev1.Probe) error {
+	switch {
+	case probe != nil && probe.HTTPGet != nil:
+		return c.get(ctx, probe.HTTPGet, "kube-probe/stand-in") // Knative's programs know a probe by this agent.
+	case probe != nil && probe.GRPC != nil:
+		return c.host.CheckHealth(ctx, uint16(probe.GRPC.Port))
+	case len(c.spec.Ports) == 0:
 		return nil
 	}
 	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", c.host.At(uint16(c.spec.Ports[0].ContainerPort)))
@@ -63,6 +75,7 @@ func (c *container) get(ctx context.Context, action *corev1.HTTPGetAction, agent
 	for _, header := range action.HTTPHeaders {
 		req.Header.Set(header.Name, header.Value)
 	}
+	req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
 	// A kubelet verifies no certificate either.
 	resp, err := (&http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}).RoundTrip(req)
 	if err != nil {

@@ -39,10 +39,10 @@ func (n *Node) serveServices(watches informers.SharedInformerFactory) error {
 }
 
 func (s *services) resolve(name string) (address netip.Addr, alias string) {
-	short, inZone := strings.CutSuffix(name, ".svc.cluster.local")
-	serviceName, namespace, _ := strings.Cut(short, ".")
+	// A pod's search domains would complete NAME.NAMESPACE.
+	serviceName, namespace, _ := strings.Cut(strings.TrimSuffix(name, ".svc.cluster.local"), ".")
 	service, err := s.services.Services(namespace).Get(serviceName)
-	if !inZone || err != nil {
+	if err != nil {
 		return netip.Addr{}, ""
 	}
 	return clusterIP(service), strings.TrimSuffix(service.Spec.ExternalName, ".")
@@ -68,12 +68,24 @@ func (s *services) listen(service *corev1.Service, ports []corev1.ServicePort) {
 			continue
 		}
 		current[address] = listener
-		rig.ProxyOn(listener, func() []string { return s.readyEndpoints(name, port.Name) })
+		rig.ProxyOn(listener, func() []string { return s.readyEndpoints(name, s.portName(name, port.Port)) })
 	}
 	for _, listener := range previous {
 		_ = listener.Close()
 	}
 	s.listeners[name] = current
+}
+
+// portName is looked up for each connection, because a port can be renamed while its proxy stays.
+func (s *services) portName(name cache.ObjectName, number int32) string {
+	if service, err := s.services.Services(name.Namespace).Get(name.Name); err == nil {
+		for _, port := range service.Spec.Ports {
+			if port.Port == number {
+				return port.Name
+			}
+		}
+	}
+	return ""
 }
 
 func (s *services) readyEndpoints(service cache.ObjectName, portName string) (targets []string) {

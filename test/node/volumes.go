@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,27 +14,41 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// volume is a Secret as it was when its container started. Later changes do not reach the files.
+// volume is a Secret or a ConfigMap as it was when its container started. Later changes do not reach the files.
 type volume struct {
 	path  string
 	files map[string][]byte
+	links map[string]string
 }
 
 func (p *pod) volumes(spec corev1.Container) ([]volume, error) {
 	var volumes []volume
 	for _, mount := range spec.VolumeMounts {
 		all := p.object.Spec.Volumes
-		source := all[slices.IndexFunc(all, func(v corev1.Volume) bool { return v.Name == mount.Name })].Secret
-		if source == nil {
-			return nil, fmt.Errorf("the node mounts only Secrets, and %s is not one", mount.Name)
-		}
-		secret, err := p.node.cluster.Kube.CoreV1().Secrets(p.object.Namespace).Get(p.wanted, source.SecretName, metav1.GetOptions{})
+		files, err := p.files(all[slices.IndexFunc(all, func(v corev1.Volume) bool { return v.Name == mount.Name })])
 		if err != nil {
 			return nil, err
 		}
-		volumes = append(volumes, volume{path: mount.MountPath, files: secret.Data})
+		volumes = append(volumes, volume{path: mount.MountPath, files: files})
 	}
 	return volumes, nil
+}
+
+func (p *pod) files(source corev1.Volume) (map[string][]byte, error) {
+	core := p.node.cluster.Kube.CoreV1()
+	switch {
+	case source.Secret != nil:
+		secret, err := core.Secrets(p.object.Namespace).Get(p.wanted, source.Secret.SecretName, metav1.GetOptions{})
+		return secret.Data, err
+	case source.ConfigMap != nil:
+		configMap, err := core.ConfigMaps(p.object.Namespace).Get(p.wanted, source.ConfigMap.Name, metav1.GetOptions{})
+		files := map[string][]byte{}
+		for name, text := range configMap.Data {
+			files[name] = []byte(text)
+		}
+		return files, err
+	}
+	return nil, fmt.Errorf("the node mounts only Secrets and ConfigMaps, and %s is neither", source.Name)
 }
 
 // withVolumes runs start in a mount namespace of its own, so that only the processes that it starts see the volumes.
@@ -74,11 +89,14 @@ func (v volume) mount() error {
 	for name, content := range v.files {
 		err = errors.Join(err, os.WriteFile(filepath.Join(v.path, name), content, 0o600))
 	}
+	for name, target := range v.links {
+		err = errors.Join(err, os.Symlink(target, filepath.Join(v.path, name)))
+	}
 	return err
 }
 
-// coverWithMemory mounts a tmpfs on a folder. Its subfolders can be kept in view: the container's program may be in one.
-func coverWithMemory(folder string, keepSubfolders bool) error {
+// coverWithMemory mounts a tmpfs on a folder. What it holds can be kept in view, such as the container's program or resolv.conf.
+func coverWithMemory(folder string, keepContent bool) error {
 	covered, err := os.Open(folder)
 	if err != nil {
 		return err
@@ -91,16 +109,34 @@ func coverWithMemory(folder string, keepSubfolders bool) error {
 	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, ""); err != nil {
 		return err
 	}
+	if !keepContent {
+		return nil
+	}
 	for _, entry := range entries {
-		if !keepSubfolders || !entry.IsDir() {
-			continue
-		}
 		original, view := fmt.Sprintf("/proc/self/fd/%d/%s", covered.Fd(), entry.Name()), filepath.Join(folder, entry.Name())
-		if err := errors.Join(os.Mkdir(view, 0o755), syscall.Mount(original, view, "", syscall.MS_BIND|syscall.MS_REC, "")); err != nil {
+		// Other programs' files in /tmp come and go.
+		if err := show(entry, original, view); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("keeping %s: %w", view, err)
 		}
 	}
 	return nil
+}
+
+// show makes a file, folder or link appear at another path.
+func show(entry fs.DirEntry, original, view string) (err error) {
+	switch {
+	case entry.Type() == fs.ModeSymlink:
+		target, err := os.Readlink(original)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(target, view)
+	case entry.IsDir():
+		err = os.Mkdir(view, 0o755)
+	default:
+		err = os.WriteFile(view, nil, 0o600)
+	}
+	return errors.Join(err, syscall.Mount(original, view, "", syscall.MS_BIND|syscall.MS_REC, ""))
 }
 
 func exists(path string) bool {

@@ -95,12 +95,16 @@ func variables(container corev1.Container, namespace fixture.Namespace) []string
 
 // Healthy makes the manifests' readiness probe.
 func (c *Controller) Healthy() error {
-	port := uint16(c.in.Container("net-kourier-controller").ReadinessProbe.GRPC.Port)
-	conn := fixture.Must(grpc.NewClient(c.At(port), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	return c.CheckHealth(context.Background(), uint16(c.in.Container("net-kourier-controller").ReadinessProbe.GRPC.Port))
+}
+
+// CheckHealth makes a kubelet's gRPC probe of one of the host's ports.
+func (h *Host) CheckHealth(ctx context.Context, port uint16) error {
+	conn := fixture.Must(grpc.NewClient(h.At(port), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	defer conn.Close()
-	answer, err := grpc_health_v1.NewHealthClient(conn).Check(context.Background(), &grpc_health_v1.HealthCheckRequest{})
+	answer, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
 	if err == nil && answer.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
-		return errors.New("the controller is not serving")
+		return errors.New("it is not serving")
 	}
 	return err
 }

@@ -44,7 +44,7 @@ var installServing = sync.OnceValues(func() (*node.Node, error) {
 	); err != nil {
 		return nil, err
 	}
-	return node.Start(cluster, "endpointslicemirroring", "deployment", "replicaset", "garbagecollector", "serviceaccount")
+	return node.Start(cluster, node.Options{Controllers: []string{"endpointslicemirroring", "deployment", "replicaset", "garbagecollector", "serviceaccount"}})
 })
 
 // awaitServing waits until Serving's programs are ready, and the API server can reach its webhook.
