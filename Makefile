@@ -32,7 +32,7 @@ test-e2e: tools build serving-programs
 	go test -count=1 -p 1 -parallel 4 -timeout 15m ./test/...
 
 tools:
-	@$(INSTALL) envoy envoy-old etcd kube-apiserver kube-controller-manager kubectl oauth2-proxy promtool
+	@$(INSTALL) envoy envoy-old etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl oauth2-proxy promtool
 
 # The first compile of Knative Serving takes minutes, which would count against go test's timeout. Go caches the result.
 serving-programs:

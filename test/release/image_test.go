@@ -2,15 +2,14 @@ package release
 
 import (
 	"archive/tar"
+	"bytes"
 	"crypto/x509"
 	"errors"
 	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"os/exec"
 	"path"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -25,7 +24,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 
 	"github.com/kourier/kourier/test/fixture"
-	"github.com/kourier/kourier/test/rig"
 )
 
 // loadImage reads the tarball as containerd does.
@@ -86,29 +84,12 @@ func TestImage(t *testing.T) {
 	}
 }
 
-func TestImageRunsAsTheManifestsController(t *testing.T) {
-	t.Parallel()
-	image, program := loadImage(t), filepath.Join(t.TempDir(), "kourier")
+// unpackEntrypoint writes the program that the image starts to a file.
+func unpackEntrypoint(t *testing.T, program string) {
+	image := loadImage(t)
 	// Written by another process: a test that forks while this one holds it open would make it "text file busy".
 	install := exec.Command("install", "/dev/stdin", program)
-	install.Stdin = strings.NewReader(string(extract(t, image, fixture.Must(image.ConfigFile()).Config.Entrypoint[0], 0o005)))
+	install.Stdin = bytes.NewReader(extract(t, image, fixture.Must(image.ConfigFile()).Config.Entrypoint[0], 0o005))
 	install.Stderr = os.Stderr
 	fixture.NoError(t, install.Run())
-
-	in := cluster.Install(t, rig.Options{Sole: true, Binary: program, Manifests: released("kourier.yaml")})
-	if got := in.Container("net-kourier-controller").Image; got != imageName {
-		t.Errorf("the manifest names the image %q", got)
-	}
-	in.Revision("hello-1")
-	in.Serve(in.Route("hello", in.To("hello-1")))
-	in.Gateway.Expect(rig.Request{Host: in.Host("hello")}, http.StatusOK)
-	if log := in.Controller.Log(); strings.Contains(log, "forbidden") {
-		t.Errorf("the role is not enough:\n%s", log)
-	}
-
-	// Unlike the rig, kubectl refuses unknown fields.
-	apply := exec.Command(rig.Tool("kubectl"), "apply", "--kubeconfig", cluster.Kubeconfig(rig.AdminToken), "--cache-dir", t.TempDir(), "-f", released("kourier.yaml"))
-	if out, err := apply.CombinedOutput(); err != nil {
-		t.Errorf("kubectl apply: %v\n%s", err, out)
-	}
 }

@@ -1,0 +1,142 @@
+package release
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+// chartsOwn matches all that the chart may have otherwise than the manifests.
+var chartsOwn = regexp.MustCompile(`checksum/bootstrap: .*|  annotations:\n    helm.sh/resource-policy: keep\n`)
+
+func TestChartMakesTheSameObjectsAsTheManifests(t *testing.T) {
+	t.Parallel()
+	for source, values := range map[string]string{"config": "", "overlays/mutual-tls": "mutualTLS: {enabled: true}"} {
+		want := parse(t, strings.ReplaceAll(run(t, "kubectl kustomize "+rig.Repository(source)), placeholder, imageName))
+		if source == "config" { // The Kustomization lists its files, and could miss one.
+			fixture.Equal(t, "the number of objects in config", len(want), len(parse(t, read(released("kourier.yaml")))))
+		}
+		got := render(t, values)
+		fixture.Equal(t, "the number of the chart's objects", len(got), len(want))
+		for key := range want {
+			lines := func(all objects) []string { return strings.Split(chartsOwn.ReplaceAllString(all[key], ""), "\n") }
+			if diff := cmp.Diff(lines(want), lines(got)); diff != "" {
+				t.Errorf("%s differs; see chart/values.yaml and chart/templates (-%s +chart):\n%s", key, source, diff)
+			}
+		}
+	}
+}
+
+func TestChartIsPackagedWithItsVersion(t *testing.T) {
+	run(t, "helm lint --strict dist/kourier-chart.tgz")
+	shown := run(t, "helm show chart dist/kourier-chart.tgz")
+	fixture.Equal(t, "the chart's version", valueIn(shown, "\nversion"), "9.8.7")
+	fixture.Equal(t, "the application's version", valueIn(shown, "appVersion"), version)
+}
+
+func TestChartLeavesNothingOfASecondInstallationToTheFirst(t *testing.T) {
+	t.Parallel()
+	const everything = "mutualTLS: {enabled: true, certManager: {namespace: issuers}}\nmonitoring: {podMonitors: true, alerts: true, dashboard: true}\n"
+	first, second := render(t, everything), render(t, everything+"controller: {namespace: b}\ngateway: {namespace: b-gateways}")
+	fixture.Equal(t, "the number of objects", len(second), len(first))
+	usualName := regexp.MustCompile(`(?m)(namespace|name): (knative-serving|kourier-system|cert-manager)$|['.](knative-serving|kourier-system)[',]|kourier-xds(-ca|-root|-issuer)?('|$)`)
+	for key, text := range second {
+		if namespace := get[metav1.PartialObjectMetadata](t, second, key).Namespace; first[key] != "" && namespace != "b" && namespace != "b-gateways" {
+			t.Errorf("both have %s, in the namespace %q", key, namespace)
+		}
+		if found := usualName.FindString(text); found != "" {
+			t.Errorf("the second's %s has %q", key, found)
+		}
+	}
+}
+
+func TestChartGivesPodsTheirValues(t *testing.T) {
+	t.Parallel()
+	const common = `{image: example.com/own:v2, resources: {requests: {memory: 1Gi}}, env: {DRAIN_NOTICE_SECONDS: 20},
+		podAnnotations: {team: edge}, nodeSelector: {pool: edge}, tolerations: [{key: edge}], priorityClassName: high,
+		affinity: {nodeAffinity: {}}, topologySpreadConstraints: [{topologyKey: zone}]}`
+	defaults := render(t, "")
+	for section, deployment := range map[string]string{"controller": controllerName, "gateway": gatewayName} {
+		want := podOf(t, defaults, deployment)
+		container := &want.Spec.Containers[0]
+		container.Image, container.Resources.Requests["memory"] = "example.com/own:v2", resource.MustParse("1Gi")
+		container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "DRAIN_NOTICE_SECONDS" })
+		container.Env = append(container.Env, corev1.EnvVar{Name: "DRAIN_NOTICE_SECONDS", Value: "20"})
+		want.Annotations["team"] = "edge"
+		want.Spec.NodeSelector, want.Spec.Tolerations = map[string]string{"pool": "edge"}, []corev1.Toleration{{Key: "edge"}}
+		want.Spec.PriorityClassName, want.Spec.Affinity = "high", &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{}}
+		want.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{TopologyKey: "zone"}}
+		want.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "login"}}
+
+		got := podOf(t, render(t, "imagePullSecrets: [{name: login}]\n"+section+": "+strings.ReplaceAll(common, "\t", " ")), deployment)
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", section, diff)
+		}
+	}
+}
+
+func TestChartGivesOtherObjectsTheirValues(t *testing.T) {
+	t.Parallel()
+	all := render(t, `
+config: {retry-max-body-bytes: 4194304, use-remote-address: true, tracing-sampling-rate: 0.25, service-access-log-template: "{{ knative-serving }}\n"}
+controller: {replicas: 3}
+gateway: {minReplicas: 4, maxReplicas: 40, createNamespace: false, service: {type: NodePort, annotations: {lb: inner}, externalTrafficPolicy: Local}}`)
+
+	settings := maps.Clone(get[corev1.ConfigMap](t, all, "ConfigMap/config-kourier").Data)
+	delete(settings, "_example")
+	if diff := cmp.Diff(map[string]string{
+		"retry-max-body-bytes": "4194304", "use-remote-address": "true", "tracing-sampling-rate": "0.25", "service-access-log-template": "{{ knative-serving }}\n",
+	}, settings); diff != "" {
+		t.Errorf("config-kourier (-want +got):\n%s", diff)
+	}
+	fixture.Equal(t, "the controllers", *get[appsv1.Deployment](t, all, "Deployment/"+controllerName).Spec.Replicas, 3)
+	scale := get[autoscalingv2.HorizontalPodAutoscaler](t, all, "HorizontalPodAutoscaler/"+gatewayName).Spec
+	fixture.Equal(t, "the gateways", [2]int32{*scale.MinReplicas, scale.MaxReplicas}, [2]int32{4, 40})
+	fixture.Equal(t, "the namespace", all["Namespace/kourier-system"], "")
+	for name, want := range map[string]string{"kourier": "NodePort/Local/inner", "kourier-internal": "//"} {
+		service := get[corev1.Service](t, all, "Service/"+name)
+		fixture.Equal(t, name, fmt.Sprintf("%s/%s/%s", service.Spec.Type, service.Spec.ExternalTrafficPolicy, service.Annotations["lb"]), want)
+	}
+}
+
+func TestChartGivesEnvoyAWorkerForEachCPU(t *testing.T) {
+	t.Parallel()
+	for resources, want := range map[string]string{
+		"limits: {cpu: 8}": "8", "limits: {cpu: 1.5}": "2", "limits: {cpu: 500m}": "1", "limits: {cpu: 3000m}": "3",
+		"limits: {cpu: null}, requests: {cpu: '4'}": "4",
+	} {
+		args := podOf(t, render(t, "gateway: {resources: {"+resources+"}}"), gatewayName).Spec.Containers[0].Args
+		fixture.Equal(t, resources, args[slices.Index(args, "--concurrency")+1], want)
+	}
+}
+
+func TestChartNamesABadValue(t *testing.T) {
+	t.Parallel()
+	for values, cause := range map[string]string{
+		"gateway: {replicas: 3}":                                              "'replicas' not allowed",
+		"gateway: {namespace: Edge}":                                          "/gateway/namespace",
+		"gateway: {minReplicas: 11}":                                          "more than gateway.maxReplicas",
+		"gateway: {resources: {limits: {memory: null}}}":                      "missing property 'memory'",
+		"gateway: {resources: {limits: {cpu: lots}}}":                         "/gateway/resources/limits/cpu",
+		"gateway: {service: {type: ClusterIP, externalTrafficPolicy: Local}}": "needs the type LoadBalancer or NodePort",
+		"controller: {image: ''}":                                             "controller.image is empty",
+		"controller: {env: {KOURIER_INGRESS_CLASS: b}}":                       "set ingressClass",
+		"config: {retry-atempts: 3}":                                          "config.retry-atempts is not a key",
+		"config: {cipher-suites: [a, b]}":                                     "/config/cipher-suites",
+	} {
+		refused(t, templateCommand(t, values), cause)
+	}
+}
