@@ -31,7 +31,7 @@ gateway: *edge`)
 	expectOn("edge-a edge-b")
 	load := in.load(in.serve("hello"))
 
-	run(t, "kubectl drain edge-a --timeout=1m --skip-wait-for-delete-timeout=1")
+	run(t, "kubectl drain edge-a --timeout=1m")
 	expectOn("edge-b edge-b")
 	// Now only the budgets keep both replicas from going at once.
 	run(t, "kubectl uncordon edge-a; kubectl drain edge-b --timeout=1m")
