@@ -4,4 +4,3 @@ description: An Envoy control plane for Knative Ingresses, and its gateways
 # make dist fills in both versions.
 version: 0.0.0
 appVersion: ""
-kubeVersion: ">=1.33.0-0"
