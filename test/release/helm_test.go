@@ -72,9 +72,9 @@ func TestHelmInstallsMutualTLSAndMonitoringInOneNamespace(t *testing.T) {
 	t.Parallel()
 	const namespace = fixture.Namespace("mutual")
 	in := expectInstallation(t, string(namespace), string(namespace), "mutual")
-	run(t, `kubectl create namespace mutual
-		kubectl apply --server-side -f prometheus-operator/monitoring.coreos.com_podmonitors.yaml -f prometheus-operator/monitoring.coreos.com_prometheusrules.yaml
-		kubectl wait --for=condition=Established crd/podmonitors.monitoring.coreos.com crd/prometheusrules.monitoring.coreos.com`)
+	define(t, "prometheus-operator", "monitoring.coreos.com/v1", "podmonitors")
+	define(t, "prometheus-operator", "monitoring.coreos.com/v1", "prometheusrules")
+	run(t, "kubectl create namespace mutual")
 	ca := fixture.NewCertificate("CA")
 	fixture.NoError(t, errors.Join(
 		cluster.Put(namespace.Secret("kourier-xds-server", ca.Issue(controllerName))),

@@ -68,10 +68,8 @@ func TestOperatorInstructions(t *testing.T) {
 	in := expectInstallation(t, "operated", "operated", "operated")
 	move := strings.NewReplacer("knative-serving", in.system).Replace
 	pasted := move(documented(t, "kind: KnativeServing"))
-	run(t, `kubectl create namespace operated
-		kubectl apply --server-side -f knative-operator/operator.knative.dev_knativeservings.yaml
-		kubectl wait --for=condition=Established crd/knativeservings.operator.knative.dev
-		kubectl apply --validate=strict -f `+file(t, pasted))
+	define(t, "knative-operator", "operator.knative.dev/v1beta1", "knativeservings")
+	run(t, "kubectl create namespace operated; kubectl apply --validate=strict -f "+file(t, pasted))
 	additions := move(read(released("kourier-operator.yaml")))
 	run(t, "kubectl apply -f "+file(t, additions))
 
