@@ -55,7 +55,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: A served certificate has expired, or will within a week.
+      summary: A served certificate has expired, or will within a week. kourier status names its Secret.
   - alert: KourierGatewayShortOfMemory
     expr: envoy_overload_memory_pressure > 70
     for: 2m
