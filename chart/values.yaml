@@ -1,7 +1,8 @@
 # The class of the Ingresses to serve. Each installation in a cluster needs its own.
 ingressClass: kourier.ingress.networking.knative.dev
 
-# The keys of config-kourier, such as retry-on-upstream-transient-failures: true. A change restarts nothing.
+# The keys of config-kourier, such as retry-on-upstream-transient-failures: true. A list may be written as one.
+# A change restarts nothing.
 config: {}
 
 # For both Deployments, as in a pod's spec.
@@ -35,7 +36,7 @@ gateway:
   minReplicas: 2
   maxReplicas: 10
   # Envoy gets a worker for each CPU of the limit, rounded up, or of the request if the limit is null.
-  # It sheds load as it nears the memory limit.
+  # It sheds load as it nears the memory limit. No request may be above its limit.
   resources:
     requests: {cpu: 200m, memory: 200Mi}
     limits: {cpu: "2", memory: 1500Mi}

@@ -4,9 +4,6 @@ kourier.ingress.networking.knative.dev
 
 {{/* Controllers in two namespaces have two leases, so with one class each would overwrite the other's statuses. */}}
 {{- define "kourier.refuseSharedClass" -}}
-{{- if hasKey (.Values.controller.env | default dict) "KOURIER_INGRESS_CLASS" }}
-  {{- fail "set ingressClass in place of controller.env.KOURIER_INGRESS_CLASS" }}
-{{- end }}
 {{- /* The bindings lead to the other controllers. Listing Deployments would fetch one for every revision. */}}
 {{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRoleBinding" "" "").items }}
   {{- range .subjects }}

@@ -1,4 +1,9 @@
 {{- $_ := required "controller.image is empty: set it, or install the chart that make dist packages" .Values.controller.image }}
+{{- range $variable, $value := dict "KOURIER_INGRESS_CLASS" "ingressClass" "KOURIER_GATEWAY_NAMESPACE" "gateway.namespace" }}
+  {{- if hasKey ($.Values.controller.env | default dict) $variable }}
+    {{- fail (printf "set %s in place of controller.env.%s" $value $variable) }}
+  {{- end }}
+{{- end }}
 {{- $objects := include "kourier.read" (list . "config/300-controller.yaml") | fromJsonArray }}
 {{- $deployment := first $objects }}
 {{- $_ := set $deployment.spec "replicas" .Values.controller.replicas }}

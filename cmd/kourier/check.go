@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/controller"
 	"github.com/kourier/kourier/internal/manifest"
@@ -75,7 +76,13 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 		result.Problems = append(result.Problems, files.Problem{Place: places[object], Object: object, Reason: reason, Message: message})
 	}
 	configMap := func(name string) string { return "ConfigMap " + o.Environment.SystemNamespace + "/" + name }
+	// Knative's objects come from git, which seldom holds the Secrets that the settings name.
+	fromGit := len(o.manifests) > 0 && report.Ingresses == 0
+	secrets := map[string]types.NamespacedName{"certs-secret-name": report.Config.PublicCertificate, "cluster-cert-secret": report.Config.LocalCertificate}
 	for _, problem := range report.Settings {
+		if secret := secrets[problem.Key]; fromGit && secret.Name != "" && places["Secret "+secret.String()] == (files.Place{}) {
+			continue
+		}
 		object := configMap(problem.ConfigMap())
 		if by := o.installation; by != nil && (places[object] == by.Place || by.Object.(*manifest.KnativeServing).Sets(problem.ConfigMap(), problem.Key)) {
 			object, places[by.String()] = by.String(), by.Place

@@ -60,13 +60,33 @@ func TestCheckReadsTheAnnotationsOfServingsObjects(t *testing.T) {
 		"a plain target":        {servingObject("DomainMapping", "a.test", "~jwt-claims: a=b", toPlain), []string{"a.test: InvalidAnnotation"}},
 		"another issuer": {servingObject("DomainMapping", "a.test", "~jwt-issuer: b", toApp) + servingObject("Route", "app", "~jwt-issuer: a", ""),
 			[]string{"names none of the issuers that the target accepts"}},
-		"a misspelt field":  {strings.Replace(servingObject("Service", "app", "", pod), "annotations", "anotations", 1), []string{`unknown field "metadata.anotations"`}},
-		"the wrong depth":   {servingObject("Service", "app", "", "annotations: {~timeout: 1s}"), []string{`unknown field "spec.annotations"`}},
-		"a misspelt kind":   {servingObject("Servce", "app", "", pod), []string{"the nearest known one is Service of serving.knative.dev"}},
-		"a list for a text": {servingObject("Service", "app", "~allow-source-ranges: [10.0.0.0/8]", pod), []string{"Knative Service shop/app: InvalidFile"}},
+		"a URL for an issuer": {servingObject("Service", "app", "~jwt-issuer: 'https://login.test'", pod), []string{"shop/app: InvalidAnnotation"}},
+		"a misspelt field":    {strings.Replace(servingObject("Service", "app", "~timeout: 1s", pod), "annotations", "anotations", 1), []string{`does nothing in "metadata.anotations"`}},
+		"a label":             {strings.Replace(servingObject("Service", "app", "~timeout: 1s", pod), "annotations", "labels", 1), []string{`does nothing in "metadata.labels"`}},
+		"the wrong depth": {servingObject("Service", "app", "", "template: {spec: {annotations: {~timeout: 1s}}}"),
+			[]string{`standard input:5: Knative Service shop/app: AnnotationIgnored: annotation "kourier.knative.dev/timeout" does nothing in "spec.template.spec.annotations"`}},
+		"merged annotations": {servingObject("Service", "app", "<<: [{~timeout: 1s}]", pod), nil},
+		"a misspelt kind":    {servingObject("Servce", "app", "", pod), []string{"the nearest known one is Service of serving.knative.dev"}},
+		"a list for a text":  {servingObject("Service", "app", "~allow-source-ranges: [10.0.0.0/8]", pod), []string{`allow-source-ranges" must be text`}},
+		"a list for a name":  {servingObject("Service", "[app]", "", pod), []string{"Knative Service: InvalidFile"}},
 	} {
 		t.Run(name, func(t *testing.T) { expectProblems(t, c.objects, c.problems...) })
 	}
+}
+
+func TestOnlyCheckFailsForAnUnreadableKnativeObject(t *testing.T) {
+	for _, objects := range []string{servingObject("Service", "[app]", "", ""), servingObject("Servce", "app", "", ""), knativeServing("kourier: [a]")} {
+		expect(t, fixture.Must(run(t, objects, "explain", "hello.example.com", "-f", examples+"/hello.yaml", "-f", "-")), "Outcome: forwarded")
+	}
+}
+
+func TestCheckOfKnativesObjectsNeedsNoDefaultCertificate(t *testing.T) {
+	const settings = "certs-secret-name: own, cluster-cert-secret: own"
+	expectProblems(t, knativeServing("kourier: {"+settings+"}"))
+	service := servingObject("Service", "app", "", "") + kourierConfig(settings)
+	expectProblems(t, service)
+	expectProblems(t, service+"---\n{apiVersion: v1, kind: Secret, metadata: {name: own, namespace: knative-serving}, stringData: {tls.crt: x, tls.key: x}}",
+		"InvalidSetting: certs-secret-name", "InvalidSetting: cluster-cert-secret")
 }
 
 func TestCheckHoldsAServiceToTheSettingsOnlyIfTheyAreGiven(t *testing.T) {
@@ -91,6 +111,7 @@ func TestCheckReadsTheSettingsOfAKnativeServing(t *testing.T) {
 	expectProblems(t, knativeServing("kourier: {retry-attempts: many}, network: {system-internal-tls: maybe}"), place+"retry-attempts", place+"system-internal-tls")
 	expectProblems(t, knativeServing("config-kourier: {Retry-Attempts: many, trusted-hops-count: 1}")+kourierConfig("trusted-hops-count: few, stream-idle-timeout: never"),
 		place+"retry-attempts", "standard input:4: ConfigMap knative-serving/config-kourier: InvalidSetting: stream-idle-timeout")
+	expectProblems(t, knativeServing("kourier: {retry-attempts: unused}, config-kourier: {trusted-hops-count: 1}"))
 	expectProblems(t, knativeServing("")+knativeServing(""), "standard input:4: KnativeServing serving/main: Duplicate")
 
 	retries := knativeServing("kourier: {retry-on-upstream-transient-failures: true}")

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/policy"
@@ -68,7 +69,9 @@ func allowing(ing, target *v1alpha1.Ingress) *config.Config {
 		for key, text := range each.Annotations {
 			if strings.EqualFold(key, policy.AnnotationPrefix+policy.Issuer) {
 				for _, name := range typed.List(strings.ToLower(text)) {
-					cfg.Issuers = append(cfg.Issuers, config.Issuer{Name: name, ID: name})
+					if len(validation.IsDNS1123Subdomain(name)) == 0 { // Not a URL, say, which no issuer can have as its name.
+						cfg.Issuers = append(cfg.Issuers, config.Issuer{Name: name, ID: name})
+					}
 				}
 			}
 		}

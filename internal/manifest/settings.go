@@ -1,16 +1,13 @@
 package manifest
 
-import (
-	"maps"
-	"strings"
-)
+import "strings"
 
 // Settings returns what the Operator writes over the data of a ConfigMap, which the spec may name without "config-".
 func (k *KnativeServing) Settings(configMap string) map[string]string {
-	data := map[string]string{}
-	maps.Copy(data, k.Spec.Config[strings.TrimPrefix(configMap, "config-")])
-	maps.Copy(data, k.Spec.Config[configMap])
-	return data
+	if data, found := k.Spec.Config[configMap]; found {
+		return data
+	}
+	return k.Spec.Config[strings.TrimPrefix(configMap, "config-")]
 }
 
 // Sets reports whether Settings has a key, in any spelling.

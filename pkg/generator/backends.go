@@ -17,6 +17,7 @@ import (
 	networkconfig "knative.dev/networking/pkg/config"
 
 	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -151,6 +152,9 @@ func (t *translation) resolve(p *path, ref v1alpha1.IngressBackend) (Backend, *P
 	}
 	if t.leadsBack(backend, port.Port) {
 		return t.secondHop(name, port.Port, p.policies.public), nil
+	}
+	if p.rewriteHost != "" && strings.HasPrefix(backend.externalName, config.LocalService+".") {
+		t.report(TargetIgnored, "%s leads to another installation's cluster-local port, so the rules of its public hosts do not guard this host", typed.Quote(p.rewriteHost))
 	}
 
 	// What stands behind a rewriteHost is no revision, and speaks no internal TLS. Nor does an ACME solver.

@@ -126,6 +126,12 @@ func TestWhereARewriteHostLeads(t *testing.T) {
 	}
 }
 
+func TestATargetOfAnotherInstallationIsReported(t *testing.T) {
+	result := newWorld(nil, ns.ExternalName(back.Name, "kourier-internal.other.svc.cluster.local")).translate(t, app(mapped("", "target")))
+	equal(t, "routes", traffic(result), []string{"/ ns/" + back.Name})
+	wantProblem(t, result.Problems, generator.TargetIgnored, `"target.ns.svc.cluster.local" leads to another installation's cluster-local port`)
+}
+
 func TestPathsThatDoNotFitKeepTheirSecondHop(t *testing.T) {
 	many := make([]path, 100)
 	for i := range many {

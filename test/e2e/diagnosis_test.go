@@ -53,17 +53,18 @@ func TestACertificateThatClientsRefuseIsServedAndNamedEverywhere(t *testing.T) {
 	}
 	for _, c := range cases {
 		certificate, ing := fixture.NewCertificateValid(past.Add(-time.Hour), c.until, c.host), in.Route(c.name, in.To("app"))
-		ing.Spec.TLS = in.TLS(c.name, in.Host(c.name))
-		objects := []runtime.Object{in.Secret(c.name, certificate), ing}
+		secretName := c.name + "-tls"
+		ing.Spec.TLS = in.TLS(secretName, in.Host(c.name))
+		objects := []runtime.Object{in.Secret(secretName, certificate), ing}
 		in.Apply(objects...)
-		secret := string(in.Namespace) + "/" + c.name
+		secret := string(in.Namespace) + "/" + secretName
 		message := fmt.Sprintf("the certificate in Secret %q %s", secret, c.cause)
 
 		awaitEvent(t, in, c.name, c.reason, message)
 		fixture.Equal(t, "the status", status.Read(&in.Stored(ing).Status).String(), "Ready ("+c.reason+"): "+message)
 		fixture.NoError(t, presents(in.Gateway, rig.PublicTLS, in.Host(c.name), certificate))
 		in.Gateway.Expect(request{Port: rig.PublicTLS, Host: in.Host(c.name)}, http.StatusOK)
-		contains(t, said(in, "status"), secret+" "+c.reason+" "+message)
+		contains(t, said(in, "status"), string(in.Namespace)+"/"+c.name+" "+c.reason+" "+message)
 		contains(t, said(in, "explain", "https://"+in.Host(c.name)),
 			"Certificate: "+secret+" for "+c.host+" valid until "+c.until.Format(time.RFC3339), "Problem: "+c.reason+": "+message)
 		fixture.Becomes(t, "the log has it", func() bool {
@@ -74,7 +75,7 @@ func TestACertificateThatClientsRefuseIsServedAndNamedEverywhere(t *testing.T) {
 		fixture.NoError(t, os.WriteFile(file, []byte(rig.Documents(objects...)), 0o600))
 		contains(t, said(in, "check", file), c.reason+": "+message)
 
-		in.Apply(in.Secret(c.name, fixture.NewCertificateValid(past, later, in.Host(c.name))))
+		in.Apply(in.Secret(secretName, fixture.NewCertificateValid(past, later, in.Host(c.name))))
 		fixture.Becomes(t, "the status", func() string { return status.Read(&in.Stored(ing).Status).String() }, "Ready")
 		fixture.Equal(t, "status names a renewed certificate", strings.Contains(said(in, "status"), secret), false)
 	}

@@ -112,6 +112,27 @@ gateway: {minReplicas: 4, maxReplicas: 40, createNamespace: false, service: {typ
 	}
 }
 
+func TestChartTakesSettingsAsPeopleWriteThem(t *testing.T) {
+	t.Parallel()
+	const values = `
+config:
+  certs-secret-name:
+  extauthz-pack-as-byte: true
+  listen-ip-addresses: [0.0.0.0, "::"]
+  jwt-issuers: []
+  policy-defaults:
+  - set: {timeout: 1m}`
+	configMap := render(t, values)["ConfigMap/config-kourier"]
+	run(t, "kourier check "+file(t, configMap))
+	settings := get[corev1.ConfigMap](t, parse(t, configMap), "ConfigMap/config-kourier").Data
+	delete(settings, "_example")
+	if diff := cmp.Diff(map[string]string{
+		"extauthz-pack-as-byte": "true", "listen-ip-addresses": "0.0.0.0, ::", "jwt-issuers": "", "policy-defaults": "- set:\n    timeout: 1m",
+	}, settings); diff != "" {
+		t.Errorf("config-kourier (-want +got):\n%s", diff)
+	}
+}
+
 func TestChartGivesEnvoyAWorkerForEachCPU(t *testing.T) {
 	t.Parallel()
 	for resources, want := range map[string]string{
@@ -135,7 +156,8 @@ func TestChartNamesABadValue(t *testing.T) {
 		"controller: {image: ''}":                                             "controller.image is empty",
 		"controller: {env: {KOURIER_INGRESS_CLASS: b}}":                       "set ingressClass",
 		"config: {retry-atempts: 3}":                                          "config.retry-atempts is not a key",
-		"config: {cipher-suites: [a, b]}":                                     "/config/cipher-suites",
+		"config: {cipher-suites: {a: b}}":                                     "/config/cipher-suites",
+		"controller: {env: {KOURIER_GATEWAY_NAMESPACE: b}}":                   "set gateway.namespace",
 	} {
 		refused(t, templateCommand(t, values), cause)
 	}

@@ -133,11 +133,11 @@ type Status struct {
 		Address, EnvoyVersion, Protocol, LastRejection string
 		InSync                                         bool
 	}
-	Ingresses       int
-	NotReady        []struct{ Ingress, Reason, Message string }
-	InvalidSettings []string
-	Paused          bool
-	BrokenWatches   []struct{ Watch, Cause string }
+	Ingresses          int
+	NotReady, Warnings []struct{ Ingress, Reason, Message string }
+	InvalidSettings    []string
+	Paused             bool
+	BrokenWatches      []struct{ Watch, Cause string }
 }
 
 // Status runs kourier status.

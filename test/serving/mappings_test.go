@@ -37,6 +37,11 @@ func TestDomainMappingWithTLS(t *testing.T) {
 		fixture.Equal(t, "location", resp.Header.Get("Location"), "https://"+host+"/cart")
 		g.Expect(request{Port: rig.PublicTLS, Host: host}, http.StatusOK)
 	})
+	for _, warning := range s.Controller.Status().Warnings {
+		if strings.HasPrefix(warning.Ingress, string(s.Namespace)+"/") {
+			t.Errorf("Serving's own Ingress has a warning: %+v", warning)
+		}
+	}
 }
 
 func TestAMappingFollowsItsServiceInOneHop(t *testing.T) {

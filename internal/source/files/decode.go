@@ -163,7 +163,7 @@ func (d *decoder) decodeKind(node *yaml.Node, h envelope, place Place) {
 			d.decodeObject(node, kind.object(place))
 			return
 		case edits <= slip:
-			d.fail(place, "", fmt.Errorf("kind %s of %s is unknown; the nearest known one is %s of %s",
+			d.refuse(kind.object(place), "", fmt.Errorf("kind %s of %s is unknown; the nearest known one is %s of %s",
 				typed.Quote(h.Kind), typed.Quote(group), kind.name, kind.group))
 			return
 		}
@@ -178,7 +178,7 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		err = node.Decode(&tree)
 	}
 	if err != nil {
-		d.fail(object.Place, object.Kind, err)
+		d.refuse(object, object.Kind, err)
 		return
 	}
 	encoded, err := json.Marshal(tree)
@@ -187,9 +187,11 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		unknown, err = strictjson.UnmarshalStrict(encoded, object.Object)
 	}
 	d.applyDefaults(object.Object)
-	// A manifest may have a generateName, or a placeholder that is filled in when it is applied.
-	_, isManifest := object.Object.(manifest.Object)
-	if err == nil && !isManifest && len(validation.IsDNS1123Subdomain(object.GetName()))+len(validation.IsDNS1123Label(object.GetNamespace())) > 0 {
+	if isManifest(object) {
+		d.keepManifest(node, object, err)
+		return
+	}
+	if err == nil && len(validation.IsDNS1123Subdomain(object.GetName()))+len(validation.IsDNS1123Label(object.GetNamespace())) > 0 {
 		err = fmt.Errorf("metadata: %s is not a namespace and a name of lower-case letters, digits and hyphens", typed.Quote(object.GetNamespace()+"/"+object.GetName()))
 		object.SetName("")
 	}
@@ -198,19 +200,9 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		return
 	}
 	for _, field := range unknown {
-		switch {
-		case isManifest && !hidesAnnotations(field):
-		case len(d.Problems) >= maxProblems:
-			d.unlisted++
-		default:
-			d.Problems = append(d.Problems, Problem{object.Place, object.String(), "UnknownField", field.Error()})
-		}
+		d.list(Problem{object.Place, object.String(), "UnknownField", field.Error()})
 	}
-	if isManifest {
-		d.Manifests = append(d.Manifests, object)
-	} else {
-		d.Objects = append(d.Objects, object)
-	}
+	d.Objects = append(d.Objects, object)
 }
 
 // textFields hold only strings, so an unquoted true, 010 or 1.10 under them means just those characters.
@@ -250,12 +242,33 @@ func (d *decoder) applyDefaults(object metav1.Object) {
 	object.SetNamespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
 }
 
+// refuse leaves out an object that cannot be read. Nothing is served from a manifest, so the rest of the file is whole without one.
+func (d *decoder) refuse(object Object, name string, err error) {
+	if isManifest(object) {
+		d.list(invalidFile(object.Place, name, err))
+	} else {
+		d.fail(object.Place, name, err)
+	}
+}
+
 // fail always lists the first fault, since that is why the file is refused.
 func (d *decoder) fail(place Place, object string, err error) {
-	if d.Broken && len(d.Problems) >= maxProblems {
-		d.unlisted++
+	if d.Broken {
+		d.list(invalidFile(place, object, err))
 		return
 	}
 	d.Broken = true
-	d.Problems = append(d.Problems, Problem{place, object, "InvalidFile", strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " ")})
+	d.Problems = append(d.Problems, invalidFile(place, object, err))
+}
+
+func (d *decoder) list(problem Problem) {
+	if len(d.Problems) < maxProblems {
+		d.Problems = append(d.Problems, problem)
+	} else {
+		d.unlisted++
+	}
+}
+
+func invalidFile(place Place, object string, err error) Problem {
+	return Problem{place, object, "InvalidFile", strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " ")}
 }

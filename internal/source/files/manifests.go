@@ -5,13 +5,16 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	networkconfig "knative.dev/networking/pkg/config"
-	strictjson "sigs.k8s.io/json"
 
 	"github.com/kourier/kourier/internal/manifest"
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/generator"
 )
 
 // kindsWithManifests are read by the commands that look at files. Standalone mode has neither Serving nor the Operator.
@@ -23,11 +26,61 @@ var kindsWithManifests = append(slices.Clip(usedKinds),
 	usedKind{manifest.OperatorGroup, "KnativeServing", func() metav1.Object { return &manifest.KnativeServing{} }},
 )
 
-// hidesAnnotations picks, of the many fields that a manifest's type leaves out, those that are surely mistakes
-// and may hold annotations: any in metadata, and annotations at the wrong depth.
-func hidesAnnotations(unknown error) bool {
-	path := unknown.(strictjson.FieldError).FieldPath() //nolint:errorlint // UnmarshalStrict returns no other kind.
-	return strings.HasPrefix(strings.TrimPrefix(path, "spec.template."), "metadata.") || strings.HasSuffix("."+path, ".annotations")
+func isManifest(object Object) bool {
+	_, is := object.Object.(manifest.Object)
+	return is
+}
+
+// keepManifest takes what came of decoding one. Its name is not checked, since it may be a placeholder or be generated.
+// Nor are unknown fields, of which its type leaves out many.
+func (d *decoder) keepManifest(node *yaml.Node, object Object, err error) {
+	faults := annotationFaults(node, nil)
+	for _, fault := range faults {
+		d.list(Problem{Place{d.Name, fault.line}, object.String(), string(fault.Reason), fault.Message})
+	}
+	switch {
+	case err == nil:
+		d.Manifests = append(d.Manifests, object)
+	case len(faults) == 0: // Otherwise they say the same, more plainly.
+		d.refuse(object, object.String(), err)
+	}
+}
+
+type annotationFault struct {
+	generator.Problem
+	line int
+}
+
+// annotationFaults finds the annotations that decoding would lose, or refuse without naming them. The path leads to the node.
+func annotationFaults(node *yaml.Node, path []string) (faults []annotationFault) {
+	node = target(node)
+	if node.Kind != yaml.MappingNode {
+		for _, item := range node.Content {
+			faults = append(faults, annotationFaults(item, path)...)
+		}
+		return faults
+	}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, value := pair[0], target(pair[1])
+		report := func(reason generator.Reason, cause string) {
+			faults = append(faults, annotationFault{generator.Problem{Reason: reason, Message: "annotation " + typed.Quote(key.Value) + " " + cause}, key.Line})
+		}
+		switch {
+		case key.Tag == "!!merge":
+			faults = append(faults, annotationFaults(value, path)...)
+		case holdsAnnotations(path) && value.Kind != yaml.ScalarNode:
+			report(generator.InvalidAnnotation, "must be text, not a list or a map")
+		case !holdsAnnotations(path) && strings.HasPrefix(strings.ToLower(key.Value), policy.AnnotationPrefix):
+			report(generator.AnnotationIgnored, "does nothing in "+typed.Quote(strings.Join(path, "."))+"; move it to metadata.annotations")
+		default:
+			faults = append(faults, annotationFaults(value, append(path, key.Value))...)
+		}
+	}
+	return faults
+}
+
+func holdsAnnotations(path []string) bool {
+	return slices.Equal(path, []string{"metadata", "annotations"}) || slices.Equal(path, []string{"spec", "template", "metadata", "annotations"})
 }
 
 // Operate does what the Knative Operator would: it writes the settings of the first KnativeServing over the ConfigMaps.
