@@ -95,11 +95,7 @@ data:
           - safe_regex:
               regex: 'cluster\.[^.]*/.*\.((assignment|lb_subsets|lb_zone|upstream_internal)_|(circuit_breakers\.high|external|http1)\.).*'
           - safe_regex:
-              regex: 'cluster\.[^.]*/.*\.ejections_.*(5xx|gateway_failure|percentage|success_rate|degradation)'
-          - safe_regex:
-              regex: 'cluster\.[^.]*/.*\.[^.]*_(0_?rtt|http3_|maintenance_|dst_|per_try_|preconnect_|pool_)[^.]*'
-          - safe_regex:
-              regex: 'cluster\.[^.]*/.*\.(lb_(local|recalc)|membership_(degr|excl)|max_host|default\.total|version).*'
+              regex: 'cluster\.[^.]*/.*\.ejections_.*(5xx|gateway_failure|percentage|success_rate)'
     static_resources:
       listeners:
       - name: stats_listener
@@ -136,6 +132,11 @@ data:
                           [":method"] = "GET", [":authority"] = "stats", [":path"] = "/stats?type=TextReadouts&usedonly&filter=^$",
                         }, "", 60000)
                       end
+              # Nothing tells when the other workers have done their part, which takes them a moment.
+              - name: await_histograms
+                typed_config:
+                  "@type": type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  delay: {fixed_delay: 0.25s, percentage: {numerator: 100}}
               - name: envoy.filters.http.router
                 typed_config:
                   "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

@@ -71,11 +71,8 @@ groups:
     annotations:
       summary: Over 5% of the gateways' responses are 5xx.
   - alert: KourierServiceFailing
-    # The code of a failed gRPC call is 200.
-    expr: |
-      sum by (ingress) (
-        rate(envoy_kourier_failed_requests{ingress!="", code=~"5.."}[5m])
-        or rate(envoy_kourier_failed_requests{code="200", attempts!="0", flags!~"DC|DR"}[5m])) > 1
+    # Neither a rate limit nor a client that leaves is the service's failure.
+    expr: sum by (ingress) (rate(envoy_kourier_failed_requests{ingress!="", code=~"5..|grpc-error", flags!~"RL|DC|DR"}[5m])) > 1
     for: 10m
     labels: {severity: warning}
     annotations:

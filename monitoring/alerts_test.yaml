@@ -20,7 +20,7 @@ tests:
   - {series: envoy_overload_memory_pressure, values: 60+0x20}
   - {series: envoy_cluster_upstream_rq_retry_limit_exceeded, values: 4+0x20}
   - {series: 'envoy_kourier_failed_requests{ingress="a/b", code="404", flags="-", attempts="1"}', values: 0+100x20}
-  - {series: 'envoy_kourier_failed_requests{ingress="a/b", code="200", flags="DR", attempts="1"}', values: 0+100x20}
+  - {series: 'envoy_kourier_failed_requests{ingress="a/b", code="grpc-error", flags="DR", attempts="1"}', values: 0+100x20}
   promql_expr_test:
   - {expr: ALERTS, eval_time: 20m, exp_samples: []}
 - name: everything wrong at once
@@ -41,7 +41,7 @@ tests:
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+10x20}
   - {series: envoy_overload_memory_pressure, values: 75+0x20}
   - {series: envoy_cluster_upstream_rq_retry_limit_exceeded, values: 0+1x20}
-  - {series: 'envoy_kourier_failed_requests{ingress="a/b", code="200", flags="-", attempts="1"}', values: 0+100x20}
+  - {series: 'envoy_kourier_failed_requests{ingress="a/b", code="grpc-error", flags="-", attempts="1"}', values: 0+100x20}
   - {series: 'envoy_kourier_failed_requests{ingress="a/c", code="429", flags="RL", attempts="0"}', values: 0+100x20}
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})

@@ -2,9 +2,12 @@
 package probe
 
 import (
+	"net/http"
 	"net/netip"
 	"regexp"
 	"strings"
+
+	"knative.dev/networking/pkg/http/header"
 )
 
 const (
@@ -17,6 +20,19 @@ const (
 	// PlainServer is that of a gateway with the plain table.
 	PlainServer = "envoy-plain"
 )
+
+// The headers of a probe, in the lower case that routes use.
+const (
+	// MarkHeader tells a probe from other requests.
+	MarkHeader = "k-network-probe"
+	// HashHeader asks for the Ingress's hash, and answers with it.
+	HashHeader = "k-network-hash"
+)
+
+// Headers returns what makes a request a probe.
+func Headers() map[string]string {
+	return map[string]string{":method": http.MethodGet, ":path": Path, MarkHeader: header.ProbeValue}
+}
 
 // Host returns a host that a domain matches. For a wildcard, it is one that no Ingress may hold.
 func Host(domain, hash string) string { return strings.Replace(domain, "*", "probe-"+hash[:16], 1) }

@@ -125,9 +125,12 @@ func isDialError(err error) bool {
 
 func (g *gateway) handshake(ctx context.Context, h Handshake) error {
 	leaf, err := h.presentedLeaf(ctx, g.at(h.Port))
-	if isDialError(err) {
+	switch {
+	case isDialError(err):
 		return fmt.Errorf("%w on port %d", errSilent, h.Port)
-	} else if err != nil || sha256.Sum256(leaf) != h.Fingerprint {
+	case err != nil: // Envoy closes the connection both for an unknown name and at its limit of connections.
+		return fmt.Errorf("does not present the certificate of host %q on port %d, or is too busy to", h.ServerName, h.Port)
+	case sha256.Sum256(leaf) != h.Fingerprint:
 		return fmt.Errorf("does not present the certificate of host %q on port %d", h.ServerName, h.Port)
 	}
 	return nil

@@ -92,6 +92,25 @@ func TestClusterIsRemovedAfterItsLastRoute(t *testing.T) {
 	})
 }
 
+func TestRoutesWaitForEveryBatchOfClusters(t *testing.T) {
+	p := start(t, table("x.ns", 0))
+	c := p.connect(deltaScoped)
+	c.fetch(Cluster)
+	c.fetch(Table, "x.ns")
+
+	var clusters []*Resource
+	for i := range clustersPerResponse + 1 {
+		clusters = append(clusters, staticCluster(fmt.Sprint("c", i), 0))
+	}
+	p.Publish(put(append(clusters, table("x.ns", 1, namesOf(clusters)...))...))
+	for _, size := range []int{clustersPerResponse, 1} {
+		r := c.next()
+		fixture.Equal(t, "the kind and size of a response", fmt.Sprint(r.kind, len(r.names)), fmt.Sprint(Cluster, size))
+		c.ack(r)
+	}
+	c.expect(Table, "x.ns")
+}
+
 func TestUrgentTablesOvertakeBulkOnes(t *testing.T) {
 	tables := func(edition int) (all []*Resource) {
 		for i := range 5 * tablesPerResponse {

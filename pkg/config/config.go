@@ -19,6 +19,7 @@ type Config struct {
 
 	Retry         Retry
 	AccessLog     AccessLog
+	CountFailures bool
 	Authorization Authorization
 	Tracing       Tracing
 	Limits        Limits

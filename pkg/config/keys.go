@@ -69,6 +69,10 @@ var keys = []key{{
 	help: "Log only requests with a status of 400 or more, or with a response flag.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.AccessLog.ErrorsOnly)(typed.Bool(v)) },
 }, {
+	name: "count-failed-requests", initial: "true",
+	help: "Count each Ingress's failed requests, for the dashboard and the alerts. An inherited gateway cannot.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.CountFailures)(typed.Bool(v)) },
+}, {
 	name: "listen-ip-addresses", initial: "0.0.0.0",
 	help: "The addresses that gateways listen on, comma-separated. Use :: for IPv6, and both for dual stack.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.ListenAddresses)(parseAddresses(v)) },

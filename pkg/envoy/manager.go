@@ -30,6 +30,9 @@ func NewConnectionManager(role Role, opts ...ManagerOption) *hcmv3.HttpConnectio
 	for _, opt := range opts {
 		opt(manager)
 	}
+	if role == Probing {
+		admitOnlyProbes(manager)
+	}
 	router := &routerv3.Router{}
 	// The filter is there even while no host uses it, because a change to a listener drains its connections.
 	// Probes do without: they are repeated anyway, and should not wait.

@@ -10,6 +10,9 @@ import (
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+	knativeheader "knative.dev/networking/pkg/http/header"
+
+	"github.com/kourier/kourier/internal/probe"
 )
 
 // WithLocalReplyMark overwrites a header of every response that the gateway makes up itself with prefix and the cause.
@@ -22,24 +25,20 @@ func WithLocalReplyMark(name, prefix string) ManagerOption {
 	}
 }
 
-// WithOnlyProbes answers 404 unless a request has all the required headers. In return, those that do may take the routes
-// of cluster-local traffic, so that most hosts need no route for probes. They are given the overwritten headers first.
-// It is for the role Probing, and comes after WithLocalReplyMark.
-func WithOnlyProbes(required, overwritten map[string]string) ManagerOption {
+// admitOnlyProbes answers 404 to all other requests. In return, probes may take the routes of cluster-local traffic,
+// so that most hosts need no route for them.
+func admitOnlyProbes(manager *hcmv3.HttpConnectionManager) {
 	var conditions []*rbacv3.Principal
+	required := probe.Headers()
 	for _, name := range slices.Sorted(maps.Keys(required)) {
 		conditions = append(conditions, sentWith(header(name, exactly(required[name]))))
 	}
-	return func(manager *hcmv3.HttpConnectionManager) {
-		manager.HttpFilters = append(manager.HttpFilters, httpFilter("only_probes", admitting(allOf(conditions...)).GetRbac()))
-		replies := allocated(&manager.LocalReplyConfig)
-		replies.Mappers = slices.Insert(replies.Mappers, 0, &hcmv3.ResponseMapper{
-			Filter: statusFilter(accesslogv3.ComparisonFilter_EQ, http.StatusForbidden), StatusCode: wrapperspb.UInt32(http.StatusNotFound), Body: inline("only probes are served here"),
-		})
+	manager.HttpFilters = append(manager.HttpFilters, httpFilter("only_probes", admitting(allOf(conditions...)).GetRbac()))
+	replies := allocated(&manager.LocalReplyConfig)
+	replies.Mappers = slices.Insert(replies.Mappers, 0, &hcmv3.ResponseMapper{
+		Filter: statusFilter(accesslogv3.ComparisonFilter_EQ, http.StatusForbidden), StatusCode: wrapperspb.UInt32(http.StatusNotFound), Body: inline("only probes are served here"),
+	})
 
-		setEarly(manager, RoleHeader, string(checkedProbing))
-		for _, name := range slices.Sorted(maps.Keys(overwritten)) {
-			setEarly(manager, name, overwritten[name])
-		}
-	}
+	setEarly(manager, RoleHeader, string(checkedProbing))
+	setEarly(manager, probe.HashHeader, knativeheader.HashValueOverride)
 }

@@ -19,7 +19,7 @@ const (
 	Probing     Role = "probe"
 )
 
-// checkedProbing replaces Probing on a listener that lets only probes through; see WithOnlyProbes.
+// checkedProbing is what routes see of the role Probing; see admitOnlyProbes.
 const checkedProbing = "traffic/local/" + Probing
 
 const publicPrefix, proxiedPrefix = "traffic/public/", "traffic/public/proxied/"

@@ -20,7 +20,7 @@ func connectionOptions(cfg *config.Config, role envoy.Role) []envoy.ListenerOpti
 	if role == envoy.PublicHTTP {
 		opts = append(opts, envoy.WithFirstByteTimeout())
 	}
-	if !isPublic(role) { // A flood from outside must not keep the cluster's own callers, or probes, from connecting.
+	if !isPublic(role) { // A flood from outside must not keep the cluster's own callers, or probes of routes, from connecting.
 		opts = append(opts, envoy.WithoutConnectionLimit())
 	}
 	if role != envoy.Probing {

@@ -58,10 +58,7 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 		opts = append(opts, envoy.WithScopedRoutes())
 	}
 	if role == envoy.Probing {
-		probing := envoy.NewConnectionManager(role, append(opts,
-			envoy.WithLocalReplyMark(hashHeader, probe.LocalReplyPrefix),
-			envoy.WithOnlyProbes(probeHeaders(), map[string]string{hashHeader: hashOverride}),
-		)...)
+		probing := envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(probe.HashHeader, probe.LocalReplyPrefix))...)
 		probing.ServerName = probe.PlainServer
 		if scoped {
 			probing.ServerName = probe.ScopedServer
@@ -82,7 +79,7 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 	if cfg.AccessLog.Enabled {
 		opts = append(opts, envoy.WithAccessLog(accessLog(cfg.AccessLog, role)))
 	}
-	if scoped {
+	if scoped && cfg.CountFailures {
 		opts = append(opts, envoy.WithFailureCounts())
 	}
 	if tracing := cfg.Tracing; tracing.Host != "" {
@@ -146,7 +143,7 @@ func accessLog(settings config.AccessLog, role envoy.Role) envoy.AccessLog {
 	// A probe that comes back through the gateway crosses this listener, and is left out of its log.
 	// The public listeners log everything, or a client could hide its requests by posing as a probe.
 	if role == envoy.LocalHTTP {
-		log.Except = map[string]string{":path": probe.Path, probeHeader: header.ProbeValue}
+		log.Except = map[string]string{":path": probe.Path, probe.MarkHeader: header.ProbeValue}
 	}
 	return log
 }

@@ -8,17 +8,9 @@ import (
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/pkg/envoy"
-)
-
-// A probe's request, with the header names in the lower case that routes use.
-const (
-	probeHeader  = "k-network-probe"
-	hashHeader   = "k-network-hash"
-	hashOverride = header.HashValueOverride
 )
 
 // incomplete answers probes in place of the hash while part of the Ingress is not served. When a missing Service
@@ -99,14 +91,9 @@ func hasOneWay(group *hostGroup) bool {
 	return first == group.paths[len(group.paths)-1] && first.takesAll() && !first.mounted && len(first.splits) == 1 && first.policies.of(group).timeout == 0
 }
 
-// probeHeaders are what makes a request a probe.
-func probeHeaders() map[string]string {
-	return map[string]string{":method": http.MethodGet, ":path": probe.Path, probeHeader: header.ProbeValue}
-}
-
 // probeMatch matches the probes that have this value in envoy.ProbeHeader, or all probes if it is empty.
 func probeMatch(choice string) envoy.Match {
-	headers := probeHeaders()
+	headers := probe.Headers()
 	if choice != "" {
 		headers[envoy.ProbeHeader] = choice
 	}
@@ -126,8 +113,8 @@ func choiceOf(way int) string {
 // reached, so the probe listeners overwrite it on such replies; see envoy.WithLocalReplyMark.
 func (t *translation) withHash(answer string) envoy.RouteOption {
 	return func(route *routev3.Route) {
-		envoy.WithRequestHeaders(map[string]string{hashHeader: t.Hash})(route)
-		envoy.WithResponseHeaders(map[string]string{hashHeader: answer})(route)
+		envoy.WithRequestHeaders(map[string]string{probe.HashHeader: t.Hash})(route)
+		envoy.WithResponseHeaders(map[string]string{probe.HashHeader: answer})(route)
 	}
 }
 

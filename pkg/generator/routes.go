@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -92,7 +94,7 @@ func (t *translation) pathRoutes(p *path) []*routev3.Route {
 	}
 	// A probe has "override" in place of a hash. Other Knative components send theirs to the traffic ports.
 	override := p.match
-	override.Headers = overlay(map[string]string{hashHeader: hashOverride}, p.match.Headers)
+	override.Headers = overlay(map[string]string{probe.HashHeader: header.HashValueOverride}, p.match.Headers)
 	routes := []*routev3.Route{envoy.NewRoute(p.name, override, splits, append(slices.Clip(opts), t.withHash(t.Hash))...)}
 	if sticky := p.sticky(); sticky != nil {
 		return append(routes, sticky.Routes(p.name, p.match, splits, opts...)...)

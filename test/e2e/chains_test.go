@@ -68,16 +68,17 @@ func TestANewAuthorizerReachesOpenTLSConnections(t *testing.T) {
 		for _, r := range requests {
 			in.Gateway.Expect(r, http.StatusOK)
 		}
-		// The client keeps both connections for as long as the gateway lets it.
+		// Unlike Await, this keeps both connections for as long as the gateway lets it.
+		awaitOnOpenConnections := func(status int) {
+			for _, r := range requests {
+				fixture.Eventually(t, func() error { return in.Gateway.Try(r).Is(status) })
+			}
+		}
 		_, address := startGRPCAuthorizer(t)
 		in.Configure(settings{"extauthz-host": address})
-		for _, r := range requests {
-			in.Gateway.Await(r, http.StatusForbidden)
-		}
+		awaitOnOpenConnections(http.StatusForbidden)
 		in.Configure(nil)
-		for _, r := range requests {
-			in.Gateway.Await(r, http.StatusOK)
-		}
+		awaitOnOpenConnections(http.StatusOK)
 	})
 }
 

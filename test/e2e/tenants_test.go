@@ -87,7 +87,7 @@ func serveTenants(t *testing.T, in *rig.Installation) (round func()) {
 		}
 	}
 	apps := map[string]http.HandlerFunc{
-		"healthy": grpcStatus("0"), "failing-grpc": grpcStatus("2"), "limited": nil, "guarded": nil,
+		"healthy": grpcStatus("0"), "failing-grpc": grpcStatus("2"), "not-found-grpc": grpcStatus("5"), "broken": nil, "limited": nil, "guarded": nil,
 		"failing": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) },
 		"strict":  func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
 		"slow":    func(http.ResponseWriter, *http.Request) { time.Sleep(1100 * time.Millisecond) },
@@ -103,6 +103,8 @@ func serveTenants(t *testing.T, in *rig.Installation) (round func()) {
 		in.Apply(in.H2CService(revision), in.Slice(revision, in.NewPod(t, app).IP))
 		in.Serve(annotate(in.Route(name, in.Path("", revision, 81)), policies[name]))
 	}
+	in.Delete(in.H2CService("broken-00001"))
+	in.Gateway.Await(request{Host: in.Host("broken")}, http.StatusServiceUnavailable)
 
 	call := headers{"Content-Type": "application/grpc"}
 	return func() {
@@ -115,7 +117,7 @@ func serveTenants(t *testing.T, in *rig.Installation) (round func()) {
 			g.Expect(request{Host: in.Host("guarded")}, http.StatusForbidden)
 			g.Expect(request{Host: "nobody.test"}, http.StatusNotFound)
 			g.Try(request{Host: in.Host("limited")})
-			for _, name := range []string{"healthy", "failing-grpc", "limited", "guarded"} {
+			for _, name := range []string{"healthy", "failing-grpc", "not-found-grpc", "broken", "limited", "guarded"} {
 				g.Expect(request{Host: in.Host(name), Method: http.MethodPost, Headers: call, HTTP2: true}, http.StatusOK)
 			}
 			g.Expect(request{Host: in.Host("healthy"), Method: http.MethodPost, Headers: headers{"Content-Type": "application/grpc-web", "X-Grpc-Web": "1"}}, http.StatusOK)
@@ -148,7 +150,7 @@ func TestQueriesFindTheTenantInTrouble(t *testing.T) {
 	test := promTest{Interval: "15s", Input: history(first, scrapeMetrics(in))}
 
 	culprits := map[string][]string{
-		"Failing services": {"failing", "failing-grpc"}, "KourierServiceFailing": {"failing", "failing-grpc"},
+		"Failing services": {"failing", "failing-grpc", "broken"}, "KourierServiceFailing": {"failing", "failing-grpc", "broken"},
 		"Limited services": {"limited"}, "KourierServiceLimited": {"limited"},
 		"Slowest services, 95th percentile": {"slow"},
 		"Services that refuse callers":      {"guarded"},
@@ -181,15 +183,24 @@ func TestTheFirstScrapeHasEveryDuration(t *testing.T) {
 	t.Parallel()
 	in := cluster.Install(t, rig.Options{})
 	hello(in)
+	in.Gateway = in.LaunchGateway(rig.GatewayOptions{Workers: 2})
+	in.Gateway.AwaitHealthy()
 	backend := fmt.Sprintf(`envoy_cluster_name="%s/hello-1"`, in.Namespace)
 	for range 3 {
 		for range 100 {
-			in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusOK)
+			in.Gateway.Expect(request{Host: in.Host("hello"), Close: true}, http.StatusOK)
 		}
 		s := scrapeMetrics(in)
 		fixture.Equal(t, "durations", s.sum("envoy_cluster_upstream_rq_time_count", backend), s.sum("envoy_cluster_upstream_rq_completed", backend))
 		fixture.Equal(t, "requests were counted", s.sum("envoy_cluster_upstream_rq_completed", backend) >= 100, true)
 	}
+}
+
+func TestFailuresNeedNotBeCounted(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Settings: settings{"count-failed-requests": "false"}})
+	hello(in)
+	fixture.Equal(t, "the gateway has the logger", strings.Contains(in.Gateway.Fetch(rig.Admin, "/config_dump?resource=dynamic_listeners"), "access_loggers.stats"), false)
 }
 
 func TestCountsOfFailuresGoWhenTheyStop(t *testing.T) {
