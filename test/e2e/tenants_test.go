@@ -212,7 +212,8 @@ func TestCountsOfFailuresGoWhenTheyStop(t *testing.T) {
 	}
 	fixture.Becomes(t, "the failure is counted", counted, true)
 	scrapes := 0
-	for ; scrapes < 100 && counted(); scrapes++ {
+	for scrapes < 100 && counted() {
+		scrapes++
 	}
 	if scrapes < 25 || scrapes == 100 {
 		t.Errorf("the count was there for %d scrapes", scrapes)
