@@ -40,9 +40,12 @@ func (s *scene) measureArrivals() {
 	moves := s.moveToAndFro(between)
 	stop()
 	arriving.Wait()
+	var waits []time.Duration
 	for _, w := range arrived {
 		s.await(w)
+		waits = append(waits, w.took)
 	}
 	s.set("An endpoint change while one arrives each second (median, slowest)", "%s and %s", short(median(moves)), short(slices.Max(moves)))
+	s.set("  Those that arrive, to Ready (median, slowest)", "%s and %s", short(median(waits)), short(slices.Max(waits)))
 	s.set("  Peak memory, controller and gateway", "%.0f and %.0f MiB", s.Controller.PeakMiB(), s.Gateway.PeakMiB())
 }

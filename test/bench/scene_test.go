@@ -44,11 +44,16 @@ type scene struct {
 }
 
 type watched struct {
-	ready  chan struct{}
+	since time.Time
+	ready chan struct{}
+	// writes and took are final once ready is closed.
 	writes int
+	took   time.Duration
 }
 
 func newScene(b *testing.B) *scene {
+	// The next scene has the same class, and would serve this one's Ingresses too.
+	b.Cleanup(func() { fixture.NoError(b, cluster.Wipe()) })
 	in := cluster.Install(b, rig.Options{
 		Sole: true, Direct: true, Empty: true, Binary: *binary, Manifests: *manifests, LongestStart: longestWait,
 		Layout: layout(),
@@ -76,6 +81,7 @@ func (s *scene) saw(ing *v1alpha1.Ingress) {
 	defer s.mu.Unlock()
 	if w := s.watched[ing.Name]; w != nil {
 		if w.writes++; ing.IsReady() {
+			w.took = time.Since(w.since)
 			delete(s.watched, ing.Name)
 			close(w.ready)
 		}
@@ -119,7 +125,7 @@ func (s *scene) ensureRevisions(count int) {
 }
 
 func (s *scene) watch(name string) *watched {
-	w := &watched{ready: make(chan struct{})}
+	w := &watched{since: time.Now(), ready: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.watched[name] = w
@@ -163,7 +169,7 @@ func (s *scene) one(floor bool) time.Duration {
 	defer s.Delete(s.Route(name), s.Service(name), s.Slice(name))
 	time.Sleep(pause)
 	if s.certified && !floor { // The last one's removal is as much work as this one's arrival.
-		time.Sleep(time.Second)
+		s.awaitIdle(1)
 	}
 	return timed(func() { s.await(fixture.Must(s.create(name, name, floor))) })
 }
@@ -206,12 +212,15 @@ func (s *scene) moveEndpoint(name string, pod netip.Addr) error {
 }
 
 // settle waits until the controller and the gateway have been idle for longer than removals are delayed.
-func (s *scene) settle() {
+func (s *scene) settle() { s.awaitIdle(6) }
+
+func (s *scene) awaitIdle(seconds int) {
 	busy := func() time.Duration { return s.Controller.CPU() + s.Gateway.CPU() }
-	for quiet, deadline := 0, time.Now().Add(time.Minute); quiet < 7 && time.Now().Before(deadline); quiet++ {
+	for idle, deadline := 0, time.Now().Add(time.Minute); idle < seconds && time.Now().Before(deadline); {
 		before := busy()
-		if time.Sleep(time.Second); busy()-before > 150*time.Millisecond {
-			quiet = 0
+		time.Sleep(time.Second)
+		if idle++; busy()-before > 150*time.Millisecond {
+			idle = 0
 		}
 	}
 }

@@ -54,21 +54,29 @@ func startCluster() (*Cluster, error) {
 		dynamic:    dynamic.NewForConfigOrDie(admin),
 	}
 	identity := fixture.NewCertificate("api")
-	crd, err := os.ReadFile(filepath.Join(os.Getenv(networkingVariable), "config", "ingress.yaml"))
-	if err := errors.Join(err,
+	if err := errors.Join(
 		os.WriteFile(filepath.Join(Scratch(), "api.key"), identity.KeyPEM, 0o600),
 		os.WriteFile(filepath.Join(Scratch(), "api.crt"), identity.PEM, 0o600),
 		os.WriteFile(filepath.Join(Scratch(), "tokens.csv"), []byte(AdminToken+",admin,admin,system:masters\n"), 0o600),
 	); err != nil {
 		return nil, err
 	}
+	return c, c.startEmpty()
+}
+
+// startEmpty starts an API server that holds nothing but the Ingress CRD.
+func (c *Cluster) startEmpty() error {
+	crd, err := os.ReadFile(filepath.Join(os.Getenv(networkingVariable), "config", "ingress.yaml"))
+	if err != nil {
+		return err
+	}
 	if err := c.startAPI(); err != nil {
-		return nil, err
+		return err
 	}
 	if _, err := c.applyManifest(string(crd)); err != nil {
-		return nil, err
+		return err
 	}
-	return c, c.await(func(ctx context.Context) error {
+	return c.await(func(ctx context.Context) error {
 		_, err := c.Networking.NetworkingV1alpha1().Ingresses("").List(ctx, metav1.ListOptions{})
 		return err
 	})
@@ -96,6 +104,16 @@ func (c *Cluster) RestartAPI() error {
 	c.api.End(syscall.SIGKILL)
 	c.etcd.End(syscall.SIGTERM) // It does not sync, so a kill could lose what it has acknowledged.
 	return c.startAPI()
+}
+
+// Wipe replaces the API server with an empty one, which is much quicker than deleting thousands of objects.
+func (c *Cluster) Wipe() error {
+	c.api.End(syscall.SIGKILL)
+	c.etcd.End(syscall.SIGKILL)
+	if err := os.RemoveAll(filepath.Join(Scratch(), "etcd")); err != nil {
+		return err
+	}
+	return c.startEmpty()
 }
 
 func (c *Cluster) await(check func(context.Context) error) error {
