@@ -18,7 +18,6 @@ import (
 const (
 	originalHostHeader = "x-envoy-original-host"
 	requestedHost      = "%REQ(" + originalHostHeader + "?:authority)%"
-	hostOwner          = "%METADATA(VIRTUAL_HOST:" + metadataNamespace + ":owner)%"
 
 	// usualTemplate is Envoy's default, but with the host as it was before a rewrite.
 	usualTemplate = `[%START_TIME%] "%REQ(:METHOD)% %REQ(X-ENVOY-ORIGINAL-PATH?:PATH)% %PROTOCOL%" %RESPONSE_CODE% %RESPONSE_FLAGS% ` +
@@ -75,7 +74,7 @@ func (l AccessLog) format() *corev3.SubstitutionFormatString {
 		"user_agent":     "%REQ(user-agent)%",
 		"request_id":     "%REQ(x-request-id)%",
 		"upstream":       "%UPSTREAM_HOST%",
-		"ingress":        hostOwner,
+		"ingress":        hostMetadata(ownerKey),
 	}
 	maps.Copy(formats, l.Fields)
 	object := &structpb.Struct{Fields: map[string]*structpb.Value{}}

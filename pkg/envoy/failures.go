@@ -45,7 +45,7 @@ func callEndingIn(statuses *accesslogv3.GrpcStatusFilter) *accesslogv3.AccessLog
 
 func failureCounter(code string, filter *accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {
 	counter := &statsv3.Config_Stat{Name: "failed_requests", Tags: []*statsv3.Config_Tag{
-		{Name: "ingress", ValueFormat: hostOwner},
+		{Name: "ingress", ValueFormat: hostMetadata(ownerKey)},
 		{Name: "code", ValueFormat: code},
 		{Name: "flags", ValueFormat: "%RESPONSE_FLAGS%"},
 		{Name: "attempts", ValueFormat: "%UPSTREAM_REQUEST_ATTEMPT_COUNT%"},

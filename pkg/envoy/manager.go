@@ -30,18 +30,17 @@ func NewConnectionManager(role Role, opts ...ManagerOption) *hcmv3.HttpConnectio
 	for _, opt := range opts {
 		opt(manager)
 	}
+	var upstream *hcmv3.HttpFilter
 	if role == Probing {
 		admitOnlyProbes(manager)
+		upstream = probeHashFilter()
+	} else {
+		manager.HttpFilters = append(manager.HttpFilters, overrideFilter())
+		// This one is there even while no host uses it, because a change to a listener drains its connections.
+		// Probes do without: they are repeated anyway, and should not wait.
+		upstream = proxyErrorFilter(manager.GetScopedRoutes() != nil)
 	}
-	router := &routerv3.Router{}
-	// The filter is there even while no host uses it, because a change to a listener drains its connections.
-	// Probes do without: they are repeated anyway, and should not wait.
-	if role != Probing {
-		router.UpstreamHttpFilters = []*hcmv3.HttpFilter{
-			proxyErrorFilter(manager.GetScopedRoutes() != nil),
-			httpFilter("envoy.filters.http.upstream_codec", &codecv3.UpstreamCodec{}),
-		}
-	}
+	router := &routerv3.Router{UpstreamHttpFilters: []*hcmv3.HttpFilter{upstream, httpFilter("envoy.filters.http.upstream_codec", &codecv3.UpstreamCodec{})}}
 	manager.HttpFilters = append(manager.HttpFilters, httpFilter("envoy.filters.http.router", router))
 	return manager
 }

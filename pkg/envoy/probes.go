@@ -10,7 +10,6 @@ import (
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
-	knativeheader "knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/probe"
 )
@@ -40,5 +39,4 @@ func admitOnlyProbes(manager *hcmv3.HttpConnectionManager) {
 	})
 
 	setEarly(manager, RoleHeader, string(checkedProbing))
-	setEarly(manager, probe.HashHeader, knativeheader.HashValueOverride)
 }

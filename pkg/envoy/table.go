@@ -7,6 +7,8 @@ import (
 	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/kourier/kourier/internal/probe"
 )
 
 const (
@@ -16,6 +18,10 @@ const (
 	FallbackTable = "*.*"
 )
 
+// scopeFormat is what a request's table is first looked up by: its host. A request with Knative's hash header gets a letter in
+// front, so that it matches no route at first. No table then turns any filter off, and it passes through overrideFilter.
+const scopeFormat = "%REQ(" + probe.HashHeader + "):1%%REQ(:authority)%"
+
 // findTable runs only for a request that matched no route. Reading the route's metadata makes Envoy match again.
 const findTable = `
 function envoy_on_request(request)
@@ -23,7 +29,7 @@ function envoy_on_request(request)
   local host = (headers:get(":authority") or ""):lower():gsub(":%d*$", "")
   headers:replace("` + scopeHeader + `", host)
   request:metadata()
-  if request:virtualHost():metadata():get("owner") == nil then
+  if request:virtualHost():metadata():get("` + ownerKey + `") == nil then
     headers:replace("` + scopeHeader + `", "` + FallbackTable + `")
   end
 end
@@ -48,6 +54,8 @@ func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteCon
 	}
 	if name == PlainTable {
 		filters[proxyErrorFilterName] = pack(plainTableScript())
+	} else {
+		filters[overrideFilterName] = off
 	}
 	return &routev3.RouteConfiguration{
 		Name:                     name,
@@ -73,7 +81,7 @@ func NewScope(table string) *routev3.ScopedRouteConfiguration {
 // only its own. It needs Envoy 1.40, and comes before the options that read a host's settings.
 func WithScopedRoutes() ManagerOption {
 	return func(manager *hcmv3.HttpConnectionManager) {
-		setEarly(manager, scopeHeader, "%REQ(:authority)%")
+		setEarly(manager, scopeHeader, scopeFormat)
 		manager.RouteSpecifier = &hcmv3.HttpConnectionManager_ScopedRoutes{ScopedRoutes: &hcmv3.ScopedRoutes{
 			Name: "kourier",
 			ScopeKeyBuilder: &hcmv3.ScopedRoutes_ScopeKeyBuilder{

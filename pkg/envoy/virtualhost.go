@@ -11,6 +11,8 @@ import (
 // metadataNamespace is also the name of the Lua filter, which can read only its own metadata.
 const metadataNamespace = "kourier"
 
+const ownerKey = "owner"
+
 // VirtualHostOption adds one feature to a virtual host.
 type VirtualHostOption func(*routev3.VirtualHost)
 
@@ -26,11 +28,19 @@ func NewVirtualHost(name string, domains []string, routes []*routev3.Route, opts
 // WithOwner names the host's owner for the access log. In a scoped table, it also keeps the
 // requests that match none of the host's routes from falling to a wildcard.
 func WithOwner(owner string) VirtualHostOption {
-	return func(host *routev3.VirtualHost) {
-		host.Metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{
-			metadataNamespace: {Fields: map[string]*structpb.Value{"owner": structpb.NewStringValue(owner)}},
-		}}
+	return func(host *routev3.VirtualHost) { setMetadata(host, ownerKey, owner) }
+}
+
+func setMetadata(host *routev3.VirtualHost, key, text string) {
+	if host.Metadata == nil {
+		host.Metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{metadataNamespace: {Fields: map[string]*structpb.Value{}}}}
 	}
+	host.Metadata.FilterMetadata[metadataNamespace].Fields[key] = structpb.NewStringValue(text)
+}
+
+// hostMetadata is the format string that reads what setMetadata wrote.
+func hostMetadata(key string) string {
+	return "%METADATA(VIRTUAL_HOST:" + metadataNamespace + ":" + key + ")%"
 }
 
 func configureFilter(host *routev3.VirtualHost, filter string, config proto.Message) {

@@ -67,18 +67,19 @@ func (t *translation) probeRoutes(group *hostGroup) []*routev3.Route {
 			routes = append(routes, envoy.NewStatusRoute("probe", probeMatch(target.Hash), http.StatusNoContent))
 		}
 	}
-	ways, answer := probeWays(group), t.Hash
+	ways := probeWays(group)
+	var answer map[string]string
 	switch {
 	case len(ways) == 0: // A probe must not fall to a route for traffic that is not meant for it.
 		return append(routes, envoy.NewStatusRoute("probe", probeMatch(""), http.StatusNotFound))
 	case !t.complete():
-		answer = incomplete
+		answer = map[string]string{probe.HashHeader: incomplete}
 	case hasOneWay(group):
 		return routes
 	}
 	// A probe chooses a backend by its number in a header. The first one's route needs no header, so it must come last.
 	for i := len(ways) - 1; i >= 0; i-- {
-		opts := append(ways[i].path.options(), t.withHash(answer))
+		opts := append(ways[i].path.options(), envoy.WithResponseHeaders(answer))
 		routes = append(routes, envoy.NewRoute("probe", probeMatch(choiceOf(i)), []envoy.Split{ways[i].split.Split}, opts...))
 	}
 	return routes
@@ -106,16 +107,6 @@ func choiceOf(way int) string {
 		return ""
 	}
 	return strconv.Itoa(way)
-}
-
-// withHash gives a probe the Ingress's hash, which the activator and the queue-proxy echo. It sets the answer as well, so that
-// an application need know nothing of probes. Envoy would also set that on a 503 of its own, when the backend cannot be
-// reached, so the probe listeners overwrite it on such replies; see envoy.WithLocalReplyMark.
-func (t *translation) withHash(answer string) envoy.RouteOption {
-	return func(route *routev3.Route) {
-		envoy.WithRequestHeaders(map[string]string{probe.HashHeader: t.Hash})(route)
-		envoy.WithResponseHeaders(map[string]string{probe.HashHeader: answer})(route)
-	}
 }
 
 // planProbes picks the fewest probes that pass through every table and reach every backend.

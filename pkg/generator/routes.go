@@ -7,10 +7,8 @@ import (
 	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	"knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/policy"
-	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -44,7 +42,7 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		routes = append(routes, overLimitRoute(group))
 	}
 
-	opts := []envoy.VirtualHostOption{envoy.WithOwner(t.name.String()), envoy.WithLoopGuard(mayLeadBack), envoy.WithProxyErrorFilterOff(), envoy.WithSections(sections...)}
+	opts := []envoy.VirtualHostOption{envoy.WithOwner(t.name.String()), envoy.WithProbeHash(t.Hash), envoy.WithLoopGuard(mayLeadBack), envoy.WithProxyErrorFilterOff(), envoy.WithSections(sections...)}
 	if common != nil {
 		opts = append(opts, common.of(group).options...)
 		t.notePolicies(policy.Scope{VirtualHost: name}, common.of(group))
@@ -92,14 +90,10 @@ func (t *translation) pathRoutes(p *path) []*routev3.Route {
 	if p.challenge {
 		opts = append(opts, envoy.WithOpenAccess())
 	}
-	// A probe has "override" in place of a hash. Other Knative components send theirs to the traffic ports.
-	override := p.match
-	override.Headers = overlay(map[string]string{probe.HashHeader: header.HashValueOverride}, p.match.Headers)
-	routes := []*routev3.Route{envoy.NewRoute(p.name, override, splits, append(slices.Clip(opts), t.withHash(t.Hash))...)}
 	if sticky := p.sticky(); sticky != nil {
-		return append(routes, sticky.Routes(p.name, p.match, splits, opts...)...)
+		return sticky.Routes(p.name, p.match, splits, opts...)
 	}
-	return append(routes, envoy.NewRoute(p.name, p.match, splits, opts...))
+	return []*routev3.Route{envoy.NewRoute(p.name, p.match, splits, opts...)}
 }
 
 func (p *path) options() []envoy.RouteOption {

@@ -1,12 +1,16 @@
 package e2e
 
 import (
+	"encoding/hex"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"knative.dev/networking/pkg/ingress"
 
 	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
@@ -56,5 +60,35 @@ func TestATimeoutDoesNotCutAProbeShort(t *testing.T) {
 		in.Expose("app-1", in.NewPlainPod(t, func(http.ResponseWriter, *http.Request) { time.Sleep(100 * time.Millisecond) }).IP)
 		in.Serve(annotate(in.Route("app", in.To("app-1")), settings{"timeout": "1ms"}))
 		in.Gateway.Expect(request{Host: in.Host("app")}, http.StatusGatewayTimeout)
+	})
+}
+
+func TestOnlyOverrideIsReplacedByTheHash(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		in.Expose("plain", in.NewPlainPod(t, rig.ServeEcho).IP)
+		hashes := map[string]string{}
+		// With a letter in front, the first host is looked up in the second one's table.
+		for host, domain := range map[string]string{"ne.example.com": "ne.example.com", "one.example.com": "one.example.com", "a.wild.test": "*.wild.test"} {
+			ing := in.Ingress(host, fixture.Rule([]string{domain}, in.To("plain")))
+			in.Serve(ing)
+			sum := fixture.Must(ingress.ComputeHash(in.Stored(ing)))
+			hashes[host] = hex.EncodeToString(sum[:])
+		}
+
+		for host, hash := range hashes {
+			for _, c := range []struct{ sent, forwarded, answered string }{
+				{"override", hash, hash}, {"overridden", "overridden", ""}, {"*", "*", ""}, {".", ".", ""}, {"", "", ""},
+			} {
+				for _, port := range []uint16{rig.Public, rig.Local} {
+					r := request{Port: port, Host: host}
+					if c.sent != "" {
+						r.Headers = headers{"K-Network-Hash": c.sent}
+					}
+					resp := in.Gateway.Expect(r, http.StatusOK)
+					fixture.Equal(t, "what "+host+" is sent for "+c.sent, strings.Join(resp.Echo().Header.Values("K-Network-Hash"), ","), c.forwarded)
+					fixture.Equal(t, "what "+host+" answers to "+c.sent, resp.Header.Get("K-Network-Hash"), c.answered)
+				}
+			}
+		}
 	})
 }

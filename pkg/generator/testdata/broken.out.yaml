@@ -1,12 +1,10 @@
 hosts:
 - domains: 'broken.example.com'
   routes: |
-    /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe -> default/web (set k-network-hash=HASH) (answer k-network-hash=incomplete)
+    /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe -> default/web (answer k-network-hash=incomplete)
     /missing role=traffic/* -> 503
     /header role=traffic/* -> 503
-    /half role=traffic/* k-network-hash=override -> 50% default/web 50% unavailable (set k-network-hash=HASH) (answer k-network-hash=HASH)
     /half role=traffic/* -> 50% default/web 50% unavailable
-    / role=traffic/* k-network-hash=override -> default/web (set k-network-hash=HASH) (answer k-network-hash=HASH)
     / role=traffic/* -> default/web
 backends:
 - default/web http1

@@ -3,7 +3,6 @@ hosts:
   policies: rate_limit
   routes: |
     /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe probe=2af446fba62b419832ffb64d7db80e29fdf99d8cbb3ff7a9ac27a729057ecd27 -> 204
-    / role=traffic/* k-network-hash=override -> default/shop-00001 (set k-original-host=shop.example.org knative-serving-revision=shop-00001 k-network-hash=HASH) (host shop.default.svc.cluster.local) (answer k-network-hash=HASH)
     / role=traffic/* -> default/shop-00001 (set k-original-host=shop.example.org knative-serving-revision=shop-00001) (host shop.default.svc.cluster.local)
 backends:
 - default/shop-00001 http1
@@ -13,7 +12,6 @@ problems:
 hosts:
 - domains: 'shop.default.svc.cluster.local'
   routes: |
-    / role=traffic/local/* k-network-hash=override -> default/shop-00001 (set knative-serving-revision=shop-00001 k-network-hash=HASH) (answer k-network-hash=HASH)
     / role=traffic/local/* -> default/shop-00001 (set knative-serving-revision=shop-00001)
 backends:
 - default/shop-00001 http1

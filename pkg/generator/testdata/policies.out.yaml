@@ -2,8 +2,6 @@ hosts:
 - domains: '*.api.example.com'
   policies: cors, envoy.filters.http.ext_authz, grpc_web, rate_limit, vary, retry on reset,connect-failure
   routes: |
-    / role=traffic/* k-network-hash=override :method=POST|PATCH -> default/api (set k-network-hash=HASH) (answer k-network-hash=HASH) (retry on connect-failure,refused-stream,reset-before-request)
-    / role=traffic/* k-network-hash=override -> default/api (set k-network-hash=HASH) (answer k-network-hash=HASH)
     / role=traffic/* :method=POST|PATCH -> default/api (retry on connect-failure,refused-stream,reset-before-request)
     / role=traffic/* -> default/api
 backends:

@@ -1,19 +1,15 @@
 hosts:
 - domains: 'shop.default, shop.default.svc, shop.default.svc.cluster.local'
   routes: |
-    / role=traffic/local/* k-network-hash=override -> default/shop-00001 (set k-network-hash=HASH) (answer k-network-hash=HASH)
     / role=traffic/local/* -> default/shop-00001
 - domains: 'shop.example.com'
   routes: |
-    /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe probe=1 -> default/shop-00001 (set knative-serving-revision=shop-00001 x-sale=100%% k-network-hash=HASH) (answer k-network-hash=HASH)
-    /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe -> default/shop-00002 (set k-network-hash=HASH) (answer k-network-hash=HASH)
-    /.well-known/acme-challenge/token role=traffic/* k-network-hash=override -> default/solver (set k-network-hash=HASH) (answer k-network-hash=HASH) (exempt from claims client_rate_limit envoy.filters.http.ext_authz rate_limit source_ranges token)
+    /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe probe=1 -> default/shop-00001 (set knative-serving-revision=shop-00001 x-sale=100%%)
+    /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe -> default/shop-00002
     /.well-known/acme-challenge/token role=traffic/* -> default/solver (exempt from claims client_rate_limit envoy.filters.http.ext_authz rate_limit source_ranges token)
     / role=*/http knative-serving-tag=next -> 301
-    / role=traffic/* k-network-hash=override knative-serving-tag=next -> default/shop-00002 (set k-network-hash=HASH) (answer k-network-hash=HASH)
     / role=traffic/* knative-serving-tag=next -> default/shop-00002
     / role=*/http -> 301
-    / role=traffic/* k-network-hash=override -> 90% default/shop-00001 knative-serving-revision=shop-00001 10% default/shop-00002 knative-serving-revision=shop-00002 (set x-sale=100%% k-network-hash=HASH) (answer k-network-hash=HASH)
     / role=traffic/* -> 90% default/shop-00001 knative-serving-revision=shop-00001 10% default/shop-00002 knative-serving-revision=shop-00002 (set x-sale=100%%)
 backends:
 - default/shop-00001 http1
