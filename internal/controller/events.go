@@ -154,12 +154,12 @@ func (c *Controller) markSecret(name types.NamespacedName, change secretChange) 
 	if change == unchanged {
 		return
 	}
-	users := c.index.users[reference{secretKind, name}]
-	c.settings.stale = c.settings.stale || users.Has(settingsUser)
+	named := c.index.users[reference{secretKind, name}]
+	c.settings.stale = c.settings.stale || named.has(settingsUser)
 	c.marks.renewed.add(name)
 	// A renewal changes no route, however many Ingresses share the certificate.
 	if change != renewal {
-		c.marks.stale.add(users.UnsortedList()...)
+		c.marks.stale.add(named...)
 	}
 }
 

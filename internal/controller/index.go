@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/policy"
@@ -28,7 +27,7 @@ type index struct {
 	unreadSecrets int
 	// references has what each Ingress looked up when it was translated, and users is the reverse.
 	references map[types.NamespacedName][]reference
-	users      map[reference]sets.Set[types.NamespacedName]
+	users      map[reference]users
 }
 
 // ingress is one Ingress of our class.
@@ -50,7 +49,7 @@ func newIndex(source Source) *index {
 		sliceOwners: map[types.NamespacedName]types.NamespacedName{},
 		secrets:     map[types.NamespacedName]*secret{},
 		references:  map[types.NamespacedName][]reference{},
-		users:       map[reference]sets.Set[types.NamespacedName]{},
+		users:       map[reference]users{},
 	}
 }
 
@@ -63,7 +62,7 @@ func (x *index) setService(name types.NamespacedName, service *corev1.Service) [
 	} else if old != nil && reflect.DeepEqual(old.Spec, service.Spec) && old.Labels[policy.ServiceLabel] == service.Labels[policy.ServiceLabel] {
 		return nil
 	}
-	return x.users[reference{serviceKind, name}].UnsortedList()
+	return x.users[reference{serviceKind, name}]
 }
 
 // setSlice returns the Services whose endpoints may change: two, if the slice's label moved it.

@@ -86,12 +86,11 @@ func (c *Controller) emptyServices() (empty []EmptyService) {
 			continue
 		}
 		routed := func(other generator.Backend) bool { return other.Name == b.Name && !other.Unrouted }
-		users := slices.DeleteFunc(c.index.users[reference{serviceKind, b.Service}].UnsortedList(), func(user types.NamespacedName) bool {
+		ingresses := slices.DeleteFunc(slices.Clone(c.index.users[reference{serviceKind, b.Service}]), func(user types.NamespacedName) bool {
 			return !slices.ContainsFunc(c.snapshot.Served(user).Backends, routed)
 		})
-		if len(users) > 0 {
-			slices.SortFunc(users, hosts.Compare)
-			empty = append(empty, EmptyService{*problem, b.Service, users})
+		if len(ingresses) > 0 {
+			empty = append(empty, EmptyService{*problem, b.Service, ingresses})
 		}
 	}
 	return empty

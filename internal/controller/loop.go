@@ -69,7 +69,7 @@ func (c *Controller) updateEndpoints() {
 		if !availabilityChanged && len(c.delayed) == 0 {
 			continue
 		}
-		for name := range c.index.users[reference{serviceKind, service}] {
+		for _, name := range c.index.users[reference{serviceKind, service}] {
 			if c.delayed[name] != nil {
 				c.marks.stale.add(name)
 			} else if availabilityChanged {
@@ -84,7 +84,7 @@ func (c *Controller) renewCertificates() {
 		if certificate, _ := c.index.certificate(secret); certificate != nil {
 			c.snapshot.Renew(certificate)
 		}
-		for name := range c.index.users[reference{secretKind, secret}] {
+		for _, name := range c.index.users[reference{secretKind, secret}] {
 			c.reprove(name)
 		}
 	}
@@ -140,7 +140,7 @@ func (c *Controller) serve(name types.NamespacedName, result generator.Result, e
 		return
 	}
 	for _, host := range slices.Concat(old.Hosts, result.Hosts) {
-		c.marks.stale.add(c.index.users[hostReference(host.Name)].UnsortedList()...)
+		c.marks.stale.add(c.index.users[hostReference(host.Name)]...)
 	}
 }
 

@@ -67,7 +67,7 @@ func (x *index) refer(user types.NamespacedName, references []reference) {
 	next := sets.New(references...)
 	for _, ref := range x.references[user] {
 		if !next.Has(ref) {
-			x.users[ref].Delete(user)
+			x.users[ref] = x.users[ref].without(user)
 		}
 		if len(x.users[ref]) == 0 {
 			delete(x.users, ref)
@@ -76,10 +76,9 @@ func (x *index) refer(user types.NamespacedName, references []reference) {
 	}
 	for ref := range next {
 		if x.users[ref] == nil {
-			x.users[ref] = sets.New[types.NamespacedName]()
 			x.follow(ref)
 		}
-		x.users[ref].Insert(user)
+		x.users[ref] = x.users[ref].with(user)
 	}
 	x.references[user] = next.UnsortedList()
 	if len(next) == 0 {

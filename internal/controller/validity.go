@@ -56,7 +56,7 @@ func (c *Controller) reviewCertificates() {
 	now := time.Now()
 	for name, s := range c.index.secrets {
 		if s != nil && s.noteLapse(now) {
-			c.marks.unjudged.add(c.index.users[reference{secretKind, name}].UnsortedList()...)
+			c.marks.unjudged.add(c.index.users[reference{secretKind, name}]...)
 			c.review.due = now
 		}
 	}
@@ -101,10 +101,9 @@ func (c *Controller) served(name types.NamespacedName) generator.Result {
 
 // certificateFindings includes the certificates that expire within some notice. The first to expire comes first.
 func (c *Controller) certificateFindings(now time.Time, notice time.Duration) (findings []CertificateFinding) {
-	add := func(certificate *generator.Certificate, problem generator.Problem, named sets.Set[types.NamespacedName]) {
-		ingresses := slices.DeleteFunc(named.UnsortedList(), func(user types.NamespacedName) bool { return user == settingsUser })
-		slices.SortFunc(ingresses, hosts.Compare)
-		findings = append(findings, CertificateFinding{problem, certificate.Secret, certificate.NotAfter, ingresses, named.Has(settingsUser)})
+	add := func(certificate *generator.Certificate, problem generator.Problem, named users) {
+		ingresses := slices.Clone(named).without(settingsUser)
+		findings = append(findings, CertificateFinding{problem, certificate.Secret, certificate.NotAfter, ingresses, named.has(settingsUser)})
 	}
 	for _, certificate := range c.snapshot.Certificates() {
 		problem := certificate.Lapse(now)
@@ -118,7 +117,7 @@ func (c *Controller) certificateFindings(now time.Time, notice time.Duration) (f
 	}
 	for _, local := range []bool{false, true} {
 		if certificate, uncovered := c.snapshot.OutsideDefault(local); len(uncovered) > 0 {
-			add(certificate, certificate.Mismatch(uncovered...), sets.New(settingsUser))
+			add(certificate, certificate.Mismatch(uncovered...), users{settingsUser})
 		}
 	}
 	slices.SortStableFunc(findings, func(a, b CertificateFinding) int {

@@ -183,7 +183,7 @@ func (b *Backend) name(service *corev1.Service, internalTLS bool) {
 	}
 	ports := tcpPorts(service)
 	if len(ports) > 1 {
-		ports = slices.DeleteFunc(ports, func(p corev1.ServicePort) bool { return p.Name == networking.ServicePortNameHTTPS })
+		ports = slices.DeleteFunc(slices.Clone(ports), func(p corev1.ServicePort) bool { return p.Name == networking.ServicePortNameHTTPS })
 	}
 	switch {
 	case len(ports) == 0 || b.connection != connectionTo(service, ports[0], internalTLS && b.externalName == ""):

@@ -18,10 +18,15 @@ func speaksHTTP2(port corev1.ServicePort) bool {
 		(port.AppProtocol != nil && *port.AppProtocol == networking.AppProtocolH2C)
 }
 
+// tcpPorts may return the Service's own slice.
 func tcpPorts(service *corev1.Service) []corev1.ServicePort {
-	return slices.DeleteFunc(slices.Clone(service.Spec.Ports), func(port corev1.ServicePort) bool {
+	unusable := func(port corev1.ServicePort) bool {
 		return !validPort(port.Port) || (port.Protocol != "" && !strings.EqualFold(string(port.Protocol), string(corev1.ProtocolTCP)))
-	})
+	}
+	if !slices.ContainsFunc(service.Spec.Ports, unusable) {
+		return service.Spec.Ports
+	}
+	return slices.DeleteFunc(slices.Clone(service.Spec.Ports), unusable)
 }
 
 func validPort(port int32) bool { return port > 0 && port <= 65535 }

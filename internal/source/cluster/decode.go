@@ -1,9 +1,10 @@
 package cluster
 
 import (
-	"encoding/json"
 	"fmt"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -32,60 +33,57 @@ func (c ingressCodecs) DecoderToVersion(decoder runtime.Decoder, version runtime
 	return ingressDecoder{c.NegotiatedSerializer.DecoderToVersion(decoder, version)}
 }
 
-// ingressDecoder takes a page apart only if it cannot be decoded whole, because that reads all its text three more times.
-type ingressDecoder struct{ whole runtime.Decoder }
+// ingressDecoder reads Ingresses with json/v2, which takes a third of the usual decoder's time, and leaves it the server's errors.
+type ingressDecoder struct{ usual runtime.Decoder }
 
 func (d ingressDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
-	object, kind, err := d.whole.Decode(data, defaults, into)
-	switch {
-	case err == nil || kind == nil:
-	case kind.Kind == "Ingress":
-		object, err = decodeIngress(data)
-	case kind.Kind == "IngressList":
-		object, err = decodeIngressList(data)
+	var header metav1.TypeMeta
+	_ = json.Unmarshal(data, &header, anyText) // The usual decoder says what is wrong.
+	switch kind := header.GroupVersionKind(); kind.Kind {
+	case "IngressList":
+		list := &v1alpha1.IngressList{}
+		return list, &kind, json.Unmarshal(data, list, anyText, eachIngress)
+	case "Ingress":
+		ing := &v1alpha1.Ingress{}
+		return ing, &kind, decodeIngress(data, ing)
+	default:
+		return d.usual.Decode(data, defaults, into)
 	}
-	return object, kind, err
 }
 
-func decodeIngressList(data []byte) (*v1alpha1.IngressList, error) {
-	var page metav1.List
-	if err := utiljson.Unmarshal(data, &page); err != nil {
-		return nil, err
-	}
-	list := &v1alpha1.IngressList{ListMeta: page.ListMeta}
-	for _, item := range page.Items {
-		ing, err := decodeIngress(item.Raw)
-		if err != nil {
-			return nil, err
-		}
-		list.Items = append(list.Items, *ing)
-	}
-	return list, nil
-}
+var (
+	// anyText accepts all that the usual decoder does, so that nothing in one Ingress can fail its list.
+	anyText     = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	eachIngress = json.WithUnmarshalers(json.UnmarshalFunc(decodeIngress))
+)
 
 // decodeIngress keeps all that it safely can. After a fault in some splits the Ingress still holds its hosts and serves
 // its other paths. After any other fault in the spec it has no rules, so its hosts are free for others to claim.
 // It fails only on the metadata, which the API server has checked.
-func decodeIngress(data []byte) (*v1alpha1.Ingress, error) {
+func decodeIngress(data []byte, ing *v1alpha1.Ingress) error {
+	if json.Unmarshal(data, ing, anyText) == nil {
+		return nil
+	}
 	var parts struct {
+		metav1.TypeMeta
 		Metadata metav1.ObjectMeta `json:"metadata"`
-		Spec     json.RawMessage   `json:"spec"`
-		Status   json.RawMessage   `json:"status"`
+		Spec     jsontext.Value    `json:"spec"`
+		Status   jsontext.Value    `json:"status"`
 	}
 	if err := utiljson.Unmarshal(data, &parts); err != nil {
-		return nil, err
+		return err
 	}
 	spec, err := decodeSpec(parts.Spec)
-	ing := &v1alpha1.Ingress{ObjectMeta: parts.Metadata, Spec: spec, Status: decodeStatus(parts.Status)}
+	*ing = v1alpha1.Ingress{TypeMeta: parts.TypeMeta, ObjectMeta: parts.Metadata, Spec: spec, Status: decodeStatus(parts.Status)}
 	if err != nil {
 		metav1.SetMetaDataAnnotation(&ing.ObjectMeta, source.UndecodableAnnotation, fmt.Sprintf("%.500s", err))
 	}
-	return ing, nil
+	return nil
 }
 
 // decodeSpec leaves a path without splits if they are at fault, so that it answers 503. After any other fault the
 // spec is empty, since leaving out a field such as the visibility could expose what was meant to be private.
-func decodeSpec(data json.RawMessage) (v1alpha1.IngressSpec, error) {
+func decodeSpec(data jsontext.Value) (v1alpha1.IngressSpec, error) {
 	if len(data) == 0 {
 		return v1alpha1.IngressSpec{}, nil
 	}
@@ -96,7 +94,7 @@ func decodeSpec(data json.RawMessage) (v1alpha1.IngressSpec, error) {
 			HTTP struct {
 				Paths []struct {
 					v1alpha1.HTTPIngressPath
-					Splits json.RawMessage `json:"splits"`
+					Splits jsontext.Value `json:"splits"`
 				} `json:"paths"`
 			} `json:"http"`
 		} `json:"rules"`
@@ -125,10 +123,10 @@ func decodeSpec(data json.RawMessage) (v1alpha1.IngressSpec, error) {
 }
 
 // decodeStatus drops conditions that are at fault. The controller then writes new ones.
-func decodeStatus(data json.RawMessage) v1alpha1.IngressStatus {
+func decodeStatus(data jsontext.Value) v1alpha1.IngressStatus {
 	var loose struct {
 		v1alpha1.IngressStatus
-		Conditions json.RawMessage `json:"conditions"`
+		Conditions jsontext.Value `json:"conditions"`
 	}
 	status := &loose.IngressStatus
 	if utiljson.Unmarshal(data, &loose) != nil || utiljson.Unmarshal(loose.Conditions, &status.Conditions) != nil {

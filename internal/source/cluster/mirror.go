@@ -23,6 +23,7 @@ import (
 // mirror is a reflector's store that passes each change on at once. Unlike an informer, it says when it is out of touch.
 type mirror struct {
 	selection
+	slimmer
 	contact *contact
 	change  func(deleted, set []metav1.Object)
 	// listing is called for each page of a list, or each object of one that is streamed.
@@ -63,7 +64,7 @@ func (m *mirror) listSlim(ctx context.Context, api *cache.ListWatch) (runtime.Ob
 			return nil, err
 		}
 		m.listing()
-		return page, meta.EachListItem(page, func(object runtime.Object) error { slim(object); return nil })
+		return page, meta.EachListItem(page, func(object runtime.Object) error { m.slim(object); return nil })
 	}).ListWithAlloc(ctx, metav1.ListOptions{})
 	return list, err
 }
@@ -101,13 +102,13 @@ func (*mirror) Resync() error        { return nil }
 func (m *mirror) Transformer() cache.TransformFunc {
 	return func(item any) (any, error) {
 		m.listing()
-		slim(item.(runtime.Object))
+		m.slim(item.(runtime.Object))
 		return item, nil
 	}
 }
 
 func (m *mirror) Update(item any) error {
-	slim(item.(runtime.Object))
+	m.slim(item.(runtime.Object))
 	object := item.(metav1.Object)
 	m.mu.Lock()
 	m.objects[nameOf(object)] = object

@@ -3,6 +3,7 @@ package cluster
 import (
 	"maps"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -14,23 +15,28 @@ import (
 	"github.com/kourier/kourier/internal/source"
 )
 
-// slim drops what nothing reads, which is most of an object.
-func slim(object runtime.Object) {
+// slimmer makes the objects of one watch small. It is not safe for concurrent use.
+type slimmer struct {
+	annotations  recent[map[string]string]
+	paths        recent[*v1alpha1.HTTPIngressRuleValue]
+	balancers    recent[*v1alpha1.LoadBalancerStatus]
+	servicePorts recent[[]corev1.ServicePort]
+	slicePorts   recent[[]discoveryv1.EndpointPort]
+	endpoints    recent[[]discoveryv1.Endpoint]
+}
+
+// slim drops what nothing reads, which is most of an object. Of the rest, much is the same for every revision, and is shared.
+func (s *slimmer) slim(object runtime.Object) {
 	identity := func(m metav1.ObjectMeta) metav1.ObjectMeta {
 		return metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, ResourceVersion: m.ResourceVersion}
 	}
 	switch o := object.(type) {
 	case *v1alpha1.Ingress:
-		o.ManagedFields = nil
-		if !keepsMetadata(o) {
-			o.OwnerReferences = nil
-			maps.DeleteFunc(o.Annotations, func(key, _ string) bool { return !source.ReadsAnnotation(key) })
-		}
-		shareRepeatedPaths(o.Spec.Rules)
+		s.slimIngress(o)
 	case *corev1.Service:
 		labels := o.Labels
 		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
-			Type: o.Spec.Type, ExternalName: o.Spec.ExternalName, Ports: o.Spec.Ports, IPFamilies: o.Spec.IPFamilies,
+			Type: o.Spec.Type, ExternalName: o.Spec.ExternalName, Ports: s.servicePorts.shared(o.Spec.Ports), IPFamilies: o.Spec.IPFamilies,
 		}}
 		if service := labels[policy.ServiceLabel]; service != "" {
 			o.Labels = map[string]string{policy.ServiceLabel: service}
@@ -39,21 +45,43 @@ func slim(object runtime.Object) {
 		service := o.Labels[discoveryv1.LabelServiceName]
 		o.ObjectMeta = identity(o.ObjectMeta)
 		o.Labels = map[string]string{discoveryv1.LabelServiceName: service}
+		endpoints := make([]discoveryv1.Endpoint, len(o.Endpoints))
 		for i, endpoint := range o.Endpoints {
-			o.Endpoints[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Conditions: endpoint.Conditions}
+			endpoints[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Conditions: endpoint.Conditions}
 		}
+		o.Ports, o.Endpoints = s.slicePorts.shared(o.Ports), s.endpoints.shared(endpoints)
 	case *corev1.ConfigMap:
 		o.ManagedFields, o.Annotations = nil, nil
 	}
 }
 
-// shareRepeatedPaths keeps one copy of the paths that a Route's cluster-local and public rules both have.
-func shareRepeatedPaths(rules []v1alpha1.IngressRule) {
-	for i := 1; i < len(rules); i++ {
-		if previous := rules[i-1].HTTP; rules[i].HTTP != previous && reflect.DeepEqual(rules[i].HTTP, previous) {
-			rules[i].HTTP = previous
-		}
+func (s *slimmer) slimIngress(ing *v1alpha1.Ingress) {
+	ing.ManagedFields = nil
+	if !keepsMetadata(ing) {
+		read := maps.Clone(ing.Annotations) // They are shared if the Ingress has been here before.
+		maps.DeleteFunc(read, func(key, _ string) bool { return !source.ReadsAnnotation(key) })
+		ing.Annotations, ing.OwnerReferences = s.annotations.shared(read), nil
 	}
+	// A Route's cluster-local and public rules have the same paths.
+	for i, rule := range ing.Spec.Rules {
+		ing.Spec.Rules[i].HTTP = s.paths.shared(rule.HTTP)
+	}
+	ing.Status.PublicLoadBalancer = s.balancers.shared(ing.Status.PublicLoadBalancer)
+	ing.Status.PrivateLoadBalancer = s.balancers.shared(ing.Status.PrivateLoadBalancer)
+}
+
+// recent has the last few values of one field, the latest first. A revision has several Services, which come in turn.
+type recent[T any] struct{ values []T }
+
+// shared returns an earlier value that equals this one, or else this one. Neither may change afterwards.
+func (r *recent[T]) shared(value T) T {
+	const remembered = 4
+	if i := slices.IndexFunc(r.values, func(earlier T) bool { return reflect.DeepEqual(earlier, value) }); i >= 0 {
+		value = r.values[i]
+		r.values = slices.Delete(r.values, i, i+1)
+	}
+	r.values = slices.Insert(r.values[:min(len(r.values), remembered-1)], 0, value)
+	return value
 }
 
 // keepsMetadata picks the Ingresses whose status is likely to be written soon, which spares each write a read.
