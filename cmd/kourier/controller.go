@@ -46,10 +46,6 @@ probes the gateways and writes each Ingress's status.`,
 }
 
 func runController(ctx context.Context, client knativeenvironment.ClientConfig) error {
-	// Nearly all of the heap is long-lived, so Go's usual doubling would only waste the pod's memory.
-	if os.Getenv("GOGC") == "" {
-		runtimedebug.SetGCPercent(25)
-	}
 	env, err := environment()
 	if err != nil {
 		return err
@@ -76,6 +72,7 @@ func runController(ctx context.Context, client knativeenvironment.ClientConfig) 
 	}
 	defer knative.flush()
 	p := newPipeline(env, knative.metrics, knative.log)
+	go collectEarly(p.controller.Running())
 	source, err := cluster.New(restConfig, env, p.controller, knative.log)
 	if err != nil {
 		return err
@@ -88,4 +85,14 @@ func runController(ctx context.Context, client knativeenvironment.ClientConfig) 
 		serve(ctx, group, healthAddress, func(listener net.Listener) error { return p.server.ServeHealth(ctx, listener) })
 	}
 	return group.Wait()
+}
+
+// collectEarly keeps the process small. Nearly all of its heap is long-lived, so Go's usual doubling would only waste the
+// pod's memory. A start makes the most garbage, and has the least to keep, so it is given more room.
+func collectEarly(running <-chan struct{}) {
+	if os.Getenv("GOGC") == "" {
+		runtimedebug.SetGCPercent(50)
+		<-running
+		runtimedebug.SetGCPercent(25)
+	}
 }

@@ -54,20 +54,31 @@ func (h *Hosts) Decode() []*routev3.VirtualHost {
 	return table.GetVirtualHosts()
 }
 
-// scopedSettings is all that a scoped table has besides its name and hosts. It is the same for thousands.
-var scopedSettings = marshal(envoy.NewRouteTable(""))
+// settings is all that a table has besides its name and hosts. It is the same for thousands.
+type settings struct {
+	encoded []byte
+	version string
+}
 
-// emptyTable returns the encoding of a table with no hosts.
-func emptyTable(name string) []byte {
-	if name == envoy.PlainTable {
-		return marshal(envoy.NewRouteTable(name))
+var scopedSettings, plainSettings = encodeSettings(envoy.FallbackTable), encodeSettings(envoy.PlainTable)
+
+func encodeSettings(table string) settings {
+	unnamed := envoy.NewRouteTable(table)
+	unnamed.Name = ""
+	encoded := marshal(unnamed)
+	return settings{encoded, digest(encoded)}
+}
+
+func settingsOf(table string) settings {
+	if table == envoy.PlainTable {
+		return plainSettings
 	}
-	return slices.Concat(marshal(&routev3.RouteConfiguration{Name: name}), scopedSettings)
+	return scopedSettings
 }
 
 // NewTable returns the table with these hosts, in this order. Its bytes are joined only when it is sent.
 func NewTable(name string, hosts []*Hosts) *Resource {
-	content := emptyTable(name)
+	content := []byte(name + settingsOf(name).version)
 	for _, h := range hosts {
 		content = append(content, h.version...)
 	}
@@ -84,7 +95,7 @@ func PlainTable(tables []*Resource) *Resource {
 }
 
 func joinTable(name string, hosts []*Hosts) []byte {
-	pieces := [][]byte{emptyTable(name)}
+	pieces := [][]byte{marshal(&routev3.RouteConfiguration{Name: name}), settingsOf(name).encoded}
 	for _, h := range hosts {
 		if name == envoy.PlainTable && h.DiffersInPlainTable() {
 			pieces = append(pieces, h.plain)

@@ -18,7 +18,6 @@ import (
 // slimmer makes the objects of one watch small. It is not safe for concurrent use.
 type slimmer struct {
 	annotations  recent[map[string]string]
-	paths        recent[*v1alpha1.HTTPIngressRuleValue]
 	balancers    recent[*v1alpha1.LoadBalancerStatus]
 	servicePorts recent[[]corev1.ServicePort]
 	slicePorts   recent[[]discoveryv1.EndpointPort]
@@ -62,12 +61,18 @@ func (s *slimmer) slimIngress(ing *v1alpha1.Ingress) {
 		maps.DeleteFunc(read, func(key, _ string) bool { return !source.ReadsAnnotation(key) })
 		ing.Annotations, ing.OwnerReferences = s.annotations.shared(read), nil
 	}
-	// A Route's cluster-local and public rules have the same paths.
-	for i, rule := range ing.Spec.Rules {
-		ing.Spec.Rules[i].HTTP = s.paths.shared(rule.HTTP)
-	}
+	shareRepeatedPaths(ing.Spec.Rules)
 	ing.Status.PublicLoadBalancer = s.balancers.shared(ing.Status.PublicLoadBalancer)
 	ing.Status.PrivateLoadBalancer = s.balancers.shared(ing.Status.PrivateLoadBalancer)
+}
+
+// shareRepeatedPaths keeps one copy of the paths that a Route's cluster-local and public rules both have.
+func shareRepeatedPaths(rules []v1alpha1.IngressRule) {
+	for i := 1; i < len(rules); i++ {
+		if previous := rules[i-1].HTTP; rules[i].HTTP != previous && reflect.DeepEqual(rules[i].HTTP, previous) {
+			rules[i].HTTP = previous
+		}
+	}
 }
 
 // recent has the last few values of one field, the latest first. A revision has several Services, which come in turn.
