@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
 	"knative.dev/networking/pkg/ingress"
 
 	"github.com/kourier/kourier/test/fixture"
