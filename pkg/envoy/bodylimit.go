@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"slices"
 
-	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -13,7 +12,6 @@ import (
 	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
 	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -60,15 +58,8 @@ func ForPlainTable(host *routev3.VirtualHost) *routev3.VirtualHost {
 
 // unlessWebsocket keeps a websocket's messages from counting as a body. Envoy removes the header from other requests.
 func unlessWebsocket(action *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
-	websocket := &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
-		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
-			Input: &xdscorev3.TypedExtensionConfig{Name: "upgrade", TypedConfig: pack(&matcherv3.HttpRequestHeaderMatchInput{HeaderName: "upgrade"})},
-			Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{
-				ValueMatch: &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: "websocket"}, IgnoreCase: true},
-			},
-		},
-	}}
-	return unless(websocket, action)
+	websocket := requestHeaderMatches("upgrade", &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: "websocket"}, IgnoreCase: true})
+	return when(negated(websocket), action)
 }
 
 func declaredBodyFilter() *hcmv3.HttpFilter {

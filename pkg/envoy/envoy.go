@@ -5,8 +5,6 @@ package envoy
 import (
 	"fmt"
 
-	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
-	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
@@ -87,10 +85,4 @@ func anyOfInAnyCase(texts []string) []*matcherv3.StringMatcher {
 		matchers[i] = inAnyCase(exactly(text))
 	}
 	return matchers
-}
-
-func onMatch(name string, action proto.Message) *xdsmatcherv3.Matcher_OnMatch {
-	return &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Action{
-		Action: &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: pack(action)},
-	}}
 }

@@ -35,7 +35,7 @@ func NewConnectionManager(role Role, opts ...ManagerOption) *hcmv3.HttpConnectio
 		admitOnlyProbes(manager)
 		upstream = probeHashFilter()
 	} else {
-		manager.HttpFilters = append(manager.HttpFilters, overrideFilter())
+		addOverrideFilter(manager, role)
 		// This one is there even while no host uses it, because a change to a listener drains its connections.
 		// Probes do without: they are repeated anyway, and should not wait.
 		upstream = proxyErrorFilter(manager.GetScopedRoutes() != nil)

@@ -1,15 +1,15 @@
 package envoy
 
 import (
-	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
+	"slices"
+	"strings"
+
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
-	actionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/matcher/action/v3"
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	knativeheader "knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/probe"
@@ -18,36 +18,51 @@ import (
 // Knative's probes ask which version of an Ingress a gateway has, by sending "override" in place of its hash. A route for
 // them beside each path would be half of all routes. So a host only holds its hash, and a filter on the listener hands it out.
 const (
-	hashKey = "hash"
+	// The hash is also set on the 404 for a request that matches none of its host's routes. So a cluster-local host's has a key
+	// that the public ports do not read, or they would reveal that the host exists.
+	publicHashKey, localHashKey = "hash", "local_hash"
 
 	overrideFilterName, probeHashFilterName = "hash_override", "probe_hash"
 )
 
-// WithProbeHash gives a host the hash that its probes are answered with.
-func WithProbeHash(hash string) VirtualHostOption {
-	return func(host *routev3.VirtualHost) { setMetadata(host, hashKey, hash) }
+// WithProbeHash gives a host the hash that its probes are answered with, on the public ports too if the host is public.
+func WithProbeHash(hash string, public bool) VirtualHostOption {
+	key := localHashKey
+	if public {
+		key = publicHashKey
+	}
+	return func(host *routev3.VirtualHost) { setMetadata(host, key, hash) }
 }
 
 // settingHash puts the hash on the request, for the activator and the queue-proxy to echo. It sets
 // the answer as well, so that an application need know nothing of probes.
-func settingHash() *mutationv3.HeaderMutation {
+func settingHash(role Role) *mutationv3.HeaderMutation {
+	format := hostMetadata(publicHashKey)
+	if !strings.HasPrefix(string(role), publicPrefix) {
+		format += hostMetadata(localHashKey) // A host has one of the two.
+	}
 	set := []*mutationrulesv3.HeaderMutation{{Action: &mutationrulesv3.HeaderMutation_Append{
-		Append: setFormatted(probe.HashHeader, hostMetadata(hashKey)),
+		Append: setFormatted(probe.HashHeader, format),
 	}}}
 	return &mutationv3.HeaderMutation{Mutations: &mutationv3.Mutations{RequestMutations: set, ResponseMutations: set}}
 }
 
 // probeHashFilter is for the probe ports. It is an upstream filter, so it sees only a backend's answers and none of the gateway's own.
-func probeHashFilter() *hcmv3.HttpFilter { return httpFilter(probeHashFilterName, settingHash()) }
+func probeHashFilter() *hcmv3.HttpFilter {
+	return httpFilter(probeHashFilterName, settingHash(Probing))
+}
 
-// overrideFilter is for the traffic ports, where other Knative components send their probes.
+// addOverrideFilter is for the traffic ports, where other Knative components send their probes.
 // Even unused it costs a request 3% more CPU, so scoped tables turn it off; see scopeFormat.
-func overrideFilter() *hcmv3.HttpFilter {
-	asksForHash := valueMatches(
-		&xdscorev3.TypedExtensionConfig{Name: hashKey, TypedConfig: pack(&matcherv3.HttpRequestHeaderMatchInput{HeaderName: probe.HashHeader})},
+func addOverrideFilter(manager *hcmv3.HttpConnectionManager, role Role) {
+	asksForHash := requestHeaderMatches(probe.HashHeader,
 		&xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: knativeheader.HashValueOverride}})
-	return httpFilter(overrideFilterName, &matchingv3.ExtensionWithMatcher{
-		ExtensionConfig: extension(overrideFilterName, settingHash()),
-		XdsMatcher:      unless(asksForHash, onMatch("skip", &actionv3.SkipFilter{})),
+	filter := httpFilter(overrideFilterName, &matchingv3.ExtensionWithMatcher{
+		ExtensionConfig: extension(overrideFilterName, settingHash(role)),
+		XdsMatcher:      skipWhen(negated(asksForHash)),
 	})
+	// It comes before every filter that may answer, or it would see that answer without knowing what the request asked for.
+	// Only findTable, in a manager that has it, must come sooner.
+	afterFindTable := 1 + slices.IndexFunc(manager.HttpFilters, func(f *hcmv3.HttpFilter) bool { return f.GetName() == metadataNamespace })
+	manager.HttpFilters = slices.Insert(manager.HttpFilters, afterFindTable, filter)
 }

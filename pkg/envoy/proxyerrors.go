@@ -6,15 +6,11 @@ import (
 	"strconv"
 	"strings"
 
-	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
-	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
-	actionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/matcher/action/v3"
 	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -60,7 +56,7 @@ func proxyErrorFilter(scoped bool) *hcmv3.HttpFilter {
 		ExtensionConfig: extension(proxyErrorFilterName, script),
 		// Entering Lua is costly. It is needed only for a 502, or to remove a forged mark. This matcher sees a repeated
 		// header joined with commas, while the retry policy looks at each value, so the mark may stand anywhere.
-		XdsMatcher: skipUnlessAny(responseHeaderContains(":status", "502"), responseHeaderContains(failureHeader, anyFailure)),
+		XdsMatcher: skipWhen(negated(either(responseHeaderContains(":status", "502"), responseHeaderContains(failureHeader, anyFailure)))),
 	})
 	filter.Disabled = true
 	return filter
@@ -106,36 +102,4 @@ func retryMarked(policy *routev3.RetryPolicy, failure string) {
 	policy.RateLimitedRetryBackOff = &routev3.RetryPolicy_RateLimitedRetryBackOff{
 		ResetHeaders: []*routev3.RetryPolicy_ResetHeader{{Name: waitHeader, Format: routev3.RetryPolicy_SECONDS}},
 	}
-}
-
-type predicate = xdsmatcherv3.Matcher_MatcherList_Predicate
-
-func skipUnlessAny(conditions ...*predicate) *xdsmatcherv3.Matcher {
-	some := &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_OrMatcher{
-		OrMatcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_PredicateList{Predicate: conditions},
-	}}
-	return unless(some, onMatch("skip", &actionv3.SkipFilter{}))
-}
-
-func unless(condition *predicate, action *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
-	return &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{MatcherList: &xdsmatcherv3.Matcher_MatcherList{
-		Matchers: []*xdsmatcherv3.Matcher_MatcherList_FieldMatcher{{
-			Predicate: &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{NotMatcher: condition}},
-			OnMatch:   action,
-		}},
-	}}}
-}
-
-func responseHeaderContains(name, part string) *predicate {
-	return valueMatches(
-		&xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: pack(&matcherv3.HttpResponseHeaderMatchInput{HeaderName: name})},
-		&xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Contains{Contains: part}})
-}
-
-func valueMatches(input *xdscorev3.TypedExtensionConfig, value *xdsmatcherv3.StringMatcher) *predicate {
-	return &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
-		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
-			Input: input, Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{ValueMatch: value},
-		},
-	}}
 }

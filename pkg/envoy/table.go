@@ -18,8 +18,9 @@ const (
 	FallbackTable = "*.*"
 )
 
-// scopeFormat is what a request's table is first looked up by: its host. A request with Knative's hash header gets a letter in
-// front, so that it matches no route at first. No table then turns any filter off, and it passes through overrideFilter.
+// scopeFormat is what a request's table is first looked up by: its host. A request with Knative's hash header gets that header's
+// first byte in front, so that it matches no route at first. No table then turns any filter off, so the one that hands out the
+// hash runs. The byte may lead to another host's table, but finds no host there: those are still matched by :authority.
 const scopeFormat = "%REQ(" + probe.HashHeader + "):1%%REQ(:authority)%"
 
 // findTable runs only for a request that matched no route. Reading the route's metadata makes Envoy match again.

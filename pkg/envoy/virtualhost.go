@@ -1,7 +1,6 @@
 package envoy
 
 import (
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -32,10 +31,15 @@ func WithOwner(owner string) VirtualHostOption {
 }
 
 func setMetadata(host *routev3.VirtualHost, key, text string) {
-	if host.Metadata == nil {
-		host.Metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{metadataNamespace: {Fields: map[string]*structpb.Value{}}}}
+	ours := host.GetMetadata().GetFilterMetadata()[metadataNamespace]
+	if ours.GetFields() == nil {
+		ours = &structpb.Struct{Fields: map[string]*structpb.Value{}}
 	}
-	host.Metadata.FilterMetadata[metadataNamespace].Fields[key] = structpb.NewStringValue(text)
+	ours.Fields[key] = structpb.NewStringValue(text)
+	if allocated(&host.Metadata).FilterMetadata == nil {
+		host.Metadata.FilterMetadata = map[string]*structpb.Struct{}
+	}
+	host.Metadata.FilterMetadata[metadataNamespace] = ours
 }
 
 // hostMetadata is the format string that reads what setMetadata wrote.

@@ -13,7 +13,6 @@ import (
 	"knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/policy"
-	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/envoy"
 )
@@ -30,7 +29,7 @@ func stickyPolicy(p *policies) {
 			return slices.ContainsFunc(route.GetMatch().GetHeaders(), func(h *routev3.HeaderMatcher) bool { return h.GetName() == name })
 		}
 		switch {
-		case route.GetRoute() == nil || matches(probe.HashHeader):
+		case route.GetRoute() == nil:
 			return policy.Effect{}
 		case matches(tagHeader):
 			return policy.Effect{Summary: "sticky-cookie: the tag decides, whatever the cookie " + p.stickyCookie + " says"}

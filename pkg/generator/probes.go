@@ -86,7 +86,7 @@ func (t *translation) probeRoutes(group *hostGroup) []*routev3.Route {
 }
 
 // hasOneWay reports whether all requests but ACME challenges go to one backend, with no timeout that could cut a probe short.
-// That is so for most hosts, and routes are half of what a service costs a gateway.
+// That is so for most hosts, and every route saved makes a gateway smaller.
 func hasOneWay(group *hostGroup) bool {
 	first := group.paths[max(0, slices.IndexFunc(group.paths, func(p *path) bool { return !p.challenge }))]
 	return first == group.paths[len(group.paths)-1] && first.takesAll() && !first.mounted && len(first.splits) == 1 && first.policies.of(group).timeout == 0

@@ -42,7 +42,10 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		routes = append(routes, overLimitRoute(group))
 	}
 
-	opts := []envoy.VirtualHostOption{envoy.WithOwner(t.name.String()), envoy.WithProbeHash(t.Hash), envoy.WithLoopGuard(mayLeadBack), envoy.WithProxyErrorFilterOff(), envoy.WithSections(sections...)}
+	opts := []envoy.VirtualHostOption{
+		envoy.WithOwner(t.name.String()), envoy.WithProbeHash(t.Hash, group.public),
+		envoy.WithLoopGuard(mayLeadBack), envoy.WithProxyErrorFilterOff(), envoy.WithSections(sections...),
+	}
 	if common != nil {
 		opts = append(opts, common.of(group).options...)
 		t.notePolicies(policy.Scope{VirtualHost: name}, common.of(group))

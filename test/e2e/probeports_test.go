@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/hex"
+	"maps"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -89,5 +90,45 @@ func TestOnlyOverrideIsReplacedByTheHash(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+// The hash belongs to a host and not to its routes, so the gateway's own replies could carry it too.
+func TestTheGatewaysOwnRepliesGiveNoHashAway(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		in.Expose("plain", in.NewPlainPod(t, rig.ServeEcho).IP)
+		private := in.Route("private", in.To("plain"))
+		private.Spec.Rules = private.Spec.Rules[:1]
+		in.Serve(private,
+			annotate(in.Route("closed", in.To("plain")), settings{"allow-source-ranges": nobody}),
+			annotate(in.Ingress("wild", fixture.Rule([]string{"*.wild.test"}, in.To("plain"))), settings{"allow-source-ranges": nobody}),
+			annotate(in.Route("cors", in.To("plain")), settings{"cors-allow-origins": "*"}))
+
+		preflight := headers{"Origin": "https://a.test", "Access-Control-Request-Method": "PUT"}
+		for _, c := range []struct {
+			name   string
+			r      request
+			status int
+			sent   []string
+		}{
+			{"a cluster-local host on the public port", request{Host: in.LocalHost("private")}, http.StatusNotFound, []string{"", "other", "override"}},
+			{"a refused client", request{Host: in.Host("closed")}, http.StatusForbidden, []string{"", "other"}},
+			{"a wildcard's refused client", request{Host: "a.wild.test"}, http.StatusForbidden, []string{"", "other"}},
+			{"a preflight", request{Host: in.Host("cors"), Method: http.MethodOptions, Headers: preflight}, http.StatusOK, []string{"", "other"}},
+		} {
+			for _, sent := range c.sent {
+				r := c.r
+				r.Port, r.Headers = rig.Public, headers{}
+				maps.Copy(r.Headers, c.r.Headers)
+				if sent != "" {
+					r.Headers["K-Network-Hash"] = sent
+				}
+				fixture.Equal(t, "the hash for "+c.name+" that sends '"+sent+"'", in.Gateway.Expect(r, c.status).Header.Get("K-Network-Hash"), "")
+			}
+		}
+
+		sum := fixture.Must(ingress.ComputeHash(in.Stored(private)))
+		resp := in.Gateway.Expect(request{Port: rig.Local, Host: in.LocalHost("private"), Headers: headers{"K-Network-Hash": "override"}}, http.StatusOK)
+		fixture.Equal(t, "the cluster-local host's hash on its own port", resp.Header.Get("K-Network-Hash"), hex.EncodeToString(sum[:]))
 	})
 }
