@@ -72,7 +72,7 @@ func runController(ctx context.Context, client knativeenvironment.ClientConfig) 
 	}
 	defer knative.flush()
 	p := newPipeline(env, knative.metrics, knative.log)
-	go collectEarly(p.controller.Running())
+	go tuneCollector(p.controller.Running())
 	source, err := cluster.New(restConfig, env, p.controller, knative.log)
 	if err != nil {
 		return err
@@ -87,9 +87,9 @@ func runController(ctx context.Context, client knativeenvironment.ClientConfig) 
 	return group.Wait()
 }
 
-// collectEarly keeps the process small. Nearly all of its heap is long-lived, so Go's usual doubling would only waste the
+// tuneCollector keeps the process small. Nearly all of its heap is long-lived, so Go's usual doubling would only waste the
 // pod's memory. A start makes the most garbage, and has the least to keep, so it is given more room.
-func collectEarly(running <-chan struct{}) {
+func tuneCollector(running <-chan struct{}) {
 	if os.Getenv("GOGC") == "" {
 		runtimedebug.SetGCPercent(50)
 		<-running

@@ -33,7 +33,8 @@ func (c ingressCodecs) DecoderToVersion(decoder runtime.Decoder, version runtime
 	return ingressDecoder{c.NegotiatedSerializer.DecoderToVersion(decoder, version)}
 }
 
-// ingressDecoder reads Ingresses with json/v2, which takes a third of the usual decoder's time, and leaves it the server's errors.
+// ingressDecoder reads Ingresses with json/v2, which takes a third of the usual decoder's time.
+// Anything else, such as a Status, goes to the usual decoder.
 type ingressDecoder struct{ usual runtime.Decoder }
 
 func (d ingressDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
