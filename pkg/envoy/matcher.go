@@ -27,7 +27,8 @@ func onMatch(name string, action proto.Message) *xdsmatcherv3.Matcher_OnMatch {
 	}}
 }
 
-func either(conditions ...*predicate) *predicate {
+// anyHolds needs two conditions or more.
+func anyHolds(conditions ...*predicate) *predicate {
 	return &predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_OrMatcher{
 		OrMatcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_PredicateList{Predicate: conditions},
 	}}

@@ -18,17 +18,17 @@ import (
 // Knative's probes ask which version of an Ingress a gateway has, by sending "override" in place of its hash. A route for
 // them beside each path would be half of all routes. So a host only holds its hash, and a filter on the listener hands it out.
 const (
-	// The hash is also set on the 404 for a request that matches none of its host's routes. So a cluster-local host's has a key
-	// that the public ports do not read, or they would reveal that the host exists.
+	// The filter also sets the hash on a host's 404. So a cluster-local host keeps its hash under a key that
+	// the public ports do not read; otherwise that 404 would reveal the host.
 	publicHashKey, localHashKey = "hash", "local_hash"
 
 	overrideFilterName, probeHashFilterName = "hash_override", "probe_hash"
 )
 
-// WithProbeHash gives a host the hash that its probes are answered with, on the public ports too if the host is public.
-func WithProbeHash(hash string, public bool) VirtualHostOption {
+// WithProbeHash gives a host the hash that its probes are answered with. The public ports give it out only for AllTraffic.
+func WithProbeHash(audience Audience, hash string) VirtualHostOption {
 	key := localHashKey
-	if public {
+	if audience == AllTraffic {
 		key = publicHashKey
 	}
 	return func(host *routev3.VirtualHost) { setMetadata(host, key, hash) }
@@ -61,8 +61,8 @@ func addOverrideFilter(manager *hcmv3.HttpConnectionManager, role Role) {
 		ExtensionConfig: extension(overrideFilterName, settingHash(role)),
 		XdsMatcher:      skipWhen(negated(asksForHash)),
 	})
-	// It comes before every filter that may answer, or it would see that answer without knowing what the request asked for.
-	// Only findTable, in a manager that has it, must come sooner.
-	afterFindTable := 1 + slices.IndexFunc(manager.HttpFilters, func(f *hcmv3.HttpFilter) bool { return f.GetName() == metadataNamespace })
-	manager.HttpFilters = slices.Insert(manager.HttpFilters, afterFindTable, filter)
+	// A filter that sees an answer but not its request is not skipped. So this one comes before the policies and the
+	// authorizer, which therefore sees the hash too. It is first of all, unless findTable has to find the host for it.
+	position := 1 + slices.IndexFunc(manager.HttpFilters, func(f *hcmv3.HttpFilter) bool { return f.GetName() == metadataNamespace })
+	manager.HttpFilters = slices.Insert(manager.HttpFilters, position, filter)
 }

@@ -56,7 +56,7 @@ func proxyErrorFilter(scoped bool) *hcmv3.HttpFilter {
 		ExtensionConfig: extension(proxyErrorFilterName, script),
 		// Entering Lua is costly. It is needed only for a 502, or to remove a forged mark. This matcher sees a repeated
 		// header joined with commas, while the retry policy looks at each value, so the mark may stand anywhere.
-		XdsMatcher: skipWhen(negated(either(responseHeaderContains(":status", "502"), responseHeaderContains(failureHeader, anyFailure)))),
+		XdsMatcher: skipWhen(negated(anyHolds(responseHeaderContains(":status", "502"), responseHeaderContains(failureHeader, anyFailure)))),
 	})
 	filter.Disabled = true
 	return filter

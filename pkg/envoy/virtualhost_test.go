@@ -13,7 +13,7 @@ import (
 func TestOptionsAddToACallersOwnMetadata(t *testing.T) {
 	for name, own := range map[string]map[string]*structpb.Struct{"none": nil, "another namespace": {"mine": {}}, "ours, empty": {"kourier": {}}} {
 		withOwn := func(host *routev3.VirtualHost) { host.Metadata = &corev3.Metadata{FilterMetadata: own} }
-		host := envoy.NewVirtualHost("a", []string{"a"}, nil, withOwn, envoy.WithOwner("ns/a"), envoy.WithProbeHash("abc", true))
+		host := envoy.NewVirtualHost("a", []string{"a"}, nil, withOwn, envoy.WithOwner("ns/a"), envoy.WithProbeHash(envoy.AllTraffic, "abc"))
 		fields := host.GetMetadata().GetFilterMetadata()["kourier"].GetFields()
 		if fields["owner"].GetStringValue() != "ns/a" || fields["hash"].GetStringValue() != "abc" {
 			t.Errorf("with %s, the metadata is %v", name, host.GetMetadata())

@@ -48,6 +48,13 @@ type hostGroup struct {
 	paths   []*path
 }
 
+func (g *hostGroup) audience() envoy.Audience {
+	if g.public {
+		return envoy.AllTraffic
+	}
+	return envoy.LocalTraffic
+}
+
 // Claims returns the hosts that an Ingress asks for and may hold, sorted.
 func Claims(ing *v1alpha1.Ingress, env config.Environment) []string {
 	t := &translation{ingress: ing, cfg: &config.Config{Environment: env}}

@@ -43,8 +43,8 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 	}
 
 	opts := []envoy.VirtualHostOption{
-		envoy.WithOwner(t.name.String()), envoy.WithProbeHash(t.Hash, group.public),
-		envoy.WithLoopGuard(mayLeadBack), envoy.WithProxyErrorFilterOff(), envoy.WithSections(sections...),
+		envoy.WithOwner(t.name.String()), envoy.WithProbeHash(group.audience(), t.Hash),
+		envoy.WithLoopGuardFor(group.audience(), mayLeadBack), envoy.WithProxyErrorFilterOff(), envoy.WithSections(sections...),
 	}
 	if common != nil {
 		opts = append(opts, common.of(group).options...)
@@ -104,9 +104,5 @@ func (p *path) options() []envoy.RouteOption {
 }
 
 func overLimitRoute(group *hostGroup) *routev3.Route {
-	match := envoy.Match{Prefix: "/", Audience: envoy.LocalTraffic}
-	if group.public {
-		match.Audience = envoy.AllTraffic
-	}
-	return envoy.NewStatusRoute("over a limit", match, http.StatusServiceUnavailable)
+	return envoy.NewStatusRoute("over a limit", envoy.Match{Prefix: "/", Audience: group.audience()}, http.StatusServiceUnavailable)
 }

@@ -94,41 +94,47 @@ func TestOnlyOverrideIsReplacedByTheHash(t *testing.T) {
 }
 
 // The hash belongs to a host and not to its routes, so the gateway's own replies could carry it too.
-func TestTheGatewaysOwnRepliesGiveNoHashAway(t *testing.T) {
+func TestRefusalsAndPreflightsCarryNoHashUnasked(t *testing.T) {
 	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
 		in.Expose("plain", in.NewPlainPod(t, rig.ServeEcho).IP)
-		private := in.Route("private", in.To("plain"))
-		private.Spec.Rules = private.Spec.Rules[:1]
-		in.Serve(private,
+		in.Serve(
 			annotate(in.Route("closed", in.To("plain")), settings{"allow-source-ranges": nobody}),
 			annotate(in.Ingress("wild", fixture.Rule([]string{"*.wild.test"}, in.To("plain"))), settings{"allow-source-ranges": nobody}),
 			annotate(in.Route("cors", in.To("plain")), settings{"cors-allow-origins": "*"}))
 
-		preflight := headers{"Origin": "https://a.test", "Access-Control-Request-Method": "PUT"}
-		for _, c := range []struct {
-			name   string
-			r      request
-			status int
-			sent   []string
-		}{
-			{"a cluster-local host on the public port", request{Host: in.LocalHost("private")}, http.StatusNotFound, []string{"", "other", "override"}},
-			{"a refused client", request{Host: in.Host("closed")}, http.StatusForbidden, []string{"", "other"}},
-			{"a wildcard's refused client", request{Host: "a.wild.test"}, http.StatusForbidden, []string{"", "other"}},
-			{"a preflight", request{Host: in.Host("cors"), Method: http.MethodOptions, Headers: preflight}, http.StatusOK, []string{"", "other"}},
-		} {
-			for _, sent := range c.sent {
-				r := c.r
-				r.Port, r.Headers = rig.Public, headers{}
-				maps.Copy(r.Headers, c.r.Headers)
-				if sent != "" {
-					r.Headers["K-Network-Hash"] = sent
-				}
-				fixture.Equal(t, "the hash for "+c.name+" that sends '"+sent+"'", in.Gateway.Expect(r, c.status).Header.Get("K-Network-Hash"), "")
+		for _, sent := range []headers{{}, {"K-Network-Hash": "other"}} {
+			preflight := headers{"Origin": "https://a.test", "Access-Control-Request-Method": "PUT"}
+			maps.Copy(preflight, sent)
+			for what, resp := range map[string]rig.Response{
+				"a refusal":            in.Gateway.Expect(request{Host: in.Host("closed"), Headers: sent}, http.StatusForbidden),
+				"a wildcard's refusal": in.Gateway.Expect(request{Host: "a.wild.test", Headers: sent}, http.StatusForbidden),
+				"a preflight":          in.Gateway.Expect(request{Host: in.Host("cors"), Method: http.MethodOptions, Headers: preflight}, http.StatusOK),
+			} {
+				fixture.Equal(t, "the hash on "+what, resp.Header.Get("K-Network-Hash"), "")
 			}
 		}
+	})
+}
 
+func TestPublicPortsDoNotRevealAClusterLocalHost(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		in.Expose("plain", in.NewPlainPod(t, rig.ServeEcho).IP)
+		private, loop := in.Route("private", in.To("plain")), in.Route("loop", in.To("back"))
+		private.Spec.Rules, loop.Spec.Rules = private.Spec.Rules[:1], loop.Spec.Rules[:1]
+		in.Serve(private)
+		in.Apply(in.ExternalName("back", in.LocalGateway()), loop)
+		in.Gateway.Await(request{Port: rig.Local, Host: in.LocalHost("loop")}, http.StatusLoopDetected)
+
+		asksForHash := headers{"K-Network-Hash": "override"}
 		sum := fixture.Must(ingress.ComputeHash(in.Stored(private)))
-		resp := in.Gateway.Expect(request{Port: rig.Local, Host: in.LocalHost("private"), Headers: headers{"K-Network-Hash": "override"}}, http.StatusOK)
-		fixture.Equal(t, "the cluster-local host's hash on its own port", resp.Header.Get("K-Network-Hash"), hex.EncodeToString(sum[:]))
+		resp := in.Gateway.Expect(request{Port: rig.Local, Host: in.LocalHost("private"), Headers: asksForHash}, http.StatusOK)
+		fixture.Equal(t, "the hash on the cluster-local port", resp.Header.Get("K-Network-Hash"), hex.EncodeToString(sum[:]))
+
+		for _, name := range []string{"private", "loop", "absent"} {
+			for _, sent := range []headers{asksForHash, {"X-Kourier-Hops": "++++++++"}} {
+				resp := in.Gateway.Expect(request{Port: rig.Public, Host: in.LocalHost(name), Headers: sent}, http.StatusNotFound)
+				fixture.Equal(t, "the hash of "+name+" on the public port", resp.Header.Get("K-Network-Hash"), "")
+			}
+		}
 	})
 }
