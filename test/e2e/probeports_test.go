@@ -116,22 +116,24 @@ func TestRefusalsAndPreflightsCarryNoHashUnasked(t *testing.T) {
 	})
 }
 
-func TestPublicPortsDoNotRevealAClusterLocalHost(t *testing.T) {
+func TestAClusterLocalHostIsAPlain404OnThePublicPort(t *testing.T) {
 	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
 		in.Expose("plain", in.NewPlainPod(t, rig.ServeEcho).IP)
-		private, loop := in.Route("private", in.To("plain")), in.Route("loop", in.To("back"))
+		private, loop := in.Route("private", in.To("plain")), in.Route("loop", in.Path("/plain", "plain", 80), in.To("back"))
 		private.Spec.Rules, loop.Spec.Rules = private.Spec.Rules[:1], loop.Spec.Rules[:1]
 		in.Serve(private)
 		in.Apply(in.ExternalName("back", in.LocalGateway()), loop)
 		in.Gateway.Await(request{Port: rig.Local, Host: in.LocalHost("loop")}, http.StatusLoopDetected)
 
-		asksForHash := headers{"K-Network-Hash": "override"}
+		asksForHash, claimsToLoop := headers{"K-Network-Hash": "override"}, headers{"X-Kourier-Hops": "++++++++"}
+		in.Gateway.Await(request{Port: rig.Local, Host: in.LocalHost("loop"), Path: "/plain"}, http.StatusOK)
+		in.Gateway.Expect(request{Port: rig.Local, Host: in.LocalHost("loop"), Path: "/plain", Headers: claimsToLoop}, http.StatusLoopDetected)
 		sum := fixture.Must(ingress.ComputeHash(in.Stored(private)))
 		resp := in.Gateway.Expect(request{Port: rig.Local, Host: in.LocalHost("private"), Headers: asksForHash}, http.StatusOK)
 		fixture.Equal(t, "the hash on the cluster-local port", resp.Header.Get("K-Network-Hash"), hex.EncodeToString(sum[:]))
 
 		for _, name := range []string{"private", "loop", "absent"} {
-			for _, sent := range []headers{asksForHash, {"X-Kourier-Hops": "++++++++"}} {
+			for _, sent := range []headers{asksForHash, claimsToLoop} {
 				resp := in.Gateway.Expect(request{Port: rig.Public, Host: in.LocalHost(name), Headers: sent}, http.StatusNotFound)
 				fixture.Equal(t, "the hash of "+name+" on the public port", resp.Header.Get("K-Network-Hash"), "")
 			}
