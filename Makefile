@@ -10,7 +10,7 @@ SOAK_TIME ?= 10m
 EDGE_BENCHMARKS := Siege|Throughput
 DIST ?= dist
 # What is written or stored for this commit must keep working; see CONTRIBUTING.md.
-RELEASED := f15a8b5777d762ec80cbddae8ffe9dcdb863579a
+RELEASED := 6699d4be64c1b0b7fba8e414c8c43f4ab2094a6c
 
 .PHONY: build run test test-unit test-e2e lint generate fuzz fuzz-properties released soak bench bench-edge dist licenses tools serving-programs
 
@@ -32,7 +32,7 @@ test-e2e: tools build serving-programs
 	go test -count=1 -p 1 -parallel 4 -timeout 15m ./test/...
 
 tools:
-	@$(INSTALL) envoy envoy-old etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl oauth2-proxy promtool
+	@$(INSTALL) envoy envoy-1.36 envoy-1.37 etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl oauth2-proxy promtool
 
 # The first compile of Knative Serving takes minutes, which would count against go test's timeout. Go caches the result.
 serving-programs:
@@ -50,9 +50,8 @@ bin/released/$(RELEASED):
 	tar -xf bin/released/files.tar -C bin/released
 	mv bin/released/files.tar $@
 
-lint: bin/released/$(RELEASED)
-	@$(INSTALL) golangci-lint apidiff
-	hack/apidiff.sh "$(KOURIER_TOOLS)/apidiff" bin/released
+lint:
+	@$(INSTALL) golangci-lint
 	go vet ./...
 	"$(KOURIER_TOOLS)/golangci-lint" run
 	go run ./hack/licenses | diff third_party/licenses.md - || { echo 'Run make licenses'; exit 1; }

@@ -26,7 +26,7 @@ func BenchmarkEndpointsDown(b *testing.B) {
 	for address := netip.MustParseAddr("127.0.1.1"); len(addresses) < 1000; address = address.Next() {
 		addresses = append(addresses, address)
 	}
-	host, dir, slice := fixture.Must(cluster.NewHost()), b.TempDir(), ns.Slice("down", addresses...)
+	host, dir, slice := cluster.NewHost(b), b.TempDir(), ns.Slice("down", addresses...)
 	slice.Ports = slice.Ports[:1]
 	text := rig.Documents(ns.Service("down"), slice, ns.Route("down", ns.To("down")))
 	fixture.NoError(b, os.WriteFile(filepath.Join(dir, "down.yaml"), []byte(text), 0o600))

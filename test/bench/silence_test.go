@@ -19,7 +19,7 @@ func BenchmarkSiegeLostNode(b *testing.B) {
 	}})
 	// Some requests are then waiting for an answer, and others are sent on connections that were idle.
 	pod := in.NewPod(b, func(http.ResponseWriter, *http.Request) { time.Sleep(100 * time.Millisecond) })
-	node := fixture.Must(in.NewHost())
+	node := in.NewHost(b)
 	pod.Serve(node.Listen(b, fixture.HTTPPort))
 	pod.Serve(node.Listen(b, fixture.H2CPort))
 	in.Expose("http1", pod.IP, node.IP)

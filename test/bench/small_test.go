@@ -53,7 +53,7 @@ func BenchmarkLateBackend(b *testing.B) {
 	const ns = fixture.Namespace("default")
 	var delays []time.Duration
 	for range 11 {
-		host, address, dir := fixture.Must(cluster.NewHost()), cluster.NewAddress(), b.TempDir()
+		host, address, dir := cluster.NewHost(b), cluster.NewAddress(), b.TempDir()
 		text := rig.Documents(ns.Service("late"), ns.Slice("late", address), ns.Route("late", ns.To("late")))
 		fixture.Must(0, os.WriteFile(filepath.Join(dir, "late.yaml"), []byte(text), 0o600))
 		kourier := host.Run(b, nil, rig.Binary(), "standalone", dir, "--envoy", rig.Tool("envoy"), "--listen", "0.0.0.0")

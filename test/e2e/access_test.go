@@ -64,7 +64,7 @@ func behindHops(inner string) func(client, claimed string) (string, string) {
 
 func TestTheClientsAddressDecides(t *testing.T) {
 	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
-		g, office, guarded, limited := in.Gateway, fixture.Must(in.NewHost()), in.Host("guarded"), in.Host("limited")
+		g, office, guarded, limited := in.Gateway, in.NewHost(t), in.Host("guarded"), in.Host("limited")
 		in.Revision("app-1")
 		in.Apply(in.Secret("tls", fixture.NewCertificate(guarded)))
 		ing := annotate(in.Route("guarded", in.To("app-1")), settings{"allow-source-ranges": office.IP.String() + "\r\n 192.0.2.77/24, 2001:DB8::/32, ::ffff:203.0.113.9"})

@@ -77,7 +77,7 @@ func TestStatsPortOnlyReads(t *testing.T) {
 
 func TestOlderEnvoyOnOurBootstrap(t *testing.T) {
 	t.Parallel()
-	in := cluster.Install(t, rig.Options{Layout: rig.Layout{OldEnvoy: true}})
+	in := cluster.Install(t, rig.Options{Layout: rig.Layout{Envoy: rig.Envoy136}})
 	hello(in)
 	reloads := in.Gateway.Stat(`config_reload$`)
 	in.Controller.Restart()

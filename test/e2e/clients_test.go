@@ -197,7 +197,7 @@ func TestRedirects(t *testing.T) {
 			}
 		}
 		fixture.Becomes(t, "by port 80", dialled(80), http.StatusMovedPermanently)
-		if !g.OldEnvoy {
+		if !g.OldEnvoy() {
 			fixture.Becomes(t, "by port 443", dialled(443), http.StatusOK)
 		}
 	})

@@ -109,7 +109,7 @@ func TestPathNormalization(t *testing.T) {
 			}
 			paths = append(paths, path)
 		}
-		if g.OldEnvoy { // It takes ..; for an ordinary segment.
+		if g.OldEnvoy() { // It takes ..; for an ordinary segment.
 			paths = slices.DeleteFunc(paths, func(path string) bool { return strings.Contains(path, ";") })
 		}
 		agree := func(mergeSlashes bool) {

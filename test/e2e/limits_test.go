@@ -111,7 +111,7 @@ func (m mute) Write(record []byte) (int, error) {
 
 func TestSilenceTimeoutFreesARequestFromALostNode(t *testing.T) {
 	onBothLayouts(t, rig.Options{Settings: settings{retrySwitch: "true", "backend-silence-timeout": "2s"}}, func(t *testing.T, in *rig.Installation) {
-		pod, node := in.NewPod(t, nil), fixture.Must(in.NewHost())
+		pod, node := in.NewPod(t, nil), in.NewHost(t)
 		pod.Serve(node.Listen(t, fixture.HTTPPort))
 		in.Expose("app", pod.IP, node.IP)
 		in.Serve(in.Route("app", in.To("app")))

@@ -45,7 +45,7 @@ func TestMaxRequestBody(t *testing.T) {
 			fixture.Equal(t, "the pod got a whole body", fixture.Receive(t, whole), status == http.StatusOK)
 			return status
 		}
-		undeclared := map[bool]int{false: http.StatusRequestEntityTooLarge, true: http.StatusOK}[g.OldEnvoy]
+		undeclared := map[bool]int{false: http.StatusRequestEntityTooLarge, true: http.StatusOK}[g.OldEnvoy()]
 		for _, r := range w.with {
 			r.Method, r.Body = http.MethodPost, strings.Repeat("a", 1024)
 			g.Expect(r, http.StatusOK)

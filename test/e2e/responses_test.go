@@ -61,7 +61,7 @@ func TestCompression(t *testing.T) {
 		for _, r := range w.with {
 			r.Headers = headers{"Accept-Encoding": "br, gzip", "Answer-Vary": "Cookie", "Answer-Etag": `"1"`}
 			resp := in.Gateway.Expect(r, http.StatusOK)
-			etag := map[bool]string{false: `W/"1"`, true: ""}[in.Gateway.OldEnvoy]
+			etag := map[bool]string{false: `W/"1"`, true: ""}[in.Gateway.OldEnvoy()]
 			wantHeaders(t, r, resp, headers{"Content-Encoding": "gzip", "Vary": "Cookie, Accept-Encoding,Origin", "Etag": etag})
 			fixture.Equal(t, "the text", string(fixture.Must(io.ReadAll(fixture.Must(gzip.NewReader(strings.NewReader(resp.Body)))))), strings.Repeat("a", 1024))
 		}

@@ -20,7 +20,7 @@ func (s standalone) save(name, text string) {
 func TestStandaloneMovesBetweenLiveEndpointsWithoutLoss(t *testing.T) {
 	t.Parallel()
 	const ns = fixture.Namespace("default")
-	for _, envoy := range []string{"envoy", "envoy-old"} {
+	for _, envoy := range []string{"envoy", rig.Envoy136} {
 		t.Run(envoy, func(t *testing.T) {
 			first, second := cluster.NewPod(t, nil), cluster.NewPod(t, nil)
 			s, r := startStandalone(t, t.TempDir(), envoy, "--listen", "0.0.0.0"), request{Host: ns.Host("app")}

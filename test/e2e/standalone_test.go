@@ -24,7 +24,7 @@ type standalone struct {
 }
 
 func startStandalone(t *testing.T, dir, envoy string, flags ...string) standalone {
-	s := standalone{Host: fixture.Must(cluster.NewHost()), t: t, dir: dir}
+	s := standalone{Host: cluster.NewHost(t), t: t, dir: dir}
 	s.Client = rig.NewClient(t, s.IP)
 	s.Process = s.Run(t, nil, append([]string{rig.Binary(), "standalone", dir, "--envoy", rig.Tool(envoy)}, flags...)...)
 	t.Cleanup(func() { fixture.Equal(t, "an update was rejected", strings.Contains(s.Log(), "rejected"), false) })
@@ -79,7 +79,7 @@ func TestStandaloneProbesEndpoints(t *testing.T) {
 	})
 	late, probed := cluster.NewAddress(), ns.Service("probed")
 	probed.Annotations = settings{"kourier.knative.dev/readiness-probe": "httpGet: {path: /up}"}
-	s := startStandalone(t, t.TempDir(), "envoy-old", "--listen", "0.0.0.0", "--port", "9080")
+	s := startStandalone(t, t.TempDir(), rig.Envoy136, "--listen", "0.0.0.0", "--port", "9080")
 	s.write("all.yaml", rig.Documents(probed, ns.Slice("probed", pod.IP), ns.Route("probed", ns.To("probed")), ns.Service("late"), ns.Slice("late", late), ns.Route("late", ns.To("late"))))
 	for _, name := range []string{"probed", "late"} {
 		s.AwaitLog(t, name+" is not Ready (NoReadyEndpoints)")
@@ -116,7 +116,7 @@ func TestGoldenInputsLoad(t *testing.T) {
 	inputs := fixture.Must(filepath.Glob(rig.Repository("pkg", "generator", "testdata", "*.in.yaml")))
 	fixture.Equal(t, "there are golden inputs", len(inputs) > 0, true)
 	for _, input := range inputs {
-		for _, envoy := range []string{"envoy", "envoy-old"} {
+		for _, envoy := range []string{"envoy", rig.Envoy136} {
 			dir := t.TempDir()
 			fixture.NoError(t, os.Symlink(input, filepath.Join(dir, "input.yaml")))
 			s := startStandalone(t, dir, envoy)

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -50,7 +51,10 @@ func (p *pod) run() error {
 		stopping.Go(func() { c.stop(grace) })
 	}
 	stopping.Wait()
-	return p.remove()
+	if p.host == nil {
+		return p.remove()
+	}
+	return errors.Join(p.remove(), p.host.Close())
 }
 
 func (p *pod) start() (err error) {
@@ -60,7 +64,7 @@ func (p *pod) start() (err error) {
 			return err
 		}
 	}
-	p.host, err = p.node.cluster.NewHost()
+	p.host, err = p.node.cluster.AddHost()
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func (s *services) listen(service *corev1.Service, ports []corev1.ServicePort) {
 			continue
 		}
 		current[address] = listener
-		rig.ProxyOn(listener, func() []string { return s.readyEndpoints(name, s.portName(name, port.Port)) })
+		rig.ProxyOn(listener, s.node.cluster.DialAs, func() []string { return s.readyEndpoints(name, s.portName(name, port.Port)) })
 	}
 	for _, listener := range previous {
 		_ = listener.Close()

@@ -51,7 +51,7 @@ func TestBinaryServesStandalone(t *testing.T) {
 	fixture.NoError(t, os.WriteFile(filepath.Join(dir, "service.yaml"), fixture.Must(yaml.Marshal(rig.WithKind(app.Service("hello-1")))), 0o600))
 	fixture.NoError(t, os.WriteFile(filepath.Join(dir, "slice.yaml"), fixture.Must(yaml.Marshal(rig.WithKind(app.Slice("hello-1", pod.IP)))), 0o600))
 
-	host := fixture.Must(cluster.NewHost())
+	host := cluster.NewHost(t)
 	host.Run(t, nil, released(binary), "standalone", dir, "--envoy", rig.Tool("envoy"), "--listen", "0.0.0.0")
 	if echo := rig.NewClient(t, host.IP).Await(rig.Request{Host: app.Host("hello")}, http.StatusOK).Echo(); echo.Pod != pod.IP {
 		t.Errorf("the answer is not the pod's: %+v", echo)

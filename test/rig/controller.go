@@ -48,7 +48,7 @@ func (in *Installation) StartControllerBehind(proxy *APIProxy) *Controller {
 
 func (in *Installation) startController(api string) *Controller {
 	in.tb.Helper()
-	c := &Controller{Host: fixture.Must(in.NewHost()), in: in, api: api}
+	c := &Controller{Host: in.NewHost(in.tb), in: in, api: api}
 	c.Restart()
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,13 +12,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -41,16 +40,28 @@ const DrainSeconds = 2
 //go:embed sotw-bootstrap.yaml
 var sotwBootstrap string
 
+// The Envoys that upstream Kourier 1.21 and 1.22 install, by their names among the tools.
+const (
+	Envoy136 = "envoy-1.36"
+	Envoy137 = "envoy-1.37"
+)
+
 // Layout is a kind of gateway.
 type Layout struct {
-	// OldEnvoy is the version that upstream installs.
-	OldEnvoy        bool
+	// Envoy is empty for the version that we ship.
+	Envoy           string
 	StateOfTheWorld bool
 }
 
-// Layouts are the gateway that we ship, and the one that an image swap inherits.
-func Layouts() map[string]Layout {
-	return map[string]Layout{"scoped": {}, "swapped": {OldEnvoy: true, StateOfTheWorld: true}}
+// OldEnvoy reports whether it runs one of upstream's versions.
+func (l Layout) OldEnvoy() bool { return l.Envoy != "" }
+
+// Layouts are the gateway that we ship, and the oldest that an image swap inherits.
+func Layouts() map[string]Layout { return LayoutsWith(Envoy136) }
+
+// LayoutsWith is Layouts with another Envoy in the inherited gateway.
+func LayoutsWith(inherited string) map[string]Layout {
+	return map[string]Layout{"scoped": {}, "swapped": {Envoy: inherited, StateOfTheWorld: true}}
 }
 
 // Gateway is an Envoy, by default with one worker.
@@ -62,6 +73,9 @@ type Gateway struct {
 	// MemoryMiB is its container's limit.
 	MemoryMiB int64
 	in        *Installation
+	command   []string
+	// found has each pattern that Stat was given, and whether it has ever matched.
+	found sync.Map
 }
 
 // GatewayOptions vary one gateway.
@@ -76,6 +90,8 @@ type GatewayOptions struct {
 	Workers int
 	// MemoryMiB replaces the manifests' limit. A gateway with our bootstrap is told it, and sheds load to stay under it.
 	MemoryMiB int64
+	// Unlisted leaves it out of its Services' endpoints, as a pod is until the kubelet has reported its address.
+	Unlisted bool
 }
 
 // StartGateway adds a gateway, and lists it as ready once its health check passes.
@@ -87,7 +103,7 @@ func (in *Installation) StartGateway() *Gateway {
 	return g
 }
 
-// LaunchGateway starts a gateway, and neither waits for it nor lists it.
+// LaunchGateway starts a gateway, lists it as not ready, and does not wait for it.
 func (in *Installation) LaunchGateway(opts GatewayOptions) *Gateway {
 	in.tb.Helper()
 	layout := cmp.Or(opts.Layout, &in.opts.Layout)
@@ -101,23 +117,33 @@ func (in *Installation) LaunchGateway(opts GatewayOptions) *Gateway {
 	path := filepath.Join(in.tb.TempDir(), "bootstrap.yaml")
 	in.check(os.WriteFile(path, []byte(bootstrap), 0o600))
 
-	program := Tool("envoy")
-	if layout.OldEnvoy {
-		program = Tool("envoy-old")
-	}
 	if opts.Args == nil {
 		opts.Args = []string{"--drain-time-s", strconv.Itoa(DrainSeconds)}
 	}
-	g := &Gateway{Host: fixture.Must(in.NewHost()), Layout: *layout, in: in}
+	g := &Gateway{Host: in.NewHost(in.tb), Layout: *layout, in: in}
 	g.Client = NewClient(in.tb, g.IP)
 	container := in.Container("3scale-kourier-gateway")
 	g.MemoryMiB = cmp.Or(opts.MemoryMiB, container.Resources.Limits.Memory().Value()>>20)
-	g.Process = g.Run(in.tb, []string{fmt.Sprint("MEMORY_LIMIT=", g.MemoryMiB<<20)}, slices.Concat(envoyCommand(container, program, path), []string{
+	g.command = slices.Concat(envoyCommand(container, Tool(cmp.Or(layout.Envoy, "envoy")), path), []string{
 		"--concurrency", strconv.Itoa(cmp.Or(opts.Workers, 1)), "--disable-hot-restart", "--log-level", "warn",
 		"--file-flush-interval-msec", "50",
-	}, opts.Args)...)
-	in.tb.Cleanup(g.checkRejections)
+	}, opts.Args)
+	if !opts.Unlisted {
+		in.List(g.IP)
+	}
+	in.tb.Cleanup(g.checkPatterns)
+	g.Relaunch()
 	return g
+}
+
+// Relaunch kills the gateway if it runs, and starts it again at the same address, as a kubelet does with a container.
+func (g *Gateway) Relaunch() {
+	if g.Process != nil {
+		g.checkRejections()
+		g.End(syscall.SIGKILL)
+	}
+	g.Process = g.Run(g.in.tb, []string{fmt.Sprint("MEMORY_LIMIT=", g.MemoryMiB<<20)}, g.command...)
+	g.in.tb.Cleanup(g.checkRejections)
 }
 
 // envoyCommand is the container's script with our paths in it. Older manifests have none, and start Envoy directly.
@@ -163,29 +189,6 @@ func (g *Gateway) AwaitHealthy() {
 	fixture.Eventually(g.in.tb, g.Healthy)
 }
 
-// SetReady adds the gateway to its Services' endpoints, or takes it out.
-func (g *Gateway) SetReady(ready bool) {
-	in := g.in
-	in.tb.Helper()
-	in.mu.Lock()
-	if in.ready = slices.DeleteFunc(slices.Clone(in.ready), func(other *Gateway) bool { return other == g }); ready {
-		in.ready = append(in.ready, g)
-	}
-	in.mu.Unlock()
-	var addresses []netip.Addr
-	for _, other := range in.ReadyGateways() {
-		addresses = append(addresses, other.IP)
-	}
-	in.Apply(in.GatewayNamespace.Slice(config.LocalService, addresses...))
-}
-
-// ReadyGateways returns the gateways that are in the Services' endpoints.
-func (in *Installation) ReadyGateways() []*Gateway {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.ready
-}
-
 // StartStopHook runs the manifests' preStop hook, with a shorter notice.
 func (g *Gateway) StartStopHook(noticeSeconds int) *Process {
 	container := g.in.Container("3scale-kourier-gateway")
@@ -199,15 +202,33 @@ func (g *Gateway) Stop() {
 	g.End(syscall.SIGTERM)
 }
 
-// Stat sums the counters and gauges whose names match a regular expression.
+// Stat sums the counters and gauges whose names match a regular expression. Envoy makes many only when it first uses them,
+// so there may be none yet. But a pattern that never matches fails the test, or one that wants 0 would pass on a misspelling.
 func (g *Gateway) Stat(pattern string) int {
-	sum := 0
-	for line := range strings.Lines(g.Fetch(Admin, "/stats?usedonly&filter="+url.QueryEscape(pattern))) {
-		if value, err := strconv.Atoi(strings.TrimSpace(line[strings.LastIndex(line, ":")+1:])); err == nil {
-			sum += value
-		}
+	sum, found := g.stat(pattern)
+	if found {
+		g.found.Store(pattern, true)
+	} else {
+		g.found.LoadOrStore(pattern, false)
 	}
 	return sum
+}
+
+func (g *Gateway) stat(pattern string) (sum int, found bool) {
+	for line := range strings.Lines(g.Fetch(Admin, "/stats?filter="+url.QueryEscape(pattern))) {
+		if value, err := strconv.Atoi(strings.TrimSpace(line[strings.LastIndex(line, ":")+1:])); err == nil {
+			sum, found = sum+value, true
+		}
+	}
+	return sum, found
+}
+
+func (g *Gateway) checkPatterns() {
+	for pattern, found := range g.found.Range {
+		if found == false {
+			g.in.tb.Errorf("no statistic of gateway %s has matched %q", g.IP, pattern)
+		}
+	}
 }
 
 func (g *Gateway) checkRejections() {
@@ -216,7 +237,7 @@ func (g *Gateway) checkRejections() {
 	}
 	// A removed table takes its counters with it, but not its line in the log.
 	logged := slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(` rejected: .{0,300}`).FindAllString(g.Log(), -1))))
-	if count := g.Stat(`update_rejected$`); count+len(logged) > 0 {
+	if count, _ := g.stat(`update_rejected$`); count+len(logged) > 0 {
 		g.in.tb.Errorf("gateway %s rejected updates (%d counted): %.3000q", g.IP, count, strings.Join(logged, ";"))
 	}
 }

@@ -37,6 +37,8 @@ type Options struct {
 	Empty bool
 	// Direct leaves out the proxy before xDS, so that gateways can reach only the first controller's host.
 	Direct bool
+	// HiddenGateways has the proxy before xDS hide the gateways' addresses, as a mesh or masquerading does.
+	HiddenGateways bool
 	// Binary and Manifests, a file or a folder, replace ours.
 	Binary, Manifests string
 	// LongestStart replaces the usual limit on the wait for a healthy controller.
@@ -66,6 +68,8 @@ type Installation struct {
 	mu         sync.Mutex
 	xdsTargets []string
 	ready      []*Gateway
+	// listed has the addresses in the slice of kourier-internal, ready or not.
+	listed []netip.Addr
 }
 
 // Install applies the manifests, in namespaces and with a class of their own.
@@ -122,7 +126,11 @@ func (in *Installation) startServices() {
 	xds, local := in.NewAddress(), in.NewAddress()
 	in.Name(xds, in.xdsName())
 	in.Name(local, in.LocalGateway())
-	in.XDS = NewProxy(in.tb, xds, 18000, func() []string {
+	dial := in.DialAs
+	if in.opts.HiddenGateways {
+		dial = Masquerade
+	}
+	in.XDS = NewProxy(in.tb, xds, 18000, dial, func() []string {
 		in.mu.Lock()
 		defer in.mu.Unlock()
 		return slices.Clone(in.xdsTargets)
@@ -131,7 +139,7 @@ func (in *Installation) startServices() {
 		netip.AddrPortFrom(local, 80): Local, netip.AddrPortFrom(local, 443): LocalTLS,
 		netip.AddrPortFrom(in.PublicIP, 80): Public, netip.AddrPortFrom(in.PublicIP, 443): PublicTLS,
 	} {
-		NewProxy(in.tb, port.Addr(), port.Port(), func() (targets []string) {
+		NewProxy(in.tb, port.Addr(), port.Port(), Masquerade, func() (targets []string) {
 			for _, g := range in.ReadyGateways() {
 				targets = append(targets, g.At(target))
 			}

@@ -23,10 +23,27 @@ const (
 	binaryVariable     = "KOURIER_BINARY"
 )
 
+// innerName is what the outer process calls the inner one.
+const innerName = "kourier-rig"
+
+// isInner reports whether this process is the one that reexec started. It will mount over /proc and /etc/resolv.conf, so
+// no variable is proof enough: a shell may have exported it.
+func isInner() bool { return os.Args[0] == innerName && os.Getpid() == 1 }
+
+// inTurn stops at the first step that fails.
+func inTurn(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Main is a package's TestMain. Each prepare runs outside the namespaces, where modules can be fetched.
 func Main(m *testing.M, cluster **Cluster, prepare ...func() error) {
 	log.SetFlags(0)
-	if Scratch() == "" {
+	if !isInner() {
 		os.Exit(outside(prepare))
 	}
 	started, err := startCluster()
@@ -38,7 +55,7 @@ func Main(m *testing.M, cluster **Cluster, prepare ...func() error) {
 }
 
 func outside(prepare []func() error) int {
-	for _, name := range []string{"envoy", "envoy-old", "etcd", "kube-apiserver"} {
+	for _, name := range []string{"envoy", Envoy136, Envoy137, "etcd", "kube-apiserver"} {
 		if _, err := os.Stat(Tool(name)); err != nil {
 			log.Fatalf("%v: run `make tools`, or set KOURIER_TOOLS", err)
 		}
@@ -49,12 +66,8 @@ func outside(prepare []func() error) int {
 	}
 	defer os.RemoveAll(scratch)
 
-	err = os.Setenv(scratchVariable, scratch)
-	for _, step := range append([]func() error{locate}, append(prepare, reexec)...) {
-		if err == nil {
-			err = step()
-		}
-	}
+	export := func() error { return os.Setenv(scratchVariable, scratch) }
+	err = inTurn(export, locate, func() error { return inTurn(prepare...) }, reexec)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return max(1, exit.ExitCode())
 	} else if err != nil {
@@ -82,6 +95,7 @@ func reexec() error {
 		return err
 	}
 	child := exec.Command(self, os.Args[1:]...)
+	child.Args[0] = innerName
 	child.Stdout, child.Stderr = os.Stdout, os.Stderr
 	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID, Pdeathsig: syscall.SIGKILL}
 	if os.Geteuid() != 0 {

@@ -14,6 +14,7 @@ import (
 
 // Proxy stands in for kube-proxy: it gives each connection to the next target that takes it.
 type Proxy struct {
+	dial    Dialer
 	targets func() []string
 	turn    atomic.Uint32
 
@@ -22,14 +23,20 @@ type Proxy struct {
 	stalled map[netip.Addr]chan struct{}
 }
 
+// Dialer connects a proxy's client to a target. The target sees the client's address with Network.DialAs, and not with Masquerade.
+type Dialer func(client netip.Addr, target string) (net.Conn, error)
+
+// Masquerade connects from NodeIP, whoever the client is.
+func Masquerade(_ netip.Addr, target string) (net.Conn, error) { return net.Dial("tcp", target) }
+
 // NewProxy listens until the test ends.
-func NewProxy(tb testing.TB, address netip.Addr, port uint16, targets func() []string) *Proxy {
-	return ProxyOn(Listen(tb, address, port), targets)
+func NewProxy(tb testing.TB, address netip.Addr, port uint16, dial Dialer, targets func() []string) *Proxy {
+	return ProxyOn(Listen(tb, address, port), dial, targets)
 }
 
 // ProxyOn serves until the listener is closed.
-func ProxyOn(listener net.Listener, targets func() []string) *Proxy {
-	p := &Proxy{targets: targets, stalled: map[netip.Addr]chan struct{}{}}
+func ProxyOn(listener net.Listener, dial Dialer, targets func() []string) *Proxy {
+	p := &Proxy{dial: dial, targets: targets, stalled: map[netip.Addr]chan struct{}{}}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			go p.relay(client)
@@ -59,7 +66,7 @@ func (p *Proxy) relay(client net.Conn) {
 	targets := p.targets()
 	first := int(p.turn.Add(1)) % max(1, len(targets))
 	for _, target := range slices.Concat(targets[first:], targets[:first]) {
-		server, err := net.Dial("tcp", target)
+		server, err := p.dial(addressOf(client), target)
 		if err != nil {
 			continue
 		}
@@ -72,6 +79,10 @@ func (p *Proxy) relay(client net.Conn) {
 	}
 }
 
+func addressOf(client net.Conn) netip.Addr {
+	return netip.MustParseAddrPort(client.RemoteAddr().String()).Addr()
+}
+
 type gatedWriter struct {
 	proxy  *Proxy
 	client net.Conn
@@ -79,7 +90,7 @@ type gatedWriter struct {
 
 func (w gatedWriter) Write(data []byte) (int, error) {
 	w.proxy.mu.Lock()
-	gate := w.proxy.stalled[netip.MustParseAddrPort(w.client.RemoteAddr().String()).Addr()]
+	gate := w.proxy.stalled[addressOf(w.client)]
 	w.proxy.mu.Unlock()
 	if gate != nil {
 		<-gate

@@ -30,7 +30,7 @@ type access struct {
 
 // The steps share their Services, since each costs seconds. Those that change the shop come after those that only call it.
 func TestAccessRules(t *testing.T) {
-	a := access{key: fixture.NewSigner("https://login.test"), office: fixture.Must(cluster.NewHost())}
+	a := access{key: fixture.NewSigner("https://login.test"), office: cluster.NewHost(t)}
 	a.serving = shareServing(t, settings{
 		"jwt-issuers": fmt.Sprintf("- {name: login, issuer: '%s', jwks: %s}", a.key.Issuer, a.key.JWKS()),
 		// It is enforced, so the shop's tokens would be refused if it covered the shop too.

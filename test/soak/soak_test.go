@@ -216,13 +216,13 @@ func (s *soak) restartGateway() {
 	defer slot.Unlock()
 	slot.Stop()
 	finish := s.startRollOut(s.IntN(routes))
-	slot.SetReady(false)
+	s.Unlist(slot.IP)
 	s.startGateway(i)
 	finish()
 }
 
 func (s *soak) startGateway(i int) {
-	g := s.LaunchGateway(rig.GatewayOptions{Layout: &rig.Layout{OldEnvoy: i == 1, StateOfTheWorld: i == 1}})
+	g := s.LaunchGateway(rig.GatewayOptions{Layout: new(rig.Layouts()[[]string{"scoped", "swapped"}[i]])})
 	g.AwaitHealthy()
 	g.SetReady(true)
 	s.gateways[i].Gateway = g
