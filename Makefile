@@ -11,6 +11,8 @@ EDGE_BENCHMARKS := Siege|Throughput
 DIST ?= dist
 # What is written or stored for this commit must keep working; see CONTRIBUTING.md.
 RELEASED := 6699d4be64c1b0b7fba8e414c8c43f4ab2094a6c
+# bench-edge measures what the limits on clients cost against this commit, which has none.
+WITHOUT_LIMITS := f15a8b5777d762ec80cbddae8ffe9dcdb863579a
 
 .PHONY: build run test test-unit test-e2e lint generate fuzz fuzz-properties released soak bench bench-edge dist licenses tools serving-programs
 
@@ -82,5 +84,6 @@ soak: tools build
 bench: tools build
 	go test -count=1 -timeout 0 -v -run '^$$' -bench . -skip '$(EDGE_BENCHMARKS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)
 
-bench-edge: tools build released
+bench-edge: tools build
+	$(MAKE) released RELEASED=$(WITHOUT_LIMITS)
 	go test -count=1 -timeout 0 -v -run '^$$' -bench '$(EDGE_BENCHMARKS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)

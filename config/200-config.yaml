@@ -144,6 +144,9 @@ data:
     # Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced. Later entries override earlier ones.
     policy-defaults: ""
 
+    # Addresses and CIDRs that get xDS, and with it every private key, besides the gateways' own. For a mesh or masquerading that hides those.
+    xds-allow-source-ranges: ""
+
     # grpc or http/protobuf.
     tracing-protocol: "grpc"
 

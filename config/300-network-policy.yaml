@@ -1,4 +1,4 @@
-# xDS carries every private key, so only gateways may reach it.
+# A second guard for xDS, which carries every private key. The controller itself serves only gateways.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

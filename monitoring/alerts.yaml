@@ -14,6 +14,19 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: No gateway is connected to any controller.
+  - alert: KourierGatewaysUnserved
+    # By count, since a mesh may hide which gateway a stream is from. Every replica counts all the ready ones.
+    expr: max(kourier_ready_gateways) > sum(kourier_gateways)
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: A ready gateway is connected to no controller, so its routes and endpoints are frozen. kourier status names any that is refused.
+  - alert: KourierStranger
+    expr: max by (address) (kourier_xds_strangers) > 0
+    for: 1m
+    labels: {severity: warning}
+    annotations:
+      summary: A client at {{ $labels.address }} asked for xDS, and is not known as a gateway. kourier status says why.
   - alert: KourierGatewayDisconnected
     expr: envoy_control_plane_connected_state == 0
     for: 5m
@@ -50,6 +63,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: A setting is not used as written. kourier status names it.
+  - alert: KourierRoutesHeld
+    expr: max(kourier_routes_held) > 0
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: A controller started with no good value for a setting, and sends running gateways no routes. kourier status names it.
   - alert: KourierCertificateExpiring
     expr: min(kourier_certificate_expiry_seconds > 0) - time() < 7 * 86400
     for: 15m

@@ -6,6 +6,9 @@ tests:
   input_series:
   - {series: 'kourier_gateways{instance="a"}', values: 2+0x20}
   - {series: 'kourier_gateways{instance="b"}', values: 0+0x20}
+  - {series: 'kourier_ready_gateways{instance="a"}', values: 2+0x20}
+  - {series: 'kourier_ready_gateways{instance="b"}', values: 2+0x20}
+  - {series: kourier_routes_held, values: 0+0x20}
   - {series: envoy_control_plane_connected_state, values: 1+0x20}
   - {series: kourier_xds_rejections_total, values: 3+0x20}
   - {series: 'kourier_xds_ack_duration_seconds_bucket{le="1"}', values: 0+9x20}
@@ -27,6 +30,9 @@ tests:
   interval: 1m
   input_series:
   - {series: kourier_gateways, values: 0+0x20}
+  - {series: kourier_ready_gateways, values: 2+0x20}
+  - {series: 'kourier_xds_strangers{address="127.0.0.6"}', values: 1+0x20}
+  - {series: kourier_routes_held, values: 1+0x20}
   - {series: envoy_control_plane_connected_state, values: 0+0x20}
   - {series: kourier_xds_rejections_total, values: 0+0x15 1+0x4}
   - {series: 'kourier_xds_ack_duration_seconds_bucket{le="5"}', values: 0+0x20}
@@ -48,6 +54,9 @@ tests:
     eval_time: 20m
     exp_samples:
     - {labels: '{alertname="KourierNoGateways"}', value: 1}
+    - {labels: '{alertname="KourierGatewaysUnserved"}', value: 1}
+    - {labels: '{alertname="KourierStranger"}', value: 1}
+    - {labels: '{alertname="KourierRoutesHeld"}', value: 1}
     - {labels: '{alertname="KourierGatewayDisconnected"}', value: 1}
     - {labels: '{alertname="KourierWatchBroken"}', value: 1}
     - {labels: '{alertname="KourierUpdateRejected"}', value: 1}
@@ -60,6 +69,18 @@ tests:
     - {labels: '{alertname="KourierServiceFailing"}', value: 1}
     - {labels: '{alertname="KourierServiceLimited"}', value: 1}
     - {labels: '{alertname="KourierRetriesExhausted"}', value: 1}
+- name: one of three ready gateways is connected to no replica
+  interval: 1m
+  input_series:
+  - {series: 'kourier_gateways{instance="a"}', values: 1+0x20}
+  - {series: 'kourier_gateways{instance="b"}', values: 1+0x20}
+  - {series: 'kourier_ready_gateways{instance="a"}', values: 3+0x20}
+  - {series: 'kourier_ready_gateways{instance="b"}', values: 3+0x20}
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 20m
+    exp_samples:
+    - {labels: '{alertname="KourierGatewaysUnserved"}', value: 1}
 - name: no controller
   interval: 1m
   promql_expr_test:

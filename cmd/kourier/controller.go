@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 	knativeenvironment "knative.dev/pkg/environment"
 	"knative.dev/pkg/logging"
 
@@ -50,13 +50,14 @@ func runController(ctx context.Context, client knativeenvironment.ClientConfig) 
 	if err != nil {
 		return err
 	}
-	var security []grpc.ServerOption
+	security := insecure.NewCredentials()
 	if env.XDSTLSDir != "" {
-		option, err := xds.MutualTLS(env.XDSTLSDir)
-		if err != nil {
+		if security, err = xds.MutualTLS(env.XDSTLSDir); err != nil {
 			return err
 		}
-		security = append(security, option)
+	}
+	if err := cluster.NoticeSilenceSooner(); err != nil {
+		return err
 	}
 	client.QPS, client.Burst = cmp.Or(client.QPS, defaultQPS), cmp.Or(client.Burst, defaultQPS)
 	restConfig, err := client.GetRESTConfig()
@@ -72,15 +73,17 @@ func runController(ctx context.Context, client knativeenvironment.ClientConfig) 
 	}
 	defer knative.flush()
 	p := newPipeline(env, knative.metrics, knative.log)
+	p.controller.AwaitsSettings = true
 	go tuneCollector(p.controller.Running())
 	source, err := cluster.New(restConfig, env, p.controller, knative.log)
 	if err != nil {
 		return err
 	}
+	p.server.InTouch = source.InTouch
 
 	p.start(ctx, group, source, debug.DefaultPort)
 	group.Go(func() error { return source.Run(logging.WithLogger(ctx, knative.log), knative.election) })
-	serve(ctx, group, xdsAddress, func(listener net.Listener) error { return p.server.Serve(ctx, listener, security...) })
+	serve(ctx, group, xdsAddress, func(listener net.Listener) error { return p.server.Serve(ctx, listener, security) })
 	if env.XDSTLSDir != "" {
 		serve(ctx, group, healthAddress, func(listener net.Listener) error { return p.server.ServeHealth(ctx, listener) })
 	}

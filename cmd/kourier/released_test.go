@@ -32,7 +32,7 @@ func TestAllThatWasReleasedRemains(t *testing.T) {
 		remains := slices.Contains(offered, line)
 		if kind, name, _ := strings.Cut(line, " "); objectWith[kind] != "" {
 			// A name with a slip in it must be complained of, and the name itself must not.
-			remains = problemsOf(t, objectWith[kind], name) < problemsOf(t, objectWith[kind], name+"x")
+			remains = !isUnknown(t, objectWith[kind], name) && isUnknown(t, objectWith[kind], name+"x")
 		}
 		if !remains {
 			t.Errorf("this was released, and is gone or has changed: %s", line)
@@ -45,20 +45,20 @@ var objectWith = map[string]string{
 	"annotation": `{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress, metadata: {name: a, annotations: {%s: ""}}}`,
 }
 
-func problemsOf(t *testing.T, object, name string) int {
+func isUnknown(t *testing.T, object, name string) bool {
 	out, _ := run(t, fmt.Sprintf(object, name), "check", "-", "-o", "json")
 	var result checkResult
 	if err := json.Unmarshal([]byte(out), &result); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	return len(result.Problems)
+	return strings.Contains(fmt.Sprint(result.Problems), "unknown")
 }
 
 func flagLines() (lines []string) {
 	root := rootCommand()
 	for _, cmd := range append(root.Commands(), root) {
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			lines = append(lines, fmt.Sprintf("flag %s --%s %s", cmd.Name(), f.Name, f.Value.Type()))
+			lines = append(lines, strings.TrimSpace(fmt.Sprintf("flag %s --%s %s", cmd.Name(), f.Name, f.Value.Type())))
 			if f.Shorthand != "" {
 				lines = append(lines, fmt.Sprintf("flag %s -%s for --%s", cmd.Name(), f.Shorthand, f.Name))
 			}

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/kourier/kourier/internal/debug"
 	"github.com/kourier/kourier/internal/gateway"
@@ -89,7 +90,7 @@ func (s standalone) run(ctx context.Context, dir string) error {
 	group, ctx := errgroup.WithContext(ctx)
 	p.start(ctx, group, source, s.debugPort)
 	group.Go(func() error { return source.Run(ctx) })
-	group.Go(func() error { return p.server.Serve(ctx, listener) })
+	group.Go(func() error { return p.server.Serve(ctx, listener, insecure.NewCredentials()) })
 	group.Go(func() error { return gateway.Run(ctx, s.envoy, socket, s.ports.Admin) })
 	return group.Wait()
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kourier/kourier/internal/debug"
+	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -16,7 +17,7 @@ func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show a running controller's gateways, and what is wrong with what they serve",
-		Long: `Ask a running controller for the gateways connected to it, each Ingress that is not Ready
+		Long: `Ask a running controller for the gateways connected to it, the clients that it has refused, each Ingress that is not Ready
 with what it waits for, each Service with no endpoints, the certificates that clients refuse or that
 expire within a week, the warnings, any watch that is broken, and any setting that is not used as written.
 The controller answers on loopback only.`,
@@ -46,24 +47,24 @@ func printStatus(p *page, status debug.Status) {
 		p.linef("%s\n", status.BlockingSecret)
 	}
 	if status.Blocked {
+		for _, setting := range status.Settings {
+			p.linef("Setting: %s\n", setting)
+		}
 		p.linef("This replica serves nothing, and is not healthy, until that is mended.")
 		return
 	}
 	if status.Paused {
 		p.linef("Changes to routes, settings and statuses are paused, until Ingresses, Services and EndpointSlices are all watched.\n")
 	}
-	if len(status.Gateways) == 0 {
-		p.linef("No gateway is connected to this replica.")
-	} else {
-		p.linef("GATEWAY\tENVOY\tPROTOCOL\tSTATE\tLAST REJECTION")
-	}
-	for _, g := range status.Gateways {
-		state := "behind"
-		if g.InSync {
-			state = "in sync"
+	if len(status.RoutesHeldFor) > 0 {
+		newGateway := "A new one gets all but the hosts that this may close"
+		if status.NewGatewaysWait {
+			newGateway = "A new one waits"
 		}
-		p.linef("%s\t%s\t%s\t%s\t%s", g.Address, g.EnvoyVersion, g.Protocol, state, cmp.Or(g.LastRejection, "none"))
+		p.linef("This replica has had no good value for %s, so running gateways keep their routes, and get only endpoints and certificates. %s.\n",
+			strings.Join(status.RoutesHeldFor, " and "), newGateway)
 	}
+	printGateways(p, status)
 
 	p.linef("\nIngresses Ready: %d of %d.", status.Ingresses-len(status.NotReady), status.Ingresses)
 	if len(status.NotReady) > 0 {
@@ -75,6 +76,31 @@ func printStatus(p *page, status debug.Status) {
 	printFindings(p, status)
 	for _, setting := range status.Settings {
 		p.linef("\nSetting: %s", setting)
+	}
+}
+
+func printGateways(p *page, status debug.Status) {
+	if len(status.Gateways) == 0 {
+		p.linef("No gateway is connected to this replica.")
+	} else {
+		p.linef("GATEWAY\tENVOY\tPROTOCOL\tSTATE\tLAST REJECTION")
+	}
+	for _, g := range status.Gateways {
+		state := "behind"
+		if g.InSync {
+			state = "in sync"
+		} else if g.KeepsRoutes {
+			state = "keeps its routes"
+		}
+		p.linef("%s\t%s\t%s\t%s\t%s", g.Address, g.EnvoyVersion, g.Protocol, state, cmp.Or(g.LastRejection, "none"))
+	}
+	for _, g := range status.Gateways {
+		if g.Unsupported {
+			p.linef("\nThe gateway %s runs Envoy %s, and the oldest that is supported is 1.%d.", g.Address, g.EnvoyVersion, xds.OldestEnvoy)
+		}
+	}
+	for _, stranger := range status.Strangers {
+		p.linef("\nThe client at %s was refused xDS: %s.", stranger.Address, stranger.Cause)
 	}
 }
 

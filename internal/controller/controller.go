@@ -40,7 +40,7 @@ type Source interface {
 // Prober proves that gateways serve an Ingress; see readiness.Tracker.
 type Prober interface {
 	Watch(target readiness.Target, report func(readiness.Outcome)) (stop func())
-	WatchLayout(report func(readiness.Layout))
+	WatchLacks(report func(readiness.Lacks))
 	Nudge(cues []string)
 	SetGateways(addresses []netip.Addr)
 }
@@ -50,10 +50,12 @@ type Options struct {
 	Environment config.Environment
 	// SystemRoots is the PEM text of the system's root certificates.
 	SystemRoots []byte
-	Store       *xds.Store
-	Prober      Prober
-	Metrics     *metrics.Metrics
-	Log         *zap.SugaredLogger
+	// AwaitsSettings keeps a start from serving until config-kourier exists. Files need not have one.
+	AwaitsSettings bool
+	Store          *xds.Store
+	Prober         Prober
+	Metrics        *metrics.Metrics
+	Log            *zap.SugaredLogger
 }
 
 // Controller is safe for concurrent use: its exported methods only post work to the goroutine in Run,
@@ -63,6 +65,8 @@ type Options struct {
 //   - loading: it translates them all and reads their Secrets, then opens the store (start.go);
 //   - running: it publishes each change at once, and judges statuses;
 //   - paused: while a watch that routes depend on lags, it publishes only endpoints and renewals (watches.go).
+//
+// After each step it tells the store who the gateways are, and what of its content may be out of date (standing.go).
 type Controller struct {
 	Options
 	// translator is generator.Translate. Tests count its calls.
@@ -75,15 +79,19 @@ type Controller struct {
 	synced, running bool
 	start           start
 	lags            map[source.Watch]*lag
-	index           *index
-	settings        settings
-	hosts           *hosts.Registry
-	snapshot        *snapshot.Snapshot
-	statuses        *status.Reporter
-	marks           marks
-	review          review
-	// layout is zero until it is asked for; see layout.go.
-	layout readiness.Layout
+	// settling has, for a watch that has caught up, when its backlog is taken to have been dealt with; see standing.go.
+	settling map[source.Watch]time.Time
+	// gatewayPods are the addresses that count as gateways'; see gateways.go.
+	gatewayPods []netip.Addr
+	index       *index
+	settings    settings
+	hosts       *hosts.Registry
+	snapshot    *snapshot.Snapshot
+	statuses    *status.Reporter
+	marks       marks
+	review      review
+	// lacks is nil until the gateways are asked; see lacks.go.
+	lacks *readiness.Lacks
 	// delayed has the Ingresses whose edit is not served yet, each with the timer that ends its wait; see delay.go.
 	delayed map[types.NamespacedName]*time.Timer
 	// questions each report whether they could be answered yet.
@@ -98,6 +106,7 @@ func New(opts Options) *Controller {
 		start:    start{failedReads: map[types.NamespacedName]error{}},
 		hosts:    hosts.NewRegistry(),
 		lags:     map[source.Watch]*lag{},
+		settling: map[source.Watch]time.Time{},
 		delayed:  map[types.NamespacedName]*time.Timer{},
 	}
 }

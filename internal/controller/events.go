@@ -13,11 +13,8 @@ import (
 	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/endpointslice"
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/source"
-	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // Set adds or replaces an Ingress, Service, EndpointSlice, Secret or ConfigMap, which must not change afterwards.
@@ -68,7 +65,7 @@ func (c *Controller) record(object metav1.Object, exists bool) {
 			c.findGateways()
 		}
 	case *corev1.Secret:
-		c.markSecret(name, c.index.setSecret(name, orNil(o, exists)))
+		c.markSecret(name, c.index.setSecret(name, orNil(o, exists), c.parseCertificate))
 	case *corev1.ConfigMap:
 		if name.Namespace == c.Environment.SystemNamespace {
 			c.settings.setConfigMap(name.Name, orNil(o, exists))
@@ -92,7 +89,7 @@ func (c *Controller) recordIngress(name types.NamespacedName, object *v1alpha1.I
 	if ours {
 		c.setIngress(name, object)
 	} else if exists {
-		leftBehind = c.statuses.ProofLeftBehind(object)
+		c.contain("Ingress", name, func() { leftBehind = c.statuses.ProofLeftBehind(object) })
 	}
 	c.marks.unjudged.add(c.hosts.Absent(name, leftBehind)...)
 }
@@ -109,7 +106,7 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 	}
 	switch {
 	case old == nil || !reflect.DeepEqual(old.Spec, object.Spec):
-		ing.edited, ing.claims = time.Now(), generator.Claims(object, c.Environment)
+		ing.edited, ing.claims = time.Now(), c.claimsOf(object)
 		if c.delayed[name] == nil { // Further edits do not lengthen a delay.
 			ing.delayStart = ing.edited
 		}
@@ -160,15 +157,5 @@ func (c *Controller) markSecret(name types.NamespacedName, change secretChange) 
 	// A renewal changes no route, however many Ingresses share the certificate.
 	if change != renewal {
 		c.marks.stale.add(named...)
-	}
-}
-
-func gatewayService(env config.Environment) types.NamespacedName {
-	return types.NamespacedName{Namespace: env.GatewayNamespace, Name: config.LocalService}
-}
-
-func (c *Controller) findGateways() {
-	if cfg := c.settings.config; cfg != nil {
-		c.Prober.SetGateways(c.index.source.Gateways(cfg, endpointslice.ReadyAddresses(c.index.Slices(gatewayService(c.Environment))...)))
 	}
 }

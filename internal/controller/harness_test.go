@@ -65,7 +65,7 @@ type replica struct {
 	// translated and judged count the controller's work.
 	translated, judged int
 	gateways           []netip.Addr
-	reportLayout       func(readiness.Layout)
+	reportLacks        func(readiness.Lacks)
 	// The faults and roles that a test can choose.
 	follower, slowSecrets, silentGateways, failingWrites bool
 	// unwritten is the last status asked for while writes fail.
@@ -204,7 +204,7 @@ func (r *replica) Watch(target readiness.Target, report func(readiness.Outcome))
 	return func() { delete(r.probes, &target) }
 }
 
-func (r *replica) WatchLayout(report func(readiness.Layout)) { r.reportLayout = report }
+func (r *replica) WatchLacks(report func(readiness.Lacks)) { r.reportLacks = report }
 
 func (*replica) Nudge([]string) {}
 

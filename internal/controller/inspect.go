@@ -17,7 +17,7 @@ import (
 
 // Report is the state of the Ingresses and the settings.
 type Report struct {
-	// Blocked means that a broken watch or BlockingSecret keeps the controller from starting, and Paused that routes cannot change.
+	// Blocked means that a broken watch, BlockingSecret or the lack of config-kourier keeps the controller from starting, and Paused that routes cannot change.
 	Blocked, Paused bool
 	BlockingSecret  string
 	BrokenWatches   []BrokenWatch
@@ -29,6 +29,9 @@ type Report struct {
 	Certificates []CertificateFinding
 	Config       *config.Config
 	Settings     []config.Problem
+	// RoutesHeldFor has the keys for want of which running gateways keep their routes. With AllClosed, new ones wait too.
+	RoutesHeldFor []string
+	AllClosed     bool
 }
 
 // EmptyService is a Service that some Ingresses send requests to, and that has no endpoint for them.
@@ -50,6 +53,7 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 		report := Report{
 			Blocked: c.blocked(), BlockingSecret: c.blockingSecret(), Paused: c.paused(), BrokenWatches: c.brokenWatches(),
 			Ingresses: len(c.index.ingresses), Config: c.settings.config, Settings: c.settings.problems,
+			RoutesHeldFor: c.settings.guesses.Keys, AllClosed: c.allClosed(),
 		}
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
 			v := c.statuses.Recorded(c.index.ingresses[name].object)
@@ -68,8 +72,10 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 // warnings come from the translation, since a status has only the first few, and none while it is not Ready.
 func (c *Controller) warnings(name types.NamespacedName, recorded status.Verdict) (findings []Finding) {
 	problems := c.snapshot.Served(name).Problems
-	if recordsUncountedBodies(recorded) { // Only the leader asks the gateways.
-		problems = append(slices.Clip(problems), uncountedBodies)
+	for _, notice := range lackNotices {
+		if notice.isIn(recorded) { // Only the leader asks the gateways.
+			problems = append(slices.Clip(problems), notice.Problem)
+		}
 	}
 	for _, p := range problems {
 		if p.Reason.Severity() == generator.Notice {

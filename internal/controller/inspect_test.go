@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -14,12 +15,12 @@ func TestTheReportHasWarningsThatNoStatusShows(t *testing.T) {
 		broken.Annotations["kourier.knative.dev/allow-ips"], limited.Annotations["kourier.knative.dev/max-request-body"] = "10.0.0.0/8", "1Mi"
 		r.start().apply(broken)
 		r.apply(limited)
-		r.reportLayout(readiness.SomePlain)
+		r.reportLacks(readiness.Lacks{Features: envoy.CountedBodies})
 		elapse(reviewPeriod)
 		r.wantState(t, broken, "Unknown", "ServiceMissing", "")
 		fixture.Equal(t, "warnings", fmt.Sprint(fixture.Must(r.Report(t.Context())).Warnings), fmt.Sprint([]Finding{
 			{fixture.NameOf(broken), "AnnotationIgnored", `annotation "kourier.knative.dev/allow-ips" is unknown`},
-			{fixture.NameOf(limited), "AnnotationIgnored", uncountedBodies.Message},
+			{fixture.NameOf(limited), "AnnotationIgnored", lackNotices[0].Message},
 		}))
 	})
 }

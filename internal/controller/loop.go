@@ -1,10 +1,12 @@
 package controller
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/snapshot"
 	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/generator"
@@ -32,6 +34,7 @@ func (c *Controller) step() {
 	}
 	switch {
 	case c.settings.config == nil:
+		c.reportAbsentSettings()
 	case paused:
 		c.updateEndpoints()
 		c.renewCertificates()
@@ -41,13 +44,13 @@ func (c *Controller) step() {
 		c.judgeStatuses()
 		c.advanceBulk()
 	}
-	c.Store.SetBlocked(c.blocked())
+	c.declareStanding()
 	c.questions = slices.DeleteFunc(c.questions, func(answer func() bool) bool { return answer() })
 }
 
 func (c *Controller) publishChanges() {
 	for name := range c.marks.deleted.take() {
-		c.serve(name, generator.Result{}, true)
+		c.serve(name, snapshot.Encoded{}, true)
 	}
 	c.updateEndpoints()
 	c.renewCertificates()
@@ -110,13 +113,13 @@ func (c *Controller) translate(name types.NamespacedName) {
 		return
 	}
 	objects := &lookups{index: c.index, Registry: c.hosts, snapshot: c.snapshot, trustsBackends: c.settings.trustsBackends}
-	result := c.translator(ing.object, objects, c.settings.config)
+	result := c.translateAlone(name, ing.object, objects)
 	// The translator's own problems would be about the gaps that the source left.
 	if cause := ing.object.Annotations[source.UndecodableAnnotation]; cause != "" {
 		result.Problems = []generator.Problem{{Reason: undecodable, Message: cause}}
 	}
 
-	if wait := c.delayFor(name, result, objects.made); wait > 0 {
+	if wait := c.delayFor(name, result.Result, objects.made); wait > 0 {
 		c.startDelay(name, wait)
 		// The routes that stay in the meantime still depend on what they did.
 		objects.made = append(objects.made, c.index.references[name]...)
@@ -130,7 +133,7 @@ func (c *Controller) translate(name types.NamespacedName) {
 }
 
 // serve replaces an Ingress's share of the snapshot, and marks its mappings and its targets. With edited, it is of another version.
-func (c *Controller) serve(name types.NamespacedName, result generator.Result, edited bool) {
+func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, edited bool) {
 	old := c.snapshot.Served(name)
 	c.snapshot.Serve(name, result)
 	for _, target := range slices.Concat(old.Targets, result.Targets) {
@@ -156,10 +159,19 @@ func (c *Controller) judgeStatuses() {
 	if !c.running {
 		return
 	}
+	allClosed := c.allClosed()
+	if !allClosed {
+		c.marks.unjudged.add(slices.Collect(maps.Keys(c.marks.leftReady.take()))...)
+	}
 	for name := range c.marks.unjudged.take() {
-		if ing := c.index.ingresses[name]; ing != nil && c.delayed[name] == nil {
+		switch ing := c.index.ingresses[name]; {
+		case ing == nil || c.delayed[name] != nil:
+		case allClosed && c.statuses.Recorded(ing.object).IsReady():
+			// No gateway is given this translation. Each has the routes that made the Ingress Ready.
+			c.marks.leftReady.add(name)
+		default:
 			served := c.served(name)
-			served.Problems = c.withLayoutProblems(name, ing.object, served.Problems)
+			served.Problems = c.withLackNotices(name, ing.object, served.Problems)
 			c.statuses.Judge(name, status.Facts{
 				Ingress: ing.object, Edited: ing.edited, Served: served, EndpointProblems: c.index.endpointProblems(served.Backends),
 				LeastTerm: c.hosts.LeastTerm(name),

@@ -13,6 +13,8 @@ type marks struct {
 	endpoints, renewed names
 	// Services whose change of endpoints waits for the end of a pause.
 	withheld names
+	// Ingresses to judge once the settings no longer close every host.
+	leftReady names
 }
 
 // names is a set that needs no making.

@@ -101,7 +101,12 @@ type event struct {
 
 func drawEvent(t *rapid.T) event {
 	draw := pick(t, "kind", drawIngress, drawIngress, drawIngress, drawService, drawSlice, drawSecret, drawConfigMap)
-	return event{draw(t), pick(t, "deleted", false, false, false, true)}
+	e := event{draw(t), pick(t, "deleted", false, false, false, true)}
+	// Deleted settings stay in force by design, so they are emptied instead.
+	if name := e.object.GetName(); e.deleted && (name == config.Name || name == "config-network") {
+		return event{object: system.ConfigMap(name, nil)}
+	}
+	return e
 }
 
 // play delivers events alone or merged, with or without time between, and checks each snapshot.
@@ -166,6 +171,7 @@ func (r *replica) mustEqualFreshBuild(t *rapid.T) {
 }
 
 func (r *replica) mustEndEmpty(t *rapid.T) {
+	r.set(system.ConfigMap(config.Name, nil), system.ConfigMap("config-network", nil)) // Their settings outlive them.
 	r.drop(slices.Collect(maps.Values(r.objects))...)
 	r.mustEqualFreshBuild(t)
 	x := r.index

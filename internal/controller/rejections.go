@@ -72,8 +72,8 @@ func (s *settings) tryWithout(about complaint.Complaint) (changed bool) {
 	return withdrawn || again
 }
 
-// retryGuesses follows an edit of the settings, which may have mended the true cause.
-func (s *settings) retryGuesses() {
+// retrySuspects follows an edit of the settings, which may have mended the true cause.
+func (s *settings) retrySuspects() {
 	for key, suspicion := range s.suspicions {
 		if suspicion.Guessed {
 			s.loader.Reinstate(key)

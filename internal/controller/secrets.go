@@ -88,8 +88,11 @@ func (x *index) setUnreadable(name types.NamespacedName, cause error) secretChan
 	return otherChange
 }
 
+// certificateParser is the type of generator.ParseCertificate.
+type certificateParser func(types.NamespacedName, *corev1.Secret) (*generator.Certificate, *generator.Problem)
+
 // setSecret takes nil for a Secret that does not exist.
-func (x *index) setSecret(name types.NamespacedName, object *corev1.Secret) secretChange {
+func (x *index) setSecret(name types.NamespacedName, object *corev1.Secret, parse certificateParser) secretChange {
 	old, followed := x.secrets[name]
 	next := &secret{}
 	if object != nil {
@@ -101,7 +104,7 @@ func (x *index) setSecret(name types.NamespacedName, object *corev1.Secret) secr
 	if old != nil && object != nil && old.uid == next.uid {
 		next.written, next.fault, next.usable = old.written, old.fault, old.usable
 	}
-	next.read(generator.ParseCertificate(name, object))
+	next.read(parse(name, object))
 	x.secrets[name] = next
 	if old == nil {
 		x.unreadSecrets--

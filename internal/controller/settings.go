@@ -19,8 +19,10 @@ import (
 
 // settings is the configuration, and what it comes from.
 type settings struct {
-	loader           *config.Loader
-	kourier, network map[string]string
+	loader *config.Loader
+	// kourier and network are the last versions seen, or nil. deleted has the names of those that have gone since.
+	kourier, network *corev1.ConfigMap
+	deleted          sets.Set[string]
 	// bundles has the files of each trust bundle, by their keys.
 	bundles map[string]map[string][]byte
 	stale   bool
@@ -29,38 +31,48 @@ type settings struct {
 	suspicions  map[string]suspicion
 	// awaitsBundles means that some of the latest settings wait for the watch of the trust bundles.
 	awaitsBundles bool
+	// awaitsSecrets means that all of them wait for a Secret that they name to be read.
+	awaitsSecrets bool
 
 	// config is nil until it is first applied, and is replaced rather than changed.
 	config         *config.Config
 	problems       []config.Problem
+	guesses        config.Guesses
 	trustsBackends bool
 }
+
+// holdsRoutes reports whether running gateways must keep their routes, which may come from a good value that we never saw.
+func (s *settings) holdsRoutes() bool { return len(s.guesses.Keys) > 0 }
 
 func newSettings(env config.Environment) settings {
 	loader := config.NewLoader(env)
 	loader.CheckPolicy = generator.CheckPolicy
 	return settings{
 		loader: loader, bundles: map[string]map[string][]byte{}, stale: true,
-		withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
+		deleted: sets.New[string](), withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
 	}
 }
 
-// setConfigMap takes nil for one that was deleted.
+// setConfigMap takes nil for one that was deleted. The settings in it then stay: `kubectl replace --force` deletes it too.
 func (s *settings) setConfigMap(name string, object *corev1.ConfigMap) {
-	if object == nil {
-		object = &corev1.ConfigMap{}
-	}
 	s.stale = true
+	delete(s.bundles, name)
+	if object == nil {
+		if name == config.Name || name == networkconfig.ConfigMapName {
+			s.deleted.Insert(name)
+		}
+		return
+	}
+	s.deleted.Delete(name)
 	switch name {
 	case config.Name:
-		if !maps.Equal(s.kourier, object.Data) {
-			s.retryGuesses()
+		if !maps.Equal(dataOf(s.kourier), object.Data) {
+			s.retrySuspects()
 		}
-		s.kourier = object.Data
+		s.kourier = object
 	case networkconfig.ConfigMapName:
-		s.network = object.Data
+		s.network = object
 	}
-	delete(s.bundles, name)
 	if _, isBundle := object.Labels[networking.TrustBundleLabelKey]; isBundle {
 		s.bundles[name] = map[string][]byte{}
 		maps.Copy(s.bundles[name], object.BinaryData)
@@ -68,6 +80,13 @@ func (s *settings) setConfigMap(name string, object *corev1.ConfigMap) {
 			s.bundles[name][key] = []byte(text)
 		}
 	}
+}
+
+func dataOf(object *corev1.ConfigMap) map[string]string {
+	if object == nil {
+		return nil
+	}
+	return object.Data
 }
 
 // trust gathers the roots that a configuration uses, and says which parts of them are left out.
@@ -103,7 +122,10 @@ func (c *Controller) trust(cfg *config.Config, routing types.NamespacedName) (tr
 func (c *Controller) applySettings() {
 	s := &c.settings
 	s.stale = false
-	cfg, problems := s.loader.Load(s.kourier, s.network)
+	cfg, problems := s.loader.Load(dataOf(s.kourier), dataOf(s.network))
+	for _, name := range sets.List(s.deleted) {
+		problems = append(problems, config.Problem{Key: name, Message: fmt.Sprintf("ConfigMap %s/%s has been deleted; keeping its last settings", cfg.SystemNamespace, name)})
+	}
 	s.awaitsBundles = c.holdBackForBundles(&cfg)
 	routing := types.NamespacedName{Namespace: cfg.SystemNamespace}
 	if cfg.InternalTLS {
@@ -111,7 +133,8 @@ func (c *Controller) applySettings() {
 	}
 	wanted := slices.DeleteFunc([]reference{{secretKind, cfg.PublicCertificate}, {secretKind, cfg.LocalCertificate}, {secretKind, routing}},
 		func(ref reference) bool { return ref.name.Name == "" })
-	if (s.awaitsBundles && !c.running) || slices.ContainsFunc(wanted, c.index.unread) {
+	s.awaitsSecrets = slices.ContainsFunc(wanted, c.index.unread)
+	if (s.awaitsBundles && !c.running) || s.awaitsSecrets {
 		c.index.refer(settingsUser, append(wanted, c.index.references[settingsUser]...))
 		return
 	}
@@ -135,13 +158,29 @@ func (c *Controller) applySettings() {
 		c.marks.bulk.add(slices.Collect(maps.Keys(c.index.ingresses))...)
 	}
 
+	c.setProblems(problems)
+	c.setGuesses(s.loader.Guesses())
+	s.config, s.trustsBackends = &cfg, shared.TrustsBackends
+	clear(s.withdrawing)
+	c.findGateways()
+}
+
+func (c *Controller) setProblems(problems []config.Problem) {
 	for _, problem := range problems {
-		if !slices.Contains(s.problems, problem) {
+		if !slices.Contains(c.settings.problems, problem) {
 			c.Log.Warnw("A setting is not used as written", "key", problem.Key, "problem", problem.Message)
 		}
 	}
 	c.Metrics.InvalidSettings(len(problems))
-	s.config, s.problems, s.trustsBackends = &cfg, problems, shared.TrustsBackends
-	clear(s.withdrawing)
-	c.findGateways()
+	c.settings.problems = problems
+}
+
+func (c *Controller) setGuesses(guesses config.Guesses) {
+	s := &c.settings
+	if len(guesses.Keys) > 0 && !slices.Equal(guesses.Keys, s.guesses.Keys) {
+		c.Log.Errorw("A setting has had no good value since the start, so running gateways keep their routes", "keys", guesses.Keys)
+	}
+	s.guesses = guesses
+	c.Metrics.RoutesHeld(s.holdsRoutes())
+	c.snapshot.SetKeeping(s.holdsRoutes())
 }

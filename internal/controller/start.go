@@ -11,6 +11,7 @@ import (
 	networkconfig "knative.dev/networking/pkg/config"
 
 	"github.com/kourier/kourier/internal/source"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 // lateSecretsLimit is how long a start waits for Secrets that were first named while it was under way.
@@ -42,6 +43,7 @@ func (c *Controller) finishStart() {
 	}
 	if (c.index.unreadSecrets == 0 || s.overdue) && len(c.marks.bulk) == 0 && !c.settings.awaitsBundles && c.unreadableRoot() == "" {
 		c.running, s.failedReads = true, nil
+		c.declareStanding()
 		c.Store.Open()
 		c.Log.Infow("Serving", "ingresses", len(c.index.ingresses))
 	}
@@ -61,7 +63,21 @@ func (c *Controller) blocked() bool {
 	needed := func(broken BrokenWatch) bool {
 		return broken.Watch != source.Secrets && (broken.Watch != source.TrustBundles || c.settings.awaitsBundles)
 	}
-	return !c.running && (slices.ContainsFunc(c.brokenWatches(), needed) || c.blockingSecret() != "")
+	return !c.running && (slices.ContainsFunc(c.brokenWatches(), needed) || c.blockingSecret() != "" || c.lacksSettings())
+}
+
+// lacksSettings reports whether config-kourier is needed, and known not to exist. It may be half way through
+// `kubectl replace --force`, and the defaults would lift the authorizer and every enforced policy.
+func (c *Controller) lacksSettings() bool {
+	return c.AwaitsSettings && c.synced && c.settings.kourier == nil && !c.anyLags(source.KourierConfig)
+}
+
+// reportAbsentSettings is for the time before any settings are applied.
+func (c *Controller) reportAbsentSettings() {
+	if c.lacksSettings() {
+		c.setProblems([]config.Problem{{Key: config.Name, Message: fmt.Sprintf(
+			"ConfigMap %s/%s does not exist, and nothing is served until it does; it may be empty", c.Environment.SystemNamespace, config.Name)}})
+	}
 }
 
 // blockingSecret says why a Secret blocks the start, if one does.

@@ -30,6 +30,7 @@ var (
 
 // lag is one spell in which a watch is not up to date. Most are the moment that it takes to renew it.
 type lag struct {
+	since time.Time
 	// cause is set once the watch is known to be broken.
 	cause error
 	// listSilence is set for a first list, and runs from its latest part.
@@ -55,7 +56,7 @@ func (c *Controller) Lagging(watch source.Watch, cause error) {
 }
 
 func (c *Controller) startLag(watch source.Watch) {
-	begun := &lag{}
+	begun := &lag{since: time.Now()}
 	c.lags[watch] = begun
 	c.Metrics.WatchBroken(string(watch), false)
 	breakAfter := func(wait time.Duration, cause error) *time.Timer {
@@ -110,6 +111,7 @@ func (c *Controller) CaughtUp(watch source.Watch) {
 			return
 		}
 		delete(c.lags, watch)
+		c.settle(watch, time.Since(ended.since))
 		if ended.cause != nil {
 			c.noteMended(watch)
 		}
@@ -140,7 +142,7 @@ var routeWatches = []source.Watch{source.Ingresses, source.Services, source.Endp
 // paused reports whether routes, settings and statuses must stay as they are. Settings are among them since most
 // change every route. A start needs its settings too, or it might serve without the authorizer.
 func (c *Controller) paused() bool {
-	return !c.synced || c.anyLags(routeWatches...) || (!c.running && c.anyLags(source.KourierConfig, source.NetworkConfig))
+	return !c.synced || c.anyLags(routeWatches...) || (!c.running && c.anyLags(source.KourierConfig, source.NetworkConfig)) || c.lacksSettings()
 }
 
 // slicesAreAhead reports whether a Service's slices have gone, or have renamed a port that is in use. The change to the

@@ -31,17 +31,20 @@ const (
 
 // Status is the state of one replica.
 type Status struct {
-	Blocked        bool                     `json:"blocked"`
-	BlockingSecret string                   `json:"blockingSecret,omitempty"`
-	Paused         bool                     `json:"paused"`
-	BrokenWatches  []controller.BrokenWatch `json:"brokenWatches"`
-	Gateways       []xds.Gateway            `json:"gateways"`
-	Ingresses      int                      `json:"ingresses"`
-	NotReady       []Finding                `json:"notReady"`
-	Warnings       []Finding                `json:"warnings"`
-	NoEndpoints    []EmptyService           `json:"noEndpoints"`
-	Certificates   []Certificate            `json:"certificates"`
-	Settings       []string                 `json:"invalidSettings"`
+	Blocked         bool                     `json:"blocked"`
+	BlockingSecret  string                   `json:"blockingSecret,omitempty"`
+	Paused          bool                     `json:"paused"`
+	BrokenWatches   []controller.BrokenWatch `json:"brokenWatches"`
+	Gateways        []xds.Gateway            `json:"gateways"`
+	Strangers       []xds.Stranger           `json:"strangers"`
+	RoutesHeldFor   []string                 `json:"routesHeldFor"`
+	NewGatewaysWait bool                     `json:"newGatewaysWait"`
+	Ingresses       int                      `json:"ingresses"`
+	NotReady        []Finding                `json:"notReady"`
+	Warnings        []Finding                `json:"warnings"`
+	NoEndpoints     []EmptyService           `json:"noEndpoints"`
+	Certificates    []Certificate            `json:"certificates"`
+	Settings        []string                 `json:"invalidSettings"`
 }
 
 // EmptyService is a Service that has no endpoint for some Ingresses' requests.
@@ -100,7 +103,8 @@ func statusOf(ctx context.Context, c *controller.Controller) (Status, error) {
 	status := Status{
 		Blocked: report.Blocked, BlockingSecret: report.BlockingSecret, Paused: report.Paused,
 		BrokenWatches: append([]controller.BrokenWatch{}, report.BrokenWatches...),
-		Gateways:      c.Store.Gateways(), Ingresses: report.Ingresses,
+		Gateways:      c.Store.Gateways(), Strangers: c.Store.Strangers(), Ingresses: report.Ingresses,
+		RoutesHeldFor: append([]string{}, report.RoutesHeldFor...), NewGatewaysWait: report.AllClosed,
 		NotReady: each(report.NotReady, finding), Warnings: each(report.Warnings, finding),
 		NoEndpoints: each(report.NoEndpoints, func(s controller.EmptyService) EmptyService {
 			return EmptyService{s.Service.String(), s.Problem, each(s.Ingresses, types.NamespacedName.String)}

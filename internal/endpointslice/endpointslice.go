@@ -8,6 +8,11 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Addresses returns the IP address of each endpoint, whatever its conditions.
+func Addresses(slices ...*discoveryv1.EndpointSlice) []netip.Addr {
+	return addressesWhere(slices, func(discoveryv1.EndpointConditions) bool { return true })
+}
+
 // ReadyAddresses returns the IP address of each ready endpoint.
 func ReadyAddresses(slices ...*discoveryv1.EndpointSlice) []netip.Addr {
 	return addressesWhere(slices, func(c discoveryv1.EndpointConditions) bool { return ptr.Deref(c.Ready, true) })

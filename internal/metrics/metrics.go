@@ -1,9 +1,11 @@
-// Package metrics declares Kourier's own metrics. Every label has a small, fixed set of values.
+// Package metrics declares Kourier's own metrics. Every label has few values.
 package metrics
 
 import (
 	"context"
 	"errors"
+	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -18,6 +20,8 @@ type Metrics struct {
 	timeToReady, timeToAck       metric.Float64Histogram
 	invalidSettings, watchBroken metric.Int64Gauge
 	certificateExpiry            metric.Int64Gauge
+	readyGateways, routesHeld    metric.Int64Gauge
+	strangers                    atomic.Pointer[func() []netip.Addr]
 }
 
 // New creates the instruments.
@@ -26,7 +30,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	describe, seconds := metric.WithDescription, metric.WithUnit("s")
 	buckets := metric.WithExplicitBucketBoundaries(.002, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60)
 	var m Metrics
-	var errs [10]error
+	var errs [13]error
 	m.ingresses, errs[0] = meter.Int64UpDownCounter("kourier.ingresses", describe("Ingresses by recorded state and reason."))
 	m.timeToReady, errs[1] = meter.Float64Histogram("kourier.ingress.ready.duration", describe("From seeing a generation to proving it."), seconds, buckets)
 	m.gateways, errs[2] = meter.Int64UpDownCounter("kourier.gateways", describe("Gateways connected to this replica."))
@@ -37,6 +41,9 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	m.invalidSettings, errs[7] = meter.Int64Gauge("kourier.invalid_settings", describe("Settings that are not used as written."))
 	m.certificateExpiry, errs[8] = meter.Int64Gauge("kourier.certificate.expiry", describe("When the first served certificate expires, in Unix time; 0 if there is none."), seconds)
 	m.watchBroken, errs[9] = meter.Int64Gauge("kourier.watch.broken", describe("1 while this replica cannot list or watch one kind of object."))
+	m.readyGateways, errs[10] = meter.Int64Gauge("kourier.ready_gateways", describe("Gateways that the Service kourier-internal lists as ready."))
+	m.routesHeld, errs[11] = meter.Int64Gauge("kourier.routes_held", describe("1 while a setting has had no good value since this replica started."))
+	_, errs[12] = meter.Int64ObservableGauge("kourier.xds.strangers", describe("1 for each address that was lately refused xDS."), metric.WithInt64Callback(m.observeStrangers))
 
 	// An alert on a counter's increase misses its first step unless the series starts at zero.
 	m.rejections.Add(context.Background(), 0)
@@ -93,9 +100,32 @@ func (m *Metrics) CertificateExpiry(nearest time.Time) {
 
 // WatchBroken sets whether a watch is broken.
 func (m *Metrics) WatchBroken(watch string, broken bool) {
-	var value int64
-	if broken {
-		value = 1
+	m.watchBroken.Record(context.Background(), oneIf(broken), metric.WithAttributes(attribute.String("watch", watch)))
+}
+
+// ReadyGateways sets how many gateways are ready, whichever replica they are connected to.
+func (m *Metrics) ReadyGateways(count int) {
+	m.readyGateways.Record(context.Background(), int64(count))
+}
+
+// RoutesHeld sets whether running gateways are sent no routes, for want of a good setting.
+func (m *Metrics) RoutesHeld(held bool) { m.routesHeld.Record(context.Background(), oneIf(held)) }
+
+// ObserveStrangers has each scrape ask for the addresses that were lately refused xDS. The list must be short.
+func (m *Metrics) ObserveStrangers(list func() []netip.Addr) { m.strangers.Store(&list) }
+
+func (m *Metrics) observeStrangers(_ context.Context, observer metric.Int64Observer) error {
+	if list := m.strangers.Load(); list != nil {
+		for _, address := range (*list)() {
+			observer.Observe(1, metric.WithAttributes(attribute.String("address", address.String())))
+		}
 	}
-	m.watchBroken.Record(context.Background(), value, metric.WithAttributes(attribute.String("watch", watch)))
+	return nil
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }

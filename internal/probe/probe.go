@@ -15,10 +15,6 @@ const (
 	Path = "/healthz"
 	// LocalReplyPrefix starts what the probe ports put in place of the hash on an answer that the gateway made up itself.
 	LocalReplyPrefix = "gateway:"
-	// ScopedServer is the Server header on the probe ports of a gateway with scoped route tables.
-	ScopedServer = "envoy-scoped"
-	// PlainServer is that of a gateway with the plain table.
-	PlainServer = "envoy-plain"
 )
 
 // The headers of a probe, in the lower case that routes use.

@@ -22,7 +22,7 @@ type Tracker struct {
 	// New and stuck checks have separate budgets, so that no number of stuck ones delays a new one.
 	young, stuck *lane
 	running      sync.WaitGroup
-	// These two are for WatchLayout.
+	// These two are for WatchLacks.
 	gatewaysChanged, closed wake.Signal
 
 	mu       sync.Mutex

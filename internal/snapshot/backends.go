@@ -50,6 +50,9 @@ func (s *Snapshot) replaceBackends(old, next []generator.Backend) {
 	}
 	for _, released := range old {
 		b := s.backend(released)
+		if b.users == 1 {
+			s.Keep(b.Backend)
+		}
 		b.users--
 		if b.users == 0 {
 			s.remove(xds.Cluster, b.Name)

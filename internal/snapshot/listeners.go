@@ -63,7 +63,7 @@ func (s *Snapshot) underWildcard(host string) bool {
 
 func (s *Snapshot) listeners() *xds.Listeners {
 	cfg, public, local := s.settings.Config, s.secretsByName(false), s.secretsByName(true)
-	return xds.NewListeners(func(scoped bool) []*listenerv3.Listener { return generator.Listeners(cfg, public, local, scoped) })
+	return xds.NewListeners(func(tier envoy.Tier) []*listenerv3.Listener { return generator.Listeners(cfg, public, local, tier) })
 }
 
 // secretsByName says which secret each server name gets on the public or the cluster-local port.

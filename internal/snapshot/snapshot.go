@@ -38,6 +38,8 @@ type Snapshot struct {
 	// backends are by Service, and certificates by Secret.
 	backends     map[types.NamespacedName][]*backend
 	certificates map[types.NamespacedName]*certificate
+	// kept is by name, and nil unless backends are being kept; see kept.go.
+	kept map[string]generator.Backend
 	// mappings has, for each target, the owners that serve its paths.
 	mappings map[types.NamespacedName]sets.Set[types.NamespacedName]
 
@@ -51,9 +53,7 @@ type Snapshot struct {
 // share is what is served for one owner.
 type share struct {
 	owner types.NamespacedName
-	// Result is without its virtual hosts, which are far smaller once encoded.
-	generator.Result
-	parts []tablePart
+	Encoded
 }
 
 // New returns an empty snapshot.
@@ -73,10 +73,23 @@ func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot
 	}
 }
 
+// Encoded is a translation whose virtual hosts have been encoded. The zero value has nothing.
+type Encoded struct {
+	// Result is without its virtual hosts, which are far smaller once encoded.
+	generator.Result
+	parts []tablePart
+}
+
+// Encode is apart from Serve because it changes nothing, so that a panic in it can be recovered from.
+func Encode(result generator.Result) Encoded {
+	encoded := Encoded{result, encodeParts(result.VirtualHosts)}
+	encoded.VirtualHosts = nil
+	return encoded
+}
+
 // Serve replaces what is served for an owner. An empty result removes it all.
-func (s *Snapshot) Serve(owner types.NamespacedName, result generator.Result) {
-	old, next := s.shareOf(owner), &share{owner: owner, Result: result, parts: encodeParts(result.VirtualHosts)}
-	next.VirtualHosts = nil
+func (s *Snapshot) Serve(owner types.NamespacedName, result Encoded) {
+	old, next := s.shareOf(owner), &share{owner, result}
 	s.replaceBackends(old.Backends, next.Backends)
 	s.replaceCertificates(certificatesOf(old.Hosts), certificatesOf(next.Hosts))
 	s.replaceFormerBackends(old, next)

@@ -91,10 +91,10 @@ func (w *world) serve(owner, host, service, secret string) {
 		ing.Spec.TLS = []v1alpha1.IngressTLS{{SecretName: secret}}
 	}
 	w.translating = named(owner)
-	w.Serve(w.translating, generator.Translate(ing, w, w.settings.Config))
+	w.Serve(w.translating, Encode(generator.Translate(ing, w, w.settings.Config)))
 }
 
-func (w *world) drop(owner string) { w.Serve(named(owner), generator.Result{}) }
+func (w *world) drop(owner string) { w.Serve(named(owner), Encoded{}) }
 
 func (w *world) wantFlushed(t *testing.T, want ...string) {
 	t.Helper()

@@ -33,9 +33,12 @@ func (sh *share) hostsIn(table string) *xds.Hosts {
 	return sh.parts[slices.IndexFunc(sh.parts, func(part tablePart) bool { return part.table == table })].hosts
 }
 
-// DiffersInPlainTable reports whether a gateway with the plain table gets less of an owner's policies than the others.
-func (s *Snapshot) DiffersInPlainTable(owner types.NamespacedName) bool {
-	return slices.ContainsFunc(s.shareOf(owner).parts, func(part tablePart) bool { return part.hosts.DiffersInPlainTable() })
+// Features returns what an owner's hosts have that not every gateway gets.
+func (s *Snapshot) Features(owner types.NamespacedName) (features envoy.Features) {
+	for _, part := range s.shareOf(owner).parts {
+		features |= part.hosts.Features()
+	}
+	return features
 }
 
 func (s *Snapshot) replaceParts(old, next *share) {

@@ -4,6 +4,7 @@ package typed
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -87,6 +88,29 @@ func Tokens(text string) ([]string, error) {
 		}
 	}
 	return tokens, nil
+}
+
+// Ranges reads a list of IP addresses and CIDRs, which must not be empty.
+func Ranges(text string) (ranges []netip.Prefix, err error) {
+	for _, item := range List(text) {
+		prefix, err := netip.ParsePrefix(item)
+		if address, addressErr := netip.ParseAddr(item); addressErr == nil && address.Zone() == "" {
+			prefix, err = address.Prefix(address.BitLen())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s is not an address or a CIDR such as 203.0.113.0/24", Quote(item))
+		}
+		// A server sees an IPv4 client as such, even on an IPv6 socket.
+		const mappedBits = 96
+		if prefix.Addr().Is4In6() && prefix.Bits() >= mappedBits {
+			prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mappedBits)
+		}
+		ranges = append(ranges, prefix.Masked())
+	}
+	if len(ranges) == 0 {
+		return nil, errors.New("want an address or a CIDR such as 203.0.113.0/24")
+	}
+	return ranges, nil
 }
 
 // Nearest returns the known name that is fewest edits away from name.

@@ -56,7 +56,7 @@ func newStoreCatalog(b *testing.B) *storeCatalog {
 	c := &storeCatalog{b: b, outbox: []request{{kind: Cluster}, {kind: Scope}}}
 	server := NewServer(NewStore(), &recorder{}, metrics.Discard(), zap.NewNop().Sugar())
 	server.removalDelay = 0
-	c.stream = server.connect(Gateway{ScopedRoutes: true}, true, func(r response) error {
+	c.stream = server.connect(Gateway{tier: envoy.Scoped}, true, func(r response) error {
 		for _, resource := range r.resources {
 			c.sent += min(1, len(resource.Any().GetValue()))
 		}

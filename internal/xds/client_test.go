@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -68,6 +70,8 @@ func (r *recorder) Rejected(rejection Rejection) {
 	r.rejections = append(r.rejections, rejection)
 }
 
+func (*recorder) KeptEndpoints([]string) {}
+
 func (r *recorder) heard() ([]string, []Rejection) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -83,14 +87,23 @@ type plane struct {
 	logs    *observer.ObservedLogs
 }
 
-func startClosed(t *testing.T, opts ...grpc.ServerOption) *plane {
+// onLoopback is a standing in which the tests' clients are gateways.
+var onLoopback = Standing{Pods: []netip.Addr{netip.MustParseAddr("127.0.0.1")}}
+
+func startClosed(t *testing.T) *plane {
+	return startWith(t, insecure.NewCredentials(), func(*Server) {})
+}
+
+func startWith(t *testing.T, security credentials.TransportCredentials, adjust func(*Server)) *plane {
 	socket := fixture.Must(net.Listen("tcp", "127.0.0.1:0"))
 	core, logs := observer.New(zap.WarnLevel)
 	p := &plane{Store: NewStore(), t: t, address: socket.Addr().String(), logs: logs}
 	server := NewServer(p.Store, &p.recorder, metrics.Discard(), zap.New(core).Sugar())
 	server.removalDelay = 10 * time.Millisecond
+	adjust(server)
+	p.SetStanding(onLoopback)
 	done := make(chan error)
-	go func() { done <- server.Serve(t.Context(), socket, opts...) }()
+	go func() { done <- server.Serve(t.Context(), socket, security) }()
 	t.Cleanup(func() {
 		if err := <-done; err != nil {
 			t.Error(err)

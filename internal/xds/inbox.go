@@ -27,6 +27,8 @@ type change struct {
 	// resource is nil for a removal.
 	resource *Resource
 	flags    flags
+	// refusals counts the rejected responses that it has been in.
+	refusals uint8
 }
 
 // inbox is the part of a stream that other goroutines touch, under the store's lock. It notes names and
@@ -154,7 +156,7 @@ func (b *inbox) takeKindLocked(kind Kind) []change {
 			left[name] = how
 			continue
 		}
-		c := change{name, b.store.resources[kind][name], how}
+		c := change{name: name, resource: b.store.resources[kind][name], flags: how}
 		if last := b.store.recentlyRemoved[Key{kind, name}]; c.resource == nil && last != nil && how&forced != 0 {
 			c.resource, c.flags = last, how|leaving
 		}
@@ -169,6 +171,13 @@ func (b *inbox) setInSync(inSync bool) {
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
 	b.gateway.InSync = inSync
+}
+
+// delivered returns what setInSync last recorded.
+func (b *inbox) delivered() bool {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	return b.gateway.InSync
 }
 
 // describeLocked counts a gateway as behind while its stream has anything left to take.

@@ -22,19 +22,23 @@ import (
 const (
 	// maxRequestBytes fits a reconnecting gateway's list of about 200,000 resources of one kind.
 	maxRequestBytes = 32 << 20
+	// maxStreams bounds what one connection can keep waiting for admission. A gateway needs one.
+	maxStreams = 8
 	// longestUnhealthy bounds how long health fails while the store is not yet open. The liveness probe uses the
 	// same check, and after 60 s would kill a controller that is only slow to read its objects.
 	longestUnhealthy = 45 * time.Second
 )
 
-// Serve serves ADS and health until the context ends.
-func (s *Server) Serve(ctx context.Context, listener net.Listener, opts ...grpc.ServerOption) error {
-	server := grpc.NewServer(append(opts,
+// Serve serves ADS and health until the context ends. The credentials are MutualTLS or insecure ones.
+func (s *Server) Serve(ctx context.Context, listener net.Listener, security credentials.TransportCredentials) error {
+	server := grpc.NewServer(
+		grpc.Creds(identifying{security, s}),
+		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 90 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-	)...)
+	)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, s)
 	return s.serveWithHealth(ctx, server, listener)
 }
@@ -68,7 +72,7 @@ func (s *Server) reportHealth(ctx context.Context, check *health.Server) {
 			return
 		case <-time.After(wait):
 		}
-		if s.store.blocked.Load() {
+		if standing, _ := s.store.Standing(); standing.Blocked {
 			check.Shutdown()
 		} else {
 			check.Resume()
@@ -78,7 +82,7 @@ func (s *Server) reportHealth(ctx context.Context, check *health.Server) {
 
 // MutualTLS admits only clients whose certificates lead to ca.crt in dir, and presents its tls.crt and tls.key.
 // The files are read for each handshake, so a renewal needs no restart and drops nobody.
-func MutualTLS(dir string) (grpc.ServerOption, error) {
+func MutualTLS(dir string) (credentials.TransportCredentials, error) {
 	load := func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
 		if err != nil {
@@ -97,5 +101,5 @@ func MutualTLS(dir string) (grpc.ServerOption, error) {
 	if _, err := load(nil); err != nil {
 		return nil, fmt.Errorf("reading the xDS certificates in %s: %w", dir, err)
 	}
-	return grpc.Creds(credentials.NewTLS(&tls.Config{GetConfigForClient: load})), nil
+	return credentials.NewTLS(&tls.Config{GetConfigForClient: load}), nil
 }

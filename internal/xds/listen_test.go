@@ -60,12 +60,12 @@ func TestOnlyAStartThatIsMerelySlowTurnsHealthy(t *testing.T) {
 			answer := fixture.Must(check.Check(t.Context(), &grpc_health_v1.HealthCheckRequest{}))
 			fixture.Equal(t, "healthy", answer.GetStatus() == grpc_health_v1.HealthCheckResponse_SERVING, healthy)
 		}
-		store.SetBlocked(true)
+		store.SetStanding(Standing{Blocked: true})
 		want(longestUnhealthy, false)
 		want(time.Hour, false)
-		store.SetBlocked(false)
+		store.SetStanding(Standing{})
 		want(time.Second, true)
-		store.SetBlocked(true)
+		store.SetStanding(Standing{Blocked: true})
 		want(time.Second, false)
 		store.Open()
 		want(0, true)
@@ -103,7 +103,8 @@ func TestMutualTLS(t *testing.T) {
 	dir, first, second := t.TempDir(), fixture.NewCertificate(), fixture.NewCertificate()
 	of := func(authority *fixture.Certificate) tls.Certificate { return authority.Issue("gateway").Pair()[0] }
 	writeCertificates(t, dir, first.Issue("controller"))
-	p := startClosed(t, fixture.Must(MutualTLS(dir)))
+	p := startWith(t, fixture.Must(MutualTLS(dir)), func(*Server) {})
+	p.SetStanding(Standing{}) // No address counts.
 	p.Open()
 	check := func(who string, want codes.Code, opts ...grpc.DialOption) {
 		t.Helper()
@@ -115,6 +116,9 @@ func TestMutualTLS(t *testing.T) {
 	check("a client without TLS", codes.Unavailable)
 	check("a client without a certificate", codes.Unavailable, presenting(first, tls.Certificate{}))
 	check("another authority's client", codes.Unavailable, presenting(first, of(second)))
+	fixture.Eventually(t, func() error {
+		return fixture.Differs("the stranger is named", strings.Contains(fmt.Sprint(p.Strangers()), "127.0.0.1 "+causeHandshake), true)
+	})
 	connected := p.connect(deltaScoped, presenting(first, of(first)))
 	connected.fetch(Cluster)
 

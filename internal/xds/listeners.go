@@ -8,6 +8,8 @@ import (
 	"time"
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+
+	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // To turn TCP keepalive on for a listener, Envoy replaces its socket, and the connections that wait in the old one's
@@ -16,7 +18,12 @@ import (
 const keepaliveMark = "+keepalive"
 
 // listenerForm is what sets one gateway's listeners apart from another's.
-type listenerForm struct{ scoped, inheritedSockets bool }
+type listenerForm struct {
+	tier             envoy.Tier
+	inheritedSockets bool
+}
+
+func (f listenerForm) scoped() bool { return f.tier == envoy.Scoped }
 
 // Listeners is all the listeners. They are large, so each form is built only if a gateway needs it.
 type Listeners struct {
@@ -27,22 +34,26 @@ type Listeners struct {
 type listenerSet struct{ listeners, managers []*Resource }
 
 // NewListeners returns the listeners that build makes. It may be called later, from any goroutine.
-func NewListeners(build func(scoped bool) []*listenerv3.Listener) *Listeners {
+func NewListeners(build func(envoy.Tier) []*listenerv3.Listener) *Listeners {
 	now, l := time.Now(), &Listeners{forms: map[listenerForm]func() listenerSet{}}
-	for _, form := range []listenerForm{{false, false}, {false, true}, {true, false}, {true, true}} {
-		l.forms[form] = sync.OnceValue(func() (set listenerSet) {
-			for _, listener := range build(form.scoped) {
-				if form.scoped && len(listener.GetFilterChains()) > 1 {
-					set.managers = append(set.managers, shareManager(listener))
-				}
-				r := form.encode(listener)
-				r.published = now
-				set.listeners = append(set.listeners, r)
-			}
-			return set
-		})
+	for tier := range envoy.Scoped + 1 {
+		for _, form := range []listenerForm{{tier, false}, {tier, true}} {
+			l.forms[form] = sync.OnceValue(func() listenerSet { return form.encodeAll(build(tier), now) })
+		}
 	}
 	return l
+}
+
+func (f listenerForm) encodeAll(listeners []*listenerv3.Listener, published time.Time) (set listenerSet) {
+	for _, listener := range listeners {
+		if f.scoped() && len(listener.GetFilterChains()) > 1 {
+			set.managers = append(set.managers, shareManager(listener))
+		}
+		r := f.encode(listener)
+		r.published = published
+		set.listeners = append(set.listeners, r)
+	}
+	return set
 }
 
 func (f listenerForm) encode(listener *listenerv3.Listener) *Resource {

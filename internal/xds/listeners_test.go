@@ -15,14 +15,14 @@ import (
 )
 
 func secureListeners(opts ...envoy.ManagerOption) *Listeners {
-	return NewListeners(func(bool) []*listenerv3.Listener {
+	return NewListeners(func(envoy.Tier) []*listenerv3.Listener {
 		manager, certificates := envoy.NewConnectionManager(envoy.PublicHTTPS, opts...), envoy.Certificates{ByName: map[string]string{"a": "ns/a", "b": "ns/b"}}
 		return []*listenerv3.Listener{envoy.NewListener([]netip.Addr{netip.IPv4Unspecified()}, 8443, manager, envoy.WithTLS(certificates))}
 	})
 }
 
 func TestOnlyScopedListenersShareAManagerNamedForItsContent(t *testing.T) {
-	nameOf := func(l *Listeners) string { return l.of(listenerForm{scoped: true}).managers[0].Name }
+	nameOf := func(l *Listeners) string { return l.of(listenerForm{tier: envoy.Scoped}).managers[0].Name }
 	fixture.Equal(t, "the same manager's name", nameOf(secureListeners()), nameOf(secureListeners()))
 	fixture.Equal(t, "another has another name", nameOf(secureListeners(envoy.WithoutServerHeader())) != nameOf(secureListeners()), true)
 	fixture.Equal(t, "managers with the plain table", len(secureListeners().of(listenerForm{}).managers), 0)

@@ -18,7 +18,7 @@ import (
 func TestModel(t *testing.T) {
 	for _, layout := range layouts {
 		t.Run(layout.name, rapid.MakeCheck(func(t *rapid.T) {
-			w := newWorld(t, describe(t.Context(), layout.node(), layout.delta))
+			w := newWorld(t, describe("model", layout.node(), layout.delta, Doubts{}))
 			t.Repeat(map[string]func(*rapid.T){
 				"route":       w.changeRoute,
 				"unroute":     w.removeRoute,

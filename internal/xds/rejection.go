@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/internal/complaint"
@@ -41,6 +44,9 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 	if len(batch) == 0 {
 		return
 	}
+	for i := range batch {
+		batch[i].refusals++
+	}
 	slices.SortFunc(batch, func(a, b change) int { return strings.Compare(a.name, b.name) })
 	named := func(c change) bool { return complaint.Names(message, c.name) }
 	culprit := batch[max(0, slices.IndexFunc(batch, named))]
@@ -70,6 +76,21 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 		half := len(batch) / 2
 		sub.suspects = append(sub.suspects, batch[half:], batch[:half:half])
 	}
+}
+
+// outgoing returns the resource as it is to be sent. Envoy remembers the hash of a secret that it has rejected, and accepts
+// the same bytes again without looking at them, so the search would never find that one. Each time a certificate is sent
+// again, its PEM text therefore ends in one more line break.
+func (c change) outgoing() *Resource {
+	if c.refusals == 0 || c.resource.Kind != Secret {
+		return c.resource
+	}
+	var secret tlsv3.Secret
+	_ = proto.Unmarshal(c.resource.encoded, &secret) // Encode made the bytes.
+	if chain := secret.GetTlsCertificate().GetCertificateChain(); chain != nil {
+		chain.Specifier = &corev3.DataSource_InlineString{InlineString: chain.GetInlineString() + strings.Repeat("\n", int(c.refusals))}
+	}
+	return &Resource{Key: c.resource.Key, Version: c.resource.Version, encoded: marshal(&secret)}
 }
 
 // report records a rejection, and announces it unless the gateway has refused that version before.
@@ -137,11 +158,11 @@ func (s *stream) withoutBlockedTables(batch []change) []change {
 		}
 		s.blocked.Insert(c.name)
 		switch earlier, asked := tables.acked.get(c.name), c.flags&forced != 0; {
-		case earlier == nil || (asked && s.scoped):
+		case earlier == nil || (asked && s.scoped()):
 			// It has no earlier version, and a listener does not start until each of its tables has had some answer.
-			sendable = append(sendable, change{c.name, NewTable(c.name, nil), forced})
+			sendable = append(sendable, change{name: c.name, resource: NewTable(c.name, nil), flags: forced})
 		case asked && !earlier.versionOnly:
-			sendable = append(sendable, change{c.name, earlier, c.flags})
+			sendable = append(sendable, change{name: c.name, resource: earlier, flags: c.flags})
 		}
 	}
 	return sendable

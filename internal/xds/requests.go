@@ -24,7 +24,7 @@ func (s *stream) receive(req request) {
 	}
 
 	switch {
-	case req.kind == Table && !s.scoped:
+	case req.kind == Table && !s.scoped():
 		s.subscribePlain(sub, req)
 	case !kinds[req.kind].wildcard:
 		s.subscribeByName(sub, req)
@@ -94,9 +94,14 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 	if !s.delta {
 		added, dropped = sub.compare(req.names)
 	}
+	// The first request of a stream names what the gateway had before it.
+	keepsAll := !sub.active && sub.kind == Secret && s.withheld.Secrets
 	if !sub.active {
 		sub.active = true
 		s.inbox.follow(sub.kind)
+	}
+	if sub.kind == Endpoints && s.withheld.Routes && len(added) > 0 {
+		s.observer.KeptEndpoints(s.store.lacking(Endpoints, added))
 	}
 	for _, name := range dropped {
 		sub.acked.delete(name)
@@ -110,6 +115,10 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 	}
 	for _, name := range added {
 		version, kept := req.versions[name]
+		if keepsAll && (kept || req.version != "") {
+			sub.acked.set(name, &Resource{Key: Key{Secret, name}, Version: version, versionOnly: true})
+			continue
+		}
 		if kept {
 			sub.acked.set(name, s.inbox.recognize(Key{sub.kind, name}, version))
 		} else if !sub.wants(name) || sub.kind == Manager { // See offerManagers.

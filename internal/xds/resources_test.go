@@ -49,7 +49,7 @@ func listener(name string, edition int) *listenerv3.Listener {
 }
 
 func listeners(all ...*listenerv3.Listener) *Listeners {
-	return NewListeners(func(bool) []*listenerv3.Listener { return all })
+	return NewListeners(func(envoy.Tier) []*listenerv3.Listener { return all })
 }
 
 func put(resources ...*Resource) Update {

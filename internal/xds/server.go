@@ -10,10 +10,8 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"go.uber.org/zap"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/internal/metrics"
@@ -24,11 +22,16 @@ type Observer interface {
 	// Acknowledged names tables, load assignments or secrets that a gateway has applied.
 	Acknowledged(names []string)
 	Rejected(rejection Rejection)
+	// KeptEndpoints names load assignments that the store lacks, and that a gateway which keeps its routes asks for.
+	KeptEndpoints(names []string)
 }
 
 // Server is the aggregated discovery service.
 type Server struct {
 	discoveryv3.UnimplementedAggregatedDiscoveryServiceServer
+	// InTouch, if it is set before Serve, is asked as each gateway connects whether the API server answers.
+	InTouch func(context.Context) bool
+
 	store    *Store
 	observer Observer
 	metrics  *metrics.Metrics
@@ -37,13 +40,20 @@ type Server struct {
 	removalDelay time.Duration
 	// longestRest is the most that changed listeners wait for a gateway to do other work.
 	longestRest time.Duration
+	// For listingWait see admission.go, and for the others doubts.go. searches has when each new gateway was first sent away.
+	listingWait, stay, search time.Duration
+	searches                  *cache.LRUExpireCache
 	// numberings are shared by the ledgers of all streams.
 	numberings [kindCount]numbering
 }
 
 // NewServer returns a server of the store's resources.
 func NewServer(store *Store, observer Observer, m *metrics.Metrics, log *zap.SugaredLogger) *Server {
-	s := &Server{store: store, observer: observer, metrics: m, log: log, removalDelay: defaultRemovalDelay, longestRest: defaultLongestRest}
+	s := &Server{
+		store: store, observer: observer, metrics: m, log: log, removalDelay: defaultRemovalDelay, longestRest: defaultLongestRest,
+		listingWait: defaultListingWait, stay: defaultStay, search: defaultSearch, searches: cache.NewLRUExpireCache(mostSearches),
+	}
+	m.ObserveStrangers(store.strangerAddresses)
 	for kind := range kindCount {
 		s.numberings[kind].numbers = map[string]int{}
 	}
@@ -52,19 +62,17 @@ func NewServer(store *Store, observer Observer, m *metrics.Metrics, log *zap.Sug
 
 // serve runs one gateway's stream until either side ends it. Nothing is answered before the store is opened.
 func (s *Server) serve(ctx context.Context, delta bool, receive func() (request, *corev3.Node, error), send func(response) error) error {
-	// An Ingress could name this server as its backend, and so have a gateway fetch every key for anyone.
-	// Envoy puts this header on all that it forwards, and not on its own stream.
-	if len(metadata.ValueFromIncomingContext(ctx, "x-forwarded-proto")) > 0 {
-		return status.Error(codes.PermissionDenied, "xDS is not served through a proxy")
+	c := callerOf(ctx)
+	if err := s.admit(ctx, c); err != nil {
+		return err
 	}
 	first, node, err := receive()
 	if err != nil {
 		return err
 	}
-	select {
-	case <-s.store.Opened():
-	case <-ctx.Done():
-		return ctx.Err()
+	terms, err := s.chooseTerms(ctx, c, first, send)
+	if err != nil {
+		return err
 	}
 
 	ctx, stop := context.WithCancelCause(ctx)
@@ -74,7 +82,7 @@ func (s *Server) serve(ctx context.Context, delta bool, receive func() (request,
 	go func() {
 		var err error
 		for req := first; err == nil; req, _, err = receive() {
-			if req.kind == kindCount {
+			if req.kind == kindCount || terms.withheld.ignores(req.kind) {
 				continue
 			}
 			select {
@@ -86,42 +94,13 @@ func (s *Server) serve(ctx context.Context, delta bool, receive func() (request,
 		stop(err)
 	}()
 
-	st := s.connect(describe(ctx, node, delta), delta, send)
+	st := s.connect(describe(c.String(), node, delta, terms.withheld), delta, send)
 	defer s.disconnect(st)
+	go func() { stop(s.supervise(ctx, c, terms, st.inbox)) }()
 	if err := st.run(ctx, requests); !errors.Is(err, io.EOF) {
 		return err
 	}
 	return nil
-}
-
-// Gateway describes a connected Envoy.
-type Gateway struct {
-	Address      string `json:"address"`
-	EnvoyVersion string `json:"envoyVersion"`
-	Protocol     string `json:"protocol"`
-	ScopedRoutes bool   `json:"scopedRoutes"`
-	// InSync means that it has acknowledged all that is in the store.
-	InSync        bool   `json:"inSync"`
-	LastRejection string `json:"lastRejection,omitempty"`
-}
-
-// describe also chooses the layout. Scopes need delta, or each change would resend them all, and envoy.WithScopedRoutes needs 1.40.
-func describe(ctx context.Context, node *corev3.Node, delta bool) Gateway {
-	version := node.GetUserAgentBuildVersion().GetVersion()
-	major, minor := version.GetMajorNumber(), version.GetMinorNumber()
-	gateway := Gateway{
-		Address:      "local",
-		EnvoyVersion: fmt.Sprintf("%d.%d.%d", major, minor, version.GetPatch()),
-		Protocol:     "state-of-the-world",
-		ScopedRoutes: delta && (major > 1 || minor >= 40),
-	}
-	if delta {
-		gateway.Protocol = "delta"
-	}
-	if remote, ok := peer.FromContext(ctx); ok && remote.Addr.Network() == "tcp" {
-		gateway.Address = remote.Addr.String()
-	}
-	return gateway
 }
 
 func (s *Server) connect(gateway Gateway, delta bool, send func(response) error) *stream {
@@ -130,7 +109,8 @@ func (s *Server) connect(gateway Gateway, delta bool, send func(response) error)
 		inbox:        s.store.openInbox(gateway),
 		send:         send,
 		delta:        delta,
-		listenerForm: listenerForm{scoped: gateway.ScopedRoutes},
+		listenerForm: listenerForm{tier: gateway.tier},
+		withheld:     gateway.withheld,
 		started:      time.Now(),
 		warming:      sets.New[string](),
 		blocked:      sets.New[string](),
@@ -139,11 +119,15 @@ func (s *Server) connect(gateway Gateway, delta bool, send func(response) error)
 	for kind := range kindCount {
 		st.subs[kind] = subscription{kind: kind, acked: ledger{numbering: &s.numberings[kind]}}
 	}
-	if st.scoped {
+	if st.scoped() {
 		st.subs[Table].batchLimit, st.subs[Cluster].batchLimit = tablesPerResponse, clustersPerResponse
 	}
 	s.metrics.Gateways(+1)
-	s.log.Infow("A gateway connected", "gateway", gateway.Address, "envoy", gateway.EnvoyVersion, "protocol", gateway.Protocol)
+	s.log.Logw(st.logLevel(), "A gateway connected", "gateway", gateway.Address, "envoy", gateway.EnvoyVersion, "protocol", gateway.Protocol)
+	if gateway.Unsupported && !st.withheld.some() {
+		s.log.Warnw("A gateway's Envoy is older than the oldest that is supported",
+			"gateway", gateway.Address, "envoy", gateway.EnvoyVersion, "oldest", fmt.Sprint("1.", OldestEnvoy))
+	}
 	return st
 }
 
@@ -153,5 +137,13 @@ func (s *Server) disconnect(st *stream) {
 		st.subs[kind].reset()
 	}
 	s.metrics.Gateways(-1)
-	s.log.Infow("A gateway disconnected", "gateway", st.inbox.gateway.Address)
+	s.log.Logw(st.logLevel(), "A gateway disconnected", "gateway", st.inbox.gateway.Address)
+}
+
+// logLevel keeps out of the log the gateways that come and go every few seconds while this replica has doubts.
+func (s *stream) logLevel() zapcore.Level {
+	if s.withheld.some() {
+		return zapcore.DebugLevel
+	}
+	return zapcore.InfoLevel
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -17,7 +16,8 @@ import (
 type Store struct {
 	opened   chan struct{}
 	openOnce sync.Once
-	blocked  atomic.Bool
+	// strangers has a lock of its own.
+	strangers strangers
 
 	mu        sync.Mutex
 	resources [kindCount]map[string]*Resource
@@ -27,6 +27,9 @@ type Store struct {
 	formerClusters map[string][]*Resource
 	listeners      *Listeners
 	inboxes        sets.Set[*inbox]
+	// standingChanged is closed and replaced at each change of standing.
+	standing        Standing
+	standingChanged chan struct{}
 }
 
 // Update is one step between two consistent sets of resources, in which no route names a missing cluster.
@@ -43,7 +46,10 @@ type Update struct {
 
 // NewStore returns an empty store that answers nobody until it is opened.
 func NewStore() *Store {
-	s := &Store{opened: make(chan struct{}), inboxes: sets.New[*inbox](), recentlyRemoved: map[Key]*Resource{}, formerClusters: map[string][]*Resource{}}
+	s := &Store{
+		opened: make(chan struct{}), standingChanged: make(chan struct{}), strangers: newStrangers(),
+		inboxes: sets.New[*inbox](), recentlyRemoved: map[Key]*Resource{}, formerClusters: map[string][]*Resource{},
+	}
 	for kind := range kindCount {
 		s.resources[kind] = map[string]*Resource{}
 	}
@@ -52,9 +58,6 @@ func NewStore() *Store {
 
 // Open declares that everything has been published. A gateway that was answered sooner would delete the rest.
 func (s *Store) Open() { s.openOnce.Do(func() { close(s.opened) }) }
-
-// SetBlocked says whether something must be mended before the store can be opened. Health fails for as long.
-func (s *Store) SetBlocked(blocked bool) { s.blocked.Store(blocked) }
 
 // Opened is closed by Open.
 func (s *Store) Opened() <-chan struct{} { return s.opened }
@@ -110,24 +113,35 @@ func (s *Store) setLocked(key Key, r *Resource, now time.Time, bulk bool) {
 	}
 }
 
-// List returns the resources of one kind, by name, as a gateway with that layout gets them.
+// List returns the resources of one kind, by name, as a gateway of Envoy 1.40 gets them, with scoped tables or without.
 func (s *Store) List(kind Kind, scoped bool) []*Resource {
+	form := listenerForm{tier: envoy.Plain}
+	if scoped {
+		form.tier = envoy.Scoped
+	}
 	s.mu.Lock()
 	resources, listeners := slices.Collect(maps.Values(s.resources[kind])), s.listeners
 	s.mu.Unlock()
 	sortByName(resources)
 	switch {
 	case kind == Listener:
-		return listeners.of(listenerForm{scoped: scoped}).listeners
+		return listeners.of(form).listeners
 	case kind == Manager:
-		return listeners.of(listenerForm{scoped: scoped}).managers
+		return listeners.of(form).managers
 	case kind == Scope && !scoped:
 		return nil
 	case kind == Table && !scoped:
-		return []*Resource{PlainTable(resources)}
+		return []*Resource{PlainTable(resources, form.tier)}
 	default:
 		return resources
 	}
+}
+
+// lacking returns those of some names that the store has no resource for.
+func (s *Store) lacking(kind Kind, names []string) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return s.resources[kind][name] != nil })
 }
 
 func sortByName(resources []*Resource) {

@@ -28,9 +28,11 @@ type stream struct {
 	*Server
 	inbox *inbox
 	send  func(response) error
-	// delta is the gateway's protocol. listenerForm also says whether it has scoped tables.
+	// delta is the gateway's protocol. listenerForm also has its tier.
 	delta bool
 	listenerForm
+	// withheld is what the gateway keeps as it is; see doubts.go.
+	withheld  Doubts
 	started   time.Time
 	lastNonce int
 	subs      [kindCount]subscription
@@ -97,9 +99,10 @@ func (s *stream) clustersSettled() bool {
 }
 
 // mayAwaitEndpoints reports whether a cluster may be warming for these endpoints. While Envoy has
-// a warming cluster it asks for no clusters, so until it has asked, any of them may be.
+// a warming cluster it asks for no clusters, so until it has asked, any of them may be. A gateway that keeps its
+// routes is sent no cluster, and the empty endpoints that end a wait would take away those that it has.
 func (s *stream) mayAwaitEndpoints(name string) bool {
-	return !s.subs[Cluster].active || s.warming.Has(name)
+	return !s.withheld.Routes && (!s.subs[Cluster].active || s.warming.Has(name))
 }
 
 // collect moves changes from the inbox towards the subscriptions' queues.
@@ -148,7 +151,7 @@ func (s *stream) enqueue(kind Kind, c change) {
 		s.enqueueCluster(c)
 	case c.resource != nil:
 		// In a bulk update, every old table would otherwise stay in memory until the gateway acknowledged the new one.
-		if old := sub.acked.get(c.name); kind == Table && s.scoped && old != nil && !old.versionOnly && !old.sameAs(c.resource) {
+		if old := sub.acked.get(c.name); kind == Table && s.scoped() && old != nil && !old.versionOnly && !old.sameAs(c.resource) {
 			sub.acked.set(c.name, old.withoutContent())
 		}
 		sub.enqueue(c)
@@ -190,8 +193,8 @@ func (s *stream) sendNext(sub *subscription) error {
 	s.lastNonce++
 	out := sub.startResponse(strconv.Itoa(s.lastNonce), batch)
 
-	if sub.kind == Table && !s.scoped {
-		plain, kept := PlainTable(out.resources), s.keptPlainVersion
+	if sub.kind == Table && !s.scoped() {
+		plain, kept := PlainTable(out.resources, s.tier), s.keptPlainVersion
 		out.resources, s.keptPlainVersion = []*Resource{plain}, ""
 		if plain.Version == kept { // The gateway has it already, and would spend seconds on building it again.
 			sub.commit(sub.endResponse())

@@ -132,7 +132,7 @@ func (s *subscription) startResponse(nonce string, batch []change) response {
 	for _, c := range batch {
 		s.inFlight[c.name] = c
 		if c.resource != nil {
-			out.resources = append(out.resources, c.resource)
+			out.resources = append(out.resources, c.outgoing())
 		} else if !s.repeatsAll {
 			out.removals = append(out.removals, c.name)
 		}

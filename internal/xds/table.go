@@ -3,6 +3,7 @@ package xds
 import (
 	"iter"
 	"slices"
+	"sync"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"google.golang.org/protobuf/proto"
@@ -16,17 +17,17 @@ type Hosts struct {
 	encoded  []byte
 	version  string
 	clusters []string
-	// plain replaces encoded in the plain table. It is nil for most hosts, which are the same there.
-	plain []byte
+	features envoy.Features
+	// reduced has, by tier, what encodes the hosts without the features that it lacks. It is nil for hosts with no features.
+	reduced *[envoy.Scoped]func() *Hosts
 }
 
 // EncodeHosts encodes virtual hosts that belong in one table.
 func EncodeHosts(hosts []*routev3.VirtualHost) *Hosts {
 	h := &Hosts{encoded: marshal(&routev3.RouteConfiguration{VirtualHosts: hosts})}
 	h.version = digest(h.encoded)
-	plain := make([]*routev3.VirtualHost, len(hosts))
-	for i, host := range hosts {
-		plain[i] = envoy.ForPlainTable(host)
+	for _, host := range hosts {
+		h.features |= envoy.FeaturesOf(host)
 		for _, route := range host.GetRoutes() {
 			if name := route.GetRoute().GetCluster(); name != "" {
 				h.clusters = append(h.clusters, name)
@@ -36,16 +37,36 @@ func EncodeHosts(hosts []*routev3.VirtualHost) *Hosts {
 			}
 		}
 	}
-	if !slices.Equal(plain, hosts) {
-		h.plain = marshal(&routev3.RouteConfiguration{VirtualHosts: plain})
-	}
 	slices.Sort(h.clusters)
 	h.clusters = slices.Clone(slices.Compact(h.clusters))
+	if h.features != 0 {
+		// Most installations have no gateway that needs a second copy, so it is made when one first does.
+		h.reduced = new([envoy.Scoped]func() *Hosts)
+		for tier := range envoy.Scoped {
+			h.reduced[tier] = sync.OnceValue(func() *Hosts { return h.without(tier.Lacks()) })
+		}
+	}
 	return h
 }
 
-// DiffersInPlainTable reports whether envoy.ForPlainTable takes anything from these hosts.
-func (h *Hosts) DiffersInPlainTable() bool { return h.plain != nil }
+// Features returns what these hosts have that not every gateway gets.
+func (h *Hosts) Features() envoy.Features { return h.features }
+
+// forTier returns the hosts as a gateway of one tier gets them.
+func (h *Hosts) forTier(tier envoy.Tier) *Hosts {
+	if h.features&tier.Lacks() == 0 {
+		return h
+	}
+	return h.reduced[tier]()
+}
+
+func (h *Hosts) without(features envoy.Features) *Hosts {
+	hosts := h.Decode()
+	for i, host := range hosts {
+		hosts[i] = envoy.Without(host, features)
+	}
+	return EncodeHosts(hosts)
+}
 
 // Decode returns the virtual hosts as a gateway reads them.
 func (h *Hosts) Decode() []*routev3.VirtualHost {
@@ -85,11 +106,13 @@ func NewTable(name string, hosts []*Hosts) *Resource {
 	return &Resource{Key: Key{Table, name}, Version: digest(content), hosts: hosts}
 }
 
-// PlainTable returns the one table that has the hosts of all these.
-func PlainTable(tables []*Resource) *Resource {
+// PlainTable returns the one table that has the hosts of all these, without the features that a tier lacks.
+func PlainTable(tables []*Resource, tier envoy.Tier) *Resource {
 	hosts := make([]*Hosts, 0, len(tables))
 	for _, table := range tables {
-		hosts = append(hosts, table.hosts...)
+		for _, h := range table.hosts {
+			hosts = append(hosts, h.forTier(tier))
+		}
 	}
 	return NewTable(envoy.PlainTable, hosts)
 }
@@ -97,11 +120,7 @@ func PlainTable(tables []*Resource) *Resource {
 func joinTable(name string, hosts []*Hosts) []byte {
 	pieces := [][]byte{marshal(&routev3.RouteConfiguration{Name: name}), settingsOf(name).encoded}
 	for _, h := range hosts {
-		if name == envoy.PlainTable && h.DiffersInPlainTable() {
-			pieces = append(pieces, h.plain)
-		} else {
-			pieces = append(pieces, h.encoded)
-		}
+		pieces = append(pieces, h.encoded)
 	}
 	return slices.Concat(pieces...)
 }

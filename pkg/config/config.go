@@ -27,6 +27,9 @@ type Config struct {
 	Issuers        []Issuer
 	PolicyDefaults []PolicyDefault
 
+	// GatewayRanges are where xDS clients count as gateways, besides at the addresses of the gateways' pods.
+	GatewayRanges []netip.Prefix
+
 	ListenAddresses   []netip.Addr
 	ProxyProtocol     bool
 	UseRemoteAddress  bool

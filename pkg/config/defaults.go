@@ -49,12 +49,19 @@ type writtenDefault struct {
 	harmless bool
 }
 
+func (d PolicyDefault) stake() stake {
+	if d.Namespaces == nil && d.Selector == nil {
+		return allHosts
+	}
+	return someHosts
+}
+
 // loadDefaults lets a bad entry cost only itself. Entries keep their places, by which messages name them.
 func (l *Loader) loadDefaults(cfg *Config, unreadable error) (problems []Problem) {
 	nodes, _ := readList(l.inUse[defaultsKey]) // Only a list is ever in use.
-	if unreadable != nil && len(nodes) == 0 {
+	if unreadable != nil && len(nodes) == 0 && !l.wasGood.Has(defaultsKey) {
 		cfg.PolicyDefaults = []PolicyDefault{{Fault: unreadable.Error()}}
-		return []Problem{{defaultsKey, defaultsKey + " has no last good value, so all Ingresses refuse their requests"}}
+		return []Problem{{defaultsKey, defaultsKey + " has no last good value, and may be meant to guard every Ingress"}}
 	}
 	var entries []writtenDefault
 	for i := range nodes {
@@ -74,6 +81,7 @@ func (l *Loader) loadDefaults(cfg *Config, unreadable error) (problems []Problem
 			entries[i].Set, instead = nil, "it is left out"
 		default:
 			entries[i].Fault, instead = entry.err.Error(), "the Ingresses that it may cover refuse their requests"
+			l.guess(defaultsKey, entry.stake())
 		}
 		problems = append(problems, Problem{defaultsKey, fmt.Sprintf("%s entry %d: %v; %s", defaultsKey, i+1, entry.err, instead)})
 	}

@@ -27,7 +27,7 @@ func FuzzLoad(f *testing.F) {
 		written[keys[int(otherKey)%len(keys)].Name] = otherValue
 		cfg, _ := newLoader(t, nil).Load(written, data{"system-internal-tls": value})
 
-		for _, listener := range generator.Listeners(&cfg, certificates, envoy.Certificates{}, key%2 == 0) {
+		for _, listener := range generator.Listeners(&cfg, certificates, envoy.Certificates{}, envoy.Tier(key%3)) {
 			fixture.MustBeValid(t, listener)
 		}
 		shared := generator.TranslateShared(&cfg, trust)

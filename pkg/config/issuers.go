@@ -51,6 +51,8 @@ func (l *Loader) loadIssuers(cfg *Config) (problems []Problem) {
 			usable, err = false, fmt.Errorf("the limit is %d issuers", maxIssuers)
 		case err != nil && last >= 0:
 			issuer, usable, instead = l.issuers[last], true, "keeping its last good value"
+		case err != nil:
+			l.guess(issuersKey, someHosts)
 		}
 		if usable {
 			cfg.Issuers = append(cfg.Issuers, issuer)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/kourier/kourier/internal/typed"
@@ -19,6 +20,8 @@ type key struct {
 	verbatim bool
 	// list marks a YAML list. It has no set: its entries are read last, each by itself. It may be longer than other values.
 	list bool
+	// stake is what losing its value would cost; see stakes.go.
+	stake stake
 }
 
 const (
@@ -73,19 +76,19 @@ var keys = []key{{
 	help: "Count each Ingress's failed requests, for the dashboard and the alerts. An inherited gateway cannot.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.CountFailures)(typed.Bool(v)) },
 }, {
-	name: "listen-ip-addresses", initial: "0.0.0.0",
+	name: "listen-ip-addresses", initial: "0.0.0.0", stake: someHosts,
 	help: "The addresses that gateways listen on, comma-separated. Use :: for IPv6, and both for dual stack.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.ListenAddresses)(parseAddresses(v)) },
 }, {
-	name: "enable-proxy-protocol", initial: "false",
+	name: "enable-proxy-protocol", initial: "false", stake: allHosts,
 	help: "Require the PROXY protocol on the public ports, and take the client's address from it.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.ProxyProtocol)(typed.Bool(v)) },
 }, {
-	name: "use-remote-address", initial: "false",
+	name: "use-remote-address", initial: "false", stake: allHosts,
 	help: "Take the client's address from the connection, and add it to X-Forwarded-For.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.UseRemoteAddress)(typed.Bool(v)) },
 }, {
-	name: "trusted-hops-count", initial: "0",
+	name: "trusted-hops-count", initial: "0", stake: allHosts,
 	help: "How many proxies in front of the gateway are trusted to write X-Forwarded-For and X-Forwarded-Proto.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.TrustedHops)(typed.Count(v, 0, 1000)) },
 }, {
@@ -146,7 +149,7 @@ var keys = []key{{
 		return typed.Into(&c.Limits.BackendHTTP2WindowBytes)(parseBytes(v, "64Ki", "16Mi"))
 	},
 }, {
-	name: "path-normalization", initial: "standard",
+	name: "path-normalization", initial: "standard", stake: allHosts,
 	help: "standard resolves dot segments and needless escapes before routing and authorization. merge-slashes also turns // into /. none leaves paths as sent.",
 	set: func(c *Config, v string) error {
 		mode, err := parsePathNormalization(v)
@@ -154,7 +157,7 @@ var keys = []key{{
 		return err
 	},
 }, {
-	name: "drop-headers-with-underscores", initial: "false",
+	name: "drop-headers-with-underscores", initial: "false", stake: allHosts,
 	help: "Remove every request header with an underscore in its name, and not only those that pass for one of the gateway's.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.DropUnderscoreHeaders)(typed.Bool(v)) },
 }, {
@@ -162,15 +165,15 @@ var keys = []key{{
 	help: "Add no server header to responses.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.HideServerHeader)(typed.Bool(v)) },
 }, {
-	name: "certs-secret-name",
+	name: "certs-secret-name", stake: someHosts,
 	help: "The Secret with the default certificate for public hosts. Defaults to CERTS_SECRET_NAME.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.PublicCertificate.Name)(parseObjectName(v)) },
 }, {
-	name: "certs-secret-namespace",
+	name: "certs-secret-namespace", stake: someHosts,
 	help: "That Secret's namespace. Defaults to CERTS_SECRET_NAMESPACE, then to the system namespace.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.PublicCertificate.Namespace)(parseObjectName(v)) },
 }, {
-	name: "cluster-cert-secret",
+	name: "cluster-cert-secret", stake: someHosts,
 	help: "The Secret in the system namespace with the default certificate for the cluster-local TLS port.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.LocalCertificate.Name)(parseObjectName(v)) },
 }, {
@@ -182,11 +185,11 @@ var keys = []key{{
 	help: "Sign handshakes with the CryptoMB provider. Needs Envoy's contrib build and a CPU with AVX-512.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.CryptoMB)(typed.Bool(v)) },
 }, {
-	name: authorizerKey, variable: "KOURIER_EXTAUTHZ_HOST",
+	name: authorizerKey, variable: "KOURIER_EXTAUTHZ_HOST", stake: guard,
 	help: "The external authorizer, as host:port.",
 	set:  func(c *Config, v string) error { return c.Authorization.setAddress(v) },
 }, {
-	name: "extauthz-protocol", initial: "grpc", variable: "KOURIER_EXTAUTHZ_PROTOCOL",
+	name: "extauthz-protocol", initial: "grpc", variable: "KOURIER_EXTAUTHZ_PROTOCOL", stake: guard,
 	help: "grpc, http or https. https verifies the authorizer against the system's roots and the trust bundles.",
 	set: func(c *Config, v string) error {
 		protocol, err := typed.Choice(v, "grpc", "http", "https")
@@ -208,7 +211,7 @@ var keys = []key{{
 	help: "How long to wait for the authorizer, in milliseconds or as a duration.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.Timeout)(typed.Duration(v, "ms")) },
 }, {
-	name: "extauthz-path-prefix", variable: "KOURIER_EXTAUTHZ_PATHPREFIX",
+	name: "extauthz-path-prefix", variable: "KOURIER_EXTAUTHZ_PATHPREFIX", stake: guard,
 	help: "Put before the request's path in the call to an HTTP authorizer, which then gets the path alone in X-Forwarded-Uri.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.Path)(parsePath(v)) },
 }, {
@@ -216,11 +219,11 @@ var keys = []key{{
 	help: "Send the body to a gRPC authorizer as bytes, not as text. Also read as extauthz-pack-as-byte.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.PackAsBytes)(typed.Bool(v)) },
 }, {
-	name: "extauthz-request-headers",
+	name: "extauthz-request-headers", stake: guard,
 	help: "The client's headers that an HTTP authorizer gets besides Host and Authorization, such as Cookie.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.RequestHeaders)(typed.Tokens(v)) },
 }, {
-	name: "extauthz-upstream-headers",
+	name: "extauthz-upstream-headers", stake: guard,
 	help: "The authorizer's headers that reach the application. A client's own are removed, except Authorization and Cookie.",
 	set: func(c *Config, v string) error {
 		return typed.Into(&c.Authorization.UpstreamHeaders)(parseIdentityHeaders(v))
@@ -230,11 +233,15 @@ var keys = []key{{
 	help: "Honour the annotation by which an Ingress skips the authorizer, on all its hosts or on the cluster-local ones.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.AllowOptOut)(typed.Bool(v)) },
 }, {
-	name: issuersKey, list: true, verbatim: true,
+	name: issuersKey, list: true, verbatim: true, stake: someHosts,
 	help: "The issuers whose tokens an Ingress may ask for: a YAML list of name, issuer, and jwks-uri or an inline jwks, with an optional cache-duration.",
 }, {
-	name: defaultsKey, list: true, verbatim: true,
+	name: defaultsKey, list: true, verbatim: true, stake: allHosts,
 	help: "Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced. Later entries override earlier ones.",
+}, {
+	name: "xds-allow-source-ranges", stake: guard,
+	help: "Addresses and CIDRs that get xDS, and with it every private key, besides the gateways' own. For a mesh or masquerading that hides those.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.GatewayRanges)(typed.Ranges(v)) },
 }, {
 	name: "tracing-protocol", initial: "grpc",
 	help: "grpc or http/protobuf.",
@@ -259,6 +266,8 @@ var keys = []key{{
 
 // internalTLSKey is the one setting that comes from Knative's config-network.
 var internalTLSKey = key{
-	name: "system-internal-tls", initial: "disabled",
+	name: "system-internal-tls", initial: "disabled", stake: allHosts,
 	set: func(c *Config, v string) error { return typed.Into(&c.InternalTLS)(typed.Bool(v)) },
 }
+
+var allKeys = append(slices.Clip(keys), internalTLSKey)

@@ -30,6 +30,7 @@ var keyCases = map[string]struct {
 	"service-access-log-errors-only":       {"true", func(c *cfg) { c.AccessLog.ErrorsOnly = true }, "only"},
 	"count-failed-requests":                {"false", func(c *cfg) { c.CountFailures = false }, "some"},
 	"listen-ip-addresses":                  {"::", func(c *cfg) { c.ListenAddresses = []netip.Addr{netip.IPv6Unspecified()} }, "0.0.0.0, localhost"},
+	"xds-allow-source-ranges":              {"127.0.0.6", func(c *cfg) { c.GatewayRanges = []netip.Prefix{netip.MustParsePrefix("127.0.0.6/32")} }, "mesh"},
 	"enable-proxy-protocol":                {"true", func(c *cfg) { c.ProxyProtocol = true }, "v2"},
 	"use-remote-address":                   {"true", func(c *cfg) { c.UseRemoteAddress = true }, "tru"},
 	"trusted-hops-count":                   {"2", func(c *cfg) { c.TrustedHops = 2 }, "-1"},

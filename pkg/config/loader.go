@@ -9,9 +9,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	networkconfig "knative.dev/networking/pkg/config"
 
-	"github.com/kourier/kourier/internal/complaint"
 	"github.com/kourier/kourier/internal/typed"
 )
 
@@ -31,13 +31,16 @@ type Loader struct {
 	// The entries of the two lists in the last Config.
 	issuers  []Issuer
 	defaults []writtenDefault
+	// wasGood has the keys that some Load has not had to guess at, and guessed those that the last one had to.
+	wasGood sets.Set[string]
+	guessed map[string]stake
 }
 
 type setting struct{ key, value string }
 
 // NewLoader returns a Loader whose last good values are the defaults.
 func NewLoader(env Environment) *Loader {
-	return &Loader{env: env, inUse: map[string]string{}, before: map[string]string{}, refused: map[setting]string{}}
+	return &Loader{env: env, inUse: map[string]string{}, before: map[string]string{}, refused: map[setting]string{}, wasGood: sets.New[string]()}
 }
 
 // Load parses the data of config-kourier and config-network, either of which may be nil.
@@ -47,16 +50,17 @@ func (l *Loader) Load(kourier, network map[string]string) (Config, []Problem) {
 	cfg.PublicCertificate.Namespace = l.env.SystemNamespace
 	cfg.LocalCertificate.Namespace = l.env.SystemNamespace
 
-	written, problems := knownValues(kourier)
-	maps.Copy(written, l.env.overrides)
-	written[internalTLSKey.name] = internalTLS(network)
+	written, problems := readKeys(kourier, l.env.overrides)
+	written[internalTLSKey.name] = writtenValue{text: internalTLS(network)}
+	l.guessed = map[string]stake{}
 
 	hadAuthorizer := l.inUse[authorizerKey] != ""
 	badAuthorization := false
 	var unreadableDefaults error
-	for _, k := range append(slices.Clip(keys), internalTLSKey) {
+	for _, k := range allKeys {
 		if err := l.load(&cfg, k, written[k.name]); err != nil {
 			problems = append(problems, l.problem(k, written[k.name], err))
+			l.guess(k.name, k.stake)
 			badAuthorization = badAuthorization || strings.HasPrefix(k.name, authorizationPrefix)
 			if k.name == defaultsKey {
 				unreadableDefaults = err
@@ -69,17 +73,22 @@ func (l *Loader) Load(kourier, network map[string]string) (Config, []Problem) {
 	if badAuthorization {
 		// The last good values may be the permissive ones that the operator meant to withdraw.
 		cfg.Authorization.FailureModeAllow, cfg.Authorization.AllowOptOut = false, false
-		if !hadAuthorizer && strings.TrimSpace(written[authorizerKey]) != "" {
+		if !hadAuthorizer && !written[authorizerKey].isBlank() {
 			cfg.Authorization = Authorization{Broken: true}
 			delete(l.inUse, authorizerKey)
+			l.guess(authorizerKey, allHosts)
 			problems = append(problems, Problem{authorizerKey, "requests are refused until the extauthz settings are mended"})
 		}
 	}
+	l.noteGoodKeys()
 	return cfg, problems
 }
 
 // problem says what is wrong with a key's value, and what is used instead.
-func (l *Loader) problem(k key, written string, err error) Problem {
+func (l *Loader) problem(k key, written writtenValue, err error) Problem {
+	if written.nearMiss != "" {
+		return Problem{written.nearMiss, fmt.Sprintf("%v; %s keeps its last good value, if it has one", err, k.name)}
+	}
 	if k.list { // It is not quoted, since someone may have pasted a private key there.
 		return Problem{k.name, fmt.Sprintf("%s is unusable: %v; keeping its last good value, if it has one", k.name, err)}
 	}
@@ -87,7 +96,7 @@ func (l *Loader) problem(k key, written string, err error) Problem {
 	if _, overridden := l.env.overrides[k.name]; overridden {
 		source = k.variable
 	}
-	return Problem{k.name, fmt.Sprintf("%s is %s: %v; using %s", source, typed.Quote(written), err, typed.Quote(l.inUse[k.name]))}
+	return Problem{k.name, fmt.Sprintf("%s is %s: %v; using %s", source, typed.Quote(written.text), err, typed.Quote(l.inUse[k.name]))}
 }
 
 // internalTLS returns what Knative makes of its two keys, since a gateway that disagrees with Serving reaches no backend.
@@ -108,15 +117,19 @@ func internalTLS(network map[string]string) string {
 
 // load sets one key to the first usable of: what was written, its last good values, and its defaults.
 // It returns what is wrong with the written value.
-func (l *Loader) load(cfg *Config, k key, written string) error {
+func (l *Loader) load(cfg *Config, k key, written writtenValue) (err error) {
 	initial := l.initial(k)
-	wanted := strings.TrimSpace(written)
+	wanted := strings.TrimSpace(written.text)
 	if k.verbatim && wanted != "" {
-		wanted = written
+		wanted = written.text
 	}
 	wanted = cmp.Or(wanted, initial)
 
-	err := l.try(cfg, k, wanted)
+	if written.nearMiss != "" {
+		err = fmt.Errorf("the key %s is unknown, and looks like %s", typed.Quote(written.nearMiss), k.name)
+	} else {
+		err = l.try(cfg, k, wanted)
+	}
 	if err == nil {
 		if l.inUse[k.name] != wanted {
 			l.before[k.name], l.inUse[k.name] = l.inUse[k.name], wanted
@@ -171,35 +184,4 @@ func (l *Loader) Withdraw(name, reason string) bool {
 // Reinstate undoes every Withdraw of a key, so that the next Load tries what is written again.
 func (l *Loader) Reinstate(name string) {
 	maps.DeleteFunc(l.refused, func(s setting, _ string) bool { return s.key == name })
-}
-
-// Refuse withdraws the setting that Envoy's complaint points to, or failing that the log template.
-// It returns false if they are at their defaults.
-//
-// Deprecated: Use Withdraw, which is told the key.
-func (l *Loader) Refuse(text string) bool {
-	return l.Withdraw(complaint.Read(text, false).Setting, text) || l.Withdraw(complaint.Template, text)
-}
-
-// knownValues files the values under their keys' proper names, and reports the rest.
-func knownValues(data map[string]string) (map[string]string, []Problem) {
-	names := make([]string, len(keys))
-	for i, k := range keys {
-		names[i] = k.name
-	}
-	values := map[string]string{}
-	var problems []Problem
-	for _, written := range slices.Sorted(maps.Keys(data)) {
-		name := strings.ToLower(strings.TrimSpace(written))
-		if name == "extauthz-pack-as-byte" { // As upstream's example spells it.
-			name += "s"
-		}
-		switch {
-		case slices.Contains(names, name):
-			values[name] = data[written]
-		case name != "_example":
-			problems = append(problems, Problem{written, "unknown key " + typed.Quote(written) + typed.Suggestion(name, "", names)})
-		}
-	}
-	return values, problems
 }

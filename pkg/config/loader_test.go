@@ -3,6 +3,8 @@ package config_test
 import (
 	"slices"
 	"testing"
+
+	"github.com/kourier/kourier/test/fixture"
 )
 
 func TestAnUnknownKeyNamesTheNearest(t *testing.T) {
@@ -49,7 +51,7 @@ func TestABadEditKeepsTheAuthorizerButNotItsLeniency(t *testing.T) {
 	same(t, "after the edit", got, mustLoad(t, newLoader(t, nil), data{"extauthz-host": "auth:80"}))
 }
 
-func TestRefuseFallsBackToTheValueBeforeAndThenTheDefault(t *testing.T) {
+func TestAWithdrawnValueFallsBackToTheValueBeforeAndThenTheDefault(t *testing.T) {
 	const complaint = "Failed to initialize cipher suites"
 	loader := newLoader(t, nil)
 	mustLoad(t, loader, data{"cipher-suites": "OLD"})
@@ -57,7 +59,7 @@ func TestRefuseFallsBackToTheValueBeforeAndThenTheDefault(t *testing.T) {
 	mustLoad(t, loader, written)
 
 	for _, want := range [][]string{{"OLD"}, nil} {
-		if !loader.Refuse(complaint) {
+		if !loader.Withdraw("cipher-suites", complaint) {
 			t.Fatal("nothing was refused")
 		}
 		got, problems := loader.Load(written, nil)
@@ -71,20 +73,13 @@ func TestRefuseFallsBackToTheValueBeforeAndThenTheDefault(t *testing.T) {
 	mustLoad(t, loader, written) // An edit earns the refused value another try.
 }
 
-func TestRefuseEndsWhenNoSettingIsLeftToBlame(t *testing.T) {
-	loader, written := newLoader(t, nil), data{"listen-ip-addresses": "::", "enable-cryptomb": "true", "retry-attempts": "5"}
-	got := mustLoad(t, loader, written)
-	if loader.Refuse("something else") {
-		t.Error("a setting was blamed for no reason")
-	}
-	for _, complaint := range []string{"cannot bind", "no provider cryptomb"} {
-		loader.Refuse(complaint)
-		got, _ = loader.Load(written, nil)
-	}
-	same(t, "after two refusals", got, mustLoad(t, newLoader(t, nil), data{"retry-attempts": "5"}))
-	if loader.Refuse("cannot bind") {
-		t.Error("a default was refused")
-	}
+func TestADefaultCannotBeWithdrawn(t *testing.T) {
+	loader, written := newLoader(t, nil), data{"listen-ip-addresses": "::", "retry-attempts": "5"}
+	mustLoad(t, loader, written)
+	fixture.Equal(t, "a value is withdrawn", loader.Withdraw("listen-ip-addresses", "cannot bind"), true)
+	got, _ := loader.Load(written, nil)
+	same(t, "without it", got, mustLoad(t, newLoader(t, nil), data{"retry-attempts": "5"}))
+	fixture.Equal(t, "the default is withdrawn", loader.Withdraw("listen-ip-addresses", "cannot bind"), false)
 }
 
 func TestInternalTLSComesFromConfigNetwork(t *testing.T) {

@@ -2,7 +2,6 @@ package envoy
 
 import (
 	"net/http"
-	"slices"
 
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
@@ -13,14 +12,13 @@ import (
 	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 const declaredBodyFilterName, countedBodyFilterName = "declared_body", "counted_body"
 
 // WithMaxRequestBody answers 413 to a request with a larger body: at once if Content-Length says so, and otherwise
-// when that much has passed. Nothing is buffered, and websockets are exempt. For the plain table, see ForPlainTable.
+// when that much has passed. Nothing is buffered, and websockets are exempt. For the plain table, see CountedBodies.
 func WithMaxRequestBody(size int64) VirtualHostOption {
 	return func(host *routev3.VirtualHost) {
 		// A route could answer this too, but without CORS headers, so that a page could not read the 413.
@@ -41,19 +39,12 @@ func WithMaxRequestBody(size int64) VirtualHostOption {
 	}
 }
 
-// ForPlainTable returns a virtual host without what Envoy 1.37 would reject, or the same one if it has none of that.
-// This is the counting of bodies, so on a gateway with the plain table WithMaxRequestBody checks only Content-Length.
-func ForPlainTable(host *routev3.VirtualHost) *routev3.VirtualHost {
-	counts := func(route *routev3.Route) bool { return route.GetTypedPerFilterConfig()[countedBodyFilterName] != nil }
-	if host.GetTypedPerFilterConfig()[countedBodyFilterName] == nil && !slices.ContainsFunc(host.GetRoutes(), counts) {
-		return host
-	}
-	plain := proto.CloneOf(host)
-	delete(plain.TypedPerFilterConfig, countedBodyFilterName)
-	for _, route := range plain.Routes {
+// removeBodyCounting leaves of WithMaxRequestBody only the check of Content-Length.
+func removeBodyCounting(host *routev3.VirtualHost) {
+	delete(host.TypedPerFilterConfig, countedBodyFilterName)
+	for _, route := range host.Routes {
 		delete(route.TypedPerFilterConfig, countedBodyFilterName)
 	}
-	return plain
 }
 
 // unlessWebsocket keeps a websocket's messages from counting as a body. Envoy removes the header from other requests.

@@ -35,7 +35,7 @@ func WithSharedConnections() ManagerOption {
 }
 
 // WithSchemeFromProxyPort sets X-Forwarded-Proto to https if the PROXY header says that the client
-// dialled port 443, so the balancer has ended TLS. Envoy 1.37 ignores it.
+// dialled port 443, so the balancer has ended TLS. Envoy 1.36 and 1.37 ignore it.
 func WithSchemeFromProxyPort() ManagerOption {
 	return func(manager *hcmv3.HttpConnectionManager) {
 		manager.ForwardProtoConfig = &hcmv3.ForwardProtoConfig{HttpsDestinationPorts: []uint32{httpsPort}}

@@ -41,7 +41,7 @@ func compressionFilter(scoped bool) *hcmv3.HttpFilter {
 	if scoped {
 		common.ContentTypeMatcher = anyOfInAnyCase(compressedTypes)
 	} else {
-		common.ContentType = compressedTypes //nolint:staticcheck // Envoy 1.37 has no other field for it.
+		common.ContentType = compressedTypes //nolint:staticcheck // Envoy 1.36 and 1.37 have no other field for it.
 	}
 	return httpFilter(compressionFilterName, &compressorv3.Compressor{
 		CompressorLibrary: extension("gzip", &gzipv3.Gzip{}),

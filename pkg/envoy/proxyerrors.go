@@ -3,6 +3,7 @@ package envoy
 import (
 	_ "embed"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,6 +29,9 @@ const (
 	failedLater   = anyFailure + "later"
 	// waitHeader holds the seconds until the next try. Envoy adds up to half as much again.
 	waitHeader = "x-kourier-retry-after"
+
+	// onMarks ends the conditions of a policy that retries what is marked.
+	onMarks = ",retriable-headers"
 
 	// outlastedSeconds is a second more than Kubernetes takes to notice a crash. Until it does, the activator
 	// prefers the dead pod, which is the least loaded, so retries in quick succession would all fail.
@@ -97,9 +101,28 @@ func markProxyErrors(host *routev3.VirtualHost, attempts uint32) {
 
 // retryMarked adds to a policy the responses whose mark starts with failure.
 func retryMarked(policy *routev3.RetryPolicy, failure string) {
-	policy.RetryOn += ",retriable-headers"
+	policy.RetryOn += onMarks
 	policy.RetriableHeaders = []*routev3.HeaderMatcher{header(failureHeader, startingWith(failure))}
 	policy.RateLimitedRetryBackOff = &routev3.RetryPolicy_RateLimitedRetryBackOff{
 		ResetHeaders: []*routev3.RetryPolicy_ResetHeader{{Name: waitHeader, Format: routev3.RetryPolicy_SECONDS}},
+	}
+}
+
+// removeProxyErrorRetries undoes markProxyErrors and retryMarked. The retries of the gateway's own connections stay.
+func removeProxyErrorRetries(host *routev3.VirtualHost) {
+	unmark := func(policy *routev3.RetryPolicy) {
+		if policy != nil {
+			policy.RetryOn, policy.RetriableHeaders, policy.RateLimitedRetryBackOff = strings.TrimSuffix(policy.RetryOn, onMarks), nil, nil
+		}
+	}
+	WithProxyErrorFilterOff()(host)
+	unmark(host.RetryPolicy)
+	for _, route := range host.Routes {
+		unmark(route.GetRoute().GetRetryPolicy())
+		delete(route.TypedPerFilterConfig, proxyErrorFilterName)
+		if route.GetMetadata().GetFilterMetadata()[proxyErrorFilterName] != nil {
+			route.Metadata = nil
+		}
+		route.ResponseHeadersToRemove = slices.DeleteFunc(route.ResponseHeadersToRemove, func(name string) bool { return name == failureHeader || name == waitHeader })
 	}
 }

@@ -26,6 +26,8 @@ local dropsWithoutAddress = {
   "^http2: client connection force closed via ClientConn%.Close$",
   -- Go has sent the request again by itself, after the failed connection closed its body.
   "^ReverseProxy does an invalid Read on closed Body$",
+  -- The same over h2c, in the proxies that are built on net/http's own HTTP/2.
+  "^net/http: cannot rewind body after connection loss$",
   "^http2: server sent GOAWAY and closed the connection; .+$",
   "^http2: Transport received Server's graceful shutdown GOAWAY$",
   "^stream error: stream ID %d+; [%u_]+; received from peer$",

@@ -44,6 +44,7 @@ func RetryNonIdempotent(retry bool) RetryOption {
 
 // RetryOnKnativeProxyErrors says whether a 502 is retried if it is the activator's or a queue-proxy's report of a
 // failed connection. Those retries are spread over at least three seconds. The default is false.
+// Envoy 1.36 crashes on the first such retry, so give it the host only through Without and ProxyErrorRetries.
 func RetryOnKnativeProxyErrors(retry bool) RetryOption {
 	return func(s *retrySettings) { s.proxyErrors = retry }
 }

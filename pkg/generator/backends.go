@@ -28,7 +28,7 @@ type Backend struct {
 	Service types.NamespacedName
 	// Awaited means that the Ingress cannot turn Ready before the backend has an endpoint.
 	Awaited bool
-	// Unrouted means that only another controller's routes can name it. It must not replace a backend with its name.
+	// Unrouted means that only routes that a gateway already has can name it. It must not replace a backend with its name.
 	Unrouted bool
 
 	// hadShortName means that another controller's routes call this cluster namespace/service; see name.
@@ -140,10 +140,7 @@ func (t *translation) resolve(p *path, ref v1alpha1.IngressBackend) (Backend, *P
 		return Backend{}, problemf(PortMissing, "Service %q has no TCP port %s", name, typed.Quote(ref.ServicePort.String()))
 	}
 
-	backend := Backend{Service: name, adminPort: t.cfg.Ports.Admin, limits: backendLimitsOf(t.cfg.Limits)}
-	if len(service.Spec.IPFamilies) > 0 {
-		backend.family = service.Spec.IPFamilies[0]
-	}
+	backend := Backend{Service: name, family: primaryFamily(service), adminPort: t.cfg.Ports.Admin, limits: backendLimitsOf(t.cfg.Limits)}
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
 		backend.externalName = strings.ToLower(strings.TrimSpace(service.Spec.ExternalName))
 		if problem := t.checkExternalName(name, backend.externalName, port.Port); problem != nil {

@@ -75,6 +75,16 @@ func limits(settings config.Limits) envoy.Limits {
 	}
 }
 
+// withRoomForAuthorizer makes a client's buffers as large as the part of a body that the authorizer sees. Envoy 1.36 gives the
+// room that envoy.WithAuthorizationBody asks for only to the router, and would answer 413 before the request got there.
+func withRoomForAuthorizer(cfg config.Config) *config.Config {
+	if cfg.Authorization.Enabled() {
+		cfg.Limits.ConnectionBufferBytes = max(cfg.Limits.ConnectionBufferBytes, cfg.Authorization.MaxBodyBytes)
+		cfg.Limits.HTTP2WindowBytes = max(cfg.Limits.HTTP2WindowBytes, cfg.Authorization.MaxBodyBytes)
+	}
+	return &cfg
+}
+
 // backendLimits is the part of config.Limits that clusters show, so that a change to the rest encodes none again.
 type backendLimits struct {
 	responses envoy.Limits

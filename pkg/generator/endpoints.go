@@ -3,11 +3,15 @@ package generator
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/kourier/kourier/internal/endpointslice"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 // HasEndpoints reports whether the backend's cluster needs a load assignment. One found by DNS does not, nor the gateway itself.
@@ -20,6 +24,31 @@ func (b Backend) EndpointsName() string {
 		return b.Name + "/tls"
 	}
 	return b.Name
+}
+
+// BackendOfEndpoints is the reverse of EndpointsName, for a gateway whose routes name a backend that no translation has.
+func BackendOfEndpoints(name string, find func(types.NamespacedName) *corev1.Service, cfg *config.Config) (Backend, bool) {
+	parts := strings.Split(name, "/")
+	if len(parts) < 2 {
+		return Backend{}, false
+	}
+	b := Backend{Service: types.NamespacedName{Namespace: parts[0], Name: parts[1]}, adminPort: cfg.Ports.Admin, limits: backendLimitsOf(cfg.Limits)}
+	service := find(b.Service)
+	if service == nil || service.Spec.Type == corev1.ServiceTypeExternalName {
+		return Backend{}, false
+	}
+	b.family = primaryFamily(service)
+	for _, port := range tcpPorts(service) {
+		for _, tls := range []bool{false, true} {
+			b.connection = connectionTo(service, port, tls)
+			for _, b.protocol = range []httpVersion{b.protocol, http1} { // The second is for disable-http2.
+				if b.name(service, tls); b.EndpointsName() == name {
+					return b, true
+				}
+			}
+		}
+	}
+	return Backend{}, false
 }
 
 // Endpoints returns the backend's ready addresses, sorted, from its Service's slices, or why there are none.
@@ -65,4 +94,11 @@ func (b Backend) onPort(slice *discoveryv1.EndpointSlice, addresses []netip.Addr
 		endpoints = append(endpoints, netip.AddrPortFrom(address, uint16(*slice.Ports[i].Port)))
 	}
 	return endpoints
+}
+
+func primaryFamily(service *corev1.Service) corev1.IPFamily {
+	if len(service.Spec.IPFamilies) == 0 {
+		return ""
+	}
+	return service.Spec.IPFamilies[0]
 }

@@ -16,15 +16,18 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// Listeners returns all of a gateway's listeners, for scoped route tables or for the plain one.
-func Listeners(cfg *config.Config, public, local envoy.Certificates, scoped bool) []*listenerv3.Listener {
+// Listeners returns all of a gateway's listeners, for its tier.
+func Listeners(cfg *config.Config, public, local envoy.Certificates, tier envoy.Tier) []*listenerv3.Listener {
+	if tier == envoy.Plain136 {
+		cfg = withRoomForAuthorizer(*cfg)
+	}
 	public.CipherSuites, local.CipherSuites = cfg.CipherSuites, cfg.CipherSuites
 	listener := func(port uint16, role envoy.Role, opts ...envoy.ListenerOption) *listenerv3.Listener {
 		if cfg.ProxyProtocol && isPublic(role) {
 			opts = append(opts, envoy.WithProxyProtocol())
 		}
 		opts = append(opts, connectionOptions(cfg, role)...)
-		return envoy.NewListener(cfg.ListenAddresses, port, manager(cfg, role, scoped), opts...)
+		return envoy.NewListener(cfg.ListenAddresses, port, manager(cfg, role, tier), opts...)
 	}
 	return []*listenerv3.Listener{
 		listener(cfg.Ports.Public, envoy.PublicHTTP),
@@ -49,7 +52,8 @@ func anyOneOf(all envoy.Certificates) envoy.Certificates {
 func isPublic(role envoy.Role) bool { return role == envoy.PublicHTTP || role == envoy.PublicHTTPS }
 
 // manager returns a listener's connection manager. The probe listeners get no policies, authorizer or log.
-func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnectionManager {
+func manager(cfg *config.Config, role envoy.Role, tier envoy.Tier) *hcmv3.HttpConnectionManager {
+	scoped := tier == envoy.Scoped
 	opts := []envoy.ManagerOption{envoy.WithRequestLimits(limits(cfg.Limits))}
 	if role == envoy.LocalHTTP {
 		opts = append(opts, envoy.WithHealthCheck(healthHost, "/ready"))
@@ -59,10 +63,7 @@ func manager(cfg *config.Config, role envoy.Role, scoped bool) *hcmv3.HttpConnec
 	}
 	if role == envoy.Probing {
 		probing := envoy.NewConnectionManager(role, append(opts, envoy.WithLocalReplyMark(probe.HashHeader, probe.LocalReplyPrefix))...)
-		probing.ServerName = probe.PlainServer
-		if scoped {
-			probing.ServerName = probe.ScopedServer
-		}
+		probing.ServerName = tier.ServerName()
 		return probing
 	}
 

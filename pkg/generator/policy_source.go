@@ -1,7 +1,6 @@
 package generator
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -20,7 +19,7 @@ const rangeBytes = 80
 
 func sourceRangesPolicy(p *policies) {
 	var lists [][]netip.Prefix
-	for _, ranges := range readEach(p, parseRanges, annotation{policy.SourceRanges, "", "The addresses and CIDRs, IPv4 or IPv6, that may call. Others get 403."}) {
+	for _, ranges := range readEach(p, typed.Ranges, annotation{policy.SourceRanges, "", "The addresses and CIDRs, IPv4 or IPv6, that may call. Others get 403."}) {
 		if ranges.found && p.guarded {
 			lists = append(lists, ranges.value)
 			p.bytes += rangeBytes * len(ranges.value)
@@ -42,26 +41,4 @@ func explainRanges(ranges layered[[]netip.Prefix]) policy.Explainer {
 		}
 		return effect
 	}
-}
-
-func parseRanges(text string) (ranges []netip.Prefix, err error) {
-	for _, item := range typed.List(text) {
-		prefix, err := netip.ParsePrefix(item)
-		if address, addressErr := netip.ParseAddr(item); addressErr == nil && address.Zone() == "" {
-			prefix, err = address.Prefix(address.BitLen())
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s is not an address or a CIDR such as 203.0.113.0/24", typed.Quote(item))
-		}
-		// A gateway sees an IPv4 client as such, even on an IPv6 socket.
-		const mappedBits = 96
-		if prefix.Addr().Is4In6() && prefix.Bits() >= mappedBits {
-			prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mappedBits)
-		}
-		ranges = append(ranges, prefix.Masked())
-	}
-	if len(ranges) == 0 {
-		return nil, errors.New("want an address or a CIDR such as 203.0.113.0/24")
-	}
-	return ranges, nil
 }

@@ -13,6 +13,7 @@ package generator
 import (
 	"context"
 	"encoding/hex"
+	"net/http"
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -24,6 +25,7 @@ import (
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // Objects gives a translation what its Ingress refers to.
@@ -123,6 +125,17 @@ func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Resul
 	t.listBackends(groups)
 	t.planProbes(groups)
 	t.planTargetProbes(groups)
+	return t.Result
+}
+
+// Unavailable is what to serve of an Ingress that cannot be translated: 503 on the hosts that it holds. Its earlier routes
+// might lack a guard that it has now, and with no routes its requests would fall to another's wildcard.
+func Unavailable(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
+	t := newTranslation(ing, objects, cfg)
+	for _, group := range t.groupHosts() {
+		routes := []*routev3.Route{envoy.NewStatusRoute("not translated", envoy.Match{Prefix: "/", Audience: group.audience()}, http.StatusServiceUnavailable)}
+		t.VirtualHosts = append(t.VirtualHosts, envoy.NewVirtualHost(group.domains[0], group.domains, routes, envoy.WithOwner(t.name.String())))
+	}
 	return t.Result
 }
 

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
 )
 
 // versions maps a type and a name to the version that a gateway has.
@@ -68,6 +70,7 @@ func (g *simulated) run() {
 
 // currentVersions downloads the snapshot once, so that the hundred can start as gateways that reconnect.
 func (s *scene) currentVersions() versions {
+	s.List(netip.MustParseAddr(rig.NodeIP)) // The simulated gateways all connect from there.
 	ctx, cancel := context.WithCancel(s.b.Context())
 	g := s.connect(ctx, nil)
 	g.has = versions{resource.ClusterType: {}, resource.EndpointType: {}, resource.ListenerType: {}, resource.ScopedRouteType: {}, resource.RouteType: {}}

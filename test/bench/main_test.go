@@ -19,7 +19,7 @@ import (
 var (
 	binary    = flag.String("binary", "", "the absolute path of another controller's binary, to measure in place of ours")
 	manifests = flag.String("manifests", "", "the absolute path of its manifests, a file or a folder")
-	swapped   = flag.Bool("swapped", false, "use the gateway that an image swap inherits: Envoy 1.36, state of the world")
+	swapped   = flag.Bool("swapped", false, "use the gateway that an image swap inherits: Envoy 1.37, state of the world")
 	largest   = flag.Int("largest", 10_000, "the largest number of services, over 1,010")
 	cluster   *rig.Cluster
 )
@@ -28,7 +28,7 @@ func TestMain(m *testing.M) { rig.Main(m, &cluster) }
 
 func layout() rig.Layout {
 	if *swapped {
-		return rig.Layouts()["swapped"]
+		return rig.LayoutsWith(rig.Envoy137)["swapped"]
 	}
 	return rig.Layout{}
 }

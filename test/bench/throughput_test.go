@@ -43,7 +43,7 @@ func discard(from io.Reader) (int64, error) {
 	return io.CopyBuffer(struct{ io.Writer }{io.Discard}, from, make([]byte, 256<<10))
 }
 
-// BenchmarkThroughput compares our gateway with the one in bin/released; run `make released` first. The two run at once
+// BenchmarkThroughput compares our gateway with the one that `make bench-edge` puts in bin/released. The two run at once
 // on one core, which they keep busy, so that the machine's noise hits them alike.
 func BenchmarkThroughput(b *testing.B) {
 	const size = 128 * mebibyte

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -41,19 +42,23 @@ func TestTheMostSpecificNameChoosesTheCertificate(t *testing.T) {
 }
 
 func TestANewCertificateAddsLittleToTheLog(t *testing.T) {
-	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+	onLayouts(t, everyLayout(), rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		// docs/security.md names the unfinished APIs that are used. Envoy warns of each when it reads a listener.
+		unfinished, mostLines := regexp.MustCompile(`allow_custom_methods`), 4
+		if in.Gateway.Envoy == rig.Envoy136 {
+			unfinished, mostLines = regexp.MustCompile(`allow_custom_methods|filter_chain_matcher`), 7 // Once more for each TLS port.
+		}
 		in.Revision("app-1")
 		for i := range 20 {
 			serveWithCertificate(in, fmt.Sprint("host", i), fmt.Sprintf("host%d.test", i))
 		}
 		before := in.Gateway.Log()
 		serveWithCertificate(in, "last", "last.test")
-		if added := strings.TrimPrefix(in.Gateway.Log(), before); strings.Count(added, "\n") > 4 {
+		if added := strings.TrimPrefix(in.Gateway.Log(), before); strings.Count(added, "\n") > mostLines {
 			t.Errorf("the gateway logged:\n%s", added)
 		}
-		// docs/security.md names the one unfinished API that is used.
 		for line := range strings.Lines(in.Gateway.Log()) {
-			if strings.Contains(line, "work-in-progress") && !strings.Contains(line, "allow_custom_methods") {
+			if strings.Contains(line, "work-in-progress") && !unfinished.MatchString(line) {
 				t.Fatal(line)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"strings"
 	"syscall"
 	"testing"
@@ -203,6 +204,7 @@ func TestNoIngressLeadsToTheKeys(t *testing.T) {
 		slice.Ports[1].Port, path.AppendHeaders = new(int32(18000)), settings{"X-Forwarded-Proto": ""}
 		in.Apply(in.H2CService("xds"), slice)
 		in.Serve(in.Ingress("xds", fixture.Rule(nil, path)))
+		in.List(netip.MustParseAddr(rig.NodeIP))
 		fixture.Equal(t, "a client beside the gateways gets xDS", getsClusters(in.Controller.At(18000), insecure.NewCredentials()), true)
 		fixture.Equal(t, "a client of the Ingress gets xDS", getsClusters(in.Gateway.At(rig.Public), insecure.NewCredentials()), false)
 	})

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -54,7 +55,7 @@ func TestRequestsPerService(t *testing.T) {
 }
 
 func TestSilentClients(t *testing.T) {
-	onBothLayouts(t, rig.Options{Settings: settings{"request-headers-timeout": "2s", "connection-idle-timeout": "24h"}}, func(t *testing.T, in *rig.Installation) {
+	onLayouts(t, everyLayout(), rig.Options{Settings: settings{"request-headers-timeout": "2s", "connection-idle-timeout": "24h"}}, func(t *testing.T, in *rig.Installation) {
 		g, host := in.Gateway, streamsRoute(t, in, "app")
 		serveOverTLS(t, in, "secure")
 		in.Controller.Restart() // A gateway that comes back keeps its keepalive.
@@ -83,9 +84,10 @@ func TestSilentClients(t *testing.T) {
 			"client's":  func(c rig.Connection) bool { return c.LocalPort == rig.Public },
 			"backend's": func(c rig.Connection) bool { return c.RemotePort == fixture.HTTPPort },
 		} {
-			fixture.Becomes(t, "keepalive on each "+side+" connection", func() bool {
+			want := side == "backend's" || g.Envoy != rig.Envoy136 // That one knows no keepalive for a listener.
+			fixture.Becomes(t, fmt.Sprintf("keepalive is %t on each %s connection", want, side), func() bool {
 				found := slices.DeleteFunc(g.Connections(), func(c rig.Connection) bool { return !matches(c) })
-				return len(found) > 0 && !slices.ContainsFunc(found, func(c rig.Connection) bool { return !c.Keepalive })
+				return len(found) > 0 && !slices.ContainsFunc(found, func(c rig.Connection) bool { return c.Keepalive != want })
 			}, true)
 		}
 

@@ -14,7 +14,7 @@ import (
 
 var cluster *rig.Cluster
 
-func TestMain(m *testing.M) { rig.Main(m, &cluster, buildReleased) }
+func TestMain(m *testing.M) { rig.Main(m, &cluster, buildReleased, buildPanicking) }
 
 type (
 	request  = rig.Request
@@ -24,8 +24,24 @@ type (
 
 // onBothLayouts runs a test in an installation of its own for each kind of gateway.
 func onBothLayouts(t *testing.T, opts rig.Options, test func(*testing.T, *rig.Installation)) {
+	onLayouts(t, rig.Layouts(), opts, test)
+}
+
+// withProxyErrorRetries is onBothLayouts with the oldest inherited gateway that can retry a proxy's 502.
+func withProxyErrorRetries(t *testing.T, opts rig.Options, test func(*testing.T, *rig.Installation)) {
+	onLayouts(t, rig.LayoutsWith(rig.Envoy137), opts, test)
+}
+
+// everyLayout is for what differs between Envoy 1.36 and 1.37.
+func everyLayout() map[string]rig.Layout {
+	layouts := rig.Layouts()
+	layouts["swapped-1.37"] = rig.LayoutsWith(rig.Envoy137)["swapped"]
+	return layouts
+}
+
+func onLayouts(t *testing.T, layouts map[string]rig.Layout, opts rig.Options, test func(*testing.T, *rig.Installation)) {
 	t.Parallel()
-	for name, layout := range rig.Layouts() {
+	for name, layout := range layouts {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			opts := opts

@@ -198,9 +198,10 @@ func TestANewGatewayServesAThousandMappingsAtOnce(t *testing.T) {
 }
 
 func TestLoopEnds(t *testing.T) {
-	onBothLayouts(t, rig.Options{}, func(_ *testing.T, in *rig.Installation) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
 		in.Apply(in.ExternalName("back", in.LocalGateway()), in.Route("loop", in.To("back")))
 		in.Gateway.Await(request{Host: in.Host("loop")}, http.StatusLoopDetected)
+		fixture.Equal(t, "second hops were counted", in.Gateway.SecondHops() > 0, true)
 
 		first, second := mappingTo(in, "first.test", "back"), mappingTo(in, "second.test", "back")
 		first.Spec.Rules[0].HTTP.Paths[0].RewriteHost, second.Spec.Rules[0].HTTP.Paths[0].RewriteHost = second.Name, first.Name

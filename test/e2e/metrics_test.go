@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"google.golang.org/grpc/metadata"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
@@ -146,6 +147,10 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 	}
 	in.Gateway.Expect(request{Host: in.Host("flaky"), Path: "/broken"}, http.StatusServiceUnavailable)
 
+	// A stream that an HTTP proxy has forwarded is refused at once.
+	proxied := metadata.AppendToOutgoingContext(t.Context(), "x-forwarded-proto", "http")
+	fixture.Must(in.NewHost(t).AskForKey(proxied, in.XDSAddress(), "any"))
+
 	backend := fmt.Sprintf(`envoy_cluster_name="%s/flaky-1"`, in.Namespace)
 	var s promScrape
 	fixture.Eventually(t, func() error {
@@ -156,6 +161,8 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 			fixture.Differs("stuck Ingresses", s.sum("kourier_ingresses", `ready="Unknown"`, `reason="ServiceMissing"`), 1),
 			fixture.Differs("times to Ready", s.sum("kourier_ingress_ready_duration_seconds_count"), 2),
 			fixture.Differs("gateways", s.sum("kourier_gateways"), 1),
+			fixture.Differs("ready gateways", s.sum("kourier_ready_gateways"), 1),
+			fixture.Differs("strangers", s.sum("kourier_xds_strangers"), 1),
 			fixture.Differs("rejections", s.sum("kourier_xds_rejections_total"), 0),
 			fixture.Differs("invalid settings", s.sum("kourier_invalid_settings"), 1),
 			fixture.Differs("the expiry", s.sum("kourier_certificate_expiry_seconds"), float64(certificate.Leaf.NotAfter.Unix())),

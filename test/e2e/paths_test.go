@@ -71,7 +71,7 @@ func TestPaths(t *testing.T) {
 			"/api/v2/only": "404", "/api/v2/api/v2/only/x": "v2-1 /api/v2/only/x /api/v2",
 		})
 		fixture.Equal(t, "a forged prefix", arrival(g, request{Host: "shop.test", Path: "/api", Headers: headers{"X-Forwarded-Prefix": "/forged"}}), "api-2 / /api")
-		fixture.Equal(t, "second hops", g.Stat(`^cluster\.gateway\.upstream_rq_total$`), 0)
+		fixture.Equal(t, "second hops", g.SecondHops(), 0)
 
 		in.Apply(annotate(mappingTo(in, "shop.test", "shop"), settings{"paths": "/mine=api"}))
 		fixture.Becomes(t, "a mapping's own", func() string { return arrival(g, request{Host: "shop.test", Path: "/mine/x"}) }, "api-2 /x /mine")

@@ -129,6 +129,7 @@ var (
 		"http2: client conn is closed",
 		"http2: client connection force closed via ClientConn.Close",
 		"ReverseProxy does an invalid Read on closed Body",
+		"net/http: cannot rewind body after connection loss",
 		"http2: client conn could not be established",
 		`http2: server sent GOAWAY and closed the connection; LastStreamID=7, ErrCode=NO_ERROR, debug=""`,
 		"http2: Transport: cannot retry err [http2: Transport received Server's graceful shutdown GOAWAY] after Request.Body was written; define Request.GetBody to avoid this error",
@@ -162,7 +163,7 @@ var (
 )
 
 func TestProxyErrorTable(t *testing.T) {
-	onBothLayouts(t, rig.Options{Settings: settings{retrySwitch: "true", proxyErrorsSwitch: "true"}}, func(t *testing.T, in *rig.Installation) {
+	withProxyErrorRetries(t, rig.Options{Settings: settings{retrySwitch: "true", proxyErrorsSwitch: "true"}}, func(t *testing.T, in *rig.Installation) {
 		proxy := newFakeProxy(t, in)
 		proxy.serve(in, "on", nil)
 		proxy.serve(in, "careful", settings{"retry-non-idempotent-requests": "false"})
@@ -224,7 +225,7 @@ func (p *fakeProxy) expectExhaustion(t *testing.T, g *rig.Gateway, host string, 
 }
 
 func TestProxyErrorSwitchIsLive(t *testing.T) {
-	onBothLayouts(t, rig.Options{Settings: settings{retrySwitch: "true"}}, func(t *testing.T, in *rig.Installation) {
+	withProxyErrorRetries(t, rig.Options{Settings: settings{retrySwitch: "true"}}, func(t *testing.T, in *rig.Installation) {
 		proxy, g := newFakeProxy(t, in), in.Gateway
 		proxy.serve(in, "app", nil)
 		host := streamsRoute(t, in, "socket")
@@ -255,7 +256,7 @@ func TestProxyErrorSwitchIsLive(t *testing.T) {
 }
 
 func TestStreamed502IsNotHeldBack(t *testing.T) {
-	onBothLayouts(t, rig.Options{Settings: settings{retrySwitch: "true", proxyErrorsSwitch: "true"}}, func(t *testing.T, in *rig.Installation) {
+	withProxyErrorRetries(t, rig.Options{Settings: settings{retrySwitch: "true", proxyErrorsSwitch: "true"}}, func(t *testing.T, in *rig.Installation) {
 		in.Expose("app", in.NewPod(t, func(w http.ResponseWriter, r *http.Request) {
 			setErrorHeaders(w)
 			if r.URL.Path == "/long" {

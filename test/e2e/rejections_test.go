@@ -9,6 +9,7 @@ import (
 	"encoding/asn1"
 	"maps"
 	"strings"
+	"syscall"
 	"testing"
 
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
@@ -113,5 +114,22 @@ func TestABadRenewalKeepsTheLastGoodCertificate(t *testing.T) {
 		serves(renewed, "", "", "")
 		in.Delete(in.Secret("own", renewed), in.System.Secret("default", renewed))
 		awaitCertificate(t, g, rig.PublicTLS, host, nil)
+	})
+}
+
+// Envoy accepts a secret that it has just rejected, if it is sent the same bytes again.
+func TestARejectedCertificateIsFoundAmongOthers(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		in.ExpectRejections = true
+		for _, name := range []string{"bad", "good"} {
+			serveOverTLS(t, in, name)
+		}
+		in.Controller.End(syscall.SIGTERM)
+		renewed := fixture.NewCertificate(in.Host("good"))
+		in.Apply(in.Secret("bad", rejectedByEnvoy()), in.Secret("good", renewed))
+		in.Controller.Restart()
+		contains(t, in.AwaitStatus(in.Route("bad"), "False", "InvalidSecret"), "a gateway rejected it")
+		awaitCertificate(t, in.Gateway, rig.PublicTLS, in.Host("good"), renewed)
+		serveOverTLS(t, in, "later")
 	})
 }

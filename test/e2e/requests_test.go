@@ -96,7 +96,7 @@ func TestTheStatusSaysWhileAGatewayCannotCountBodies(t *testing.T) {
 }
 
 func TestTimeout(t *testing.T) {
-	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+	withProxyErrorRetries(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
 		g, release := in.Gateway, make(chan struct{})
 		in.Expose("app-1", in.NewPod(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Query().Has("reset") {

@@ -7,9 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -32,18 +30,16 @@ var released = version{rig.Repository("bin", "released", "kourier"), rig.Reposit
 func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 	_, chosen := countingAuthorizer(t)
 	chosen[retrySwitch] = "true"
+	chosen["jwt-issuers"] = fmt.Sprintf("- {name: login, issuer: login, jwks: '%s'}", fixture.NewSigner("login").JWKS())
+	chosen["policy-defaults"] = "- {selector: serving.knative.dev/service=private, enforced: true, set: {jwt-issuer: login}}"
 	opts := rig.Options{Binary: released.binary, Manifests: released.manifests, Settings: chosen}
 	onBothLayouts(t, opts, func(t *testing.T, in *rig.Installation) {
 		pod, check := serveEveryFeature(in)
 		written, probes := versions(t, in, "new"), pod.Probes.Load()
-		var goingBack atomic.Bool
 		steady := func(workers int, interval time.Duration, send func(*rig.Gateway) error) *rig.Load {
 			return rig.StartLoad(t, workers, interval, func() (err error) {
 				for _, g := range in.ReadyGateways() {
-					// The release takes keepalive off the listeners, and Envoy resets what waits in the sockets that it replaces.
-					if failure := send(g); !goingBack.Load() || !errors.Is(failure, syscall.ECONNRESET) {
-						err = errors.Join(err, failure)
-					}
+					err = errors.Join(err, send(g))
 				}
 				return err
 			})
@@ -55,7 +51,6 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 
 		controller, gateway := in.Controller, in.Gateway
 		for i, next := range []version{{rig.Binary(), rig.Repository("config")}, released} {
-			goingBack.Store(next == released)
 			in.Switch(next.binary, next.manifests)
 			previous := controller
 			controller = in.StartController()
@@ -69,7 +64,6 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 			in.Serve(in.Route("new", in.To(revision)))
 			awaitNoDraining(t, gateway)
 			load.AwaitMore(20)
-			goingBack.Store(false)
 			gateway.Await(request{Host: in.Host("limited")}, http.StatusTooManyRequests)
 
 			retired := gateway
@@ -99,7 +93,7 @@ func serveEveryFeature(in *rig.Installation) (pod *rig.Pod, check func(*rig.Gate
 	mapping := in.DomainMapping(mapped, "app")
 	route.Spec.TLS, mapping.Spec.TLS = in.TLS("tls", in.Host("app")), in.TLS("tls", mapped)
 	in.Apply(in.Secret("tls", certificate), in.ExternalName("app", in.LocalGateway()))
-	in.Serve(route, mapping, annotate(in.Route("limited", in.To("app-1")), settings{"rate-limit": "1/h"}))
+	in.Serve(route, mapping, in.Route("private", in.To("app-1")), annotate(in.Route("limited", in.To("app-1")), settings{"rate-limit": "1/h"}))
 
 	return pod, func(g *rig.Gateway) error {
 		for _, r := range []request{
@@ -107,10 +101,9 @@ func serveEveryFeature(in *rig.Installation) (pod *rig.Pod, check func(*rig.Gate
 			{Host: mapped}, {Host: mapped, Port: rig.PublicTLS},
 		} {
 			r.Method, r.Headers = http.MethodPost, headers{"Origin": origin}
-			// The release asks about a mapped request twice, and its second answer counts.
-			resp, users := g.Try(r), []string{"of " + r.Host, "of " + in.LocalHost("app")}
+			resp := g.Try(r)
 			err := errors.Join(resp.Is(http.StatusOK), fixture.Differs("the pod", resp.Echo().Pod, pod.IP),
-				fixture.Differs("the authorizer was asked", slices.Contains(users, resp.Echo().Header.Get("X-User")), true),
+				fixture.Differs("the authorizer's header", resp.Echo().Header.Get("X-User"), "of "+r.Host),
 				fixture.Differs("the allowed origin", resp.Header.Get("Access-Control-Allow-Origin"), origin))
 			if resp.TLS != nil {
 				err = errors.Join(err, fixture.Differs("the certificate", sha256.Sum256(resp.TLS.PeerCertificates[0].Raw), sha256.Sum256(certificate.Leaf.Raw)))
@@ -119,8 +112,20 @@ func serveEveryFeature(in *rig.Installation) (pod *rig.Pod, check func(*rig.Gate
 				return fmt.Errorf("%s on port %d: %w", r.Host, r.Port, err)
 			}
 		}
-		return nil
+		return g.Try(request{Host: in.Host("private")}).Is(http.StatusUnauthorized)
 	}
+}
+
+// firstRelease has the oldest bootstrap and manifests that an installation may still have.
+const firstRelease = "f15a8b5777d762ec80cbddae8ffe9dcdb863579a"
+
+func TestTheFirstReleasesManifestsWork(t *testing.T) {
+	t.Parallel()
+	manifests := t.TempDir()
+	unpack := exec.Command("bash", "-o", "pipefail", "-c", `git archive "$0:config" | tar -x -C "$1"`, firstRelease, manifests)
+	unpack.Dir, unpack.Stderr = rig.Repository(), os.Stderr
+	fixture.NoError(t, unpack.Run())
+	serveOverTLS(t, cluster.Install(t, rig.Options{Manifests: manifests}), "app")
 }
 
 // The list is checked against the release too, so that it cannot be edited to fit.
@@ -138,7 +143,7 @@ func TestReleasedMetricsRemain(t *testing.T) {
 			for _, series := range []string{
 				"kourier_ingresses ready= reason=", "kourier_ingress_ready_duration_seconds_bucket", "kourier_probes_total passed=",
 				"kourier_gateways", "kourier_xds_pushes_total kind=", "kourier_xds_ack_duration_seconds_bucket",
-				"kourier_xds_rejections_total", "kourier_invalid_settings", "kourier_certificate_expiry_seconds",
+				"kourier_xds_rejections_total", "kourier_invalid_settings", "kourier_certificate_expiry_seconds", "kourier_watch_broken watch=",
 			} {
 				parts := strings.Fields(series)
 				fixture.Becomes(t, series+" exists", func() bool { return len(scrapeMetrics(in).series(parts[0], parts[1:]...)) > 0 }, true)
@@ -147,7 +152,6 @@ func TestReleasedMetricsRemain(t *testing.T) {
 	}
 }
 
-// With internal TLS, a cluster's endpoints have another name than the release gave them.
 func TestUpgradeWithInternalTLS(t *testing.T) {
 	onBothLayouts(t, rig.Options{Binary: released.binary, Manifests: released.manifests}, func(t *testing.T, in *rig.Installation) {
 		pod, certificate := in.Revision("app-1"), fixture.NewCertificate("routing CA").Issue("kn-routing")

@@ -13,6 +13,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"testing"
 
 	"knative.dev/networking/pkg/apis/networking"
 
@@ -27,6 +28,8 @@ type APIProxy struct {
 	address netip.AddrPort
 	forward *httputil.ReverseProxy
 	server  *http.Server
+	// silence is held while the proxy is silent.
+	silence sync.RWMutex
 
 	mu sync.Mutex
 	// broken has the subjects that are refused; see subjectOf.
@@ -51,12 +54,42 @@ func (in *Installation) NewAPIProxy() *APIProxy {
 func (p *APIProxy) Open() {
 	server := &http.Server{Handler: p, ErrorLog: p.forward.ErrorLog, TLSConfig: &tls.Config{Certificates: fixture.NewCertificate("api").Pair()}}
 	listener := fixture.Must(net.Listen("tcp", p.address.String()))
-	go func() { _ = server.ServeTLS(listener, "", "") }()
+	go func() { _ = server.ServeTLS(silenceable{listener, &p.silence}, "", "") }()
 	p.server = server
 }
 
 // Close drops all connections and refuses new ones, as an API server that is down does.
 func (p *APIProxy) Close() { _ = p.server.Close() }
+
+// Silence passes nothing on and closes nothing, as a network that loses every packet does, until resume.
+func (p *APIProxy) Silence(tb testing.TB) (resume func()) {
+	p.silence.Lock()
+	resume = sync.OnceFunc(p.silence.Unlock)
+	tb.Cleanup(resume)
+	return resume
+}
+
+// silenceable is a listener whose connections write nothing while a lock is held.
+type silenceable struct {
+	net.Listener
+	silence *sync.RWMutex
+}
+
+func (l silenceable) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return silenceableConn{conn, l.silence}, err
+}
+
+type silenceableConn struct {
+	net.Conn
+	silence *sync.RWMutex
+}
+
+func (c silenceableConn) Write(data []byte) (int, error) {
+	c.silence.RLock()
+	c.silence.RUnlock() //nolint:gocritic,staticcheck // It is only waited for.
+	return c.Conn.Write(data)
+}
 
 // Break answers 500 for one of Watches, or for the Secret in "secrets/NAME", until mend.
 func (p *APIProxy) Break(subject string) (mend func()) {

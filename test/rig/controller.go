@@ -131,8 +131,11 @@ func (h *Host) Kourier(args ...string) (string, error) {
 type Status struct {
 	Gateways []struct {
 		Address, EnvoyVersion, Protocol, LastRejection string
-		InSync                                         bool
+		InSync, KeepsRoutes, Unsupported               bool
 	}
+	Strangers          []struct{ Address, Cause string }
+	RoutesHeldFor      []string
+	NewGatewaysWait    bool
 	Ingresses          int
 	NotReady, Warnings []struct{ Ingress, Reason, Message string }
 	InvalidSettings    []string

@@ -214,6 +214,12 @@ func (g *Gateway) Stat(pattern string) int {
 	return sum
 }
 
+// SecondHops counts the requests that the gateway has sent to itself. It has no such cluster unless some route needs one.
+func (g *Gateway) SecondHops() int {
+	count, _ := g.stat(`^cluster\.gateway\.upstream_rq_total$`)
+	return count
+}
+
 func (g *Gateway) stat(pattern string) (sum int, found bool) {
 	for line := range strings.Lines(g.Fetch(Admin, "/stats?filter="+url.QueryEscape(pattern))) {
 		if value, err := strconv.Atoi(strings.TrimSpace(line[strings.LastIndex(line, ":")+1:])); err == nil {

@@ -62,6 +62,7 @@ type Installation struct {
 
 	tb        testing.TB
 	opts      Options
+	xdsIP     netip.Addr
 	rename    *strings.Replacer
 	manifests map[string]*unstructured.Unstructured
 
@@ -124,6 +125,7 @@ func readManifests(path string, except ...string) string {
 
 func (in *Installation) startServices() {
 	xds, local := in.NewAddress(), in.NewAddress()
+	in.xdsIP = xds
 	in.Name(xds, in.xdsName())
 	in.Name(local, in.LocalGateway())
 	dial := in.DialAs
@@ -147,6 +149,9 @@ func (in *Installation) startServices() {
 		})
 	}
 }
+
+// XDSAddress returns where the controller's Service listens.
+func (in *Installation) XDSAddress() string { return netip.AddrPortFrom(in.xdsIP, 18000).String() }
 
 func (in *Installation) xdsName() string { return "net-kourier-controller." + string(in.System) }
 

@@ -59,7 +59,7 @@ func TestAMappingFollowsItsServiceInOneHop(t *testing.T) {
 		fixture.Equal(t, "scheme", mapped.Header.Get("X-Forwarded-Proto"), "https")
 		client := func(seen echo.Echo) string { return strings.Split(seen.Header.Get("X-Forwarded-For"), ",")[0] }
 		fixture.Equal(t, "client", client(mapped), client(direct))
-		fixture.Equal(t, "second hops", g.Stat(`^cluster\.gateway\.upstream_rq_total$`), 0)
+		fixture.Equal(t, "second hops", g.SecondHops(), 0)
 	})
 	load.Stop()
 

@@ -60,7 +60,11 @@ func start(t *testing.T, kourier settings) *serving {
 	}
 	fixture.NoError(t, os.WriteFile(s.arrivalsFile, nil, 0o600))
 	s.Controller = s.StartController()
-	for name, layout := range rig.Layouts() {
+	layouts := rig.Layouts()
+	if kourier[proxyErrorsKey] != "" { // Envoy 1.36 is not sent those retries.
+		layouts = rig.LayoutsWith(rig.Envoy137)
+	}
+	for name, layout := range layouts {
 		s.gateways[name] = s.LaunchGateway(rig.GatewayOptions{Layout: &layout})
 	}
 	for _, g := range s.gateways {
@@ -85,7 +89,7 @@ func (s *serving) onEachGateway(check func(t *testing.T, g gateway)) {
 	for _, name := range slices.Sorted(maps.Keys(s.gateways)) {
 		s.t.Run(name, func(t *testing.T) {
 			g := s.gateways[name]
-			check(t, gateway{Client: rig.NewClient(t, g.IP), layout: name, Stat: g.Stat})
+			check(t, gateway{Client: rig.NewClient(t, g.IP), layout: name, Stat: g.Stat, SecondHops: g.SecondHops})
 		})
 	}
 }
@@ -93,8 +97,9 @@ func (s *serving) onEachGateway(check func(t *testing.T, g gateway)) {
 // gateway is one of the gateways, with a client that fails the subtest rather than its parent.
 type gateway struct {
 	*rig.Client
-	layout string
-	Stat   func(pattern string) int
+	layout     string
+	Stat       func(pattern string) int
+	SecondHops func() int
 }
 
 // echo sends a request that must succeed, and returns it as the application saw it.

@@ -38,7 +38,8 @@ func (t *turns[T]) done() bool { return *duration == 0 || t.dealt >= len(t.all) 
 func (s *soak) breakWatches() {
 	for _, watch := range s.watches.next() {
 		s.t.Log("  ", watch)
-		s.endure(watch, s.api.Break(watch), watch)
+		mendFirst, mendSecond := s.apis[0].Break(watch), s.apis[1].Break(watch)
+		s.endure(watch, func() { mendFirst(); mendSecond() }, watch)
 	}
 }
 
@@ -46,7 +47,9 @@ func (s *soak) revokeRights() {
 	for _, right := range s.rights.next() {
 		s.t.Log("  ", right)
 		restore := s.Revoke(right)
-		s.api.CutWatches(right.Resource)
+		for _, api := range s.apis {
+			api.CutWatches(right.Resource)
+		}
 		if right.Resource == "secrets" && right.Verb == "get" {
 			s.failARead()
 		}

@@ -1,4 +1,5 @@
-// Package soak keeps two controllers and two gateways under load and churn while things break.
+// Package soak keeps two controllers and two gateways under load and churn while things break. All the while an outsider
+// calls a guarded host, and asks for a private key.
 package soak
 
 import (
@@ -31,15 +32,21 @@ func TestMain(m *testing.M) { rig.Main(m, &cluster) }
 // routes is how many Routes take the load.
 const routes = 8
 
+var settings = map[string]string{
+	"retry-on-upstream-transient-failures": "true", "service-access-log-errors-only": "true",
+	"policy-defaults": "- {selector: serving.knative.dev/service=" + guardedRoute + ", enforced: true, set: {allow-source-ranges: " + nobodyHere + "}}",
+}
+
 type soak struct {
 	*rig.Installation
 	*rand.Rand
 	t           *testing.T
 	load        *rig.Load
 	controllers [2]*rig.Controller
-	api         *rig.APIProxy
-	rights      turns[rig.Right]
-	watches     turns[string]
+	// Each controller reaches the API server through a proxy of its own.
+	apis    [2]*rig.APIProxy
+	rights  turns[rig.Right]
+	watches turns[string]
 	// One gateway is of each layout. A request holds its slot's lock, so none is sent to a gateway that is down.
 	gateways [2]struct {
 		sync.RWMutex
@@ -56,11 +63,12 @@ type soak struct {
 }
 
 func TestSoak(t *testing.T) {
-	s := &soak{t: t, Rand: rand.New(rand.NewPCG(*seed, 0)), Installation: cluster.Install(t, rig.Options{
-		Empty: true, Settings: map[string]string{"retry-on-upstream-transient-failures": "true", "service-access-log-errors-only": "true"},
-	})}
-	s.api, s.rights.all, s.watches.all = s.NewAPIProxy(), watchRightsFirst(s.Rights()), rig.Watches
-	s.controllers = [2]*rig.Controller{s.StartControllerBehind(s.api), s.StartControllerBehind(s.api)}
+	s := &soak{t: t, Rand: rand.New(rand.NewPCG(*seed, 0)), Installation: cluster.Install(t, rig.Options{Empty: true, Settings: settings})}
+	s.rights.all, s.watches.all = watchRightsFirst(s.Rights()), rig.Watches
+	for i := range s.controllers {
+		s.apis[i] = s.NewAPIProxy()
+		s.controllers[i] = s.StartControllerBehind(s.apis[i])
+	}
 	s.routing = fixture.NewCertificate("routing CA").Issue("kn-routing")
 	s.Apply(s.System.Secret("routing-serving-certs", s.routing))
 	for i := range s.pods {
@@ -74,11 +82,13 @@ func TestSoak(t *testing.T) {
 		s.rollOut(i)
 	}
 	s.load = rig.StartLoad(t, 4, 10*time.Millisecond, s.request)
+	outsider := s.startOutsider()
 
 	faults := map[string]func(){
 		"a controller is killed": s.killController, "the API server and etcd restart": s.restartAPI, "xDS stalls": s.stallXDS,
 		"a gateway restarts": s.restartGateway, "a backend dies": s.killBackend,
 		"a right is taken away": s.revokeRights, "a watch breaks": s.breakWatches, "internal TLS is switched": s.switchInternalTLS,
+		"a controller is cut off": s.cutOffController, "config-kourier is replaced": s.replaceSettings,
 	}
 	names, counts := slices.Sorted(maps.Keys(faults)), map[string]int{}
 	for started := time.Now(); len(counts) == 0 || time.Since(started) < *duration || !s.rights.done() || !s.watches.done(); {
@@ -97,13 +107,14 @@ func TestSoak(t *testing.T) {
 	}
 	s.churn()
 	s.load.Stop()
+	outsider.stop()
 	t.Logf("faults: %v; Ingresses and revisions made: %d", counts, s.names)
 
 	rig.AwaitSync(len(s.gateways), s.controllers[:]...)
 	for _, c := range s.controllers {
 		fixture.Eventually(t, func() error {
-			if status := c.Status(); status.Ingresses != routes+len(s.passing) || len(status.NotReady) > 0 {
-				return fmt.Errorf("want %d Ingresses, all Ready: %+v", routes+len(s.passing), status)
+			if status := c.Status(); status.Ingresses != routes+1+len(s.passing) || len(status.NotReady) > 0 {
+				return fmt.Errorf("want %d Ingresses, all Ready: %+v", routes+1+len(s.passing), status)
 			}
 			return nil
 		})
@@ -116,15 +127,20 @@ func TestSoak(t *testing.T) {
 func route(i int) string { return fmt.Sprint("route", i) }
 
 func (s *soak) request() error {
+	return s.send(s.Host(route(rand.IntN(routes))), http.StatusOK)
+}
+
+// send calls a host through either gateway, by HTTP or HTTPS.
+func (s *soak) send(host string, status int) error {
 	i := rand.IntN(len(s.gateways))
 	if !s.gateways[i].TryRLock() {
 		i = 1 - i
 		s.gateways[i].RLock()
 	}
 	defer s.gateways[i].RUnlock()
-	r := rig.Request{Host: s.Host(route(rand.IntN(routes))), Port: []uint16{rig.Public, rig.PublicTLS}[rand.IntN(2)], Method: http.MethodPost, Body: "body"}
-	if err := s.gateways[i].Try(r).Is(http.StatusOK); err != nil {
-		return fmt.Errorf("gateway %d: %w", i, err)
+	r := rig.Request{Host: host, Port: []uint16{rig.Public, rig.PublicTLS}[rand.IntN(2)], Method: http.MethodPost, Body: "body"}
+	if err := s.gateways[i].Try(r).Is(status); err != nil {
+		return fmt.Errorf("%s on gateway %d: %w", host, i, err)
 	}
 	return nil
 }
@@ -193,11 +209,15 @@ func (s *soak) killController() {
 
 func (s *soak) restartAPI() {
 	finish := s.startRollOut(s.IntN(routes))
-	s.api.Close()
+	for _, api := range s.apis {
+		api.Close()
+	}
 	if err := s.RestartAPI(); err != nil {
 		s.t.Fatal(err)
 	}
-	s.api.Open()
+	for _, api := range s.apis {
+		api.Open()
+	}
 	finish()
 }
 

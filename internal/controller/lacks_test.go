@@ -6,6 +6,7 @@ import (
 
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/status"
+	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -14,20 +15,21 @@ func TestTheNoticeOfUncountedBodiesChangesOnlyWhenGatewaysAnswer(t *testing.T) {
 		ing := ns.Route("app", ns.To("new"))
 		r.start(ns.Service("new"), ns.Slice("new", pod)).apply(ing)
 		elapse(time.Minute)
-		fixture.Equal(t, "gateways are asked with no limit in use", r.reportLayout != nil, false)
+		fixture.Equal(t, "gateways are asked with no limit in use", r.reportLacks != nil, false)
 
 		ing = r.stored(ing).DeepCopy()
 		ing.Annotations["kourier.knative.dev/max-request-body"] = "1Mi"
 		r.set(ing)
+		uncounted := lackNotices[0].Message
 		for _, step := range []struct {
-			layout readiness.Layout
+			lacks  readiness.Lacks
 			notice string
 		}{
-			{readiness.SomePlain, uncountedBodies.Message}, {readiness.LayoutUnknown, uncountedBodies.Message},
-			{readiness.AllScoped, ""}, {readiness.LayoutUnknown, ""},
+			{readiness.Lacks{Features: envoy.Plain136.Lacks()}, uncounted}, {readiness.Lacks{}, uncounted},
+			{readiness.Lacks{AllAnswered: true}, ""}, {readiness.Lacks{}, ""},
 		} {
 			elapse(time.Minute)
-			r.reportLayout(step.layout)
+			r.reportLacks(step.lacks)
 			elapse(time.Minute)
 			fixture.Equal(t, "Ready", r.stored(ing).IsReady(), true)
 			fixture.Equal(t, "the notice", status.Read(&r.stored(ing).Status).Message, step.notice)

@@ -1,0 +1,106 @@
+package controller
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/source"
+	"github.com/kourier/kourier/internal/xds"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+func (r *replica) standing() xds.Standing {
+	standing, _ := r.Store.Standing()
+	return standing
+}
+
+func TestWhatEachWatchPutsInDoubt(t *testing.T) {
+	for watch, want := range map[source.Watch]xds.Doubts{
+		source.Ingresses: {Routes: true}, source.Services: {Routes: true}, source.EndpointSlices: {Routes: true, Endpoints: true},
+		source.KourierConfig: {Routes: true}, source.NetworkConfig: {Routes: true}, source.Secrets: {Secrets: true}, source.TrustBundles: {Secrets: true},
+	} {
+		scenario(t, func(t *testing.T, r *replica) {
+			fixture.Equal(t, "at first", r.start().standing().Doubts, xds.Doubts{})
+			r.Lagging(watch, errRefused)
+			elapse(time.Minute)
+			fixture.Equal(t, "without "+string(watch), r.standing().Doubts, want)
+			r.CaughtUp(watch)
+			elapse(delayLimit)
+			fixture.Equal(t, "while its backlog comes", r.standing().Doubts, want)
+			elapse(longestSettling)
+			fixture.Equal(t, "afterwards", r.standing().Doubts, xds.Doubts{})
+		})
+	}
+}
+
+func TestEveryPodOfTheGatewaysServiceIsAGateway(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		slice := system.Slice(config.LocalService, pod, pod.Next(), pod.Next().Next())
+		slice.Endpoints[1].Conditions.Ready = new(false)
+		slice.Endpoints[2].Conditions.Ready, slice.Endpoints[2].Conditions.Terminating = new(false), new(true)
+		r.start(slice, ns.Slice(config.LocalService, netip.MustParseAddr("10.9.9.9")))
+		fixture.Equal(t, "the pods", fmt.Sprint(r.standing().Pods), "[10.0.0.1 10.0.0.2 10.0.0.3]")
+		r.set(system.Slice(config.LocalService))
+		fixture.Equal(t, "the pods of an empty slice", len(r.standing().Pods), 0)
+	})
+}
+
+func TestADeletedConfigNetworkKeepsInternalTLS(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		before := r.start(internalTLS, system.Secret("routing-serving-certs", certificate), site("app", "a", prize)).published()
+		r.drop(internalTLS)
+		fixture.Equal(t, "what has changed", fmt.Sprint(differences(before, r.published())), "[]")
+		fixture.Equal(t, "the problem", r.invalidSettings(t), "config-network")
+	})
+}
+
+func TestANewGatewayWaitsWhileABadEntryCoversEveryIngress(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		bad := system.ConfigMap(config.Name, map[string]string{"policy-defaults": "- {namespaces: [ns], set: {allow-source-ranges: 10/8}}"})
+		fixture.Equal(t, "with no Ingress", r.start(bad).standing().AllClosed, false)
+		covered := site("app", "a", prize)
+		r.apply(covered)
+		fixture.Equal(t, "with one that it covers", r.standing().AllClosed, true)
+		r.apply(system.Ingress("other", fixture.Rule([]string{"other.test"}, system.To("a"))))
+		fixture.Equal(t, "with another", r.standing().AllClosed, false)
+		fixture.Equal(t, "the doubts", r.standing().Doubts, xds.Doubts{Routes: true})
+	})
+}
+
+func TestBackendsAreKeptOnlyWhileRoutesAreHeld(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		names := func() string { return fmt.Sprint(sets.List(r.names(xds.Endpoints))) }
+		r.start(system.ConfigMap(config.Name, map[string]string{"jwt-issuers": "["}), ns.H2CService("c")).apply(site("app", "a", prize))
+		r.apply(site("app", "b", prize))
+		r.KeptEndpoints([]string{"ns/c/81/http1", "ns/c/tls", "ns/absent", "ns/c/1/http1", "other"})
+		elapse(time.Second)
+		fixture.Equal(t, "the endpoints", names(), "[ns/a ns/b ns/c/81/http1 ns/c/tls]")
+		r.set(system.ConfigMap(config.Name, nil))
+		fixture.Equal(t, "the endpoints once it is mended", names(), "[ns/b]")
+	})
+}
+
+func TestAPanicInTheEncodingCostsOnlyItsIngress(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		r.translator = func(ing *v1alpha1.Ingress, objects generator.Objects, cfg *config.Config) generator.Result {
+			result := generator.Translate(ing, objects, cfg)
+			if ing.Name == "faulty" {
+				result.VirtualHosts[0].Name = "\xff"
+			}
+			return result
+		}
+		faulty, other := site("faulty", "a", prize), site("other", "b", "other.test")
+		r.start().apply(faulty)
+		r.apply(other)
+		r.wantState(t, faulty, "False", "TranslationFailed", "bug")
+		r.wantRoute(t, prize, "")
+		r.wantReady(t, other)
+	})
+}

@@ -1,0 +1,32 @@
+package snapshot
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// While gateways keep the routes that they have, those go on naming backends that the Ingresses have left. A rollout is the
+// usual case: the old revision scales to zero, and its Service moves to the activator. So the snapshot can count itself as a
+// user of such backends. Their endpoints then keep flowing, and their clusters outlast the routes when those are replaced.
+
+// SetKeeping says whether a backend outlives its last user. Turning it off releases all that were kept.
+func (s *Snapshot) SetKeeping(keeping bool) {
+	switch kept := s.kept; {
+	case !keeping:
+		s.kept = nil
+		s.replaceBackends(slices.Collect(maps.Values(kept)), nil)
+	case kept == nil:
+		s.kept = map[string]generator.Backend{}
+	}
+}
+
+// Keep serves a backend until SetKeeping is turned off. It does nothing while that is off.
+func (s *Snapshot) Keep(b generator.Backend) {
+	if _, known := s.kept[b.Name]; s.kept != nil && !known {
+		b.Unrouted = true
+		s.kept[b.Name] = b
+		s.replaceBackends(nil, []generator.Backend{b})
+	}
+}

@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"errors"
+	"net/http"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+// nobodyHere is a range that the tests' clients are outside of.
+const nobodyHere = "192.0.2.0/24"
+
+// replicas is an installation with a second replica, which can be cut off. The gateway is connected to the good one.
+type replicas struct {
+	*rig.Installation
+	t           *testing.T
+	good, stale *rig.Controller
+	api         *rig.APIProxy
+}
+
+func withSecondReplica(t *testing.T, in *rig.Installation) replicas {
+	fixture.Becomes(t, "the first replica leads", in.Controller.Leads, true)
+	api := in.NewAPIProxy()
+	return replicas{in, t, in.Controller, in.StartControllerBehind(api), api}
+}
+
+// makeNews changes something of each kind, and returns a check that the gateway has all of it.
+func (r replicas) makeNews(cut func()) (check func() error) {
+	in, g := r.Installation, r.Gateway
+	serveOverTLS(r.t, in, "app")
+	in.Revision("other")
+	in.Serve(in.Route("guarded", in.To("other")), in.Route("defaulted", in.To("other")))
+	in.Apply(in.Route("late", in.To("late")))
+	fixture.Becomes(r.t, "the Ingresses that the second replica has seen", func() int { return r.stale.Status().Ingresses }, 4)
+	cut()
+
+	pod, renewed := in.NewPod(r.t, nil), fixture.NewCertificate(in.Host("app"))
+	in.Revision("late")
+	in.Configure(settings{"policy-defaults": "- {selector: serving.knative.dev/service=defaulted, set: {allow-source-ranges: " + nobodyHere + "}}"})
+	in.Apply(annotate(in.Route("guarded", in.To("other")), settings{"allow-source-ranges": nobodyHere}), in.Route("new", in.To("other")),
+		in.Slice("app", pod.IP), in.Secret("app", renewed))
+	check = func() error {
+		return errors.Join(
+			g.Try(request{Host: in.Host("guarded")}).Is(http.StatusForbidden), g.Try(request{Host: in.Host("defaulted")}).Is(http.StatusForbidden),
+			g.Try(request{Host: in.Host("new")}).Is(http.StatusOK), g.Try(request{Host: in.Host("late")}).Is(http.StatusOK),
+			fixture.Differs("the pod", g.Try(request{Host: in.Host("app")}).Echo().Pod, pod.IP), presents(g, rig.PublicTLS, in.Host("app"), renewed),
+		)
+	}
+	fixture.Eventually(r.t, check)
+	return check
+}
+
+// streams counts the xDS streams that a gateway has opened.
+func streams(g *rig.Gateway) int { return g.Stat(`^cluster\.xds_cluster\.upstream_rq_total$`) }
+
+func TestAGatewayNeverGoesBackInTime(t *testing.T) {
+	t.Parallel()
+	cuts := map[string]func(replicas){
+		"connections are refused": func(r replicas) { r.api.Close() },
+		"packets vanish":          func(r replicas) { r.api.Silence(r.t) },
+	}
+	for _, watch := range []string{"ingresses", "services", "endpointslices", "secrets", "config-kourier"} {
+		cuts[watch] = func(r replicas) { r.api.Break(watch); r.stale.AwaitBrokenWatches(watch) }
+	}
+	for name, cut := range cuts {
+		t.Run(name, func(t *testing.T) {
+			onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+				r := withSecondReplica(t, in)
+				load := rig.StartLoad(t, 1, 20*time.Millisecond, r.makeNews(func() { cut(r) }))
+
+				r.good.End(syscall.SIGTERM)
+				fixture.Becomes(t, "the gateways of the stale replica", func() int { return len(r.stale.Status().Gateways) }, 1)
+				load.AwaitMore(25)
+				r.good.Restart()
+				rig.AwaitSync(1, r.good)
+				load.Stop()
+			})
+		})
+	}
+}
+
+func TestGatewaysLeaveAReplicaThatIsCutOff(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		r := withSecondReplica(t, in)
+		r.good.End(syscall.SIGTERM)
+		rig.AwaitSync(1, r.stale)
+		r.good.Restart()
+		check := r.makeNews(func() { r.api.Silence(t) })
+
+		// A gateway that restarts has nothing to keep, and must not take what the stale replica has either.
+		for range 2 { // The Service takes the replicas in turn.
+			in.Gateway.Relaunch()
+			in.Gateway.AwaitHealthy()
+			in.Gateway.Reconnect()
+			fixture.NoError(t, check())
+		}
+		// The stale replica has never heard of this one.
+		in.StartGateway()
+		in.StartGateway()
+		rig.AwaitSync(3, r.good)
+	})
+}
+
+func TestAGatewayThatRestartsInAnOutageIsServed(t *testing.T) {
+	onBothLayouts(t, rig.Options{Empty: true}, func(t *testing.T, in *rig.Installation) {
+		api := in.NewAPIProxy()
+		first, second := in.StartControllerBehind(api), in.StartControllerBehind(api)
+		in.Gateway = in.StartGateway()
+		g, certificate := in.Gateway, serveOverTLS(t, in, "app")
+		api.Close()
+		for _, c := range []*rig.Controller{first, second} {
+			fixture.Becomes(t, "paused", func() bool { return c.Status().Paused }, true)
+			fixture.NoError(t, c.Healthy())
+		}
+
+		g.Relaunch()
+		g.AwaitHealthy()
+		fixture.NoError(t, presents(g, rig.PublicTLS, in.Host("app"), certificate))
+		// It goes on looking for a better replica, at no cost to its requests.
+		load, before := loadOn(t, in.Host("app"), g), streams(g)
+		fixture.Becomes(t, "it has asked twice more", func() bool { return streams(g) >= before+2 }, true)
+
+		api.Open()
+		in.Serve(in.Route("new", in.To("app")))
+		load.Stop()
+	})
+}
