@@ -31,7 +31,7 @@ test-unit:
 
 # One suite at a time: each has an API server of its own.
 test-e2e: tools build serving-programs
-	go test -count=1 -p 1 -parallel 4 -timeout 15m ./test/...
+	go test -count=1 -p 1 -parallel 4 -timeout 25m ./test/...
 
 tools:
 	@$(INSTALL) envoy envoy-1.36 envoy-1.37 etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl oauth2-proxy promtool

@@ -79,7 +79,6 @@ func runController(ctx context.Context, client knativeenvironment.ClientConfig) 
 	if err != nil {
 		return err
 	}
-	p.server.InTouch = source.InTouch
 
 	p.start(ctx, group, source, debug.DefaultPort)
 	group.Go(func() error { return source.Run(logging.WithLogger(ctx, knative.log), knative.election) })

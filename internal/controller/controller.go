@@ -26,13 +26,16 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// Source is where objects come from and statuses go. None of its methods may block.
+// Source is where objects come from and statuses go. Only Refresh may block.
 type Source interface {
 	// A written status comes back through Set.
 	status.Writer
 	// FollowSecret asks for a Set, Delete or SecretUnreadable of the Secret soon, and whenever it changes, until ForgetSecret.
 	FollowSecret(name types.NamespacedName)
 	ForgetSecret(name types.NamespacedName)
+	// Refresh returns false if the objects' origin does not answer. Otherwise it calls SecretOutdated for each Secret
+	// that may have changed unseen. With withBacklog it first waits for the events that are on their way.
+	Refresh(ctx context.Context, withBacklog bool) (inTouch bool)
 	// Gateways returns the addresses to probe, given those that the gateways' cluster-local Service lists as ready.
 	Gateways(cfg *config.Config, listed []netip.Addr) []netip.Addr
 }
@@ -79,8 +82,6 @@ type Controller struct {
 	synced, running bool
 	start           start
 	lags            map[source.Watch]*lag
-	// settling has, for a watch that has caught up, when its backlog is taken to have been dealt with; see standing.go.
-	settling map[source.Watch]time.Time
 	// gatewayPods are the addresses that count as gateways'; see gateways.go.
 	gatewayPods []netip.Addr
 	index       *index
@@ -106,7 +107,6 @@ func New(opts Options) *Controller {
 		start:    start{failedReads: map[types.NamespacedName]error{}},
 		hosts:    hosts.NewRegistry(),
 		lags:     map[source.Watch]*lag{},
-		settling: map[source.Watch]time.Time{},
 		delayed:  map[types.NamespacedName]*time.Timer{},
 	}
 }

@@ -175,6 +175,8 @@ func (r *replica) Leads(types.NamespacedName) bool {
 	return !r.follower
 }
 
+func (*replica) Refresh(context.Context, bool) bool { return true }
+
 func (*replica) Gateways(_ *config.Config, listed []netip.Addr) []netip.Addr { return listed }
 
 func (r *replica) WriteStatus(ing *v1alpha1.Ingress, written v1alpha1.IngressStatus) {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/policy"
@@ -25,6 +26,9 @@ type index struct {
 	// secrets has only those that have a user. The source has yet to answer for unreadSecrets of them.
 	secrets       map[types.NamespacedName]*secret
 	unreadSecrets int
+	// outdatedSecrets has since when each that is being read has been, and failingSecrets those that cannot be; see catchup.go.
+	outdatedSecrets map[types.NamespacedName]time.Time
+	failingSecrets  sets.Set[types.NamespacedName]
 	// references has what each Ingress looked up when it was translated, and users is the reverse.
 	references map[types.NamespacedName][]reference
 	users      map[reference]users
@@ -50,6 +54,9 @@ func newIndex(source Source) *index {
 		secrets:     map[types.NamespacedName]*secret{},
 		references:  map[types.NamespacedName][]reference{},
 		users:       map[reference]users{},
+
+		outdatedSecrets: map[types.NamespacedName]time.Time{},
+		failingSecrets:  sets.New[types.NamespacedName](),
 	}
 }
 

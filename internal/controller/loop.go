@@ -32,6 +32,7 @@ func (c *Controller) step() {
 	if !paused && c.settings.stale {
 		c.applySettings()
 	}
+	c.snapshot.SetKeeping(c.doubts().Routes)
 	switch {
 	case c.settings.config == nil:
 		c.reportAbsentSettings()

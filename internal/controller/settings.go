@@ -182,5 +182,4 @@ func (c *Controller) setGuesses(guesses config.Guesses) {
 	}
 	s.guesses = guesses
 	c.Metrics.RoutesHeld(s.holdsRoutes())
-	c.snapshot.SetKeeping(s.holdsRoutes())
 }

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,14 +12,10 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// longestSettling is how long a watch that has caught up may still be in doubt. Its backlog comes event by event,
-// and an edit in it may be delayed for the objects that it names.
-const longestSettling = delayLimit + 250*time.Millisecond
-
 // declareStanding tells the store who may be served, and with what; see xds.Standing.
 func (c *Controller) declareStanding() {
 	standing := xds.Standing{
-		Pods: c.gatewayPods, Doubts: c.doubts(), AllClosed: c.allClosed(), Blocked: c.blocked(),
+		Pods: c.gatewayPods, Doubts: c.doubts(), StaleSecrets: c.staleSecrets(), AllClosed: c.allClosed(), Blocked: c.blocked(),
 		Stuck: slices.ContainsFunc(c.brokenWatches(), func(broken BrokenWatch) bool { return slices.Contains(routeWatches, broken.Watch) }),
 	}
 	if cfg := c.settings.config; cfg != nil {
@@ -29,27 +24,24 @@ func (c *Controller) declareStanding() {
 	c.Store.SetStanding(standing)
 }
 
-// doubts says where another replica could know better than the snapshot does.
+// doubts says where another replica could know better than the snapshot does, until something is mended.
 func (c *Controller) doubts() xds.Doubts {
-	s := &c.settings
-	settingsOnTheirWay := s.awaitsSecrets || s.awaitsBundles || len(c.marks.bulk) > 0
 	return xds.Doubts{
-		Routes:    c.inDoubt(routeWatches...) || c.inDoubt(source.KourierConfig, source.NetworkConfig) || settingsOnTheirWay || s.holdsRoutes(),
-		Endpoints: c.inDoubt(source.EndpointSlices),
-		Secrets:   c.inDoubt(source.Secrets, source.TrustBundles),
+		Routes:    c.anyLags(routeWatches...) || c.anyLags(source.KourierConfig, source.NetworkConfig) || c.settings.awaitsBundles || c.settings.holdsRoutes(),
+		Endpoints: c.anyLags(source.EndpointSlices),
 	}
 }
 
-func (c *Controller) inDoubt(watches ...source.Watch) bool {
-	return c.anyLags(watches...) || slices.ContainsFunc(watches, func(watch source.Watch) bool { return time.Now().Before(c.settling[watch]) })
-}
-
-// settle keeps a watch in doubt for as long again as it lagged, up to a limit. Most lags are the moment that a renewal takes.
-func (c *Controller) settle(watch source.Watch, lagged time.Duration) {
-	if wait := min(lagged, longestSettling); c.running {
-		c.settling[watch] = time.Now().Add(wait)
-		time.AfterFunc(wait, c.wake.Send)
+// staleSecrets go by name, so that one Secret that cannot be read does not put all in doubt.
+func (c *Controller) staleSecrets() (stale []string) {
+	for name := range c.index.failingSecrets {
+		stale = append(stale, name.String())
 	}
+	slices.Sort(stale)
+	if c.anyLags(source.TrustBundles) {
+		stale = append(stale, generator.BackendTrustSecret, generator.RemoteTrustSecret)
+	}
+	return stale
 }
 
 // allClosed reports whether the settings that are guessed at leave no host that could be served as it is meant to be.

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"testing"
@@ -24,7 +25,7 @@ func (r *replica) standing() xds.Standing {
 func TestWhatEachWatchPutsInDoubt(t *testing.T) {
 	for watch, want := range map[source.Watch]xds.Doubts{
 		source.Ingresses: {Routes: true}, source.Services: {Routes: true}, source.EndpointSlices: {Routes: true, Endpoints: true},
-		source.KourierConfig: {Routes: true}, source.NetworkConfig: {Routes: true}, source.Secrets: {Secrets: true}, source.TrustBundles: {Secrets: true},
+		source.KourierConfig: {Routes: true}, source.NetworkConfig: {Routes: true}, source.Secrets: {}, source.TrustBundles: {},
 	} {
 		scenario(t, func(t *testing.T, r *replica) {
 			fixture.Equal(t, "at first", r.start().standing().Doubts, xds.Doubts{})
@@ -32,12 +33,40 @@ func TestWhatEachWatchPutsInDoubt(t *testing.T) {
 			elapse(time.Minute)
 			fixture.Equal(t, "without "+string(watch), r.standing().Doubts, want)
 			r.CaughtUp(watch)
-			elapse(delayLimit)
-			fixture.Equal(t, "while its backlog comes", r.standing().Doubts, want)
-			elapse(longestSettling)
+			elapse(0)
 			fixture.Equal(t, "afterwards", r.standing().Doubts, xds.Doubts{})
 		})
 	}
+}
+
+func TestAGatewayWaitsOnlyForTheWorkFromBeforeItCame(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		waits := func() time.Duration {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			arrived := time.Now()
+			fixture.Equal(t, "routes are in doubt", r.CatchUp(ctx, false).Routes, time.Since(arrived) == time.Minute)
+			return time.Since(arrived)
+		}
+		secret := ns.Secret("tls", certificate)
+		r.start(secret).apply(withTLS(site("app", "a", prize), "tls"))
+		r.apply(site("other", "a", "other.test"))
+		fixture.Equal(t, "the wait for an idle replica", waits(), 0)
+
+		r.apply(withTLS(site("app", "absent", prize), "tls"))
+		time.AfterFunc(delayLimit/2, func() { r.Set(site("other", "absent", "other.test")) })
+		fixture.Equal(t, "the wait for a delayed edit, while another begins", waits(), delayLimit)
+		elapse(delayLimit)
+
+		r.SecretOutdated(fixture.NameOf(secret))
+		fixture.Equal(t, "the wait for a read that hangs", waits(), time.Minute)
+		r.SecretUnreadable(fixture.NameOf(secret), errRefused)
+		r.SecretOutdated(fixture.NameOf(secret))
+		fixture.Equal(t, "the wait for a Secret that cannot be read", waits(), 0)
+		fixture.Equal(t, "the stale secrets", fmt.Sprint(r.standing().StaleSecrets), "[ns/tls]")
+		r.set(secret)
+		fixture.Equal(t, "the stale secrets once it is read", len(r.standing().StaleSecrets), 0)
+	})
 }
 
 func TestEveryPodOfTheGatewaysServiceIsAGateway(t *testing.T) {

@@ -30,7 +30,6 @@ var (
 
 // lag is one spell in which a watch is not up to date. Most are the moment that it takes to renew it.
 type lag struct {
-	since time.Time
 	// cause is set once the watch is known to be broken.
 	cause error
 	// listSilence is set for a first list, and runs from its latest part.
@@ -56,7 +55,7 @@ func (c *Controller) Lagging(watch source.Watch, cause error) {
 }
 
 func (c *Controller) startLag(watch source.Watch) {
-	begun := &lag{since: time.Now()}
+	begun := &lag{}
 	c.lags[watch] = begun
 	c.Metrics.WatchBroken(string(watch), false)
 	breakAfter := func(wait time.Duration, cause error) *time.Timer {
@@ -111,7 +110,6 @@ func (c *Controller) CaughtUp(watch source.Watch) {
 			return
 		}
 		delete(c.lags, watch)
-		c.settle(watch, time.Since(ended.since))
 		if ended.cause != nil {
 			c.noteMended(watch)
 		}

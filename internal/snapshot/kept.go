@@ -17,6 +17,9 @@ func (s *Snapshot) SetKeeping(keeping bool) {
 	case !keeping:
 		s.kept = nil
 		s.replaceBackends(slices.Collect(maps.Values(kept)), nil)
+		for _, b := range kept {
+			s.UpdateEndpoints(b.Service) // One that Keep renamed may have shared its endpoints with a backend that stays.
+		}
 	case kept == nil:
 		s.kept = map[string]generator.Backend{}
 	}
@@ -24,6 +27,10 @@ func (s *Snapshot) SetKeeping(keeping bool) {
 
 // Keep serves a backend until SetKeeping is turned off. It does nothing while that is off.
 func (s *Snapshot) Keep(b generator.Backend) {
+	// The gateway's cluster speaks TLS, and ours of that name does not. Its endpoints still need a backend.
+	if ours := s.backend(b); ours != nil && ours.EndpointsName() != b.EndpointsName() {
+		b.Name = b.EndpointsName()
+	}
 	if _, known := s.kept[b.Name]; s.kept != nil && !known {
 		b.Unrouted = true
 		s.kept[b.Name] = b

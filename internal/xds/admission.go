@@ -19,6 +19,7 @@ const defaultListingWait = 10 * time.Second
 const (
 	causeUnlisted = "its address is not among the endpoints of the Service kourier-internal. If it is a gateway whose address " +
 		"a mesh or masquerading hides, turn on mutual TLS, or list the address under xds-allow-source-ranges in config-kourier"
+	causeUnseen    = "its address is not among the last endpoints of the Service kourier-internal that this replica saw, and its watch of them is broken"
 	causeProxied   = "an HTTP proxy forwarded its stream. If it is a gateway, have the mesh pass port 18000 as TCP"
 	causeHandshake = "it failed mutual TLS: "
 )
@@ -47,9 +48,9 @@ func (s *Server) admit(ctx context.Context, c caller) error {
 		case standing.admits(c):
 			return nil
 		case standing.Stuck && standing.Doubts.Endpoints: // No new address can be listed here, but another replica may know it.
-			refusal := s.refuse(c.address, causeUnlisted)
+			err := s.refuse(c.address, causeUnseen)
 			_ = c.sendAway(ctx, briefStay)
-			return refusal
+			return err
 		}
 		select {
 		case <-changed:
@@ -82,5 +83,9 @@ func (s *Server) refuse(address netip.Addr, cause string) error {
 	if s.store.strangers.note(address, cause) {
 		s.log.Warnw("A client that is not known as a gateway was refused xDS", "address", address.String(), "cause", cause)
 	}
+	return refusal(address, cause)
+}
+
+func refusal(address netip.Addr, cause string) error {
 	return status.Errorf(codes.PermissionDenied, "%s is refused: %s", address, cause)
 }

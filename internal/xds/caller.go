@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+
+	"github.com/kourier/kourier/internal/typed"
 )
 
 // caller is the other end of a connection. gRPC hands it to each stream as the connection's AuthInfo.
@@ -62,7 +64,7 @@ func (i identifying) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthIn
 	conn, info, err := i.TransportCredentials.ServerHandshake(raw)
 	if err != nil {
 		if !errors.Is(err, io.EOF) { // That is a check of the port, which asks for nothing.
-			_ = i.server.refuse(c.address, causeHandshake+err.Error())
+			_ = i.server.refuse(c.address, causeHandshake+typed.Quote(err.Error()))
 		}
 		return nil, nil, err
 	}

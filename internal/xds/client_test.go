@@ -70,6 +70,8 @@ func (r *recorder) Rejected(rejection Rejection) {
 	r.rejections = append(r.rejections, rejection)
 }
 
+func (*recorder) CatchUp(context.Context, bool) Doubts { return Doubts{} }
+
 func (*recorder) KeptEndpoints([]string) {}
 
 func (r *recorder) heard() ([]string, []Rejection) {

@@ -14,19 +14,22 @@ import (
 //  2. A host gets a guard. Replica B gives it to a gateway.
 //  3. B restarts. The gateway connects to A, which replaces the guarded host with the open one.
 //
-// A cannot know what the gateway has seen, only that its own store is in doubt. So a running gateway that connects is sent
+// A cannot know what the gateway has seen, only whether its own store is up to date. So each new stream first waits for the
+// replica to catch up with all that has happened so far. What it cannot catch up with is in doubt. A running gateway is sent
 // nothing of the doubtful kinds, and is soon sent away to find a better replica. If there is none it comes back, and has
 // lost nothing. A new gateway has nothing to keep. It is sent away too, but only for a few seconds, and is then served.
 
 const (
-	// defaultStay is how long a gateway stays with a replica that is stuck, or that cannot send it endpoints.
+	// defaultStay is how long a gateway stays with a replica that is stuck, or has doubts.
 	defaultStay = 2 * time.Second
-	// staysWithEndpoints lengthens that where endpoints flow, since a state-of-the-world gateway gets them all each time.
+	// staysWithEndpoints lengthens that where only routes are withheld, since a state-of-the-world gateway gets all the rest each time.
 	staysWithEndpoints = 5
 	// briefStay lets a response reach a client that is sent away, and bounds how fast it comes back.
 	briefStay = 200 * time.Millisecond
 	// defaultSearch is how long a new gateway looks for a replica with no doubts. Envoy makes ten tries or more in that time.
 	defaultSearch = 5 * time.Second
+	// longestCatchUp outlasts the five seconds in which a Secret is found to be unreadable.
+	longestCatchUp = 8 * time.Second
 	// mostSearches is how many new gateways are remembered at once.
 	mostSearches = 1024
 )
@@ -41,14 +44,17 @@ type Doubts struct {
 
 func (d Doubts) some() bool { return d != Doubts{} }
 
-// ignores reports whether a gateway's requests of one kind go unanswered. Those for secrets never do, because a new
-// listener waits for them. With doubts about secrets, the gateway keeps those that it has; see subscribeByName.
+func (d Doubts) or(other Doubts) Doubts {
+	return Doubts{d.Routes || other.Routes, d.Endpoints || other.Endpoints, d.Secrets || other.Secrets}
+}
+
+// ignores reports whether a gateway's requests of one kind go unanswered.
 func (d Doubts) ignores(kind Kind) bool {
 	switch kind {
 	case Endpoints:
 		return d.Endpoints
 	case Secret:
-		return false
+		return d.Secrets
 	default:
 		return d.Routes
 	}
@@ -64,13 +70,15 @@ type terms struct {
 
 // chooseTerms returns an error if the gateway has been sent away instead.
 func (s *Server) chooseTerms(ctx context.Context, c caller, first request, send func(response) error) (terms, error) {
-	// When packets vanish, the watches look healthy for some seconds more.
-	inTouch := s.InTouch == nil || s.InTouch(ctx)
+	arrived, isNew := time.Now(), first.kind == Cluster && first.version == "" && len(first.versions) == 0
+	// A watch that returns during the wait may have a backlog that was not waited for, so the earlier doubts count too.
+	before, _ := s.store.Standing()
+	waiting, cancel := context.WithTimeout(ctx, longestCatchUp)
+	defer cancel()
+	behind := s.observer.CatchUp(waiting, isNew)
 	standing, _ := s.store.Standing()
-	t := terms{withheld: standing.Doubts, declared: standing.Doubts}
-	if !inTouch {
-		t.withheld = Doubts{Routes: true, Endpoints: true, Secrets: true}
-	}
+	t := terms{declared: before.Doubts.or(standing.Doubts)}
+	t.withheld = t.declared.or(behind)
 	if !t.withheld.some() {
 		return t, nil
 	}
@@ -79,12 +87,12 @@ func (s *Server) chooseTerms(ctx context.Context, c caller, first request, send 
 	if err := send(response{kind: Endpoints}); err != nil {
 		return t, err
 	}
-	switch isNew := first.kind == Cluster && first.version == "" && len(first.versions) == 0; {
+	switch {
 	case !isNew:
 		return t, nil
 	case standing.AllClosed:
 		return t, c.sendAway(ctx, s.stay)
-	case !s.hasSearched(c):
+	case !s.hasSearched(c, arrived):
 		return t, c.sendAway(ctx, briefStay)
 	default:
 		return terms{}, nil
@@ -92,13 +100,13 @@ func (s *Server) chooseTerms(ctx context.Context, c caller, first request, send 
 }
 
 // hasSearched reports whether a new gateway has been coming back for so long that it will find no better replica.
-func (s *Server) hasSearched(c caller) bool {
+func (s *Server) hasSearched(c caller, arrived time.Time) bool {
 	if !c.address.IsValid() { // Standalone mode has no other.
 		return true
 	}
 	since, found := s.searches.Get(c.address)
 	if !found {
-		s.searches.Add(c.address, time.Now(), 3*s.search)
+		s.searches.Add(c.address, arrived, 3*s.search)
 	}
 	return found && time.Since(since.(time.Time)) >= s.search
 }
@@ -106,14 +114,15 @@ func (s *Server) hasSearched(c caller) bool {
 // supervise returns when a stream must end, and why.
 func (s *Server) supervise(ctx context.Context, c caller, t terms, b *inbox) error {
 	stay := s.stay
-	if t.withheld.some() && !t.withheld.Endpoints {
+	if t.withheld == (Doubts{Routes: true}) {
 		stay *= staysWithEndpoints
 	}
 	for stays := time.Tick(stay); ; {
 		standing, changed := s.store.Standing()
 		switch {
-		case !standing.admits(c): // Its pod has gone, and the address may be another's by now.
-			return s.refuse(c.address, causeUnlisted)
+		case !standing.admits(c):
+			// Its pod has gone, and the address may be another's by now. It is named only if it comes back.
+			return refusal(c.address, causeUnlisted)
 		case t.withheld.some() && standing.Doubts != t.declared:
 			// Its ignored requests are gone. It makes them again on a new stream.
 			return status.Error(codes.Unavailable, "ask again")

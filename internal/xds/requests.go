@@ -95,7 +95,11 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 		added, dropped = sub.compare(req.names)
 	}
 	// The first request of a stream names what the gateway had before it.
-	keepsAll := !sub.active && sub.kind == Secret && s.withheld.Secrets
+	var stale sets.Set[string]
+	if !sub.active && sub.kind == Secret {
+		standing, _ := s.store.Standing()
+		stale = sets.New(standing.StaleSecrets...)
+	}
 	if !sub.active {
 		sub.active = true
 		s.inbox.follow(sub.kind)
@@ -115,7 +119,7 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 	}
 	for _, name := range added {
 		version, kept := req.versions[name]
-		if keepsAll && (kept || req.version != "") {
+		if stale.Has(name) && (kept || req.version != "") {
 			sub.acked.set(name, &Resource{Key: Key{Secret, name}, Version: version, versionOnly: true})
 			continue
 		}

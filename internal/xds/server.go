@@ -17,8 +17,11 @@ import (
 	"github.com/kourier/kourier/internal/metrics"
 )
 
-// Observer hears how gateways answer. Its methods are called from many goroutines, and must not block.
+// Observer hears of gateways, and how they answer. Its methods are called from many goroutines, and only CatchUp may block.
 type Observer interface {
+	// CatchUp is called as a gateway connects, and returns when the store shows all that had happened by then, or when the
+	// context ends. It returns what may still be behind, besides the doubts in the Standing. A new gateway has nothing yet.
+	CatchUp(ctx context.Context, newGateway bool) Doubts
 	// Acknowledged names tables, load assignments or secrets that a gateway has applied.
 	Acknowledged(names []string)
 	Rejected(rejection Rejection)
@@ -29,9 +32,6 @@ type Observer interface {
 // Server is the aggregated discovery service.
 type Server struct {
 	discoveryv3.UnimplementedAggregatedDiscoveryServiceServer
-	// InTouch, if it is set before Serve, is asked as each gateway connects whether the API server answers.
-	InTouch func(context.Context) bool
-
 	store    *Store
 	observer Observer
 	metrics  *metrics.Metrics

@@ -36,7 +36,7 @@ func (s strangers) note(address netip.Addr, cause string) bool {
 // forget drops those whose only fault was an address that is now admitted.
 func (s strangers) forget(admitted func(netip.Addr) bool) {
 	for _, stranger := range s.list() {
-		if stranger.Cause == causeUnlisted && admitted(stranger.Address) {
+		if (stranger.Cause == causeUnlisted || stranger.Cause == causeUnseen) && admitted(stranger.Address) {
 			s.recent.Remove(stranger.Address)
 		}
 	}

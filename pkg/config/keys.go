@@ -177,7 +177,7 @@ var keys = []key{{
 	help: "The Secret in the system namespace with the default certificate for the cluster-local TLS port.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.LocalCertificate.Name)(parseObjectName(v)) },
 }, {
-	name: "cipher-suites",
+	name: "cipher-suites", stake: guard,
 	help: "The TLS 1.2 cipher suites that clients may use, comma-separated. Defaults to Envoy's.",
 	set:  func(c *Config, v string) error { c.CipherSuites = typed.List(strings.ToUpper(v)); return nil },
 }, {

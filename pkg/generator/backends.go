@@ -81,7 +81,7 @@ func (b Backend) Cluster() *clusterv3.Cluster {
 	}
 	if b.tls {
 		opts = append(opts, envoy.WithUpstreamTLS(envoy.Peer{
-			Trust:     backendTrustSecret,
+			Trust:     BackendTrustSecret,
 			Names:     []string{certificates.DataPlaneRoutingSAN, certificates.DataPlaneUserSAN(b.Service.Namespace)},
 			TLS13Only: true,
 			HTTP2:     b.protocol == http2,

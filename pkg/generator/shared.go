@@ -19,8 +19,9 @@ const (
 	authorizerCluster   = "extAuthz"
 	collectorCluster    = "otel-collector"
 	issuerClusterPrefix = "jwks-"
-	backendTrustSecret  = "backend-trust"
-	remoteTrustSecret   = "remote-trust"
+	// BackendTrustSecret has the roots for backends, and RemoteTrustSecret those for the other servers that gateways call.
+	BackendTrustSecret = "backend-trust"
+	RemoteTrustSecret  = "remote-trust"
 )
 
 // Trust is the PEM text of the roots that a gateway may verify servers against.
@@ -45,10 +46,10 @@ type Shared struct {
 func TranslateShared(cfg *config.Config, trust Trust) Shared {
 	shared := Shared{Clusters: []*clusterv3.Cluster{envoy.NewCluster(unavailableCluster, envoy.WithoutEndpoints())}}
 	if cfg.InternalTLS {
-		shared.TrustsBackends = shared.addRoots(backendTrustSecret, trust.Routing, trust.Bundles)
+		shared.TrustsBackends = shared.addRoots(BackendTrustSecret, trust.Routing, trust.Bundles)
 	}
 	authorizer, collector := cfg.Authorization.Server, cfg.Tracing.Server
-	trustsRemotes := cfg.VerifiesServers() && shared.addRoots(remoteTrustSecret, trust.System, trust.Bundles)
+	trustsRemotes := cfg.VerifiesServers() && shared.addRoots(RemoteTrustSecret, trust.System, trust.Bundles)
 	if cfg.Authorization.Enabled() {
 		shared.Clusters = append(shared.Clusters, remoteCluster(authorizerCluster, authorizer, findAuthorizer(cfg), trustsRemotes))
 	}
@@ -98,7 +99,7 @@ func remoteCluster(name string, server config.Server, lookUp envoy.ClusterOption
 	}
 	if server.TLS {
 		opts = append(opts, envoy.WithUpstreamTLS(envoy.Peer{
-			Trust: remoteTrustSecret, Names: []string{server.Host}, ServerName: server.Host, HTTP2: server.GRPC,
+			Trust: RemoteTrustSecret, Names: []string{server.Host}, ServerName: server.Host, HTTP2: server.GRPC,
 		}))
 	}
 	return envoy.NewCluster(name, opts...)

@@ -35,7 +35,7 @@ func TestAStrangerGetsNothingAndChangesNothing(t *testing.T) {
 
 		refused := ask()
 		refused.Reject()
-		err := refused.Next()
+		_, err := refused.Next()
 		fixture.Equal(t, "the stranger's answer", status.Code(err), codes.PermissionDenied)
 		contains(t, fmt.Sprint(err), rangesKey)
 		awaitNamed(t, c, stranger.IP.String())
@@ -50,12 +50,11 @@ func TestAStrangerGetsNothingAndChangesNothing(t *testing.T) {
 		} {
 			way.admit()
 			admitted := ask()
-			for admitted.Next() != nil { // It is told to ask again if it came as the settings were changing.
-				admitted = ask()
-			}
+			fixture.Equal(t, "it gets the key", fixture.Must(admitted.Next()), true)
 			fixture.Equal(t, "strangers", len(c.Status().Strangers), 0)
 			way.expel()
-			fixture.Equal(t, "the end of its stream", status.Code(admitted.Next()), codes.PermissionDenied)
+			_, err = admitted.Next()
+			fixture.Equal(t, "the end of its stream", status.Code(err), codes.PermissionDenied)
 		}
 	})
 }

@@ -221,9 +221,10 @@ func TestAuthorizerVariablesWin(t *testing.T) {
 }
 
 func TestBrokenAuthorizerSettingRefuses(t *testing.T) {
-	onBothLayouts(t, rig.Options{Settings: settings{"extauthz-host": "no port", "extauthz-failure-mode-allow": "true"}}, func(_ *testing.T, in *rig.Installation) {
+	onBothLayouts(t, rig.Options{}, func(_ *testing.T, in *rig.Installation) {
 		hello(in)
-		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusForbidden)
+		in.Configure(settings{"extauthz-host": "no port", "extauthz-failure-mode-allow": "true"})
+		in.Gateway.Await(request{Host: in.Host("hello")}, http.StatusForbidden)
 		in.Configure(nil)
 		in.Gateway.Await(request{Host: in.Host("hello")}, http.StatusOK)
 	})

@@ -189,3 +189,28 @@ func TestAStartWithNoGoodValueForSomeHosts(t *testing.T) {
 		load.Stop()
 	})
 }
+
+// Under the guess that internal TLS is off, a cluster of the same name has endpoints of another name.
+func TestEndpointsFlowWithNoGoodValueForInternalTLS(t *testing.T) {
+	onBothLayouts(t, rig.Options{Empty: true}, func(t *testing.T, in *rig.Installation) {
+		first, second, certificate := in.Revision("app-1"), in.NewPod(t, nil), fixture.NewCertificate("routing CA").Issue("kn-routing")
+		first.ServeTLS(t, certificate)
+		second.ServeTLS(t, certificate)
+		setTLS := func(value string) {
+			in.Apply(in.System.ConfigMap("config-network", settings{"system-internal-tls": value}))
+		}
+		in.Apply(in.System.Secret("routing-serving-certs", certificate))
+		setTLS("Enabled")
+		in.Controller, in.Gateway = in.StartController(), in.StartGateway()
+		in.Serve(in.Route("app", in.Path("", "app-1", 443)))
+		load := loadOn(t, in.Host("app"), in.Gateway)
+
+		setTLS("Enabeld")
+		restartHolding(t, in, "system-internal-tls")
+		in.Apply(in.Slice("app-1", second.IP))
+		fixture.Becomes(t, "the pod", func() netip.Addr { return in.Gateway.Try(request{Host: in.Host("app")}).Echo().Pod }, second.IP)
+		setTLS("Enabled")
+		rig.AwaitSync(1, in.Controller)
+		load.Stop()
+	})
+}

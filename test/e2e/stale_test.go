@@ -2,10 +2,13 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"syscall"
 	"testing"
 	"time"
+
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
@@ -34,20 +37,24 @@ func (r replicas) makeNews(cut func()) (check func() error) {
 	serveOverTLS(r.t, in, "app")
 	in.Revision("other")
 	in.Serve(in.Route("guarded", in.To("other")), in.Route("defaulted", in.To("other")))
-	in.Apply(in.Route("late", in.To("late")))
-	fixture.Becomes(r.t, "the Ingresses that the second replica has seen", func() int { return r.stale.Status().Ingresses }, 4)
+	// One waits for its Service, and one for its Secret.
+	unissued := in.Route("unissued", in.To("other"))
+	unissued.Spec.TLS = in.TLS("unissued")
+	in.Apply(in.Route("late", in.To("late")), unissued)
+	fixture.Becomes(r.t, "the Ingresses that the second replica has seen", func() int { return r.stale.Status().Ingresses }, 5)
 	cut()
 
-	pod, renewed := in.NewPod(r.t, nil), fixture.NewCertificate(in.Host("app"))
+	pod, renewed, issued := in.NewPod(r.t, nil), fixture.NewCertificate(in.Host("app")), fixture.NewCertificate(in.Host("unissued"))
 	in.Revision("late")
 	in.Configure(settings{"policy-defaults": "- {selector: serving.knative.dev/service=defaulted, set: {allow-source-ranges: " + nobodyHere + "}}"})
 	in.Apply(annotate(in.Route("guarded", in.To("other")), settings{"allow-source-ranges": nobodyHere}), in.Route("new", in.To("other")),
-		in.Slice("app", pod.IP), in.Secret("app", renewed))
+		in.Slice("app", pod.IP), in.Secret("app", renewed), in.Secret("unissued", issued))
 	check = func() error {
 		return errors.Join(
 			g.Try(request{Host: in.Host("guarded")}).Is(http.StatusForbidden), g.Try(request{Host: in.Host("defaulted")}).Is(http.StatusForbidden),
 			g.Try(request{Host: in.Host("new")}).Is(http.StatusOK), g.Try(request{Host: in.Host("late")}).Is(http.StatusOK),
 			fixture.Differs("the pod", g.Try(request{Host: in.Host("app")}).Echo().Pod, pod.IP), presents(g, rig.PublicTLS, in.Host("app"), renewed),
+			presents(g, rig.PublicTLS, in.Host("unissued"), issued),
 		)
 	}
 	fixture.Eventually(r.t, check)
@@ -57,11 +64,23 @@ func (r replicas) makeNews(cut func()) (check func() error) {
 // streams counts the xDS streams that a gateway has opened.
 func streams(g *rig.Gateway) int { return g.Stat(`^cluster\.xds_cluster\.upstream_rq_total$`) }
 
+// awaitArrival waits until a gateway is connected to a replica.
+func awaitArrival(t *testing.T, c *rig.Controller) (keepsRoutes bool) {
+	t.Helper()
+	fixture.Becomes(t, "a gateway is connected", func() bool {
+		gateways := c.Status().Gateways
+		keepsRoutes = len(gateways) > 0 && gateways[0].KeepsRoutes
+		return len(gateways) > 0
+	}, true)
+	return keepsRoutes
+}
+
 func TestAGatewayNeverGoesBackInTime(t *testing.T) {
 	t.Parallel()
 	cuts := map[string]func(replicas){
 		"connections are refused": func(r replicas) { r.api.Close() },
 		"packets vanish":          func(r replicas) { r.api.Silence(r.t) },
+		"a Secret cannot be read": func(r replicas) { r.api.Break("secrets/app") },
 	}
 	for _, watch := range []string{"ingresses", "services", "endpointslices", "secrets", "config-kourier"} {
 		cuts[watch] = func(r replicas) { r.api.Break(watch); r.stale.AwaitBrokenWatches(watch) }
@@ -73,14 +92,77 @@ func TestAGatewayNeverGoesBackInTime(t *testing.T) {
 				load := rig.StartLoad(t, 1, 20*time.Millisecond, r.makeNews(func() { cut(r) }))
 
 				r.good.End(syscall.SIGTERM)
-				fixture.Becomes(t, "the gateways of the stale replica", func() int { return len(r.stale.Status().Gateways) }, 1)
+				keepsRoutes := awaitArrival(t, r.stale)
 				load.AwaitMore(25)
-				r.good.Restart()
-				rig.AwaitSync(1, r.good)
+				// With Secrets alone in trouble, the replica can read them itself, or leave the gateway its own.
+				if keepsRoutes {
+					r.good.Restart()
+					in.RouteXDS(r.good.At(18000)) // So that it takes one try.
+					rig.AwaitSync(1, r.good)
+				}
 				load.Stop()
 			})
 		})
 	}
+}
+
+// In these no watch is broken. The replica has, or is about to have, the guard, but has not published it.
+func TestAGatewayWaitsForAReplicaThatIsCatchingUp(t *testing.T) {
+	t.Parallel()
+	for name, fallBehind := range map[string]func(r replicas, guarded *v1alpha1.Ingress) (mend func()){
+		"a backlog": func(r replicas, _ *v1alpha1.Ingress) func() {
+			resume := r.api.Silence(r.t)
+			for i := range 60 {
+				r.Apply(r.Route(fmt.Sprint("other", i), r.To("hello-1")))
+			}
+			return resume
+		},
+		"a delayed edit": func(r replicas, guarded *v1alpha1.Ingress) func() {
+			r.api.Break("secrets/tls")
+			r.Apply(r.Secret("tls", fixture.NewCertificate(r.Host("hello"))))
+			guarded.Spec.TLS = r.TLS("tls")
+			return func() {}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+				ing, _ := hello(in)
+				r, g := withSecondReplica(t, in), in.Gateway
+				mend := fallBehind(r, annotate(ing, settings{"allow-source-ranges": nobodyHere}))
+				in.Apply(ing)
+				load := holdTo(t, g, func(g *rig.Gateway) error { return g.Try(request{Host: in.Host("hello")}).Is(http.StatusForbidden) })
+
+				in.RouteXDS(r.stale.At(18000))
+				r.good.End(syscall.SIGKILL)
+				fixture.Becomes(t, "the gateway has asked again", func() bool { return streams(g) > 1 }, true)
+				mend()
+				rig.AwaitSync(1, r.stale)
+				load.Stop()
+			})
+		})
+	}
+}
+
+func TestAReplicaWithOldRoutesSendsTheEndpointsOfNewOnes(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		r := withSecondReplica(t, in)
+		r.api.Break("ingresses")
+		hello(in)
+		r.good.End(syscall.SIGTERM)
+		fixture.Equal(t, "the gateway keeps its routes", awaitArrival(t, r.stale), true)
+		moveTo(t, in, "hello", "hello-1")
+	})
+}
+
+func TestARestartDeliversARenewalWithoutTheWatchOfSecrets(t *testing.T) {
+	t.Parallel()
+	in, api := installBehindProxy(t)
+	serveOverTLS(t, in, "app")
+	api.Break("secrets")
+	renewed := fixture.NewCertificate(in.Host("app"))
+	in.Apply(in.Secret("app", renewed))
+	in.Controller.Restart()
+	awaitCertificate(t, in.Gateway, rig.PublicTLS, in.Host("app"), renewed)
 }
 
 func TestGatewaysLeaveAReplicaThatIsCutOff(t *testing.T) {

@@ -42,7 +42,7 @@ func TestLifeOfAnInstallation(t *testing.T) {
 	run(t, "kubectl apply -f "+file(t, formerManifest(t)))
 	run(t, documented(t, "patch configmap config-network"))
 	run(t, `kubectl -n knative-serving patch configmap config-kourier -p '{"data": {"retry-attempts": "7"}}'`)
-	first.awaitReplicas(1, 1)
+	first.awaitReplicas(2, 2)
 	hello := first.serve("hello")
 	load := first.load(hello)
 

@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"net"
+	"strings"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
@@ -44,8 +45,8 @@ func (k *KeyStream) Reject() {
 	k.send("1", &status.Status{Message: "Failed to load certificate chain"})
 }
 
-// Next waits for a response, and returns nil if there is one.
-func (k *KeyStream) Next() error {
-	_, err := k.stream.Recv()
-	return err
+// Next waits for a response, and reports whether it has a private key.
+func (k *KeyStream) Next() (hasKey bool, err error) {
+	response, err := k.stream.Recv()
+	return strings.Contains(response.String(), "PRIVATE KEY"), err
 }

@@ -8,6 +8,7 @@ import (
 	netconfig "knative.dev/networking/pkg/config"
 
 	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
 )
 
 // enableInternalTLS turns system-internal-tls on until the test ends. Call it before deploying anything.
@@ -47,7 +48,7 @@ func (s *serving) setInternalTLS(value netconfig.EncryptionConfig) {
 }
 
 func TestInternalTLS(t *testing.T) {
-	s := monopolizeServing(t, nil)
+	s := monopolizeServingWith(t, nil, rig.Envoy137)
 	s.enableInternalTLS()
 	s.deploySteady(service{Name: "buffered"}, 1, throughActivators)
 	s.deploySteady(service{Name: "direct", H2C: true}, 1, direct)

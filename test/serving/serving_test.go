@@ -39,18 +39,32 @@ type serving struct {
 func shareServing(t *testing.T, kourier settings) *serving {
 	t.Helper()
 	t.Parallel()
-	return start(t, kourier)
+	return start(t, kourier, oldestEnvoyFor(kourier))
 }
 
 // monopolizeServing is for a test that disturbs what all share, such as the activators. It must not be made parallel.
 func monopolizeServing(t *testing.T, kourier settings) *serving {
 	t.Helper()
-	s := start(t, kourier)
+	return monopolizeServingWith(t, kourier, oldestEnvoyFor(kourier))
+}
+
+// monopolizeServingWith also chooses the Envoy of the inherited gateway.
+func monopolizeServingWith(t *testing.T, kourier settings, inherited string) *serving {
+	t.Helper()
+	s := start(t, kourier, inherited)
 	s.monopolized = true
 	return s
 }
 
-func start(t *testing.T, kourier settings) *serving {
+// oldestEnvoyFor returns the oldest that is sent all that some settings ask for.
+func oldestEnvoyFor(kourier settings) string {
+	if kourier[proxyErrorsKey] == "true" {
+		return rig.Envoy137
+	}
+	return rig.Envoy136
+}
+
+func start(t *testing.T, kourier settings, inherited string) *serving {
 	t.Helper()
 	n, err := installServing()
 	fixture.NoError(t, err)
@@ -60,11 +74,7 @@ func start(t *testing.T, kourier settings) *serving {
 	}
 	fixture.NoError(t, os.WriteFile(s.arrivalsFile, nil, 0o600))
 	s.Controller = s.StartController()
-	layouts := rig.Layouts()
-	if kourier[proxyErrorsKey] != "" { // Envoy 1.36 is not sent those retries.
-		layouts = rig.LayoutsWith(rig.Envoy137)
-	}
-	for name, layout := range layouts {
+	for name, layout := range rig.LayoutsWith(inherited) {
 		s.gateways[name] = s.LaunchGateway(rig.GatewayOptions{Layout: &layout})
 	}
 	for _, g := range s.gateways {

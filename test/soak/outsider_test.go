@@ -35,7 +35,7 @@ type outsider struct {
 func (s *soak) startOutsider() *outsider {
 	o := &outsider{soak: s, Host: s.NewHost(s.t)}
 	s.serveOverTLS(guardedRoute)
-	o.calls = rig.StartLoad(s.t, 1, 10*time.Millisecond, func() error { return s.send(s.Namespace.Host(guardedRoute), http.StatusForbidden) })
+	o.calls = rig.StartLoad(s.t, 1, 10*time.Millisecond, func() error { return s.send(s.Host(guardedRoute), http.StatusForbidden) })
 	o.asks = rig.StartLoad(s.t, 4, 250*time.Millisecond, o.askForKey)
 	return o
 }
@@ -55,7 +55,8 @@ func (o *outsider) askForKey() error {
 	stream, unreachable := o.AskForKey(ctx, o.controllers[rand.IntN(len(o.controllers))].At(18000), string(o.Namespace)+"/tls")
 	if unreachable == nil {
 		o.reached.Add(1)
-		if stream.Reject(); stream.Next() == nil {
+		stream.Reject()
+		if _, err := stream.Next(); err == nil {
 			return errors.New("the outsider was answered")
 		}
 	}

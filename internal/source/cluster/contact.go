@@ -19,13 +19,21 @@ type contact struct {
 	mu sync.Mutex
 	// doubtFrom is when a new watch begins to need probation. It is zero until one has ended or failed.
 	doubtFrom time.Time
+	// current means that regained was called last.
+	current bool
+}
+
+func (c *contact) isCurrent() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.current
 }
 
 // failed takes the error of a list, or of the start of a watch.
 func (c *contact) failed(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.doubtFrom = time.Now()
+	c.doubtFrom, c.current = time.Now(), false
 	c.lost(cause)
 }
 
@@ -55,7 +63,7 @@ func (w *trackedWatch) pass() {
 	w.contact.mu.Lock()
 	defer w.contact.mu.Unlock()
 	if !w.stopped {
-		w.passed = time.Now()
+		w.passed, w.contact.current = time.Now(), true
 		w.contact.regained()
 	}
 }
@@ -65,7 +73,7 @@ func (w *trackedWatch) Stop() {
 	w.contact.mu.Lock()
 	defer w.contact.mu.Unlock()
 	if !w.stopped && !w.passed.IsZero() {
-		w.contact.doubtFrom = time.Now()
+		w.contact.doubtFrom, w.contact.current = time.Now(), false
 		if time.Since(w.passed) >= probation {
 			w.contact.doubtFrom = time.Now().Add(probation)
 		}

@@ -117,7 +117,7 @@ func (f *secretFollower) watch(ctx context.Context) {
 	defer watcher.Stop()
 	for event := range watcher.ResultChan() {
 		if object, ok := event.Object.(*metav1.PartialObjectMetadata); ok && f.follows(nameOf(object)) {
-			f.reads.Add(nameOf(object))
+			f.readAgain(nameOf(object))
 		}
 	}
 }
@@ -132,8 +132,13 @@ func (f *secretFollower) readAll() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for name := range f.followed {
-		f.reads.Add(name)
+		f.readAgain(name)
 	}
+}
+
+func (f *secretFollower) readAgain(name types.NamespacedName) {
+	f.sink.SecretOutdated(name)
+	f.reads.Add(name)
 }
 
 func (f *secretFollower) read(ctx context.Context, name types.NamespacedName) error {

@@ -42,6 +42,7 @@ func contactOf(watch source.Watch, sink Sink) *contact {
 func (s *Source) mirrors() (ingresses *mirror, others []*mirror) {
 	change := func(deleted, set []metav1.Object) {
 		s.sink.Change(deleted, set)
+		s.changes.Add(1)
 		for _, object := range set {
 			s.noteDeletion(object)
 		}

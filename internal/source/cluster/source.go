@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,7 @@ type Sink interface {
 	Set(object metav1.Object)
 	Delete(object metav1.Object)
 	Change(deleted, set []metav1.Object)
+	SecretOutdated(name types.NamespacedName)
 	SecretReadFailed(name types.NamespacedName, cause error)
 	SecretUnreadable(name types.NamespacedName, cause error)
 	Synced()
@@ -57,6 +59,8 @@ type Source struct {
 	ingresses rest.Interface
 	leader    reconciler.LeaderAwareFuncs
 	log       *zap.SugaredLogger
+	// changes counts what the mirrors have passed on.
+	changes atomic.Uint64
 }
 
 // New returns a source that does nothing until Run.

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"maps"
 	"net/netip"
 	"reflect"
@@ -105,6 +106,9 @@ func (*Memory) ForgetSecret(types.NamespacedName) {}
 func (*Memory) Gateways(cfg *config.Config, _ []netip.Addr) []netip.Addr {
 	return []netip.Addr{probe.OwnAddress(cfg.ListenAddresses)}
 }
+
+// Refresh implements controller.Source. No other replica can have seen more of these objects.
+func (*Memory) Refresh(context.Context, bool) bool { return true }
 
 // Leads implements controller.Source.
 func (m *Memory) Leads(types.NamespacedName) bool { return m.live }
