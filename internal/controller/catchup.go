@@ -2,65 +2,75 @@ package controller
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/kourier/kourier/internal/xds"
 )
 
+// longestCatchUp is how long a gateway that connects waits for delayed edits and for the reads of Secrets. After that it is
+// served, so that no tenant and no Secret can keep it from its routes.
+const longestCatchUp = 2 * delayLimit
+
 // CatchUp implements xds.Observer. Another replica may have given the gateway what is still on its way here: events, the
-// content of a Secret, an edit that is delayed, or the rest of a change of settings.
-func (c *Controller) CatchUp(ctx context.Context, newGateway bool) xds.Doubts {
+// content of a Secret, or an edit that is delayed.
+func (c *Controller) CatchUp(ctx context.Context, newGateway bool) (inTouch bool) {
 	// The store is open, so Run has set the source. A new gateway takes no requests yet, and need not wait for a backlog.
 	if !c.index.source.Refresh(ctx, !newGateway) {
-		return xds.Doubts{Routes: true, Endpoints: true, Secrets: true}
-	}
-	// The time is taken at the end of a step, so that it covers the reads and delays that the last events have started.
-	// Later ones do not count, or a tenant who kept making edits could keep every gateway waiting.
-	asOf, err := ask(ctx, c, time.Now)
-	if err == nil {
-		_, err = askWhen(ctx, c, func() bool { return !c.hasWorkFrom(asOf) }, time.Now)
-	}
-	return xds.Doubts{Routes: err != nil, Secrets: err != nil}
-}
-
-// hasWorkFrom reports whether anything that was known at some time has yet to be published.
-func (c *Controller) hasWorkFrom(asOf time.Time) bool {
-	for _, since := range c.index.outdatedSecrets {
-		if !since.After(asOf) {
-			return true
-		}
-	}
-	if c.paused() { // Routes are in doubt anyway, and the rest waits for the end of the pause.
 		return false
 	}
-	for name := range c.delayed {
-		if !c.index.ingresses[name].delayStart.After(asOf) {
+	// The time is taken at the end of a step, so that it covers the reads and delays that the last events have started.
+	asOf, err := ask(ctx, c, time.Now)
+	if err != nil {
+		return false
+	}
+	waiting, cancel := context.WithTimeout(ctx, longestCatchUp)
+	defer cancel()
+	if _, err = askWhen(waiting, c, func() bool { return !c.hasWorkFrom(asOf) }, time.Now); err != nil {
+		c.post(func() { c.cutDelaysShort(asOf) })
+		_, err = ask(ctx, c, time.Now)
+	}
+	return err == nil
+}
+
+// hasWorkFrom reports whether anything that was known at some time may be about to be published.
+func (c *Controller) hasWorkFrom(asOf time.Time) bool {
+	for _, since := range c.index.outdatedSecrets {
+		if !since.After(asOf) && asOf.Sub(since) < longestCatchUp { // An older read is failing, and not worth a wait.
 			return true
 		}
 	}
-	return c.settings.awaitsSecrets || len(c.marks.bulk) > 0
+	// In a pause no delay ends, and routes are in doubt anyway.
+	return !c.paused() && len(c.delayedBy(asOf)) > 0
+}
+
+// delayedBy returns the Ingresses whose delay had begun by some time.
+func (c *Controller) delayedBy(asOf time.Time) []types.NamespacedName {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(c.delayed)), func(name types.NamespacedName) bool {
+		return c.index.ingresses[name].delayStart.After(asOf)
+	})
+}
+
+// cutDelaysShort has those edits served without what they wait for. Their old routes may lack a guard that the gateway has.
+func (c *Controller) cutDelaysShort(asOf time.Time) {
+	for _, name := range c.delayedBy(asOf) {
+		c.index.ingresses[name].delayStart = time.Time{}
+		c.marks.stale.add(name)
+	}
 }
 
 // SecretOutdated says that a followed Secret may have changed, and is about to be read again.
 func (c *Controller) SecretOutdated(name types.NamespacedName) {
-	c.post(func() { c.index.noteOutdated(name) })
+	c.post(func() { c.index.setOutdated(name, true) })
 }
 
-// noteOutdated leaves out a Secret that is known to be unreadable, which nobody should wait for.
-func (x *index) noteOutdated(name types.NamespacedName) {
-	_, followed := x.secrets[name]
-	if _, noted := x.outdatedSecrets[name]; followed && !noted && !x.failingSecrets.Has(name) {
-		x.outdatedSecrets[name] = time.Now()
-	}
-}
-
-// noteRead ends the wait for a Secret's content, which has come or, with failing, will not.
-func (x *index) noteRead(name types.NamespacedName, failing bool) {
-	delete(x.outdatedSecrets, name)
-	x.failingSecrets.Delete(name)
-	if _, followed := x.secrets[name]; followed && failing {
-		x.failingSecrets.Insert(name)
+// setOutdated notes that a read of a Secret is due, or that none is any longer.
+func (x *index) setOutdated(name types.NamespacedName, outdated bool) {
+	if _, followed := x.secrets[name]; followed && outdated {
+		x.outdatedSecrets[name], x.staleness[name.String()] = time.Now(), true
+	} else if _, was := x.outdatedSecrets[name]; was {
+		delete(x.outdatedSecrets, name)
+		x.staleness[name.String()] = false
 	}
 }

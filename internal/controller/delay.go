@@ -32,6 +32,8 @@ func (c *Controller) delayFor(name types.NamespacedName, next generator.Result, 
 		return host.Certificate != nil && c.index.secrets[host.Certificate.Secret].certificate == nil
 	}
 	switch {
+	case c.index.ingresses[name].delayStart.IsZero(): // See cutDelaysShort.
+		return 0
 	case !c.running || next.Hash == served.Hash || len(served.Hosts) == 0 || slices.ContainsFunc(served.Hosts, mustGo):
 		return 0
 	case slices.ContainsFunc(references, c.index.unread):

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/policy"
@@ -26,9 +25,10 @@ type index struct {
 	// secrets has only those that have a user. The source has yet to answer for unreadSecrets of them.
 	secrets       map[types.NamespacedName]*secret
 	unreadSecrets int
-	// outdatedSecrets has since when each that is being read has been, and failingSecrets those that cannot be; see catchup.go.
+	// outdatedSecrets has when a read of each became due, until one succeeds. staleness has the changes to that
+	// set which the store has yet to hear of.
 	outdatedSecrets map[types.NamespacedName]time.Time
-	failingSecrets  sets.Set[types.NamespacedName]
+	staleness       map[string]bool
 	// references has what each Ingress looked up when it was translated, and users is the reverse.
 	references map[types.NamespacedName][]reference
 	users      map[reference]users
@@ -56,7 +56,7 @@ func newIndex(source Source) *index {
 		users:       map[reference]users{},
 
 		outdatedSecrets: map[types.NamespacedName]time.Time{},
-		failingSecrets:  sets.New[types.NamespacedName](),
+		staleness:       map[string]bool{},
 	}
 }
 

@@ -177,7 +177,7 @@ func (r *replica) mustEndEmpty(t *rapid.T) {
 	x := r.index
 	for what, left := range map[string]int{
 		"ingresses": len(x.ingresses), "services": len(x.services), "slices": len(x.slices) + len(x.sliceOwners),
-		"secrets": len(x.secrets) + len(x.outdatedSecrets) + len(x.failingSecrets), "unread secrets": x.unreadSecrets, "followed secrets": len(r.followed),
+		"secrets": len(x.secrets) + len(x.outdatedSecrets), "unread secrets": x.unreadSecrets, "followed secrets": len(r.followed),
 		"references": len(x.references) + len(x.users), "bundles": len(r.settings.bundles),
 		"delays": len(r.delayed), "unsettled statuses": len(r.statuses.Unsettled()), "probes": len(r.probes),
 	} {

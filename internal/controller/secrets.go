@@ -51,7 +51,7 @@ func (x *index) follow(ref reference) {
 	if ref.kind == secretKind {
 		x.secrets[ref.name] = nil
 		x.unreadSecrets++
-		x.noteOutdated(ref.name)
+		x.setOutdated(ref.name, true)
 		x.source.FollowSecret(ref.name)
 	}
 }
@@ -62,7 +62,7 @@ func (x *index) forget(ref reference) {
 	}
 	if ref.kind == secretKind {
 		delete(x.secrets, ref.name)
-		x.noteRead(ref.name, false)
+		x.setOutdated(ref.name, false)
 		x.source.ForgetSecret(ref.name)
 	}
 }
@@ -80,7 +80,6 @@ func (x *index) awaits(name types.NamespacedName) bool {
 
 // setUnreadable ends the wait for a Secret that has never been read.
 func (x *index) setUnreadable(name types.NamespacedName, cause error) secretChange {
-	x.noteRead(name, true)
 	if !x.awaits(name) {
 		return unchanged
 	}
@@ -96,7 +95,7 @@ type certificateParser func(types.NamespacedName, *corev1.Secret) (*generator.Ce
 
 // setSecret takes nil for a Secret that does not exist.
 func (x *index) setSecret(name types.NamespacedName, object *corev1.Secret, parse certificateParser) secretChange {
-	x.noteRead(name, false)
+	x.setOutdated(name, false)
 	old, followed := x.secrets[name]
 	next := &secret{}
 	if object != nil {

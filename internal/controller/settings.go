@@ -89,6 +89,11 @@ func dataOf(object *corev1.ConfigMap) map[string]string {
 	return object.Data
 }
 
+// routingSecret has the root of the backends' certificates.
+func (c *Controller) routingSecret() types.NamespacedName {
+	return types.NamespacedName{Namespace: c.Environment.SystemNamespace, Name: networkconfig.ServingRoutingCertName}
+}
+
 // trust gathers the roots that a configuration uses, and says which parts of them are left out.
 func (c *Controller) trust(cfg *config.Config, routing types.NamespacedName) (trust generator.Trust, problems []config.Problem) {
 	trust.System = c.SystemRoots
@@ -127,9 +132,9 @@ func (c *Controller) applySettings() {
 		problems = append(problems, config.Problem{Key: name, Message: fmt.Sprintf("ConfigMap %s/%s has been deleted; keeping its last settings", cfg.SystemNamespace, name)})
 	}
 	s.awaitsBundles = c.holdBackForBundles(&cfg)
-	routing := types.NamespacedName{Namespace: cfg.SystemNamespace}
+	var routing types.NamespacedName
 	if cfg.InternalTLS {
-		routing.Name = networkconfig.ServingRoutingCertName
+		routing = c.routingSecret()
 	}
 	wanted := slices.DeleteFunc([]reference{{secretKind, cfg.PublicCertificate}, {secretKind, cfg.LocalCertificate}, {secretKind, routing}},
 		func(ref reference) bool { return ref.name.Name == "" })
@@ -178,7 +183,8 @@ func (c *Controller) setProblems(problems []config.Problem) {
 func (c *Controller) setGuesses(guesses config.Guesses) {
 	s := &c.settings
 	if len(guesses.Keys) > 0 && !slices.Equal(guesses.Keys, s.guesses.Keys) {
-		c.Log.Errorw("A setting has had no good value since the start, so running gateways keep their routes", "keys", guesses.Keys)
+		c.Log.Errorw("A setting has had no good value since the start. Until it is mended or emptied, running gateways keep their routes, and new ones may wait",
+			"keys", guesses.Keys)
 	}
 	s.guesses = guesses
 	c.Metrics.RoutesHeld(s.holdsRoutes())

@@ -15,33 +15,31 @@ import (
 // declareStanding tells the store who may be served, and with what; see xds.Standing.
 func (c *Controller) declareStanding() {
 	standing := xds.Standing{
-		Pods: c.gatewayPods, Doubts: c.doubts(), StaleSecrets: c.staleSecrets(), AllClosed: c.allClosed(), Blocked: c.blocked(),
+		Pods: c.gatewayPods, Doubts: c.doubts(), AllClosed: c.allClosed(), Blocked: c.blocked(),
 		Stuck: slices.ContainsFunc(c.brokenWatches(), func(broken BrokenWatch) bool { return slices.Contains(routeWatches, broken.Watch) }),
 	}
 	if cfg := c.settings.config; cfg != nil {
 		standing.Ranges = cfg.GatewayRanges
 	}
 	c.Store.SetStanding(standing)
+
+	// The roots are made as settings are applied, from the trust bundles and Serving's routing Secret.
+	_, routingOutdated := c.index.outdatedSecrets[c.routingSecret()]
+	staleRoots := c.routesLag() || c.anyLags(source.TrustBundles) || routingOutdated
+	c.index.staleness[generator.BackendTrustSecret], c.index.staleness[generator.RemoteTrustSecret] = staleRoots, staleRoots
+	c.Store.SetStale(c.index.staleness)
+	c.index.staleness = map[string]bool{}
 }
 
-// doubts says where another replica could know better than the snapshot does, until something is mended.
+// doubts says where another replica could know better than the snapshot does.
 func (c *Controller) doubts() xds.Doubts {
-	return xds.Doubts{
-		Routes:    c.anyLags(routeWatches...) || c.anyLags(source.KourierConfig, source.NetworkConfig) || c.settings.awaitsBundles || c.settings.holdsRoutes(),
-		Endpoints: c.anyLags(source.EndpointSlices),
-	}
+	return xds.Doubts{Routes: c.routesLag() || c.settings.holdsRoutes(), Endpoints: c.anyLags(source.EndpointSlices)}
 }
 
-// staleSecrets go by name, so that one Secret that cannot be read does not put all in doubt.
-func (c *Controller) staleSecrets() (stale []string) {
-	for name := range c.index.failingSecrets {
-		stale = append(stale, name.String())
-	}
-	slices.Sort(stale)
-	if c.anyLags(source.TrustBundles) {
-		stale = append(stale, generator.BackendTrustSecret, generator.RemoteTrustSecret)
-	}
-	return stale
+// routesLag reports whether the routes may be behind the objects, or have yet to follow a change of settings.
+func (c *Controller) routesLag() bool {
+	settingsOnTheirWay := c.settings.awaitsSecrets || c.settings.awaitsBundles || len(c.marks.bulk) > 0
+	return c.anyLags(routeWatches...) || c.anyLags(source.KourierConfig, source.NetworkConfig) || settingsOnTheirWay
 }
 
 // allClosed reports whether the settings that are guessed at leave no host that could be served as it is meant to be.

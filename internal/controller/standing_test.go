@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"context"
 	"fmt"
 	"net/netip"
 	"testing"
@@ -32,6 +31,7 @@ func TestWhatEachWatchPutsInDoubt(t *testing.T) {
 			r.Lagging(watch, errRefused)
 			elapse(time.Minute)
 			fixture.Equal(t, "without "+string(watch), r.standing().Doubts, want)
+			fixture.Equal(t, "the roots are stale", r.Store.IsStale(generator.BackendTrustSecret), watch != source.Secrets)
 			r.CaughtUp(watch)
 			elapse(0)
 			fixture.Equal(t, "afterwards", r.standing().Doubts, xds.Doubts{})
@@ -39,33 +39,37 @@ func TestWhatEachWatchPutsInDoubt(t *testing.T) {
 	}
 }
 
-func TestAGatewayWaitsOnlyForTheWorkFromBeforeItCame(t *testing.T) {
+func TestNothingKeepsAGatewayWaitingForLong(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		waits := func() time.Duration {
-			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-			defer cancel()
 			arrived := time.Now()
-			fixture.Equal(t, "routes are in doubt", r.CatchUp(ctx, false).Routes, time.Since(arrived) == time.Minute)
+			fixture.Equal(t, "in touch", r.CatchUp(t.Context(), false), true)
+			fixture.Equal(t, "the doubts", r.standing().Doubts, xds.Doubts{})
 			return time.Since(arrived)
 		}
 		secret := ns.Secret("tls", certificate)
 		r.start(secret).apply(withTLS(site("app", "a", prize), "tls"))
 		r.apply(site("other", "a", "other.test"))
+		r.apply(site("third", "a", "third.test"))
 		fixture.Equal(t, "the wait for an idle replica", waits(), 0)
 
-		r.apply(withTLS(site("app", "absent", prize), "tls"))
+		r.apply(site("third", "absent", "third.test"))
 		time.AfterFunc(delayLimit/2, func() { r.Set(site("other", "absent", "other.test")) })
 		fixture.Equal(t, "the wait for a delayed edit, while another begins", waits(), delayLimit)
 		elapse(delayLimit)
 
 		r.SecretOutdated(fixture.NameOf(secret))
-		fixture.Equal(t, "the wait for a read that hangs", waits(), time.Minute)
-		r.SecretUnreadable(fixture.NameOf(secret), errRefused)
-		r.SecretOutdated(fixture.NameOf(secret))
-		fixture.Equal(t, "the wait for a Secret that cannot be read", waits(), 0)
-		fixture.Equal(t, "the stale secrets", fmt.Sprint(r.standing().StaleSecrets), "[ns/tls]")
+		fixture.Equal(t, "the wait for a read that hangs", waits(), longestCatchUp)
+		fixture.Equal(t, "the next gateway's wait", waits(), 0)
+		fixture.Equal(t, "the secret is stale", r.Store.IsStale("ns/tls"), true)
 		r.set(secret)
-		fixture.Equal(t, "the stale secrets once it is read", len(r.standing().StaleSecrets), 0)
+		fixture.Equal(t, "it is stale once it is read", r.Store.IsStale("ns/tls"), false)
+
+		r.slowSecrets = true
+		r.apply(withTLS(site("app", "b", prize), "slow"))
+		r.wantRoute(t, prize, "ns/a")
+		fixture.Equal(t, "the wait for an edit whose Secret is slow", waits(), longestCatchUp)
+		r.wantRoute(t, prize, "ns/b")
 	})
 }
 

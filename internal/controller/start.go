@@ -105,7 +105,7 @@ func (c *Controller) unreadableRoot() string {
 	if cfg == nil || !cfg.InternalTLS || c.settings.trustsBackends {
 		return ""
 	}
-	routing := c.index.secrets[types.NamespacedName{Namespace: cfg.SystemNamespace, Name: networkconfig.ServingRoutingCertName}]
+	routing := c.index.secrets[c.routingSecret()]
 	if routing == nil || !routing.unreadable {
 		return ""
 	}

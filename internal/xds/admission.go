@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// defaultListingWait is how long a stream waits for its address to be listed. A new pod connects a moment before the kubelet
+// listingWait is how long a stream waits for its address to be listed. A new pod connects a moment before the kubelet
 // has reported its address. If it were refused at once, Envoy would back off, and start later than it could.
-const defaultListingWait = 10 * time.Second
+const listingWait = 10 * time.Second
 
 // The causes for which a client is a stranger. Each goes to the client, the log and `kourier status`.
 const (
@@ -41,7 +41,7 @@ func (s *Server) admit(ctx context.Context, c caller) error {
 	if err := s.awaitOpening(ctx, c); err != nil {
 		return err
 	}
-	deadline := time.After(s.listingWait)
+	deadline := time.After(listingWait)
 	for {
 		standing, changed := s.store.Standing()
 		switch {
@@ -64,7 +64,7 @@ func (s *Server) admit(ctx context.Context, c caller) error {
 
 // awaitOpening does not keep a gateway from the other replicas while the start is blocked.
 func (s *Server) awaitOpening(ctx context.Context, c caller) error {
-	for stays := time.Tick(s.stay); ; {
+	for stays := time.Tick(usualStay); ; {
 		select {
 		case <-s.store.Opened():
 			return nil

@@ -14,22 +14,24 @@ import (
 //  2. A host gets a guard. Replica B gives it to a gateway.
 //  3. B restarts. The gateway connects to A, which replaces the guarded host with the open one.
 //
-// A cannot know what the gateway has seen, only whether its own store is up to date. So each new stream first waits for the
-// replica to catch up with all that has happened so far. What it cannot catch up with is in doubt. A running gateway is sent
+// A cannot know what the gateway has seen, only whether its own store is up to date. So each new stream first gives the
+// replica a moment to catch up with all that has happened so far. What it cannot catch up with is in doubt. A running gateway is sent
 // nothing of the doubtful kinds, and is soon sent away to find a better replica. If there is none it comes back, and has
 // lost nothing. A new gateway has nothing to keep. It is sent away too, but only for a few seconds, and is then served.
 
 const (
-	// defaultStay is how long a gateway stays with a replica that is stuck, or has doubts.
-	defaultStay = 2 * time.Second
+	// usualStay is how long a gateway stays with a replica that is stuck, or has doubts.
+	usualStay = 2 * time.Second
 	// staysWithEndpoints lengthens that where only routes are withheld, since a state-of-the-world gateway gets all the rest each time.
 	staysWithEndpoints = 5
 	// briefStay lets a response reach a client that is sent away, and bounds how fast it comes back.
 	briefStay = 200 * time.Millisecond
-	// defaultSearch is how long a new gateway looks for a replica with no doubts. Envoy makes ten tries or more in that time.
-	defaultSearch = 5 * time.Second
-	// longestCatchUp outlasts the five seconds in which a Secret is found to be unreadable.
-	longestCatchUp = 8 * time.Second
+	// shortestSearch is how long a new gateway looks for a replica with no doubts. Envoy makes ten tries or more in that time.
+	shortestSearch = 5 * time.Second
+	// fewestVisits keeps two restarts some seconds apart from passing for a search.
+	fewestVisits = 3
+	// searchKeptFor runs from each visit. It is long enough for a gateway to try every other replica in between.
+	searchKeptFor = 30 * time.Second
 	// mostSearches is how many new gateways are remembered at once.
 	mostSearches = 1024
 )
@@ -39,7 +41,8 @@ type Doubts struct {
 	// Routes stands for clusters, tables and listeners, which only make sense together.
 	Routes    bool
 	Endpoints bool
-	Secrets   bool
+	// Secrets stands for all of them. For single ones, see stale.go.
+	Secrets bool
 }
 
 func (d Doubts) some() bool { return d != Doubts{} }
@@ -73,12 +76,13 @@ func (s *Server) chooseTerms(ctx context.Context, c caller, first request, send 
 	arrived, isNew := time.Now(), first.kind == Cluster && first.version == "" && len(first.versions) == 0
 	// A watch that returns during the wait may have a backlog that was not waited for, so the earlier doubts count too.
 	before, _ := s.store.Standing()
-	waiting, cancel := context.WithTimeout(ctx, longestCatchUp)
-	defer cancel()
-	behind := s.observer.CatchUp(waiting, isNew)
+	inTouch := s.observer.CatchUp(ctx, isNew)
 	standing, _ := s.store.Standing()
 	t := terms{declared: before.Doubts.or(standing.Doubts)}
-	t.withheld = t.declared.or(behind)
+	t.withheld = t.declared
+	if !inTouch {
+		t.withheld = Doubts{Routes: true, Endpoints: true, Secrets: true}
+	}
 	if !t.withheld.some() {
 		return t, nil
 	}
@@ -91,7 +95,7 @@ func (s *Server) chooseTerms(ctx context.Context, c caller, first request, send 
 	case !isNew:
 		return t, nil
 	case standing.AllClosed:
-		return t, c.sendAway(ctx, s.stay)
+		return t, c.sendAway(ctx, usualStay)
 	case !s.hasSearched(c, arrived):
 		return t, c.sendAway(ctx, briefStay)
 	default:
@@ -99,21 +103,32 @@ func (s *Server) chooseTerms(ctx context.Context, c caller, first request, send 
 	}
 }
 
+// search is one new gateway's visits to this replica.
+type search struct {
+	since  time.Time
+	visits int
+}
+
 // hasSearched reports whether a new gateway has been coming back for so long that it will find no better replica.
 func (s *Server) hasSearched(c caller, arrived time.Time) bool {
 	if !c.address.IsValid() { // Standalone mode has no other.
 		return true
 	}
-	since, found := s.searches.Get(c.address)
-	if !found {
-		s.searches.Add(c.address, arrived, 3*s.search)
+	sofar := search{since: arrived}
+	if earlier, found := s.searches.Get(c.address); found {
+		sofar = earlier.(search)
 	}
-	return found && time.Since(since.(time.Time)) >= s.search
+	if sofar.visits++; sofar.visits >= fewestVisits && time.Since(sofar.since) >= shortestSearch {
+		s.searches.Remove(c.address)
+		return true
+	}
+	s.searches.Add(c.address, sofar, searchKeptFor)
+	return false
 }
 
 // supervise returns when a stream must end, and why.
 func (s *Server) supervise(ctx context.Context, c caller, t terms, b *inbox) error {
-	stay := s.stay
+	stay := usualStay
 	if t.withheld == (Doubts{Routes: true}) {
 		stay *= staysWithEndpoints
 	}

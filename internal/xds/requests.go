@@ -95,12 +95,8 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 		added, dropped = sub.compare(req.names)
 	}
 	// The first request of a stream names what the gateway had before it.
-	var stale sets.Set[string]
-	if !sub.active && sub.kind == Secret {
-		standing, _ := s.store.Standing()
-		stale = sets.New(standing.StaleSecrets...)
-	}
-	if !sub.active {
+	first := !sub.active
+	if first {
 		sub.active = true
 		s.inbox.follow(sub.kind)
 	}
@@ -119,7 +115,7 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 	}
 	for _, name := range added {
 		version, kept := req.versions[name]
-		if stale.Has(name) && (kept || req.version != "") {
+		if first && sub.kind == Secret && (kept || req.version != "") && s.store.IsStale(name) {
 			sub.acked.set(name, &Resource{Key: Key{Secret, name}, Version: version, versionOnly: true})
 			continue
 		}

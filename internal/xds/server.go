@@ -19,9 +19,9 @@ import (
 
 // Observer hears of gateways, and how they answer. Its methods are called from many goroutines, and only CatchUp may block.
 type Observer interface {
-	// CatchUp is called as a gateway connects, and returns when the store shows all that had happened by then, or when the
-	// context ends. It returns what may still be behind, besides the doubts in the Standing. A new gateway has nothing yet.
-	CatchUp(ctx context.Context, newGateway bool) Doubts
+	// CatchUp is called as a gateway connects. It returns within seconds, when the store shows what had happened by then
+	// or has declared it to be in doubt. It returns false if it cannot tell what has happened. A new gateway has nothing yet.
+	CatchUp(ctx context.Context, newGateway bool) (inTouch bool)
 	// Acknowledged names tables, load assignments or secrets that a gateway has applied.
 	Acknowledged(names []string)
 	Rejected(rejection Rejection)
@@ -40,9 +40,8 @@ type Server struct {
 	removalDelay time.Duration
 	// longestRest is the most that changed listeners wait for a gateway to do other work.
 	longestRest time.Duration
-	// For listingWait see admission.go, and for the others doubts.go. searches has when each new gateway was first sent away.
-	listingWait, stay, search time.Duration
-	searches                  *cache.LRUExpireCache
+	// searches has each new gateway that is being sent away, by address; see doubts.go.
+	searches *cache.LRUExpireCache
 	// numberings are shared by the ledgers of all streams.
 	numberings [kindCount]numbering
 }
@@ -51,7 +50,7 @@ type Server struct {
 func NewServer(store *Store, observer Observer, m *metrics.Metrics, log *zap.SugaredLogger) *Server {
 	s := &Server{
 		store: store, observer: observer, metrics: m, log: log, removalDelay: defaultRemovalDelay, longestRest: defaultLongestRest,
-		listingWait: defaultListingWait, stay: defaultStay, search: defaultSearch, searches: cache.NewLRUExpireCache(mostSearches),
+		searches: cache.NewLRUExpireCache(mostSearches),
 	}
 	m.ObserveStrangers(store.strangerAddresses)
 	for kind := range kindCount {

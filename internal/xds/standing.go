@@ -3,8 +3,6 @@ package xds
 import (
 	"net/netip"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Standing is what the controller knows of the gateways and of itself. It decides who is served, and with what.
@@ -13,8 +11,6 @@ type Standing struct {
 	Pods   []netip.Addr
 	Ranges []netip.Prefix
 	Doubts Doubts
-	// StaleSecrets names the secrets whose sources cannot be read. A gateway that connects keeps its own versions of those.
-	StaleSecrets []string
 	// Stuck means that routes cannot change until something is mended, so gateways are better off with another replica.
 	Stuck bool
 	// AllClosed means that the routes in the store refuse every request for want of a setting. A new gateway waits instead.
@@ -24,7 +20,7 @@ type Standing struct {
 }
 
 func (a Standing) equal(b Standing) bool {
-	return slices.Equal(a.Pods, b.Pods) && slices.Equal(a.Ranges, b.Ranges) && slices.Equal(a.StaleSecrets, b.StaleSecrets) &&
+	return slices.Equal(a.Pods, b.Pods) && slices.Equal(a.Ranges, b.Ranges) &&
 		a.Doubts == b.Doubts && a.Stuck == b.Stuck && a.AllClosed == b.AllClosed && a.Blocked == b.Blocked
 }
 
@@ -34,12 +30,6 @@ func (s *Store) SetStanding(next Standing) {
 	defer s.mu.Unlock()
 	if s.standing.equal(next) {
 		return
-	}
-	// One that can be read again may be as it was, and so not be published. A gateway that kept an older version needs it.
-	for name := range sets.New(s.standing.StaleSecrets...).Delete(next.StaleSecrets...) {
-		for inbox := range s.inboxes {
-			inbox.noteKnownLocked(Key{Secret, name}, urgent)
-		}
 	}
 	s.standing = next
 	close(s.standingChanged)

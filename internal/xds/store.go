@@ -27,6 +27,7 @@ type Store struct {
 	formerClusters map[string][]*Resource
 	listeners      *Listeners
 	inboxes        sets.Set[*inbox]
+	staleSecrets   sets.Set[string]
 	// standingChanged is closed and replaced at each change of standing.
 	standing        Standing
 	standingChanged chan struct{}
@@ -47,7 +48,7 @@ type Update struct {
 // NewStore returns an empty store that answers nobody until it is opened.
 func NewStore() *Store {
 	s := &Store{
-		opened: make(chan struct{}), standingChanged: make(chan struct{}), strangers: newStrangers(),
+		opened: make(chan struct{}), standingChanged: make(chan struct{}), strangers: newStrangers(), staleSecrets: sets.New[string](),
 		inboxes: sets.New[*inbox](), recentlyRemoved: map[Key]*Resource{}, formerClusters: map[string][]*Resource{},
 	}
 	for kind := range kindCount {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"syscall"
 	"testing"
 	"time"
@@ -151,6 +152,32 @@ func TestAReplicaWithOldRoutesSendsTheEndpointsOfNewOnes(t *testing.T) {
 		r.good.End(syscall.SIGTERM)
 		fixture.Equal(t, "the gateway keeps its routes", awaitArrival(t, r.stale), true)
 		moveTo(t, in, "hello", "hello-1")
+	})
+}
+
+func TestAPausedReplicaLeavesAGatewayItsRoots(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		newPod := func() netip.Addr {
+			pod, certificate := in.NewPod(t, nil), fixture.NewCertificate("routing CA").Issue("kn-routing")
+			pod.ServeTLS(t, certificate)
+			in.Apply(in.System.Secret("routing-serving-certs", certificate))
+			return pod.IP
+		}
+		in.Expose("app-1", newPod())
+		in.Apply(in.System.ConfigMap("config-network", settings{"system-internal-tls": "Enabled"}))
+		in.Serve(in.Route("app", in.Path("", "app-1", 443)))
+		r, app := withSecondReplica(t, in), request{Host: in.Host("app"), Close: true}
+		r.api.Break("ingresses")
+		r.stale.AwaitBrokenWatches("ingresses")
+
+		rig.AwaitSync(1, r.good)
+		updates := in.Gateway.Stat(`^sds\.backend-trust\.update_success$`)
+		rotated := newPod()
+		fixture.Becomes(t, "the gateway has the new root", func() bool { return in.Gateway.Stat(`^sds\.backend-trust\.update_success$`) > updates }, true)
+		r.good.End(syscall.SIGTERM)
+		awaitArrival(t, r.stale)
+		in.Expose("app-1", rotated)
+		fixture.Becomes(t, "the pod with the new root", func() netip.Addr { return in.Gateway.Try(app).Echo().Pod }, rotated)
 	})
 }
 

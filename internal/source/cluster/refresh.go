@@ -40,7 +40,8 @@ func (s *Source) Refresh(ctx context.Context, withBacklog bool) (inTouch bool) {
 		// An answer that was slow may have waited behind events, or for the network to return.
 		s.awaitLull(ctx, max(shortestLull, time.Since(asked)))
 	}
-	if !s.secretFollower.contact.isCurrent() {
+	// Gateways that come together share one pass over the Secrets.
+	if !s.secretFollower.contact.isCurrent() && s.reads.Len() == 0 {
 		s.readAll()
 	}
 	return true
