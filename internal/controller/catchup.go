@@ -3,10 +3,12 @@ package controller
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 )
 
 // longestCatchUp is how long a gateway that connects waits for delayed edits and for the reads of Secrets. After that it is
@@ -52,17 +54,30 @@ func (c *Controller) delayedBy(asOf time.Time) []types.NamespacedName {
 	})
 }
 
-// cutDelaysShort has those edits served without what they wait for. Their old routes may lack a guard that the gateway has.
+// cutDelaysShort has those edits served without what they wait for, since their old routes may lack a guard that the gateway has.
+// That costs a host its TLS on every gateway, so an edit that only names another certificate goes on waiting.
 func (c *Controller) cutDelaysShort(asOf time.Time) {
 	for _, name := range c.delayedBy(asOf) {
-		c.index.ingresses[name].delayStart = time.Time{}
-		c.marks.stale.add(name)
+		if ing := c.index.ingresses[name]; !differsOnlyInTLS(ing.served, ing.object) {
+			ing.delayStart = time.Time{}
+			c.marks.stale.add(name)
+		}
 	}
 }
 
-// SecretOutdated says that a followed Secret may have changed, and is about to be read again.
-func (c *Controller) SecretOutdated(name types.NamespacedName) {
-	c.post(func() { c.index.setOutdated(name, true) })
+func differsOnlyInTLS(a, b *v1alpha1.Ingress) bool {
+	spec := a.Spec
+	spec.TLS = b.Spec.TLS
+	return reflect.DeepEqual(spec, b.Spec) && sameMetadata(a, b)
+}
+
+// SecretsOutdated says that followed Secrets may have changed, and are about to be read again.
+func (c *Controller) SecretsOutdated(names ...types.NamespacedName) {
+	c.post(func() {
+		for _, name := range names {
+			c.index.setOutdated(name, true)
+		}
+	})
 }
 
 // setOutdated notes that a read of a Secret is due, or that none is any longer.

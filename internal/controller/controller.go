@@ -33,7 +33,7 @@ type Source interface {
 	// FollowSecret asks for a Set, Delete or SecretUnreadable of the Secret soon, and whenever it changes, until ForgetSecret.
 	FollowSecret(name types.NamespacedName)
 	ForgetSecret(name types.NamespacedName)
-	// Refresh returns false if the objects' origin does not answer. Otherwise it calls SecretOutdated for each Secret
+	// Refresh returns false if the objects' origin does not answer. Otherwise it calls SecretsOutdated for those
 	// that may have changed unseen. With withBacklog it first waits for the events that are on their way.
 	Refresh(ctx context.Context, withBacklog bool) (inTouch bool)
 	// Gateways returns the addresses to probe, given those that the gateways' cluster-local Service lists as ready.

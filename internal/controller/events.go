@@ -112,7 +112,7 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 		}
 		c.statuses.Forget(name)
 		c.marks.stale.add(name)
-	case !maps.Equal(readAnnotations(old), readAnnotations(object)) || !maps.Equal(old.Labels, object.Labels):
+	case !sameMetadata(old, object):
 		c.marks.stale.add(name)
 	case ing.served == old: // Only the status is new, and one version in memory is enough.
 		ing.served = object
@@ -120,6 +120,11 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 	c.statuses.Count(old, object)
 	c.marks.unjudged.add(name)
 	c.claim(name, hosts.Claim{Hosts: ing.claims, Proof: c.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
+}
+
+// sameMetadata compares what a translation reads besides the spec.
+func sameMetadata(a, b *v1alpha1.Ingress) bool {
+	return maps.Equal(readAnnotations(a), readAnnotations(b)) && maps.Equal(a.Labels, b.Labels)
 }
 
 func readAnnotations(ing *v1alpha1.Ingress) map[string]string {

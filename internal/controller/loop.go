@@ -32,7 +32,8 @@ func (c *Controller) step() {
 	if !paused && c.settings.stale {
 		c.applySettings()
 	}
-	c.snapshot.SetKeeping(c.doubts().Routes)
+	keeping := c.doubts().Routes
+	c.snapshot.SetKeeping(keeping)
 	switch {
 	case c.settings.config == nil:
 		c.reportAbsentSettings()
@@ -44,6 +45,9 @@ func (c *Controller) step() {
 		c.publishChanges()
 		c.judgeStatuses()
 		c.advanceBulk()
+	}
+	if keeping && !c.doubts().Routes { // The next step releases the backends that were kept.
+		c.wake.Send()
 	}
 	c.declareStanding()
 	c.questions = slices.DeleteFunc(c.questions, func(answer func() bool) bool { return answer() })

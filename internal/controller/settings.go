@@ -170,6 +170,15 @@ func (c *Controller) applySettings() {
 	c.findGateways()
 }
 
+// reportAwaitedSecret adds a problem that lasts until the settings are applied.
+func (c *Controller) reportAwaitedSecret(name types.NamespacedName) {
+	problem := config.Problem{Key: config.Name, Message: fmt.Sprintf(
+		"the latest settings wait for Secret %q, which cannot be read; gateways that connect meanwhile keep their routes", name)}
+	if !slices.Contains(c.settings.problems, problem) {
+		c.setProblems(append(slices.Clip(c.settings.problems), problem))
+	}
+}
+
 func (c *Controller) setProblems(problems []config.Problem) {
 	for _, problem := range problems {
 		if !slices.Contains(c.settings.problems, problem) {

@@ -58,7 +58,7 @@ func TestNothingKeepsAGatewayWaitingForLong(t *testing.T) {
 		fixture.Equal(t, "the wait for a delayed edit, while another begins", waits(), delayLimit)
 		elapse(delayLimit)
 
-		r.SecretOutdated(fixture.NameOf(secret))
+		r.SecretsOutdated(fixture.NameOf(secret))
 		fixture.Equal(t, "the wait for a read that hangs", waits(), longestCatchUp)
 		fixture.Equal(t, "the next gateway's wait", waits(), 0)
 		fixture.Equal(t, "the secret is stale", r.Store.IsStale("ns/tls"), true)
@@ -66,10 +66,28 @@ func TestNothingKeepsAGatewayWaitingForLong(t *testing.T) {
 		fixture.Equal(t, "it is stale once it is read", r.Store.IsStale("ns/tls"), false)
 
 		r.slowSecrets = true
+		r.apply(withTLS(site("app", "a", prize), "slow"))
+		fixture.Equal(t, "the wait for an edit that only names a slow Secret", waits(), longestCatchUp)
+		fixture.Equal(t, "the host keeps its certificate", r.names(xds.Secret).Has("ns/tls"), true)
 		r.apply(withTLS(site("app", "b", prize), "slow"))
 		r.wantRoute(t, prize, "ns/a")
-		fixture.Equal(t, "the wait for an edit whose Secret is slow", waits(), longestCatchUp)
+		fixture.Equal(t, "the wait for one that changes more", waits(), longestCatchUp)
 		r.wantRoute(t, prize, "ns/b")
+	})
+}
+
+func TestSettingsThatWaitForAnUnreadableSecretSaySo(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		secret := system.Secret("default", certificate)
+		r.start().slowSecrets = true
+		r.set(system.ConfigMap(config.Name, map[string]string{"certs-secret-name": secret.Name}))
+		r.SecretReadFailed(fixture.NameOf(secret), errRefused)
+		r.SecretReadFailed(fixture.NameOf(secret), errRefused)
+		fixture.Equal(t, "the problems", r.invalidSettings(t), config.Name)
+		fixture.Equal(t, "the doubts", r.standing().Doubts, xds.Doubts{Routes: true})
+		r.set(secret)
+		fixture.Equal(t, "the problems once it is read", r.invalidSettings(t), "")
+		fixture.Equal(t, "the doubts once it is read", r.standing().Doubts, xds.Doubts{})
 	})
 }
 

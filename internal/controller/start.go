@@ -54,6 +54,8 @@ func (c *Controller) SecretReadFailed(name types.NamespacedName, cause error) {
 	c.post(func() {
 		if !c.running {
 			c.start.failedReads[name] = cause
+		} else if c.index.awaits(name) && c.index.users[reference{secretKind, name}].has(settingsUser) {
+			c.reportAwaitedSecret(name)
 		}
 	})
 }

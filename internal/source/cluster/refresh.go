@@ -40,8 +40,7 @@ func (s *Source) Refresh(ctx context.Context, withBacklog bool) (inTouch bool) {
 		// An answer that was slow may have waited behind events, or for the network to return.
 		s.awaitLull(ctx, max(shortestLull, time.Since(asked)))
 	}
-	// Gateways that come together share one pass over the Secrets.
-	if !s.secretFollower.contact.isCurrent() && s.reads.Len() == 0 {
+	if !s.secretFollower.contact.isCurrent() {
 		s.readAll()
 	}
 	return true

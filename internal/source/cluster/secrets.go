@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -131,14 +133,14 @@ func (f *secretFollower) failed(ctx context.Context, cause error) {
 func (f *secretFollower) readAll() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for name := range f.followed {
-		f.readAgain(name)
-	}
+	f.readAgain(slices.Collect(maps.Keys(f.followed))...)
 }
 
-func (f *secretFollower) readAgain(name types.NamespacedName) {
-	f.sink.SecretOutdated(name)
-	f.reads.Add(name)
+func (f *secretFollower) readAgain(names ...types.NamespacedName) {
+	f.sink.SecretsOutdated(names...)
+	for _, name := range names {
+		f.reads.Add(name)
+	}
 }
 
 func (f *secretFollower) read(ctx context.Context, name types.NamespacedName) error {

@@ -37,7 +37,7 @@ type Sink interface {
 	Set(object metav1.Object)
 	Delete(object metav1.Object)
 	Change(deleted, set []metav1.Object)
-	SecretOutdated(name types.NamespacedName)
+	SecretsOutdated(names ...types.NamespacedName)
 	SecretReadFailed(name types.NamespacedName, cause error)
 	SecretUnreadable(name types.NamespacedName, cause error)
 	Synced()
