@@ -3,12 +3,10 @@ package controller
 import (
 	"context"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 )
 
 // longestCatchUp is how long a gateway that connects waits for delayed edits and for the reads of Secrets. After that it is
@@ -30,7 +28,7 @@ func (c *Controller) CatchUp(ctx context.Context, newGateway bool) (inTouch bool
 	waiting, cancel := context.WithTimeout(ctx, longestCatchUp)
 	defer cancel()
 	if _, err = askWhen(waiting, c, func() bool { return !c.hasWorkFrom(asOf) }, time.Now); err != nil {
-		c.post(func() { c.cutDelaysShort(asOf) })
+		c.post(func() { c.hurry(asOf) })
 		_, err = ask(ctx, c, time.Now)
 	}
 	return err == nil
@@ -47,28 +45,20 @@ func (c *Controller) hasWorkFrom(asOf time.Time) bool {
 	return !c.paused() && len(c.delayedBy(asOf)) > 0
 }
 
-// delayedBy returns the Ingresses whose delay had begun by some time.
+// delayedBy returns the Ingresses whose delay had begun by some time, and still holds back their whole edit.
 func (c *Controller) delayedBy(asOf time.Time) []types.NamespacedName {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(c.delayed)), func(name types.NamespacedName) bool {
-		return c.index.ingresses[name].delayStart.After(asOf)
+		ing := c.index.ingresses[name]
+		return ing.hurried || ing.delayStart.After(asOf)
 	})
 }
 
-// cutDelaysShort has those edits served without what they wait for, since their old routes may lack a guard that the gateway has.
-// That costs a host its TLS on every gateway, so an edit that only names another certificate goes on waiting.
-func (c *Controller) cutDelaysShort(asOf time.Time) {
+// hurry has those edits served but for their new certificates, since their old routes may lack a guard that the gateway has.
+func (c *Controller) hurry(asOf time.Time) {
 	for _, name := range c.delayedBy(asOf) {
-		if ing := c.index.ingresses[name]; !differsOnlyInTLS(ing.served, ing.object) {
-			ing.delayStart = time.Time{}
-			c.marks.stale.add(name)
-		}
+		c.index.ingresses[name].hurried = true
+		c.marks.stale.add(name)
 	}
-}
-
-func differsOnlyInTLS(a, b *v1alpha1.Ingress) bool {
-	spec := a.Spec
-	spec.TLS = b.Spec.TLS
-	return reflect.DeepEqual(spec, b.Spec) && sameMetadata(a, b)
 }
 
 // SecretsOutdated says that followed Secrets may have changed, and are about to be read again.
@@ -82,9 +72,11 @@ func (c *Controller) SecretsOutdated(names ...types.NamespacedName) {
 
 // setOutdated notes that a read of a Secret is due, or that none is any longer.
 func (x *index) setOutdated(name types.NamespacedName, outdated bool) {
-	if _, followed := x.secrets[name]; followed && outdated {
+	_, followed := x.secrets[name]
+	switch _, was := x.outdatedSecrets[name]; {
+	case outdated && !was && followed:
 		x.outdatedSecrets[name], x.staleness[name.String()] = time.Now(), true
-	} else if _, was := x.outdatedSecrets[name]; was {
+	case !outdated && was:
 		delete(x.outdatedSecrets, name)
 		x.staleness[name.String()] = false
 	}

@@ -2,10 +2,12 @@ package controller
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -32,8 +34,6 @@ func (c *Controller) delayFor(name types.NamespacedName, next generator.Result, 
 		return host.Certificate != nil && c.index.secrets[host.Certificate.Secret].certificate == nil
 	}
 	switch {
-	case c.index.ingresses[name].delayStart.IsZero(): // See cutDelaysShort.
-		return 0
 	case !c.running || next.Hash == served.Hash || len(served.Hosts) == 0 || slices.ContainsFunc(served.Hosts, mustGo):
 		return 0
 	case slices.ContainsFunc(references, c.index.unread):
@@ -43,6 +43,16 @@ func (c *Controller) delayFor(name types.NamespacedName, next generator.Result, 
 	default:
 		return 0
 	}
+}
+
+// withServedTLS returns a delayed edit with the TLS entries that are served now. It is the served version itself if that is no different.
+func (ing *ingress) withServedTLS() *v1alpha1.Ingress {
+	edit := *ing.object
+	edit.Spec.TLS = ing.served.Spec.TLS
+	if reflect.DeepEqual(edit.Spec, ing.served.Spec) && sameMetadata(&edit, ing.served) {
+		return ing.served
+	}
+	return &edit
 }
 
 func (c *Controller) startDelay(name types.NamespacedName, wait time.Duration) {

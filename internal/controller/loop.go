@@ -128,9 +128,14 @@ func (c *Controller) translate(name types.NamespacedName) {
 		c.startDelay(name, wait)
 		// The routes that stay in the meantime still depend on what they did.
 		objects.made = append(objects.made, c.index.references[name]...)
+		if ing.hurried {
+			edit := ing.withServedTLS()
+			c.serve(name, c.translateAlone(name, edit, objects), edit != ing.served)
+			ing.served = edit
+		}
 	} else {
 		c.serve(name, result, ing.served != ing.object)
-		ing.served = ing.object
+		ing.served, ing.hurried = ing.object, false
 		c.statuses.Outdate(name)
 		c.marks.unjudged.add(name)
 	}

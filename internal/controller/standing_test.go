@@ -12,6 +12,7 @@ import (
 	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -66,13 +67,21 @@ func TestNothingKeepsAGatewayWaitingForLong(t *testing.T) {
 		fixture.Equal(t, "it is stale once it is read", r.Store.IsStale("ns/tls"), false)
 
 		r.slowSecrets = true
-		r.apply(withTLS(site("app", "a", prize), "slow"))
-		fixture.Equal(t, "the wait for an edit that only names a slow Secret", waits(), longestCatchUp)
-		fixture.Equal(t, "the host keeps its certificate", r.names(xds.Secret).Has("ns/tls"), true)
-		r.apply(withTLS(site("app", "b", prize), "slow"))
+		edit := withTLS(site("app", "b", prize), "slow")
+		r.apply(edit)
 		r.wantRoute(t, prize, "ns/a")
-		fixture.Equal(t, "the wait for one that changes more", waits(), longestCatchUp)
+		fixture.Equal(t, "the wait for an edit whose Secret is slow", waits(), longestCatchUp)
 		r.wantRoute(t, prize, "ns/b")
+		fixture.Equal(t, "the secrets meanwhile", fmt.Sprint(sets.List(r.names(xds.Secret))), "[ns/tls]")
+		fixture.Equal(t, "the next gateway's wait", waits(), 0)
+
+		before := r.published()
+		r.set(system.ConfigMap(config.Name, map[string]string{"policy-defaults": "- set: {allow-source-ranges: 192.0.2.0/24}"}))
+		table := xds.Key{Kind: xds.Table, Name: envoy.TableFor(prize)}
+		fixture.Equal(t, "a new default reaches it meanwhile", r.published()[table] != before[table], true)
+		r.set(ns.Secret("slow", renewed))
+		fixture.Equal(t, "the secrets at last", fmt.Sprint(sets.List(r.names(xds.Secret))), "[ns/slow]")
+		r.wantReady(t, edit)
 	})
 }
 

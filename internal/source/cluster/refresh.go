@@ -40,9 +40,7 @@ func (s *Source) Refresh(ctx context.Context, withBacklog bool) (inTouch bool) {
 		// An answer that was slow may have waited behind events, or for the network to return.
 		s.awaitLull(ctx, max(shortestLull, time.Since(asked)))
 	}
-	if !s.secretFollower.contact.isCurrent() {
-		s.readAll()
-	}
+	s.readAllUnlessWatched()
 	return true
 }
 

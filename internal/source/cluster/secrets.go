@@ -130,6 +130,12 @@ func (f *secretFollower) failed(ctx context.Context, cause error) {
 	}
 }
 
+func (f *secretFollower) readAllUnlessWatched() {
+	if !f.contact.isCurrent() {
+		f.readAll()
+	}
+}
+
 func (f *secretFollower) readAll() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
