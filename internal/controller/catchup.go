@@ -27,7 +27,7 @@ func (c *Controller) CatchUp(ctx context.Context, newGateway bool) (inTouch bool
 	}
 	waiting, cancel := context.WithTimeout(ctx, longestCatchUp)
 	defer cancel()
-	if _, err = askWhen(waiting, c, func() bool { return !c.hasWorkFrom(asOf) }, time.Now); err != nil {
+	if _, err = askWhen(waiting, c, func() bool { return !c.hasWorkFrom(asOf) }, time.Now); err != nil && ctx.Err() == nil {
 		c.post(func() { c.hurry(asOf) })
 		_, err = ask(ctx, c, time.Now)
 	}
@@ -41,12 +41,14 @@ func (c *Controller) hasWorkFrom(asOf time.Time) bool {
 			return true
 		}
 	}
-	// In a pause no delay ends, and routes are in doubt anyway.
-	return !c.paused() && len(c.delayedBy(asOf)) > 0
+	return len(c.delayedBy(asOf)) > 0
 }
 
 // delayedBy returns the Ingresses whose delay had begun by some time, and still holds back their whole edit.
 func (c *Controller) delayedBy(asOf time.Time) []types.NamespacedName {
+	if c.paused() { // Routes are in doubt anyway, and each delay begins anew when the pause ends.
+		return nil
+	}
 	return slices.DeleteFunc(slices.Collect(maps.Keys(c.delayed)), func(name types.NamespacedName) bool {
 		ing := c.index.ingresses[name]
 		return ing.hurried || ing.delayStart.After(asOf)
