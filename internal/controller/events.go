@@ -106,7 +106,7 @@ func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingr
 	}
 	switch {
 	case old == nil || !reflect.DeepEqual(old.Spec, object.Spec):
-		ing.edited, ing.claims = time.Now(), c.claimsOf(object)
+		ing.edited, ing.claims = time.Now(), c.claimsOf(name, object)
 		if c.delayed[name] == nil { // Further edits do not lengthen a delay.
 			ing.delayStart = ing.edited
 		}

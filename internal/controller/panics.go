@@ -46,8 +46,8 @@ func (c *Controller) translateAlone(name types.NamespacedName, ing *v1alpha1.Ing
 }
 
 // claimsOf gives no hosts after a panic. The translation reads the same rules, and reports it.
-func (c *Controller) claimsOf(ing *v1alpha1.Ingress) (claims []string) {
-	c.contain("Ingress", types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}, func() { claims = generator.Claims(ing, c.Environment) })
+func (c *Controller) claimsOf(name types.NamespacedName, ing *v1alpha1.Ingress) (claims []string) {
+	c.contain("Ingress", name, func() { claims = generator.Claims(ing, c.Environment) })
 	return claims
 }
 

@@ -27,11 +27,14 @@ func (s *Snapshot) SetKeeping(keeping bool) {
 
 // Keep serves a backend until SetKeeping is turned off. It does nothing while that is off.
 func (s *Snapshot) Keep(b generator.Backend) {
+	if s.kept == nil {
+		return
+	}
 	// The gateway's cluster speaks TLS, and ours of that name does not. Its endpoints still need a backend.
 	if ours := s.backend(b); ours != nil && ours.EndpointsName() != b.EndpointsName() {
 		b.Name = b.EndpointsName()
 	}
-	if _, known := s.kept[b.Name]; s.kept != nil && !known {
+	if _, known := s.kept[b.Name]; !known {
 		b.Unrouted = true
 		s.kept[b.Name] = b
 		s.replaceBackends(nil, []generator.Backend{b})

@@ -39,7 +39,7 @@ func (t *translation) virtualHost(group *hostGroup, redirect bool) *routev3.Virt
 		mayLeadBack = mayLeadBack || slices.ContainsFunc(p.splits, func(s split) bool { return !s.backend.HasEndpoints() })
 	}
 	if t.overLimit {
-		routes = append(routes, overLimitRoute(group))
+		routes = append(routes, unavailableRoute("over a limit", group))
 	}
 
 	opts := []envoy.VirtualHostOption{
@@ -103,6 +103,7 @@ func (p *path) options() []envoy.RouteOption {
 	return []envoy.RouteOption{envoy.WithRequestHeaders(p.headers), envoy.WithHostRewrite(p.rewriteHost), envoy.WithPrefixRewrite(p.rewritePrefix)}
 }
 
-func overLimitRoute(group *hostGroup) *routev3.Route {
-	return envoy.NewStatusRoute("over a limit", envoy.Match{Prefix: "/", Audience: group.audience()}, http.StatusServiceUnavailable)
+// unavailableRoute answers 503 to all of a group's requests.
+func unavailableRoute(name string, group *hostGroup) *routev3.Route {
+	return envoy.NewStatusRoute(name, envoy.Match{Prefix: "/", Audience: group.audience()}, http.StatusServiceUnavailable)
 }

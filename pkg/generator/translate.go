@@ -13,7 +13,6 @@ package generator
 import (
 	"context"
 	"encoding/hex"
-	"net/http"
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -133,7 +132,7 @@ func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Resul
 func Unavailable(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
 	t := newTranslation(ing, objects, cfg)
 	for _, group := range t.groupHosts() {
-		routes := []*routev3.Route{envoy.NewStatusRoute("not translated", envoy.Match{Prefix: "/", Audience: group.audience()}, http.StatusServiceUnavailable)}
+		routes := []*routev3.Route{unavailableRoute("not translated", group)}
 		t.VirtualHosts = append(t.VirtualHosts, envoy.NewVirtualHost(group.domains[0], group.domains, routes, envoy.WithOwner(t.name.String())))
 	}
 	return t.Result
