@@ -2,6 +2,9 @@ module github.com/kourier/kourier
 
 go 1.26.8
 
+// Envoy serves certificates with a negative serial number, which some authorities have issued.
+godebug x509negativeserial=1
+
 require (
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/cncf/xds/go v0.0.0-20260202195803-dba9d589def2

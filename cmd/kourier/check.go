@@ -92,11 +92,11 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 	for _, certificate := range report.Certificates {
 		// An Ingress has the problems of its own certificates.
 		if certificate.Default && certificate.Reason != controller.CertificateExpiring {
-			add("Secret "+certificate.Secret.String(), string(certificate.Reason), certificate.Message)
+			add("Secret "+certificate.Secret, string(certificate.Reason), certificate.Message)
 		}
 	}
 	for _, finding := range findings {
-		add("Ingress "+finding.Ingress.String(), finding.Reason, finding.Message)
+		add("Ingress "+finding.Ingress, string(finding.Reason), finding.Message)
 	}
 	// A tenant's files seldom have the settings, and the defaults would refuse every issuer.
 	var cfg *config.Config

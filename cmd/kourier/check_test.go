@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -183,4 +184,20 @@ func TestVersionIsAFlagToo(t *testing.T) {
 	out := fixture.Must(run(t, "", "--version"))
 	expect(t, out, "Go: go1.")
 	fixture.Equal(t, "the output", out, fixture.Must(run(t, "", "version")))
+}
+
+func TestCheckFindsAGuardThatCoversNothing(t *testing.T) {
+	local := strings.Replace(servingObject("Service", "app", "~allow-source-ranges: '::1'", ""), "annotations:", "labels: {networking.knative.dev/visibility: cluster-local}, annotations:", 1)
+	expectProblems(t, local, "Knative Service shop/app: GuardUnused")
+	expectProblems(t, local+servingObject("DomainMapping", "a.test", "", "ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: app}"))
+	expectProblems(t, local+servingObject("Service", "site", "~paths: /api=app", ""))
+}
+
+func TestTheDryRunNamesTheHostsOfAMisspeltGuard(t *testing.T) {
+	for key, want := range map[string]string{"nginx.ingress.kubernetes.io/whitelist-source-range": "GuardRenamed", "networking.knative.dev/allow-source-ranges": "InvalidAnnotation"} {
+		ing := fixture.Namespace("default").Route("safe", fixture.Namespace("default").To("hello-00001"))
+		ing.Annotations[key], ing.APIVersion, ing.Kind = "192.0.2.0/24", "networking.internal.knative.dev/v1alpha1", "Ingress"
+		out, _ := run(t, `{"kind": "List", "items": [`+string(fixture.Must(json.Marshal(ing)))+"]}", "check", "--in-cluster", "-", examples+"/hello.yaml")
+		expect(t, out, "Ingress default/safe: "+want, key, "kourier.knative.dev/allow-source-ranges", "(on safe.default.example.com)")
+	}
 }

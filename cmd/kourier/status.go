@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kourier/kourier/internal/debug"
+	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -110,7 +111,7 @@ func printFindings(p *page, status debug.Status) {
 		p.linef("\nServices with no endpoints, whose requests get 503:\nSERVICE\tUSED BY\tMESSAGE")
 	}
 	for _, service := range status.NoEndpoints {
-		p.linef("%s\t%s\t%s", service.Service, firstOf(service.Ingresses), service.Message)
+		p.linef("%s\t%s\t%s", service.Service, typed.FirstFew(service.Ingresses, 1), service.Message)
 	}
 
 	if len(status.Certificates) > 0 {
@@ -121,7 +122,7 @@ func printFindings(p *page, status debug.Status) {
 		if certificate.Default {
 			users = slices.Concat([]string{config.Name}, users)
 		}
-		p.linef("%s\t%s\t%s\t%s", certificate.Secret, firstOf(users), certificate.Reason, certificate.Message)
+		p.linef("%s\t%s\t%s\t%s", certificate.Secret, typed.FirstFew(users, 1), certificate.Reason, certificate.Message)
 	}
 
 	if len(status.Warnings) > 0 {
@@ -130,12 +131,4 @@ func printFindings(p *page, status debug.Status) {
 	for _, warning := range status.Warnings {
 		p.linef("%s\t%s\t%s", warning.Ingress, warning.Reason, warning.Message)
 	}
-}
-
-// firstOf keeps a column narrow. The JSON form has all the names.
-func firstOf(names []string) string {
-	if len(names) > 1 {
-		return fmt.Sprintf("%s and %d more", names[0], len(names)-1)
-	}
-	return strings.Join(names, "")
 }

@@ -91,6 +91,7 @@ type Controller struct {
 	statuses    *status.Reporter
 	marks       marks
 	review      review
+	enforced    enforcement
 	// lacks is nil until the gateways are asked; see lacks.go.
 	lacks *readiness.Lacks
 	// delayed has the Ingresses whose edit is not served yet, each with the timer that ends its wait; see delay.go.
@@ -106,6 +107,7 @@ func New(opts Options) *Controller {
 		settings: newSettings(opts.Environment),
 		start:    start{failedReads: map[types.NamespacedName]error{}},
 		hosts:    hosts.NewRegistry(),
+		enforced: enforcement{},
 		lags:     map[source.Watch]*lag{},
 		delayed:  map[types.NamespacedName]*time.Timer{},
 	}

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -23,18 +25,18 @@ const unreadLimit = 30 * time.Second
 func (c *Controller) delayFor(name types.NamespacedName, next generator.Result, references []reference) time.Duration {
 	served, left := c.snapshot.Served(name), delayLimit-time.Since(c.index.ingresses[name].delayStart)
 	lacksSomething := func(result generator.Result) bool {
-		missing := func(p generator.Problem) bool { return p.Reason.Severity() == generator.Missing }
+		missing := func(p problem.Problem) bool { return p.Reason.Severity() == problem.Missing }
 		return slices.ContainsFunc(result.Problems, missing) || len(c.index.endpointProblems(result.Backends)) > 0
 	}
 	// A host in two Ingresses' routes would make Envoy reject the table. And a deleted or rejected key must not stay in use.
-	mustGo := func(host generator.Host) bool {
+	mustGo := func(host route.Host) bool {
 		if holder := c.hosts.Holder(host.Name); holder != name && holder.Name != "" {
 			return true
 		}
 		return host.Certificate != nil && c.index.secrets[host.Certificate.Secret].certificate == nil
 	}
 	switch {
-	case !c.running || next.Hash == served.Hash || len(served.Hosts) == 0 || slices.ContainsFunc(served.Hosts, mustGo):
+	case !c.running || (next.Hash == served.Hash && !c.index.ingresses[name].outrun) || len(served.Hosts) == 0 || slices.ContainsFunc(served.Hosts, mustGo):
 		return 0
 	case slices.ContainsFunc(references, c.index.unread):
 		return left + unreadLimit

@@ -82,6 +82,7 @@ func orNil[T any](object *T, exists bool) *T {
 
 func (c *Controller) recordIngress(name types.NamespacedName, object *v1alpha1.Ingress, exists bool) {
 	ours := exists && object.Annotations[networking.IngressClassAnnotationKey] == c.Environment.IngressClass
+	c.relist(name, orNil(object, exists), ours)
 	if known := c.index.ingresses[name]; known != nil && (!ours || known.object.UID != object.UID) {
 		c.deleteIngress(name)
 	}

@@ -39,8 +39,8 @@ const (
 var (
 	pod = netip.MustParseAddr("10.0.0.1")
 	// back is the Service by which a mapping leads to the gateway.
-	back        = ns.ExternalName("back", system.LocalHost(config.LocalService))
-	certificate = newCertificate(2100, "*.test", "*.example.com")
+	back           = ns.ExternalName("back", system.LocalHost(config.LocalService))
+	anyCertificate = newCertificate(2100, "*.test", "*.example.com")
 )
 
 // newCertificate is valid from before a bubble's clock starts, in 2000, until the start of a year.

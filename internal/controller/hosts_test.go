@@ -179,7 +179,7 @@ func TestAnIngressThatComesBackDoesNotTakeItsOldHost(t *testing.T) {
 func TestCertificatesServeOnlyTheirHoldersHosts(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		r.start(system.ConfigMap(config.Name, map[string]string{"certs-secret-name": "default"}),
-			system.Secret("default", certificate), ns.Secret("wild", certificate), ns.Secret("rival", certificate))
+			system.Secret("default", anyCertificate), ns.Secret("wild", anyCertificate), ns.Secret("rival", anyCertificate))
 		r.apply(site("holder", "a", prize))
 		r.apply(withTLS(site("rival", "b", prize), "rival"))
 		r.apply(withTLS(site("wild", "b", "*.example.com"), "wild"))

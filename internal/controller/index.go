@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -10,15 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/policy"
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/problem"
 )
 
 // index has the objects as the source last gave them, and which Ingresses depend on which.
 type index struct {
 	source    Source
 	ingresses map[types.NamespacedName]*ingress
-	services  map[types.NamespacedName]*corev1.Service
+	// foreign are the Ingresses of other classes, and listed has those that can be found by a reference; see guards.go.
+	foreign  map[types.NamespacedName]*v1alpha1.Ingress
+	listed   map[reference]users
+	services map[types.NamespacedName]*corev1.Service
 	// slices are by Service, and sliceOwners has each one's Service.
 	slices      map[types.NamespacedName][]*discoveryv1.EndpointSlice
 	sliceOwners map[types.NamespacedName]types.NamespacedName
@@ -38,18 +42,24 @@ type index struct {
 type ingress struct {
 	// served is the version whose translation is in the snapshot, if any.
 	object, served *v1alpha1.Ingress
+	// services are those that served was translated with.
+	services []*corev1.Service
 	// claims are the hosts that its spec asks for, sorted.
 	claims []string
 	// edited is when this spec was first seen. For delayStart, see delay.go.
 	edited, delayStart time.Time
 	// hurried means that its delay holds back only its TLS entries, because a gateway would not wait; see catchup.go.
 	hurried bool
+	// outrun means that a Route has just left a revision that this Ingress names; see guards.go.
+	outrun bool
 }
 
 func newIndex(source Source) *index {
 	return &index{
 		source:      source,
 		ingresses:   map[types.NamespacedName]*ingress{},
+		foreign:     map[types.NamespacedName]*v1alpha1.Ingress{},
+		listed:      map[reference]users{},
 		services:    map[types.NamespacedName]*corev1.Service{},
 		slices:      map[types.NamespacedName][]*discoveryv1.EndpointSlice{},
 		sliceOwners: map[types.NamespacedName]types.NamespacedName{},
@@ -65,11 +75,12 @@ func newIndex(source Source) *index {
 // setService returns the Ingresses whose translation may change. The Service is nil if it was deleted.
 func (x *index) setService(name types.NamespacedName, service *corev1.Service) []types.NamespacedName {
 	old := x.services[name]
+	if old != nil && service != nil && reflect.DeepEqual(old.Spec, service.Spec) && maps.Equal(old.Labels, service.Labels) {
+		return nil // The old one stays, since Ingresses hold it.
+	}
 	x.services[name] = service
 	if service == nil {
 		delete(x.services, name)
-	} else if old != nil && reflect.DeepEqual(old.Spec, service.Spec) && old.Labels[policy.ServiceLabel] == service.Labels[policy.ServiceLabel] {
-		return nil
 	}
 	return x.users[reference{serviceKind, name}]
 }
@@ -98,7 +109,7 @@ func (x *index) Slices(service types.NamespacedName) []*discoveryv1.EndpointSlic
 }
 
 // endpointProblems says which of these backends keep their Ingress from turning Ready.
-func (x *index) endpointProblems(backends []generator.Backend) (problems []generator.Problem) {
+func (x *index) endpointProblems(backends []backend.Backend) (problems []problem.Problem) {
 	for _, b := range backends {
 		if !b.Awaited || !b.HasEndpoints() {
 			continue

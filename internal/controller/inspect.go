@@ -8,11 +8,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/snapshot"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // Report is the state of the Ingresses and the settings.
@@ -36,15 +38,15 @@ type Report struct {
 
 // EmptyService is a Service that some Ingresses send requests to, and that has no endpoint for them.
 type EmptyService struct {
-	generator.Problem
-	Service   types.NamespacedName
-	Ingresses []types.NamespacedName
+	Service string `json:"service"`
+	problem.Problem
+	Ingresses []string `json:"ingresses"`
 }
 
 // Finding is one remark on an Ingress.
 type Finding struct {
-	Ingress         types.NamespacedName
-	Reason, Message string
+	Ingress string `json:"ingress"`
+	problem.Problem
 }
 
 // Report waits until the controller is running or blocked, and describes it.
@@ -58,7 +60,7 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
 			v := c.statuses.Recorded(c.index.ingresses[name].object)
 			if !v.IsReady() {
-				report.NotReady = append(report.NotReady, Finding{name, v.Reason, v.Message})
+				report.NotReady = append(report.NotReady, Finding{name.String(), problem.Problem{Reason: problem.Reason(v.Reason), Message: v.Message}})
 			}
 			report.Warnings = append(report.Warnings, c.warnings(name, v)...)
 		}
@@ -71,15 +73,15 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 
 // warnings come from the translation, since a status has only the first few, and none while it is not Ready.
 func (c *Controller) warnings(name types.NamespacedName, recorded status.Verdict) (findings []Finding) {
-	problems := c.snapshot.Served(name).Problems
+	problems := c.withUnusedGuard(name, c.snapshot.Served(name)).Problems
 	for _, notice := range lackNotices {
 		if notice.isIn(recorded) { // Only the leader asks the gateways.
 			problems = append(slices.Clip(problems), notice.Problem)
 		}
 	}
 	for _, p := range problems {
-		if p.Reason.Severity() == generator.Notice {
-			findings = append(findings, Finding{name, string(p.Reason), p.Message})
+		if p.Reason.Severity() == problem.Notice {
+			findings = append(findings, Finding{name.String(), p})
 		}
 	}
 	return findings
@@ -91,12 +93,12 @@ func (c *Controller) emptyServices() (empty []EmptyService) {
 		if problem == nil { // They are on their way to the gateways.
 			continue
 		}
-		routed := func(other generator.Backend) bool { return other.Name == b.Name && !other.Unrouted }
+		routed := func(other backend.Backend) bool { return other.Name == b.Name }
 		ingresses := slices.DeleteFunc(slices.Clone(c.index.users[reference{serviceKind, b.Service}]), func(user types.NamespacedName) bool {
 			return !slices.ContainsFunc(c.snapshot.Served(user).Backends, routed)
 		})
 		if len(ingresses) > 0 {
-			empty = append(empty, EmptyService{*problem, b.Service, ingresses})
+			empty = append(empty, EmptyService{b.Service.String(), *problem, ingresses.names()})
 		}
 	}
 	return empty
@@ -105,7 +107,7 @@ func (c *Controller) emptyServices() (empty []EmptyService) {
 // Problems lists all that can be found wrong with the Ingresses without a gateway.
 func (c *Controller) Problems(ctx context.Context) ([]Finding, error) {
 	// Kubernetes makes the slices of a Service with a selector, so files need not have them.
-	slicesToCome := func(b generator.Backend) bool {
+	slicesToCome := func(b backend.Backend) bool {
 		service := c.index.services[b.Service]
 		return service != nil && len(service.Spec.Selector) > 0 && len(c.index.slices[b.Service]) == 0
 	}
@@ -114,7 +116,7 @@ func (c *Controller) Problems(ctx context.Context) ([]Finding, error) {
 			served := c.served(name)
 			backends := slices.DeleteFunc(slices.Clone(served.Backends), slicesToCome)
 			for _, p := range slices.Concat(served.Problems, c.index.endpointProblems(backends)) {
-				findings = append(findings, Finding{name, string(p.Reason), p.Message})
+				findings = append(findings, Finding{name.String(), p})
 			}
 		}
 		return findings
@@ -126,8 +128,23 @@ func (c *Controller) Lookup(ctx context.Context, q snapshot.Query) (snapshot.Fou
 	return ask(ctx, c, func() snapshot.Found {
 		found := c.snapshot.Lookup(q)
 		found.Served = c.served(found.Owner)
+		for _, host := range c.modelOf(found.Owner) {
+			if slices.Contains(host.Domains, found.Domain) {
+				found.VirtualHost = host
+			}
+		}
 		return found
 	})
+}
+
+// modelOf translates what is served of an Ingress once more, from the same objects. To keep every model would cost too much memory.
+func (c *Controller) modelOf(name types.NamespacedName) []*route.VirtualHost {
+	ing := c.index.ingresses[name]
+	if ing == nil || ing.served == nil {
+		return nil
+	}
+	_, model := c.translateAlone(name, ing.served, asServed{c.newLookups(), ing.services})
+	return model
 }
 
 // ask runs a question in the controller's goroutine, once all that came before it has been dealt with.

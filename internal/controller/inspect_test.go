@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/test/fixture"
@@ -19,8 +20,8 @@ func TestTheReportHasWarningsThatNoStatusShows(t *testing.T) {
 		elapse(reviewPeriod)
 		r.wantState(t, broken, "Unknown", "ServiceMissing", "")
 		fixture.Equal(t, "warnings", fmt.Sprint(fixture.Must(r.Report(t.Context())).Warnings), fmt.Sprint([]Finding{
-			{fixture.NameOf(broken), "AnnotationIgnored", `annotation "kourier.knative.dev/allow-ips" is unknown`},
-			{fixture.NameOf(limited), "AnnotationIgnored", lackNotices[0].Message},
+			{fixture.NameOf(broken).String(), problem.Problem{Reason: problem.AnnotationIgnored, Message: `annotation "kourier.knative.dev/allow-ips" is unknown`}},
+			{fixture.NameOf(limited).String(), problem.Problem{Reason: problem.AnnotationIgnored, Message: lackNotices[0].Message}},
 		}))
 	})
 }

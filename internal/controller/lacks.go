@@ -7,30 +7,30 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/envoy"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // lackNotice is what an Ingress's status says while a ready gateway lacks a feature that it uses.
 type lackNotice struct {
-	generator.Problem
+	problem.Problem
 	feature envoy.Features
 }
 
 var lackNotices = []lackNotice{{
 	feature: envoy.CountedBodies,
-	Problem: generator.Problem{
-		Reason: generator.AnnotationIgnored,
-		Message: "annotation " + policy.AnnotationPrefix + policy.BodyLimitAnnotation +
+	Problem: problem.Problem{
+		Reason: problem.AnnotationIgnored,
+		Message: "annotation " + annotation.Prefix + annotation.BodyLimit +
 			" limits only requests with a Content-Length on some gateways: the rest needs Envoy 1.40 and Kourier's bootstrap",
 	},
 }, {
 	feature: envoy.ProxyErrorRetries,
-	Problem: generator.Problem{
-		Reason:  generator.AnnotationIgnored,
+	Problem: problem.Problem{
+		Reason:  problem.AnnotationIgnored,
 		Message: "retry-on-knative-proxy-errors is left out on some gateways, which it would crash: it needs Envoy 1.37. Their other retries work",
 	},
 }}
@@ -41,7 +41,7 @@ func (n lackNotice) isIn(recorded status.Verdict) bool {
 
 // withLackNotices adds to an Ingress's problems what some ready gateway cannot do for it.
 // Gateways are asked only once it matters to a status.
-func (c *Controller) withLackNotices(name types.NamespacedName, ing *v1alpha1.Ingress, problems []generator.Problem) []generator.Problem {
+func (c *Controller) withLackNotices(name types.NamespacedName, ing *v1alpha1.Ingress, problems []problem.Problem) []problem.Problem {
 	used := c.snapshot.Features(name)
 	if used == 0 || !c.index.source.Leads(name) {
 		return problems

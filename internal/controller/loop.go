@@ -6,17 +6,18 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/snapshot"
 	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/status"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // bulkChunk is how many Ingresses of a bulk change are translated before new events get a turn.
 const bulkChunk = 50
 
 // undecodable is the reason of an Ingress that the source could decode only in part.
-const undecodable generator.Reason = "Undecodable"
+const undecodable problem.Reason = "Undecodable"
 
 // step takes all the events that have come, so a busy controller merges them and an idle one does not wait.
 func (c *Controller) step() {
@@ -117,11 +118,11 @@ func (c *Controller) translate(name types.NamespacedName) {
 	if ing == nil {
 		return
 	}
-	objects := &lookups{index: c.index, Registry: c.hosts, snapshot: c.snapshot, trustsBackends: c.settings.trustsBackends}
-	result := c.translateAlone(name, ing.object, objects)
+	objects := c.newLookups()
+	result, _ := c.translateAlone(name, ing.object, objects)
 	// The translator's own problems would be about the gaps that the source left.
 	if cause := ing.object.Annotations[source.UndecodableAnnotation]; cause != "" {
-		result.Problems = []generator.Problem{{Reason: undecodable, Message: cause}}
+		result.Problems = []problem.Problem{{Reason: undecodable, Message: cause}}
 	}
 
 	if wait := c.delayFor(name, result.Result, objects.made); wait > 0 {
@@ -130,12 +131,13 @@ func (c *Controller) translate(name types.NamespacedName) {
 		objects.made = append(objects.made, c.index.references[name]...)
 		if ing.hurried {
 			edit := ing.withServedTLS()
-			c.serve(name, c.translateAlone(name, edit, objects), edit != ing.served)
-			ing.served = edit
+			result, _ = c.translateAlone(name, edit, objects)
+			c.serve(name, result, edit != ing.served)
+			ing.served, ing.services = edit, objects.services
 		}
 	} else {
 		c.serve(name, result, ing.served != ing.object)
-		ing.served, ing.hurried = ing.object, false
+		ing.served, ing.services, ing.hurried, ing.outrun = ing.object, objects.services, false, false
 		c.statuses.Outdate(name)
 		c.marks.unjudged.add(name)
 	}
@@ -146,10 +148,11 @@ func (c *Controller) translate(name types.NamespacedName) {
 func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, edited bool) {
 	old := c.snapshot.Served(name)
 	c.snapshot.Serve(name, result)
+	c.marks.unjudged.add(c.enforced.replace(old.Enforced, result.Enforced)...)
 	for _, target := range slices.Concat(old.Targets, result.Targets) {
 		c.reprove(target.Ingress)
 	}
-	if !edited && slices.EqualFunc(old.Hosts, result.Hosts, func(a, b generator.Host) bool { return a.Name == b.Name }) {
+	if !edited && slices.EqualFunc(old.Hosts, result.Hosts, func(a, b route.Host) bool { return a.Name == b.Name }) {
 		return
 	}
 	for _, host := range slices.Concat(old.Hosts, result.Hosts) {

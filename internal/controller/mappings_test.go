@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/status"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 func mapping(host string) *v1alpha1.Ingress {
@@ -81,11 +81,11 @@ func TestATargetWaitsForAMappingWhoseEditIsDelayed(t *testing.T) {
 		r.apply(ns.Route("target", ns.To("b")))
 		r.wantRoute(t, prize, "ns/a")
 		for target := range r.probes {
-			if !slices.Contains(target.Probes, generator.Probe{Host: prize, Backend: target.Hash, RoutesOnly: true}) {
+			if !slices.Contains(target.Probes, probe.Request{Host: prize, Backend: target.Hash, RoutesOnly: true}) {
 				t.Errorf("the probes %+v would pass on the mapping's old routes", target.Probes)
 			}
 		}
-		r.set(ns.Secret("slow", certificate))
+		r.set(ns.Secret("slow", anyCertificate))
 		r.wantRoute(t, prize, "ns/b")
 	})
 }

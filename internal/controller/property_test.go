@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,7 +32,7 @@ var (
 	someHosts    = []string{"a.example.com", "A.example.com", "a.example.org", "b.example.com", "*.example.com", "*", "a.ns", "a.ns.svc", "not a host"}
 	someServices = []string{"a", "b"}
 	someSecrets  = []string{"one", "two", "broken"}
-	renewed      = newCertificate(2100, certificate.Leaf.DNSNames...)
+	renewed      = newCertificate(2100, anyCertificate.Leaf.DNSNames...)
 )
 
 func pick[T any](t *rapid.T, label string, choices ...T) T {
@@ -72,7 +74,7 @@ func drawSlice(t *rapid.T) metav1.Object {
 }
 
 func drawSecret(t *rapid.T) metav1.Object {
-	secret := pick(t, "namespace", ns, system).Secret(pick(t, "secret", someSecrets...), pick(t, "certificate", certificate, renewed))
+	secret := pick(t, "namespace", ns, system).Secret(pick(t, "secret", someSecrets...), pick(t, "certificate", anyCertificate, renewed))
 	if secret.Name == "broken" { // One that had been usable would keep its certificate, which a new replica cannot know.
 		secret.Data[corev1.TLSPrivateKeyKey] = []byte("nonsense")
 	}
@@ -81,7 +83,7 @@ func drawSecret(t *rapid.T) metav1.Object {
 
 // drawConfigMap draws no bad value, since its last good one depends on history by design.
 func drawConfigMap(t *rapid.T) metav1.Object {
-	bundle := system.ConfigMap("bundle", map[string]string{"ca.crt": string(certificate.PEM)})
+	bundle := system.ConfigMap("bundle", map[string]string{"ca.crt": string(anyCertificate.PEM)})
 	bundle.Labels = map[string]string{networking.TrustBundleLabelKey: "true"}
 	settings := system.ConfigMap(config.Name, map[string]string{
 		"certs-secret-name":                    pick(t, "public", "one", "two", "broken", ""),
@@ -178,7 +180,7 @@ func (r *replica) mustEndEmpty(t *rapid.T) {
 	for what, left := range map[string]int{
 		"ingresses": len(x.ingresses), "services": len(x.services), "slices": len(x.slices) + len(x.sliceOwners),
 		"secrets": len(x.secrets) + len(x.outdatedSecrets), "unread secrets": x.unreadSecrets, "followed secrets": len(r.followed),
-		"references": len(x.references) + len(x.users), "bundles": len(r.settings.bundles),
+		"references": len(x.references) + len(x.users), "listings": len(x.foreign) + len(x.listed) + len(r.enforced), "bundles": len(r.settings.bundles),
 		"delays": len(r.delayed), "unsettled statuses": len(r.statuses.Unsettled()), "probes": len(r.probes),
 	} {
 		if left != 0 {
@@ -203,18 +205,22 @@ func reordered(t *rapid.T, events []event) []event {
 
 func (e event) GoString() string { return fmt.Sprintf("%s (deleted: %t)", keyOf(e.object), e.deleted) }
 
-// check runs a property on a few fixed cases. Pass -rapid.seed and -rapid.checks for others.
-func check(t *testing.T, property func(t *rapid.T, events []event)) {
+// checkSeeded runs a property on so many fixed cases. Pass -rapid.seed and -rapid.checks for others.
+func checkSeeded(t *testing.T, cases int, property func(t *rapid.T)) {
 	t.Helper()
-	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true"}
-	flag.Visit(func(f *flag.Flag) { delete(defaults, f.Name) })
-	for name, value := range defaults {
-		if err := flag.Set(name, value); err != nil {
-			t.Fatal(err)
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": fmt.Sprint(cases), "rapid.nofailfile": "true"} {
+		if !slices.ContainsFunc(os.Args, func(arg string) bool { return strings.Contains(arg, "-"+name) }) {
+			fixture.NoError(t, flag.Set(name, value))
 		}
 	}
-	rapid.Check(t, func(t *rapid.T) {
-		events := []event{{object: back}, {object: ns.Service("a")}, {object: ns.Slice("a", pod)}, {object: ns.Secret("one", certificate)}, {object: system.Secret("one", certificate)}}
+	rapid.Check(t, property)
+}
+
+// check runs a property on some events.
+func check(t *testing.T, property func(t *rapid.T, events []event)) {
+	t.Helper()
+	checkSeeded(t, 25, func(t *rapid.T) {
+		events := []event{{object: back}, {object: ns.Service("a")}, {object: ns.Slice("a", pod)}, {object: ns.Secret("one", anyCertificate)}, {object: system.Secret("one", anyCertificate)}}
 		events = append(events, rapid.SliceOfN(rapid.Custom(drawEvent), 15, 40).Draw(t, "events")...)
 		rapid.SyncTest(t, func(t *rapid.T) { property(t, events) })
 	})

@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/certificates"
 
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/certificate"
+	"github.com/kourier/kourier/internal/problem"
 )
 
 // keptCertificates is how many renewals in a row a gateway can reject, before it is heard, with a good one left to go back to.
@@ -22,15 +23,15 @@ type secret struct {
 	// version is the resource version that was read, if the source has one.
 	version string
 	// certificate is the one to serve. If there is a problem too, it is the last good one.
-	certificate *generator.Certificate
-	problem     *generator.Problem
+	certificate *certificate.Certificate
+	problem     *problem.Problem
 	// lapse is why certificate was not valid when the clock was last read; see validity.go.
-	lapse *generator.Problem
+	lapse *problem.Problem
 	// written is what the Secret holds now, or fault why that cannot be served.
-	written *generator.Certificate
-	fault   *generator.Problem
+	written *certificate.Certificate
+	fault   *problem.Problem
 	// usable has the latest certificates that no gateway has rejected, the newest last.
-	usable    []*generator.Certificate
+	usable    []*certificate.Certificate
 	authority []byte
 	// unreadable means that problem is the error of reading it.
 	unreadable bool
@@ -84,14 +85,14 @@ func (x *index) setUnreadable(name types.NamespacedName, cause error) secretChan
 		return unchanged
 	}
 	x.unreadSecrets--
-	x.secrets[name] = &secret{unreadable: true, problem: &generator.Problem{
-		Reason: generator.SecretMissing, Message: fmt.Sprintf("Secret %q cannot be read: %v", name, cause),
+	x.secrets[name] = &secret{unreadable: true, problem: &problem.Problem{
+		Reason: problem.SecretMissing, Message: fmt.Sprintf("Secret %q cannot be read: %v", name, cause),
 	}}
 	return otherChange
 }
 
-// certificateParser is the type of generator.ParseCertificate.
-type certificateParser func(types.NamespacedName, *corev1.Secret) (*generator.Certificate, *generator.Problem)
+// certificateParser is the type of certificate.Parse.
+type certificateParser func(types.NamespacedName, *corev1.Secret) (*certificate.Certificate, *problem.Problem)
 
 // setSecret takes nil for a Secret that does not exist.
 func (x *index) setSecret(name types.NamespacedName, object *corev1.Secret, parse certificateParser) secretChange {
@@ -120,7 +121,7 @@ func (x *index) setSecret(name types.NamespacedName, object *corev1.Secret, pars
 func (s *secret) faultless() bool { return s.problem == nil && s.lapse == nil }
 
 // read takes a Secret's content. The same certificate again is no renewal, and stays rejected if it was.
-func (s *secret) read(written *generator.Certificate, fault *generator.Problem) {
+func (s *secret) read(written *certificate.Certificate, fault *problem.Problem) {
 	if written == nil || !reflect.DeepEqual(written, s.written) {
 		s.written, s.fault = written, fault
 		if written != nil {
@@ -133,10 +134,10 @@ func (s *secret) read(written *generator.Certificate, fault *generator.Problem) 
 // reject gives up the certificate that is served.
 func (s *secret) reject(complaint string) {
 	rejected := s.certificate
-	s.usable = slices.DeleteFunc(s.usable, func(c *generator.Certificate) bool { return reflect.DeepEqual(c, rejected) })
+	s.usable = slices.DeleteFunc(s.usable, func(c *certificate.Certificate) bool { return reflect.DeepEqual(c, rejected) })
 	if s.fault == nil {
-		s.fault = &generator.Problem{
-			Reason: generator.InvalidSecret, Message: fmt.Sprintf("Secret %q is unusable: a gateway rejected it (%s)", rejected.Secret, complaint),
+		s.fault = &problem.Problem{
+			Reason: problem.InvalidSecret, Message: fmt.Sprintf("Secret %q is unusable: a gateway rejected it (%s)", rejected.Secret, complaint),
 		}
 	}
 	s.choose()
@@ -149,15 +150,15 @@ func (s *secret) choose() {
 	}
 	s.noteLapse(time.Now())
 	if s.certificate != nil && s.fault != nil {
-		s.problem = &generator.Problem{Reason: generator.RenewalIgnored, Message: fmt.Sprintf(
+		s.problem = &problem.Problem{Reason: problem.RenewalIgnored, Message: fmt.Sprintf(
 			"%s; serving its last good certificate, valid until %s", s.fault.Message, s.certificate.NotAfter.UTC().Format(time.RFC3339))}
 	}
 }
 
 // certificate treats a Secret that has not been read as missing.
-func (x *index) certificate(name types.NamespacedName) (*generator.Certificate, *generator.Problem) {
+func (x *index) certificate(name types.NamespacedName) (*certificate.Certificate, *problem.Problem) {
 	if s := x.secrets[name]; s != nil {
 		return s.certificate, s.problem
 	}
-	return generator.ParseCertificate(name, nil)
+	return certificate.Parse(name, nil)
 }

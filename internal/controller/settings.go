@@ -12,9 +12,11 @@ import (
 	"knative.dev/networking/pkg/apis/networking"
 	networkconfig "knative.dev/networking/pkg/config"
 
+	"github.com/kourier/kourier/internal/certificate"
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/snapshot"
 	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // settings is the configuration, and what it comes from.
@@ -46,7 +48,7 @@ func (s *settings) holdsRoutes() bool { return len(s.guesses.Keys) > 0 }
 
 func newSettings(env config.Environment) settings {
 	loader := config.NewLoader(env)
-	loader.CheckPolicy = generator.CheckPolicy
+	loader.CheckPolicy = policy.CheckDefault
 	return settings{
 		loader: loader, bundles: map[string]map[string][]byte{}, stale: true,
 		deleted: sets.New[string](), withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
@@ -95,30 +97,33 @@ func (c *Controller) routingSecret() types.NamespacedName {
 }
 
 // trust gathers the roots that a configuration uses, and says which parts of them are left out.
-func (c *Controller) trust(cfg *config.Config, routing types.NamespacedName) (trust generator.Trust, problems []config.Problem) {
-	trust.System = c.SystemRoots
-	if cfg.InternalTLS {
-		key, secret := networkconfig.SystemInternalTLSKey, c.index.secrets[routing]
-		trust.Routing = secret.authority
-		if secret.unreadable {
-			problems = append(problems, config.Problem{Key: key, Message: key + ": " + secret.problem.Message})
-		} else if err := generator.CheckRoots(trust.Routing); err != nil {
-			problems = append(problems, config.Problem{Key: key, Message: fmt.Sprintf("%s: ca.crt of Secret %q is not all used: %v", key, routing, err)})
-		}
-	}
+func (c *Controller) trust(cfg *config.Config, routing types.NamespacedName) (trust proxy.Trust, problems []config.Problem) {
 	if !cfg.InternalTLS && !cfg.VerifiesServers() {
-		return trust, problems
+		return trust, nil
 	}
-	bundles := c.settings.bundles
+	read := func(key, what string, text []byte) string {
+		roots, err := certificate.Roots(text)
+		if err != nil {
+			problems = append(problems, config.Problem{Key: key, Message: fmt.Sprintf("%s is not all used: %v", what, err)})
+		}
+		return roots
+	}
+	bundled, bundles := "", c.settings.bundles
 	for _, name := range slices.Sorted(maps.Keys(bundles)) {
 		for _, key := range slices.Sorted(maps.Keys(bundles[name])) {
-			trust.Bundles = append(trust.Bundles, bundles[name][key])
-			if err := generator.CheckRoots(bundles[name][key]); err != nil {
-				problems = append(problems, config.Problem{
-					Key: networking.TrustBundleLabelKey, Message: fmt.Sprintf("key %q of the trust bundle %q is not all used: %v", key, name, err),
-				})
-			}
+			bundled += read(networking.TrustBundleLabelKey, fmt.Sprintf("key %q of the trust bundle %q", key, name), bundles[name][key])
 		}
+	}
+	if cfg.InternalTLS {
+		key, secret := networkconfig.SystemInternalTLSKey, c.index.secrets[routing]
+		if secret.unreadable {
+			problems = append(problems, config.Problem{Key: key, Message: key + ": " + secret.problem.Message})
+		}
+		trust.Backends = bundled + read(key, fmt.Sprintf("%s: ca.crt of Secret %q", key, routing), secret.authority)
+	}
+	if cfg.VerifiesServers() {
+		system, _ := certificate.Roots(c.SystemRoots)
+		trust.Remotes = bundled + system
 	}
 	return trust, problems
 }
@@ -147,25 +152,25 @@ func (c *Controller) applySettings() {
 
 	trust, untrusted := c.trust(&cfg, routing)
 	problems = append(problems, untrusted...)
-	certificate := func(key string, secret types.NamespacedName) *generator.Certificate {
+	certificate := func(key string, secret types.NamespacedName) *certificate.Certificate {
 		found, problem := c.index.certificate(secret)
 		if secret.Name != "" && problem != nil {
 			problems = append(problems, config.Problem{Key: key, Message: key + ": " + problem.Message})
 		}
 		return found
 	}
-	shared := generator.TranslateShared(&cfg, trust)
+	shared, trustsBackends := proxy.NewShared(&cfg, trust), trust.Backends != ""
 	c.snapshot.Configure(snapshot.Settings{
 		Config: &cfg, Shared: shared,
 		Public: certificate("certs-secret-name", cfg.PublicCertificate), Local: certificate("cluster-cert-secret", cfg.LocalCertificate),
 	})
-	if !reflect.DeepEqual(s.config, &cfg) || s.trustsBackends != shared.TrustsBackends {
+	if !reflect.DeepEqual(s.config, &cfg) || s.trustsBackends != trustsBackends {
 		c.marks.bulk.add(slices.Collect(maps.Keys(c.index.ingresses))...)
 	}
 
 	c.setProblems(problems)
 	c.setGuesses(s.loader.Guesses())
-	s.config, s.trustsBackends = &cfg, shared.TrustsBackends
+	s.config, s.trustsBackends = &cfg, trustsBackends
 	clear(s.withdrawing)
 	c.findGateways()
 }

@@ -33,7 +33,7 @@ func TestARejectedSettingIsWithdrawnAndReported(t *testing.T) {
 
 func TestANewDefaultCertificateWaitsForItsSecret(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
-		before := r.start(system.ConfigMap(config.Name, map[string]string{"certs-secret-name": "old"}), system.Secret("old", certificate)).published()
+		before := r.start(system.ConfigMap(config.Name, map[string]string{"certs-secret-name": "old"}), system.Secret("old", anyCertificate)).published()
 		r.slowSecrets = true
 		r.set(system.ConfigMap(config.Name, map[string]string{"certs-secret-name": "new"}))
 		if different := differences(before, r.published()); len(different) > 0 {
@@ -49,7 +49,7 @@ func TestANewDefaultCertificateWaitsForItsSecret(t *testing.T) {
 func TestARejectedCertificateLeavesTheListeners(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing := withTLS(site("app", "a", "app.test"), "own")
-		r.start(ns.Secret("own", certificate)).apply(ing)
+		r.start(ns.Secret("own", anyCertificate)).apply(ing)
 		secret := r.Store.List(xds.Secret, true)[0]
 		r.Rejected(xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("not in this build", true)})
 		synctest.Wait()
@@ -67,7 +67,7 @@ func TestASecondGatewaysRejectionCostsNoSecondSetting(t *testing.T) {
 	for name, sameStep := range map[string]bool{"at the same moment": true, "after the first was dealt with": false} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(t *testing.T, r *replica) {
-				r.start(system.ConfigMap(config.Name, map[string]string{"enable-cryptomb": "true"}), ns.Secret("own", certificate))
+				r.start(system.ConfigMap(config.Name, map[string]string{"enable-cryptomb": "true"}), ns.Secret("own", anyCertificate))
 				ing := withTLS(site("app", "a", prize), "own")
 				r.apply(ing)
 				secret := r.Store.List(xds.Secret, true)[0]
@@ -93,7 +93,7 @@ func TestASecondGatewaysRejectionCostsNoSecondSetting(t *testing.T) {
 func TestARejectionOfAnEarlierCertificateLeavesTheRenewedOne(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing := withTLS(site("app", "a", prize), "own")
-		r.start(ns.Secret("own", certificate)).apply(ing)
+		r.start(ns.Secret("own", anyCertificate)).apply(ing)
 		earlier := r.Store.List(xds.Secret, true)[0]
 		r.set(ns.Secret("own", renewed))
 		r.Rejected(xds.Rejection{Key: earlier.Key, Resource: earlier, Complaint: complaint.Read("not in this build", true)})
@@ -106,7 +106,7 @@ func TestCipherSuitesAreBlamedOnlyIfTheyAreTheCurrentOnes(t *testing.T) {
 	for current, wantProblems := range map[string]int{"A, B": 1, "a:b": 1, "A": 0} {
 		scenario(t, func(t *testing.T, r *replica) {
 			ing := withTLS(site("app", "a", prize), "own")
-			r.start(system.ConfigMap(config.Name, map[string]string{"cipher-suites": current}), ns.Secret("own", certificate)).apply(ing)
+			r.start(system.ConfigMap(config.Name, map[string]string{"cipher-suites": current}), ns.Secret("own", anyCertificate)).apply(ing)
 			secret := r.Store.List(xds.Secret, true)[0]
 			r.Rejected(xds.Rejection{Key: secret.Key, Resource: secret, Complaint: complaint.Read("Failed to initialize cipher suites A:B. The", true)})
 			if problems := fixture.Must(r.Report(t.Context())).Settings; len(problems) != wantProblems {
@@ -158,7 +158,7 @@ func TestAnEditEndsAGuess(t *testing.T) {
 func TestARejectedRenewalCostsOnlyItself(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing := withTLS(site("app", "a", prize), "own")
-		r.start(system.ConfigMap(config.Name, map[string]string{"enable-cryptomb": "true"}), ns.Secret("own", certificate)).apply(ing)
+		r.start(system.ConfigMap(config.Name, map[string]string{"enable-cryptomb": "true"}), ns.Secret("own", anyCertificate)).apply(ing)
 		good := r.published()
 		r.set(ns.Secret("own", renewed))
 		secret := r.Store.List(xds.Secret, true)[0]
@@ -175,7 +175,7 @@ func TestARejectedRenewalCostsOnlyItself(t *testing.T) {
 func TestTheLastGoodCertificateGoesWithItsSecret(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing, emptied := withTLS(site("app", "a", prize), "own"), ns.Secret("own", &fixture.Certificate{})
-		r.start(ns.Secret("own", certificate)).apply(ing)
+		r.start(ns.Secret("own", anyCertificate)).apply(ing)
 		r.set(emptied)
 		r.wantState(t, ing, "True", "RenewalIgnored", "no tls.crt")
 		recreated := emptied.DeepCopy()

@@ -19,9 +19,9 @@ func TestStoreOpensOnlyOnceEverySecretIsRead(t *testing.T) {
 		r.start(system.ConfigMap(config.Name, map[string]string{"certs-secret-name": "default"}),
 			withTLS(site("app", "a", prize), "tls"), withTLS(site("other", "a", "other.example.com"), "absent"))
 		for i, answer := range []func(){
-			func() { r.set(system.Secret("default", certificate)) },
-			func() { r.set(ns.Secret("tls", certificate)) },
-			func() { r.drop(ns.Secret("absent", certificate)) },
+			func() { r.set(system.Secret("default", anyCertificate)) },
+			func() { r.set(ns.Secret("tls", anyCertificate)) },
+			func() { r.drop(ns.Secret("absent", anyCertificate)) },
 		} {
 			if elapse(status.Patience); r.open() || r.writes > 0 {
 				t.Fatalf("the store is open, or a status written, after %d of 3 Secrets", i)
@@ -52,7 +52,7 @@ func TestAChangeTouchesOnlyItsOwnResources(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(t *testing.T, r *replica) {
-				before := r.start(site("app", "a", prize), withTLS(site("secure", "a", "secure.example.com"), "tls"), ns.Secret("tls", certificate)).published()
+				before := r.start(site("app", "a", prize), withTLS(site("secure", "a", "secure.example.com"), "tls"), ns.Secret("tls", anyCertificate)).published()
 				r.set(c.object)
 				if got := differences(before, r.published()); !slices.Equal(got, c.want) {
 					t.Errorf("%q changed, want %q", got, c.want)
@@ -108,7 +108,7 @@ func TestAnEditIsDelayedForAServiceThatIsSeenLate(t *testing.T) {
 
 func TestAnEditIsNotDelayedOnALostCertificate(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
-		secret := ns.Secret("tls", certificate)
+		secret := ns.Secret("tls", anyCertificate)
 		r.start(secret).apply(withTLS(site("app", "a", prize), "tls"))
 		r.apply(site("app", "late", prize))
 		r.drop(secret)

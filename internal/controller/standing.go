@@ -1,15 +1,19 @@
 package controller
 
 import (
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/endpointslice"
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // declareStanding tells the store who may be served, and with what; see xds.Standing.
@@ -26,7 +30,7 @@ func (c *Controller) declareStanding() {
 	// The roots are made as settings are applied, from the trust bundles and Serving's routing Secret.
 	_, routingOutdated := c.index.outdatedSecrets[c.routingSecret()]
 	staleRoots := c.routesLag() || c.anyLags(source.TrustBundles) || routingOutdated
-	c.index.staleness[generator.BackendTrustSecret], c.index.staleness[generator.RemoteTrustSecret] = staleRoots, staleRoots
+	c.index.staleness[proxy.BackendTrustSecret], c.index.staleness[proxy.RemoteTrustSecret] = staleRoots, staleRoots
 	c.Store.SetStale(c.index.staleness)
 	c.index.staleness = map[string]bool{}
 }
@@ -61,9 +65,40 @@ func (c *Controller) KeptEndpoints(names []string) {
 	c.post(func() {
 		find := func(name types.NamespacedName) *corev1.Service { return c.index.services[name] }
 		for _, name := range names {
-			if backend, found := generator.BackendOfEndpoints(name, find, c.settings.config); found {
+			if backend, found := backend.OfEndpoints(name, find, c.settings.config); found {
 				c.snapshot.Keep(backend)
 			}
 		}
 	})
+}
+
+func gatewayService(env config.Environment) types.NamespacedName {
+	return types.NamespacedName{Namespace: env.GatewayNamespace, Name: config.LocalService}
+}
+
+// findGateways reads the slices of the gateways' cluster-local Service: any pod there gets xDS, and the ready ones are probed.
+func (c *Controller) findGateways() {
+	all := c.index.Slices(gatewayService(c.Environment))
+	// A Service with no pods still has an empty slice. With none, it has been deleted, and that must not cut the gateways off.
+	if len(all) > 0 {
+		c.gatewayPods = endpointslice.Addresses(all...)
+	}
+	ready := endpointslice.ReadyAddresses(all...)
+	c.Metrics.ReadyGateways(countPods(ready))
+	if cfg := c.settings.config; cfg != nil {
+		c.Prober.SetGateways(c.index.source.Gateways(cfg, ready))
+	}
+}
+
+// countPods counts a dual-stack pod once, although it has an address of each family.
+func countPods(addresses []netip.Addr) int {
+	v4, v6 := sets.New[netip.Addr](), sets.New[netip.Addr]()
+	for _, address := range addresses {
+		if address.Is4() {
+			v4.Insert(address)
+		} else {
+			v6.Insert(address)
+		}
+	}
+	return max(v4.Len(), v6.Len())
 }

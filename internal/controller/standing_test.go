@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
@@ -32,7 +33,7 @@ func TestWhatEachWatchPutsInDoubt(t *testing.T) {
 			r.Lagging(watch, errRefused)
 			elapse(time.Minute)
 			fixture.Equal(t, "without "+string(watch), r.standing().Doubts, want)
-			fixture.Equal(t, "the roots are stale", r.Store.IsStale(generator.BackendTrustSecret), watch != source.Secrets)
+			fixture.Equal(t, "the roots are stale", r.Store.IsStale(proxy.BackendTrustSecret), watch != source.Secrets)
 			r.CaughtUp(watch)
 			elapse(0)
 			fixture.Equal(t, "afterwards", r.standing().Doubts, xds.Doubts{})
@@ -48,7 +49,7 @@ func TestNothingKeepsAGatewayWaitingForLong(t *testing.T) {
 			fixture.Equal(t, "the doubts", r.standing().Doubts, xds.Doubts{})
 			return time.Since(arrived)
 		}
-		secret := ns.Secret("tls", certificate)
+		secret := ns.Secret("tls", anyCertificate)
 		r.start(secret).apply(withTLS(site("app", "a", prize), "tls"))
 		r.apply(site("other", "a", "other.test"))
 		r.apply(site("third", "a", "third.test"))
@@ -87,7 +88,7 @@ func TestNothingKeepsAGatewayWaitingForLong(t *testing.T) {
 
 func TestSettingsThatWaitForAnUnreadableSecretSaySo(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
-		secret := system.Secret("default", certificate)
+		secret := system.Secret("default", anyCertificate)
 		r.start().slowSecrets = true
 		r.set(system.ConfigMap(config.Name, map[string]string{"certs-secret-name": secret.Name}))
 		r.SecretReadFailed(fixture.NameOf(secret), errRefused)
@@ -114,7 +115,7 @@ func TestEveryPodOfTheGatewaysServiceIsAGateway(t *testing.T) {
 
 func TestADeletedConfigNetworkKeepsInternalTLS(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
-		before := r.start(internalTLS, system.Secret("routing-serving-certs", certificate), site("app", "a", prize)).published()
+		before := r.start(internalTLS, system.Secret("routing-serving-certs", anyCertificate), site("app", "a", prize)).published()
 		r.drop(internalTLS)
 		fixture.Equal(t, "what has changed", fmt.Sprint(differences(before, r.published())), "[]")
 		fixture.Equal(t, "the problem", r.invalidSettings(t), "config-network")

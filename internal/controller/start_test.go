@@ -45,7 +45,7 @@ func TestAFailingReadBlocksTheStartUntilItsSecretIsSettled(t *testing.T) {
 		r.slowSecrets = true
 		r.start(withTLS(site("app", "a", prize), "failing"), withTLS(site("other", "b", "other.test"), "slow"))
 		fixture.Equal(t, "blocked while slow", r.isBlocked(t), false)
-		failing := ns.Secret("failing", certificate)
+		failing := ns.Secret("failing", anyCertificate)
 		r.SecretReadFailed(fixture.NameOf(failing), errRefused)
 		elapse(time.Hour)
 		fixture.Equal(t, "blocked", r.isBlocked(t), true)
@@ -56,8 +56,8 @@ func TestAFailingReadBlocksTheStartUntilItsSecretIsSettled(t *testing.T) {
 }
 
 func TestAnUnreadableRoutingSecretBlocksAStartThatHasNoOtherRoot(t *testing.T) {
-	routing := system.Secret(networkconfig.ServingRoutingCertName, certificate)
-	bundle := system.ConfigMap("bundle", map[string]string{"ca.crt": string(certificate.PEM)})
+	routing := system.Secret(networkconfig.ServingRoutingCertName, anyCertificate)
+	bundle := system.ConfigMap("bundle", map[string]string{"ca.crt": string(anyCertificate.PEM)})
 	bundle.Labels = map[string]string{networking.TrustBundleLabelKey: "true"}
 	for name, mend := range map[string]func(*replica){
 		"it is read":     func(r *replica) { r.set(routing) },

@@ -55,7 +55,7 @@ func TestRecordedReadyIsNeitherProbedNorWritten(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing := withTLS(site("app", "a", prize), "tls")
 		ing.Status = upstreamReady(0)
-		r.start(ing, ns.Secret("tls", certificate))
+		r.start(ing, ns.Secret("tls", anyCertificate))
 		r.LeadershipChanged()
 		r.set(ing.DeepCopy(), ns.Secret("tls", renewed))
 		elapse(time.Hour)
@@ -111,7 +111,7 @@ func TestEachReasonIsWrittenAndClearsWhenMended(t *testing.T) {
 		{"PortMissing", waiting, "ns/a", ns.H2CService("a")},
 		{"NoReadyEndpoints", waiting, "ns/a", ns.Slice("a")},
 		{"SecretMissing", waiting, "ns/tls", ns.Secret("tls", &fixture.Certificate{})},
-		{"InvalidSecret", invalid, "ns/tls", ns.Secret("tls", &fixture.Certificate{PEM: certificate.PEM, KeyPEM: renewed.KeyPEM})},
+		{"InvalidSecret", invalid, "ns/tls", ns.Secret("tls", &fixture.Certificate{PEM: anyCertificate.PEM, KeyPEM: renewed.KeyPEM})},
 		{"ForbiddenBackend", invalid, "ns/a", adminSlice()},
 		{"DomainConflict", invalid, "internalkourier", site("app", "a", "internalkourier")},
 		{"InvalidHost", invalid, "a b", site("app", "a", "a b")},
@@ -125,7 +125,7 @@ func TestEachReasonIsWrittenAndClearsWhenMended(t *testing.T) {
 		t.Run(c.reason, func(t *testing.T) {
 			scenario(t, func(t *testing.T, r *replica) {
 				if _, isSecret := c.fault.(*corev1.Secret); !isSecret {
-					r.set(ns.Secret("tls", certificate))
+					r.set(ns.Secret("tls", anyCertificate))
 				}
 				r.start(healthy, c.fault)
 				if c.state == waiting {
@@ -134,7 +134,7 @@ func TestEachReasonIsWrittenAndClearsWhenMended(t *testing.T) {
 				}
 				r.wantState(t, healthy, c.state, c.reason, c.names)
 
-				r.set(ns.Service("a"), ns.Slice("a", pod), ns.Secret("tls", certificate))
+				r.set(ns.Service("a"), ns.Slice("a", pod), ns.Secret("tls", anyCertificate))
 				r.apply(healthy)
 				elapse(time.Hour)
 				r.wantReady(t, healthy)
@@ -198,7 +198,7 @@ func TestAServiceThatComesStraightBackCostsNoWrite(t *testing.T) {
 func TestProbesExpectTheRenewedCertificate(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		r.silentGateways = true
-		r.start(withTLS(site("app", "a", prize), "tls"), ns.Secret("tls", certificate)).set(ns.Secret("tls", renewed))
+		r.start(withTLS(site("app", "a", prize), "tls"), ns.Secret("tls", anyCertificate)).set(ns.Secret("tls", renewed))
 		r.wantCounts(t, 2, 0)
 		want := readiness.Handshake{Port: 8443, ServerName: prize, Fingerprint: sha256.Sum256(renewed.Leaf.Raw)}
 		for target := range r.probes {
@@ -229,7 +229,7 @@ func TestAWriteThatIsNoLongerTrueIsWithdrawn(t *testing.T) {
 
 func TestAnEditWaitsForASecretThatIsSlowToRead(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
-		r.start(ns.Secret("old", certificate)).apply(withTLS(site("app", "a", "app.test"), "old"))
+		r.start(ns.Secret("old", anyCertificate)).apply(withTLS(site("app", "a", "app.test"), "old"))
 		r.slowSecrets = true
 		r.apply(withTLS(site("app", "b", "app.test"), "new"))
 		elapse(10 * delayLimit)

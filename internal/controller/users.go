@@ -37,3 +37,12 @@ func (u users) without(user types.NamespacedName) users {
 	}
 	return slices.Delete(u, i, i+1)
 }
+
+// names leaves out the settings.
+func (u users) names() []string {
+	names := []string{}
+	for _, user := range slices.Clone(u).without(settingsUser) {
+		names = append(names, user.String())
+	}
+	return names
+}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/certificate"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -23,16 +25,16 @@ const (
 )
 
 // CertificateExpiring is the reason of a CertificateFinding that is not a fault yet.
-const CertificateExpiring generator.Reason = "CertificateExpiring"
+const CertificateExpiring problem.Reason = "CertificateExpiring"
 
 // CertificateFinding is why clients refuse a certificate that is served, or soon will.
 type CertificateFinding struct {
-	generator.Problem
-	Secret types.NamespacedName
-	Expiry time.Time
+	Secret string `json:"secret"`
+	problem.Problem
+	Expiry time.Time `json:"expiry"`
 	// Ingresses name the Secret. Default means that a setting does.
-	Ingresses []types.NamespacedName
-	Default   bool
+	Ingresses []string `json:"ingresses"`
+	Default   bool     `json:"default"`
 }
 
 // review is what the log has been told of certificates, and when they are next looked through.
@@ -43,9 +45,9 @@ type review struct {
 
 // loggedFault has no message, since that of a mismatch changes with the hosts.
 type loggedFault struct {
-	secret types.NamespacedName
+	secret string
 	expiry int64
-	reason generator.Reason
+	reason problem.Reason
 }
 
 // reviewCertificates notices what only the passing of time has changed.
@@ -68,7 +70,7 @@ func (c *Controller) reviewCertificates() {
 		fault := loggedFault{f.Secret, f.Expiry.Unix(), f.Reason}
 		logged.Insert(fault)
 		if !c.review.logged.Has(fault) {
-			c.Log.Warnw("Clients will refuse a certificate", "secret", f.Secret.String(), "problem", f.Message)
+			c.Log.Warnw("Clients will refuse a certificate", "secret", f.Secret, "problem", f.Message)
 		}
 	}
 	c.review = review{logged, now.Add(logPeriod)}
@@ -86,14 +88,14 @@ func (s *secret) noteLapse(now time.Time) bool {
 
 // served adds to an Ingress's translation the problems that depend on the clock.
 func (c *Controller) served(name types.NamespacedName) generator.Result {
-	result := c.snapshot.Served(name)
+	result := c.withUnusedGuard(name, c.snapshot.Served(name))
 	for _, host := range result.Hosts {
 		if host.Certificate == nil {
 			continue
 		}
 		if s := c.index.secrets[host.Certificate.Secret]; s != nil && s.lapse != nil && !slices.Contains(result.Problems, *s.lapse) {
 			// A status shows only its first few notices, and this one means that clients are failing.
-			result.Problems = slices.Concat([]generator.Problem{*s.lapse}, result.Problems)
+			result.Problems = slices.Concat([]problem.Problem{*s.lapse}, result.Problems)
 		}
 	}
 	return result
@@ -101,18 +103,17 @@ func (c *Controller) served(name types.NamespacedName) generator.Result {
 
 // certificateFindings includes the certificates that expire within some notice. The first to expire comes first.
 func (c *Controller) certificateFindings(now time.Time, notice time.Duration) (findings []CertificateFinding) {
-	add := func(certificate *generator.Certificate, problem generator.Problem, named users) {
-		ingresses := slices.Clone(named).without(settingsUser)
-		findings = append(findings, CertificateFinding{problem, certificate.Secret, certificate.NotAfter, ingresses, named.has(settingsUser)})
+	add := func(certificate *certificate.Certificate, fault problem.Problem, named users) {
+		findings = append(findings, CertificateFinding{certificate.Secret.String(), fault, certificate.NotAfter.UTC(), named.names(), named.has(settingsUser)})
 	}
 	for _, certificate := range c.snapshot.Certificates() {
-		problem := certificate.Lapse(now)
-		if problem == nil && certificate.NotAfter.Sub(now) < notice {
-			problem = &generator.Problem{Reason: CertificateExpiring, Message: fmt.Sprintf(
+		fault := certificate.Lapse(now)
+		if fault == nil && certificate.NotAfter.Sub(now) < notice {
+			fault = &problem.Problem{Reason: CertificateExpiring, Message: fmt.Sprintf(
 				"the certificate in Secret %q expires at %s", certificate.Secret, certificate.NotAfter.UTC().Format(time.RFC3339))}
 		}
-		if problem != nil {
-			add(certificate, *problem, c.index.users[reference{secretKind, certificate.Secret}])
+		if fault != nil {
+			add(certificate, *fault, c.index.users[reference{secretKind, certificate.Secret}])
 		}
 	}
 	for _, local := range []bool{false, true} {
@@ -121,7 +122,7 @@ func (c *Controller) certificateFindings(now time.Time, notice time.Duration) (f
 		}
 	}
 	slices.SortStableFunc(findings, func(a, b CertificateFinding) int {
-		return cmp.Or(a.Expiry.Compare(b.Expiry), hosts.Compare(a.Secret, b.Secret))
+		return cmp.Or(a.Expiry.Compare(b.Expiry), strings.Compare(a.Secret, b.Secret))
 	})
 	return findings
 }

@@ -55,13 +55,13 @@ func TestTimeAloneChangesWhatIsSaidOfACertificate(t *testing.T) {
 func TestARenewalIsJudgedAnew(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing := withTLS(site("app", "a", prize), "tls")
-		r.start(ns.Secret("tls", certificate)).apply(ing)
+		r.start(ns.Secret("tls", anyCertificate)).apply(ing)
 		for reason, bad := range map[string]*fixture.Certificate{
-			"CertificateMismatch": newCertificate(2100, "elsewhere"), "CertificateExpired": newCertificate(1999, certificate.Leaf.DNSNames...),
+			"CertificateMismatch": newCertificate(2100, "elsewhere"), "CertificateExpired": newCertificate(1999, anyCertificate.Leaf.DNSNames...),
 		} {
 			r.set(ns.Secret("tls", bad))
 			r.wantState(t, ing, "True", reason, `Secret "ns/tls"`)
-			r.set(ns.Secret("tls", certificate))
+			r.set(ns.Secret("tls", anyCertificate))
 			r.wantReady(t, ing)
 		}
 	})
@@ -71,7 +71,7 @@ func TestTheLastGoodCertificateCanExpire(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		ing := withTLS(site("app", "a", prize), "tls")
 		r.start(ns.Secret("tls", fixture.NewCertificateValid(time.Now(), time.Now().Add(time.Minute), prize))).apply(ing)
-		r.set(ns.Secret("tls", &fixture.Certificate{PEM: certificate.PEM, KeyPEM: renewed.KeyPEM}))
+		r.set(ns.Secret("tls", &fixture.Certificate{PEM: anyCertificate.PEM, KeyPEM: renewed.KeyPEM}))
 		elapse(time.Minute + reviewPeriod)
 		r.wantState(t, ing, "True", "CertificateExpired", "is unusable")
 	})
@@ -83,7 +83,7 @@ func TestFaultsOfDefaultCertificatesAreTheOperators(t *testing.T) {
 		r.follower = true
 		r.start(system.ConfigMap(config.Name, map[string]string{"certs-secret-name": "public", "cluster-cert-secret": "local"}),
 			system.Secret("public", newCertificate(1999, ns.Host("covered"))), system.Secret("local", newCertificate(2100, ns.LocalHost("covered"))),
-			covered, ns.Secret("own", certificate), withTLS(site("own", "a", prize), "own"))
+			covered, ns.Secret("own", anyCertificate), withTLS(site("own", "a", prize), "own"))
 		const expired = "knative-serving/public CertificateExpired [] true\n"
 		fixture.Equal(t, "the report", r.certificateReport(t), expired)
 

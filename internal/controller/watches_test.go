@@ -164,7 +164,7 @@ func TestOtherSettingsPassOneThatWaitsForTheTrustBundles(t *testing.T) {
 		service, slice := ns.Service("a"), ns.Slice("a", pod)
 		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Name: "https", Port: 443})
 		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: new("https"), Port: new(int32(8112))})
-		r.start(service, slice, system.Secret(networkconfig.ServingRoutingCertName, certificate)).apply(site("app", "a", prize))
+		r.start(service, slice, system.Secret(networkconfig.ServingRoutingCertName, anyCertificate)).apply(site("app", "a", prize))
 		r.Lagging(source.TrustBundles, errRefused)
 		before := r.published()
 
@@ -196,7 +196,7 @@ func TestATenantThatKeepsNamingNewSecretsCannotHoldUpAStart(t *testing.T) {
 			edit(round)
 		}
 		fixture.Equal(t, "open before the first Secrets are read", r.open(), false)
-		r.set(ns.Secret("slow", certificate))
+		r.set(ns.Secret("slow", anyCertificate))
 		for round := range 5 {
 			edit(round)
 		}
@@ -208,7 +208,7 @@ func TestAnUnreadableRoutingSecretIsReported(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		r.slowSecrets = true
 		r.start().set(internalTLS)
-		r.SecretUnreadable(fixture.NameOf(system.Secret(networkconfig.ServingRoutingCertName, certificate)), errRefused)
+		r.SecretUnreadable(fixture.NameOf(system.Secret(networkconfig.ServingRoutingCertName, anyCertificate)), errRefused)
 		want := []config.Problem{{Key: "system-internal-tls", Message: `system-internal-tls: Secret "knative-serving/routing-serving-certs" cannot be read: refused`}}
 		if got := fixture.Must(r.Report(t.Context())).Settings; !slices.Equal(got, want) {
 			t.Errorf("the problems are %q", got)

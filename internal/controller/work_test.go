@@ -46,7 +46,7 @@ func TestAChangeCostsWhatItChanges(t *testing.T) {
 					r.set(withTLS(site(fmt.Sprint("other", i), "b", fmt.Sprint("other", i, ".example.com")), "shared"))
 				}
 				r.follower = true // So that no probe or write adds work of its own.
-				r.start(site("app", "a", prize), ns.Secret("shared", certificate))
+				r.start(site("app", "a", prize), ns.Secret("shared", anyCertificate))
 				r.translated, r.judged = 0, 0
 				listener := r.Store.List(xds.Listener, true)[0]
 

@@ -12,13 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/kourier/kourier/internal/controller"
 	"github.com/kourier/kourier/internal/explain"
 	"github.com/kourier/kourier/internal/xds"
-	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // DefaultPort is where the endpoint listens, on 127.0.0.1.
@@ -31,44 +27,20 @@ const (
 
 // Status is the state of one replica.
 type Status struct {
-	Blocked         bool                     `json:"blocked"`
-	BlockingSecret  string                   `json:"blockingSecret,omitempty"`
-	Paused          bool                     `json:"paused"`
-	BrokenWatches   []controller.BrokenWatch `json:"brokenWatches"`
-	Gateways        []xds.Gateway            `json:"gateways"`
-	Strangers       []xds.Stranger           `json:"strangers"`
-	RoutesHeldFor   []string                 `json:"routesHeldFor"`
-	NewGatewaysWait bool                     `json:"newGatewaysWait"`
-	Ingresses       int                      `json:"ingresses"`
-	NotReady        []Finding                `json:"notReady"`
-	Warnings        []Finding                `json:"warnings"`
-	NoEndpoints     []EmptyService           `json:"noEndpoints"`
-	Certificates    []Certificate            `json:"certificates"`
-	Settings        []string                 `json:"invalidSettings"`
-}
-
-// EmptyService is a Service that has no endpoint for some Ingresses' requests.
-type EmptyService struct {
-	Service string `json:"service"`
-	generator.Problem
-	Ingresses []string `json:"ingresses"`
-}
-
-// Certificate is one that is served, and that clients refuse or soon will.
-type Certificate struct {
-	Secret string `json:"secret"`
-	generator.Problem
-	Expiry    time.Time `json:"expiry"`
-	Ingresses []string  `json:"ingresses"`
-	// Default means that a setting names it.
-	Default bool `json:"default"`
-}
-
-// Finding is why an Ingress is not Ready, or a warning about it.
-type Finding struct {
-	Ingress string `json:"ingress"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
+	Blocked         bool                            `json:"blocked"`
+	BlockingSecret  string                          `json:"blockingSecret,omitempty"`
+	Paused          bool                            `json:"paused"`
+	BrokenWatches   []controller.BrokenWatch        `json:"brokenWatches"`
+	Gateways        []xds.Gateway                   `json:"gateways"`
+	Strangers       []xds.Stranger                  `json:"strangers"`
+	RoutesHeldFor   []string                        `json:"routesHeldFor"`
+	NewGatewaysWait bool                            `json:"newGatewaysWait"`
+	Ingresses       int                             `json:"ingresses"`
+	NotReady        []controller.Finding            `json:"notReady"`
+	Warnings        []controller.Finding            `json:"warnings"`
+	NoEndpoints     []controller.EmptyService       `json:"noEndpoints"`
+	Certificates    []controller.CertificateFinding `json:"certificates"`
+	Settings        []string                        `json:"invalidSettings"`
 }
 
 // Serve answers until the context ends.
@@ -102,31 +74,19 @@ func statusOf(ctx context.Context, c *controller.Controller) (Status, error) {
 	report, err := c.Report(ctx)
 	status := Status{
 		Blocked: report.Blocked, BlockingSecret: report.BlockingSecret, Paused: report.Paused,
-		BrokenWatches: append([]controller.BrokenWatch{}, report.BrokenWatches...),
-		Gateways:      c.Store.Gateways(), Strangers: c.Store.Strangers(), Ingresses: report.Ingresses,
-		RoutesHeldFor: append([]string{}, report.RoutesHeldFor...), NewGatewaysWait: report.AllClosed,
-		NotReady: each(report.NotReady, finding), Warnings: each(report.Warnings, finding),
-		NoEndpoints: each(report.NoEndpoints, func(s controller.EmptyService) EmptyService {
-			return EmptyService{s.Service.String(), s.Problem, each(s.Ingresses, types.NamespacedName.String)}
-		}),
-		Certificates: each(report.Certificates, func(f controller.CertificateFinding) Certificate {
-			return Certificate{f.Secret.String(), f.Problem, f.Expiry.UTC(), each(f.Ingresses, types.NamespacedName.String), f.Default}
-		}),
-		Settings: each(report.Settings, func(problem config.Problem) string { return problem.Message }),
+		BrokenWatches: notNull(report.BrokenWatches), Gateways: c.Store.Gateways(), Strangers: c.Store.Strangers(),
+		RoutesHeldFor: notNull(report.RoutesHeldFor), NewGatewaysWait: report.AllClosed,
+		Ingresses: report.Ingresses, NotReady: notNull(report.NotReady), Warnings: notNull(report.Warnings),
+		NoEndpoints: notNull(report.NoEndpoints), Certificates: notNull(report.Certificates), Settings: []string{},
+	}
+	for _, setting := range report.Settings {
+		status.Settings = append(status.Settings, setting.Message)
 	}
 	return status, err
 }
 
-func finding(f controller.Finding) Finding { return Finding{f.Ingress.String(), f.Reason, f.Message} }
-
-// each never returns nil, which JSON would show as null.
-func each[T, U any](items []T, convert func(T) U) []U {
-	converted := make([]U, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
-	}
-	return converted
-}
+// notNull has JSON show an empty list as [].
+func notNull[T any](items []T) []T { return append([]T{}, items...) }
 
 func reply[T Status | explain.Answer](w http.ResponseWriter, value T, err error) {
 	if err != nil {

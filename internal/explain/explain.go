@@ -1,4 +1,4 @@
-// Package explain says what a gateway does with a request, by walking the very routes that the gateway is given.
+// Package explain says what a gateway does with a request, by following it through the model that the gateway's routes were built from.
 package explain
 
 import (
@@ -14,15 +14,15 @@ import (
 	"strings"
 	"time"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-
+	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/probe"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/internal/urlpath"
+	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/envoy"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // Request is a request as a client would send it.
@@ -51,12 +51,12 @@ type Answer struct {
 	CertificateExpiry time.Time `json:"certificateExpiry,omitzero"`
 	RewriteHost       string    `json:"rewriteHost,omitempty"`
 	// RewritePath is the path and the query that the backend gets, if a prefix is removed.
-	RewritePath string              `json:"rewritePath,omitempty"`
-	Splits      []Split             `json:"splits,omitempty"`
-	Retried     bool                `json:"retried"`
-	Retry       string              `json:"retry,omitempty"`
-	Policies    []string            `json:"policies,omitempty"`
-	Problems    []generator.Problem `json:"problems,omitempty"`
+	RewritePath string            `json:"rewritePath,omitempty"`
+	Splits      []Split           `json:"splits,omitempty"`
+	Retried     bool              `json:"retried"`
+	Retry       string            `json:"retry,omitempty"`
+	Policies    []string          `json:"policies,omitempty"`
+	Problems    []problem.Problem `json:"problems,omitempty"`
 	// Next is what happens when the request comes back to the gateway, as it does in a chain of mappings.
 	Next *Answer `json:"next,omitempty"`
 }
@@ -116,10 +116,10 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	switch {
 	case target.Scheme == "https" && answer.Certificate == "":
 		answer.Outcome = fmt.Sprintf("the TLS handshake fails: %s has no certificate on this port, and there is no default one", target.Hostname())
-	case found.Domain == "":
+	case found.VirtualHost == nil:
 		answer.Status, answer.Outcome = http.StatusNotFound, "no Ingress holds the host "+host
 	default:
-		answer.follow(found, headersOf(req, target, authority, found.Config))
+		answer.follow(found, arrive(req, target, authority, found.Config))
 	}
 	if next, again := answer.secondHop(req, pathOf(target, found.Config), found.Config); again && hopsLeft > 1 {
 		answer.Next = &Answer{}
@@ -131,11 +131,11 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 }
 
 // describe adds why a client would refuse a certificate. The Ingress knows nothing of a default one, or of a name under its wildcard.
-func (a *Answer) describe(certificate *generator.Certificate, serverName string) {
+func (a *Answer) describe(certificate *certificate.Certificate, serverName string) {
 	a.Certificate, a.CertificateNames, a.CertificateExpiry = certificate.Secret.String(), certificate.Names(), certificate.NotAfter.UTC()
-	add := func(problem generator.Problem) {
-		if !slices.Contains(a.Problems, problem) {
-			a.Problems = append(slices.Clip(a.Problems), problem)
+	add := func(p problem.Problem) {
+		if !slices.Contains(a.Problems, p) {
+			a.Problems = append(slices.Clip(a.Problems), p)
 		}
 	}
 	if lapse := certificate.Lapse(time.Now()); lapse != nil {
@@ -160,82 +160,72 @@ func (a *Answer) secondHop(first Request, path string, cfg *config.Config) (Requ
 	return next, true
 }
 
-func (a *Answer) follow(found snapshot.Found, request headers) {
-	route := request.firstMatch(found.VirtualHost)
-	if route == nil {
+func (a *Answer) follow(found snapshot.Found, req arrival) {
+	host := found.VirtualHost
+	r := req.firstMatch(host)
+	if r == nil {
 		a.Status, a.Outcome = http.StatusNotFound, "none of the host's paths matches this path and these headers"
-		request[envoy.RoleHeader] = string(envoy.LocalHTTP)
-		if request.firstMatch(found.VirtualHost) != nil {
+		if req.local = true; req.firstMatch(host) != nil {
 			a.Outcome = "the path is cluster-local, and is not served on the public ports"
 		}
 		return
 	}
 
-	a.Path = route.GetName()
-	retry := ""
-	for _, explainer := range explainersOf(found, route) {
-		effect := explainer(request, route)
+	a.Path = r.Name
+	forward, toHTTPS := r.Forward(), host.RedirectsToHTTPS(r) && req.plaintext
+	req.Redirected, req.Forwarded = toHTTPS, !toHTTPS && len(forward.Splits) > 0
+	req.Exempt, req.Movable = r.Challenge && req.Forwarded, !req.local && !strings.HasPrefix(r.Match.Prefix, urlpath.ChallengePrefix)
+	_, req.Tagged = r.Match.Headers[wire.TagHeader]
+	forward.Splits, req.Stuck = req.splitsOf(forward)
+	retry, moved := a.meet(r.Policy, host.Public, req.Request)
+
+	switch response, responds := r.Action.(route.Respond); {
+	case a.Status != 0: // A policy answers before the router sees the request.
+	case moved:
+		a.Status, a.Outcome = http.StatusPermanentRedirect, "redirected, because of the annotation redirect-to"
+	case toHTTPS:
+		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
+	case responds:
+		a.Status, a.Outcome = int(response.Status), response.Why
+	default:
+		a.Retried, a.Retry = retry != "", cmp.Or(retry, "no: a dropped connection gives 503, or 502 behind the activator or a queue-proxy")
+		if forward.RewritePrefix != "" {
+			a.RewritePath = forward.RewritePrefix + strings.TrimPrefix(req.Path, r.Match.Prefix)
+		}
+		a.forward(forward, found.Addresses)
+	}
+}
+
+// meet notes what each rule of a policy does to the request. The first that answers it decides the status.
+func (a *Answer) meet(p *policy.Policy, public bool, req policy.Request) (retry string, moved bool) {
+	for _, effect := range p.Explain(public, req) {
 		if effect.Summary != "" {
 			a.Policies = append(a.Policies, effect.Summary)
 		}
-		a.Status, a.Outcome, retry = cmp.Or(a.Status, effect.Status), cmp.Or(a.Outcome, effect.Outcome), cmp.Or(retry, effect.Retry)
+		a.Status, a.Outcome = cmp.Or(a.Status, effect.Status), cmp.Or(a.Outcome, effect.Outcome)
+		retry, moved = cmp.Or(retry, effect.Retry), moved || effect.Moved
 	}
 	slices.Sort(a.Policies)
-	switch {
-	case a.Status != 0: // A policy answers before the router sees the request.
-	case route.GetRedirect().GetResponseCode() == routev3.RedirectAction_PERMANENT_REDIRECT:
-		a.Status, a.Outcome = http.StatusPermanentRedirect, "redirected, because of the annotation redirect-to"
-	case route.GetRedirect() != nil:
-		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
-	case route.GetDirectResponse().GetStatus() == http.StatusNotFound:
-		a.Status, a.Outcome = http.StatusNotFound, "the path leads to another Ingress, which is missing or has no path that matches"
-	case route.GetDirectResponse() != nil:
-		a.Status, a.Outcome = int(route.GetDirectResponse().GetStatus()), "the path cannot be served"
-	default:
-		a.Retried, a.Retry = retry != "", cmp.Or(retry, "no: a dropped connection gives 503, or 502 behind the activator or a queue-proxy")
-		if prefix := route.GetRoute().GetPrefixRewrite(); prefix != "" {
-			a.RewritePath = prefix + strings.TrimPrefix(request[":path"], prefixOf(route.GetMatch()))
-		}
-		a.forward(found, route)
-	}
+	return retry, moved
 }
 
-func explainersOf(found snapshot.Found, route *routev3.Route) []policy.Explainer {
-	for _, name := range []string{route.GetName(), ""} {
-		if set := found.Served.Policies[policy.Scope{VirtualHost: found.VirtualHost.GetName(), Route: name}]; set != nil {
-			return set.Explainers()
+func (a *Answer) forward(forward route.Forward, addresses map[string][]netip.AddrPort) {
+	a.RewriteHost, a.Outcome = forward.RewriteHost, "forwarded"
+	for _, s := range forward.Splits {
+		split := Split{Percent: s.Weight, Cluster: s.ClusterName(), Pods: []string{}, Headers: map[string]string{}}
+		if len(forward.Splits) == 1 {
+			split.Percent = 100
 		}
-	}
-	return nil
-}
-
-func (a *Answer) forward(found snapshot.Found, route *routev3.Route) {
-	action := route.GetRoute()
-	a.RewriteHost = action.GetHostRewriteLiteral()
-	add := func(cluster string, percent uint32, own []*corev3.HeaderValueOption) {
-		split := Split{Percent: percent, Cluster: cluster, Pods: []string{}, Headers: map[string]string{}}
-		for _, option := range slices.Concat(own, route.GetRequestHeadersToAdd()) {
-			split.Headers[option.GetHeader().GetKey()] = strings.ReplaceAll(option.GetHeader().GetValue(), "%%", "%")
+		maps.Copy(split.Headers, s.Headers)
+		maps.Copy(split.Headers, forward.Headers)
+		if s.IsUsable() {
+			split.Service, split.Gateway, split.DNS = s.Service.String(), s.IsGateway(), !s.HasEndpoints() && !s.IsGateway()
 		}
-		for _, backend := range found.Served.Backends {
-			if backend.Name == cluster {
-				split.Service, split.Gateway = backend.Service.String(), backend.IsGateway()
-				split.DNS = !backend.HasEndpoints() && !split.Gateway
-			}
-		}
-		for _, pod := range found.Addresses[cluster] {
+		for _, pod := range addresses[s.Name] {
 			split.Pods = append(split.Pods, pod.String())
 		}
 		a.Splits = append(a.Splits, split)
 	}
-	if action.GetCluster() != "" {
-		add(action.GetCluster(), 100, nil)
-	}
-	for _, weighted := range action.GetWeightedClusters().GetClusters() {
-		add(weighted.GetName(), weighted.GetWeight().GetValue(), weighted.GetRequestHeadersToAdd())
-	}
-
-	a.Outcome = "forwarded"
 	if !slices.ContainsFunc(a.Splits, func(s Split) bool { return s.DNS || s.Gateway || len(s.Pods) > 0 }) {
 		a.Status, a.Outcome = http.StatusServiceUnavailable, "no Service of the path has a ready endpoint"
 	}

@@ -5,17 +5,15 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
-
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/internal/urlpath"
+	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
@@ -32,93 +30,84 @@ func pathOf(target *url.URL, cfg *config.Config) string {
 	return path
 }
 
-// headers is a request as Envoy's router sees it.
-type headers map[string]string
+// arrival is a request as Envoy's router sees it.
+type arrival struct {
+	policy.Request
+	// local means the cluster-local ports, and plaintext that a redirect to HTTPS would apply.
+	local, plaintext bool
+}
 
-func headersOf(req Request, target *url.URL, authority string, cfg *config.Config) headers {
-	h := headers{}
+func arrive(req Request, target *url.URL, authority string, cfg *config.Config) arrival {
+	a := arrival{local: req.ClusterLocal, Request: policy.Request{
+		Method: strings.ToUpper(cmp.Or(req.Method, http.MethodGet)), Host: strings.ToLower((&url.URL{Host: authority}).Hostname()),
+		Path: pathOf(target, cfg), Headers: map[string]string{}, Client: clientOf(req, cfg), Time: time.Now(),
+	}}
+	h := a.Headers
 	for name, values := range req.Headers {
 		name = strings.ToLower(name)
 		if !removedOnArrival(name, req, cfg) {
 			h[name] = strings.Join(values, ",")
 		}
 	}
-	h[":method"], h[":scheme"], h[":authority"], h[":path"] = strings.ToUpper(cmp.Or(req.Method, http.MethodGet)), target.Scheme, authority, pathOf(target, cfg)
+	h[":method"], h[":scheme"], h[":authority"], h[":path"] = a.Method, target.Scheme, authority, a.Path
 	// With the connection's address and no proxy to trust, Envoy overwrites what a client says.
 	overwritten := cfg.TrustedHops == 0 && (cfg.UseRemoteAddress || (cfg.ProxyProtocol && !req.ClusterLocal))
 	if overwritten || h["x-forwarded-proto"] == "" {
 		h["x-forwarded-proto"] = target.Scheme
 	}
-	h[policy.ClientHeader], h[policy.TimeHeader] = clientOf(req, cfg), time.Now().Format(time.RFC3339)
-	plain, secure := envoy.PublicHTTP, envoy.PublicHTTPS
-	if req.ClusterLocal {
-		plain, secure = envoy.LocalHTTP, envoy.LocalHTTPS
+	a.OverHTTPS = target.Scheme == "https"
+	if cfg.BehindBalancer() {
+		a.OverHTTPS = strings.HasPrefix(strings.ToLower(h["x-forwarded-proto"]), "https")
 	}
-	h[envoy.RoleHeader] = string(plain)
-	if target.Scheme == "https" {
-		h[envoy.RoleHeader] = string(secure)
-	}
-	return h
+	a.plaintext = target.Scheme == "http" && !a.OverHTTPS
+	return a
 }
 
-// clientOf returns the address that source ranges go by. It is empty if that is not known.
-func clientOf(req Request, cfg *config.Config) string {
+// clientOf returns the address that source ranges go by, if it is known.
+func clientOf(req Request, cfg *config.Config) netip.Addr {
 	client := req.Client
 	forwarded := strings.Split(strings.Join(req.Headers.Values("X-Forwarded-For"), ","), ",")
 	if hops := int(cfg.TrustedHops); !req.ClusterLocal && hops > 0 && hops <= len(forwarded) {
 		// Envoy falls back on the connection if that entry is no address.
 		_ = typed.Into(&client)(netip.ParseAddr(strings.TrimSpace(forwarded[len(forwarded)-hops])))
 	}
-	if !client.IsValid() {
-		return ""
-	}
-	return client.Unmap().String()
+	return client.Unmap()
 }
 
 // removedOnArrival knows the headers that a listener removes in their usual spelling, which is how a route would name them.
 func removedOnArrival(name string, req Request, cfg *config.Config) bool {
 	identity := cfg.Authorization.Enabled() && slices.Contains(cfg.Authorization.UpstreamHeaders, name) && name != "authorization" && name != "cookie"
-	return identity || strings.HasPrefix(name, "x-envoy-") || name == envoy.ClaimsHeader || (name == "k-original-host" && !req.ClusterLocal) ||
+	return identity || strings.HasPrefix(name, "x-envoy-") || name == envoy.ClaimsHeader || (slices.Contains(wire.NotFromOutside, name) && !req.ClusterLocal) ||
 		(cfg.DropUnderscoreHeaders && strings.Contains(name, "_"))
 }
 
-func (h headers) firstMatch(host *routev3.VirtualHost) *routev3.Route {
-	for _, route := range host.GetRoutes() {
-		match := route.GetMatch()
-		rest, begins := strings.CutPrefix(h[":path"], prefixOf(match))
-		endsSegment := match.GetPathSeparatedPrefix() == "" || rest == "" || rest[0] == '/' || rest[0] == '?'
-		if begins && endsSegment && !slices.ContainsFunc(match.GetHeaders(), h.fails) {
-			return route
+func (a arrival) firstMatch(host *route.VirtualHost) *route.Route {
+	for _, r := range host.Routes() {
+		if a.matches(r.Match) {
+			return r
 		}
 	}
 	return nil
 }
 
-func prefixOf(match *routev3.RouteMatch) string {
-	return cmp.Or(match.GetPrefix(), match.GetPathSeparatedPrefix())
+func (a arrival) matches(m route.Match) bool {
+	for name, wanted := range m.Headers {
+		if value, present := a.Headers[name]; !present || (wanted != "" && value != wanted) {
+			return false
+		}
+	}
+	rest, begins := strings.CutPrefix(a.Path, m.Prefix)
+	endsSegment := !m.WholeSegments || rest == "" || rest[0] == '/' || rest[0] == '?'
+	return begins && endsSegment && (a.local || !m.Local)
 }
 
-func (h headers) fails(matcher *routev3.HeaderMatcher) bool {
-	value, present := h[matcher.GetName()]
-	return !present || differs(value, matcher.GetStringMatch()) != matcher.GetInvertMatch()
-}
-
-// differs knows the kinds of matcher that package envoy builds.
-func differs(value string, matcher *matcherv3.StringMatcher) bool {
-	if matcher.GetIgnoreCase() {
-		value = strings.ToLower(value)
+// splitsOf returns the one split whose sticky cookie the request has, or else all.
+func (a arrival) splitsOf(forward route.Forward) (splits []route.Split, stuck bool) {
+	cookies := strings.FieldsFunc(a.Headers["cookie"], func(c rune) bool { return strings.ContainsRune(";, ", c) })
+	for _, s := range forward.Splits {
+		if forward.Cookie != nil && s.IsUsable() && slices.Contains(cookies, forward.Cookie.Name+"="+s.CookieValue()) {
+			return []route.Split{s}, true
+		}
 	}
-	switch pattern := matcher.GetMatchPattern().(type) {
-	case *matcherv3.StringMatcher_Exact:
-		return value != pattern.Exact
-	case *matcherv3.StringMatcher_Prefix:
-		return !strings.HasPrefix(value, pattern.Prefix)
-	case *matcherv3.StringMatcher_Suffix:
-		return !strings.HasSuffix(value, pattern.Suffix)
-	case *matcherv3.StringMatcher_SafeRegex:
-		// Go lacks RE2's \C, for any byte, but its dot also matches what is not UTF-8.
-		return !regexp.MustCompile("^(?:" + strings.ReplaceAll(pattern.SafeRegex.GetRegex(), `\C`, ".") + ")$").MatchString(value)
-	default:
-		return false
-	}
+	return forward.Splits, false
 }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,13 +9,17 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // Checker finds the problems in annotations before Serving has made an Ingress of them.
@@ -22,21 +27,29 @@ type Checker struct {
 	cfg *config.Config
 	// routes are the Ingresses that mappings may lead to.
 	routes map[types.NamespacedName]*v1alpha1.Ingress
+	// published are those that a mapping or a prefix among the objects leads to.
+	published sets.Set[types.NamespacedName]
 }
 
 // NewChecker returns a Checker for some objects. Without a configuration, whatever an operator could allow passes.
 func NewChecker(objects []Object, cfg *config.Config) *Checker {
-	c := &Checker{cfg: cfg, routes: map[types.NamespacedName]*v1alpha1.Ingress{}}
+	c := &Checker{cfg: cfg, routes: map[types.NamespacedName]*v1alpha1.Ingress{}, published: sets.New[types.NamespacedName]()}
 	for _, object := range slices.Backward(objects) {
 		if ing := ingressOfRoute(object); ing != nil {
 			c.routes[types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}] = ing
+		}
+		if mapping, isMapping := object.(*DomainMapping); isMapping {
+			c.published.Insert(types.NamespacedName{Namespace: mapping.Namespace, Name: mapping.Spec.Ref.Name})
+		}
+		for _, prefix := range policy.Of(&ingressOf(object, nil).ObjectMeta, cmp.Or(cfg, &config.Config{})).Prefixes {
+			c.published.Insert(types.NamespacedName{Namespace: object.GetNamespace(), Name: prefix.Service})
 		}
 	}
 	return c
 }
 
 // Check returns the problems of one of the objects.
-func (c *Checker) Check(object Object) []generator.Problem {
+func (c *Checker) Check(object Object) []problem.Problem {
 	switch o := object.(type) {
 	case *Service:
 		return append(c.checkIngress(ingressOfRoute(o), nil), o.checkTemplate("this Service's own metadata")...)
@@ -51,12 +64,31 @@ func (c *Checker) Check(object Object) []generator.Problem {
 	}
 }
 
-func (c *Checker) checkIngress(ing, target *v1alpha1.Ingress) []generator.Problem {
+func (c *Checker) checkIngress(ing, target *v1alpha1.Ingress) []problem.Problem {
 	cfg := c.cfg
 	if cfg == nil {
 		cfg = allowing(ing, target)
 	}
-	return generator.CheckAnnotations(ing, target, cfg)
+	own := policy.Of(&ing.ObjectMeta, cfg)
+	problems, inForce := own.Problems(&ing.ObjectMeta), own
+	if target != nil {
+		inForce = policy.OfMapping(&ing.ObjectMeta, &target.ObjectMeta, cfg)
+		problems.Add(inForce.Problems(&ing.ObjectMeta)...)
+	}
+	guard := own.Guards()[0]
+	for _, fault := range inForce.Refusals() {
+		if fault.Ingress == guard.Ingress {
+			problems.Addf(fault.Reason, "%s%s", fault.Message, policy.RefusesAll)
+		}
+	}
+	for _, fault := range guard.Renamings() {
+		problems.Add(fault.Problem)
+	}
+	public := ing.Labels[networking.VisibilityLabelKey] != "cluster-local" || c.published.Has(guard.Ingress)
+	if guard.IsOwn() && !own.IsGuarded(public) {
+		problems.Add(policy.UnusedGuard)
+	}
+	return problems
 }
 
 // allowing returns the settings under which only the annotations themselves can be at fault.
@@ -67,7 +99,7 @@ func allowing(ing, target *v1alpha1.Ingress) *config.Config {
 			continue
 		}
 		for key, text := range each.Annotations {
-			if strings.EqualFold(key, policy.AnnotationPrefix+policy.Issuer) {
+			if strings.EqualFold(key, annotation.Prefix+annotation.Issuer) {
 				for _, name := range typed.List(strings.ToLower(text)) {
 					if len(validation.IsDNS1123Subdomain(name)) == 0 { // Not a URL, say, which no issuer can have as its name.
 						cfg.Issuers = append(cfg.Issuers, config.Issuer{Name: name, ID: name})
@@ -90,15 +122,14 @@ func (c *Checker) targetOf(mapping *DomainMapping) *v1alpha1.Ingress {
 	}
 	// A target that is not among the objects may name any issuer. So may one whose annotation cannot be read.
 	return &v1alpha1.Ingress{ObjectMeta: metav1.ObjectMeta{
-		Namespace: mapping.Namespace, Name: ref.Name, Annotations: map[string]string{policy.AnnotationPrefix + policy.Issuer: ""},
+		Namespace: mapping.Namespace, Name: ref.Name, Annotations: map[string]string{annotation.Prefix + annotation.Issuer: ""},
 	}}
 }
 
-func (c *Configuration) checkTemplate(rightPlace string) (problems []generator.Problem) {
+func (c *Configuration) checkTemplate(rightPlace string) (problems []problem.Problem) {
 	for _, key := range slices.Sorted(maps.Keys(c.Spec.Template.Annotations)) {
-		ours := strings.HasPrefix(strings.ToLower(key), policy.AnnotationPrefix) || policy.MistypedAccessRule(key) != ""
-		if ours && key != policy.ReadinessProbeAnnotation {
-			problems = append(problems, generator.Problem{Reason: generator.AnnotationIgnored, Message: fmt.Sprintf(
+		if annotation.IsMeantForUs(key) && key != annotation.ReadinessProbe {
+			problems = append(problems, problem.Problem{Reason: problem.AnnotationIgnored, Message: fmt.Sprintf(
 				"annotation %s does nothing in spec.template; move it to %s", typed.Quote(key), rightPlace)})
 		}
 	}
@@ -110,7 +141,7 @@ func ingressOfRoute(object Object) *v1alpha1.Ingress {
 	labels := map[string]string{ServingGroup + "/route": object.GetName(), ServingGroup + "/routeNamespace": object.GetNamespace()}
 	switch object.(type) {
 	case *Service:
-		labels[policy.ServiceLabel] = object.GetName()
+		labels[backend.ServiceLabel] = object.GetName()
 	case *Route:
 	default:
 		return nil

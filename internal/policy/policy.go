@@ -1,46 +1,156 @@
-// Package policy has what the rest of Kourier knows of policies: how their annotations are named, and
-// how each tells `kourier explain` what it does. The policies themselves are in pkg/generator.
+// Package policy reads annotations, and the operator's defaults for them, into a Policy.
+//
+// A Policy has two parts. Its guards say who may call. Each Ingress that a request passes brings one, and With, which only adds,
+// is the one way for a guard to get in. Its settings are everything else. There the strongest value wins.
 package policy
 
 import (
-	"errors"
+	"maps"
+	"slices"
+	"time"
 
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
 )
 
-const (
-	// AnnotationPrefix starts every annotation of Kourier's.
-	AnnotationPrefix = "kourier.knative.dev/"
-	// ReadinessProbeAnnotation is the one that is no policy. It is read on Services, in standalone mode.
-	ReadinessProbeAnnotation = AnnotationPrefix + "readiness-probe"
-	// BodyLimitAnnotation has no prefix. It is the one that some gateways honour only in part.
-	BodyLimitAnnotation = "max-request-body"
-	// ServiceLabel is on a revision's Service, and names the Knative Service whose policies a DomainMapping to it inherits.
-	ServiceLabel = "serving.knative.dev/service"
-)
-
-// ErrPartial marks the fault of a list whose other items are good, and apply.
-var ErrPartial = errors.New("applies only in part")
-
-// Scope names where some policies apply. Route is empty for those of the virtual host, which a route's replace.
-type Scope struct{ VirtualHost, Route string }
-
-// Set is the policies of one Scope.
-type Set interface {
-	Explainers() []Explainer
+// Policy is all that annotations ask for some routes. It never changes, so routes and hosts share it.
+type Policy struct {
+	*Settings
+	// guards are in the order in which a request passes their Ingresses.
+	guards []Guard
+	// labels are what a gRPC authorizer is told.
+	labels map[string]string
+	// alwaysPublic makes a cluster-local host count as a public one.
+	alwaysPublic bool
 }
 
-// Explainer says what one policy does to a request that has matched a route.
-// The headers have lower-case names, and include :method and :path.
-type Explainer func(headers map[string]string, route *routev3.Route) Effect
+// Settings are the part of a Policy that is no guard.
+type Settings struct {
+	// These decide which routes there are, and which clusters they name.
+	Prefixes              []Prefix
+	StickyCookie          string
+	DisableHTTP2, GRPCWeb bool
+	Timeout               time.Duration
+	// RateCounter names the Ingress that set rate-limit. A host has one count for each.
+	RateCounter string
 
-// Effect is an Explainer's answer. Any field may be empty.
-type Effect struct {
-	// Summary is the policy's line in the explanation.
-	Summary string
-	// Status and Outcome are set if the policy answers the request itself.
-	Status  int
-	Outcome string
-	// Retry says when the request is sent again.
-	Retry string
+	cfg *config.Config
+	// owner holds the host, and written is what the rules were read from.
+	owner   types.NamespacedName
+	written annotations
+	// early and late are the rules before and after the guards; see table.go.
+	early, late []rule
+	faults      []Fault
+}
+
+// None is for a route that only answers 503, and whose Ingress could not be read.
+var None = &Policy{Settings: &Settings{cfg: &config.Config{}}, guards: []Guard{{authorizer: demand[authorizedHosts]{value: allHosts}}}}
+
+// Of returns the policy of an Ingress's own routes.
+func Of(ing *metav1.ObjectMeta, cfg *config.Config) *Policy {
+	written := annotationsOf(ing, cfg)
+	p := &Policy{Settings: readSettings(written, nameOf(ing), cfg), labels: ing.Labels}
+	return p.With(readGuard(written, nameOf(ing), cfg))
+}
+
+// OfMapping returns the policy of the routes that a mapping takes from its target.
+// The mapping's settings override the target's one by one, unless those are enforced.
+func OfMapping(mapping, target *metav1.ObjectMeta, cfg *config.Config) *Policy {
+	own, inherited := annotationsOf(mapping, cfg).withoutDefaultsOf(target, cfg), annotationsOf(target, cfg)
+	written := maps.Clone(inherited)
+	for name, values := range own {
+		if !inherited.enforced(name) {
+			written[name] = slices.Concat(values, inherited[name])
+		}
+	}
+	p := &Policy{Settings: readSettings(written, nameOf(mapping), cfg), labels: target.Labels}
+	return p.With(readGuard(own, nameOf(mapping), cfg), readGuard(inherited, nameOf(target), cfg))
+}
+
+// aboutTheBackend are the annotations that say how to treat an application. Under a prefix they are the target's alone.
+var aboutTheBackend = []string{retrySwitch.Name, retryProxyErrors.Name, retryNonIdempotent.Name, disableHTTP2.Name, grpcWeb.Name}
+
+// UnderPrefix returns the policy of the routes that a prefix takes from its target, on a host that has p.
+// The target's settings count, and the host's where it has none.
+func (p *Policy) UnderPrefix(target *metav1.ObjectMeta) *Policy {
+	inherited := annotationsOf(target, p.cfg)
+	written := maps.Clone(inherited)
+	delete(written, redirectTo.Name) // It is about the target's own hosts, and may well lead to this prefix.
+	for name, values := range p.written {
+		if !slices.Contains(aboutTheBackend, name) {
+			written[name] = slices.Concat(written[name], values)
+			slices.SortStableFunc(written[name], func(a, b value) int { return b.strength() - a.strength() })
+		}
+	}
+	delete(written, paths.Name)
+	under := &Policy{Settings: readSettings(written, p.owner, p.cfg), labels: target.Labels, alwaysPublic: p.alwaysPublic}
+	for _, guard := range p.guards {
+		guard.AsksOnItsOwnHop = false // A prefix's requests do not take that hop.
+		under = under.With(guard)
+	}
+	return under.With(readGuard(inherited, nameOf(target), p.cfg))
+}
+
+// With returns a policy whose requests must meet these guards too. An Ingress that a request passes twice has one guard.
+func (p *Policy) With(guards ...Guard) *Policy {
+	all := slices.Clone(p.guards)
+	changed := false
+	for _, guard := range guards {
+		switch i := slices.IndexFunc(all, func(g Guard) bool { return g.Ingress == guard.Ingress }); {
+		case i < 0:
+			all, changed = append(all, guard), true
+		case all[i].AsksOnItsOwnHop && !guard.AsksOnItsOwnHop:
+			all[i].AsksOnItsOwnHop, changed = false, true
+		}
+	}
+	if !changed {
+		return p
+	}
+	return &Policy{p.Settings, all, p.labels, p.alwaysPublic}
+}
+
+// Guards returns all that a request must meet, wherever IsGuarded says that they apply.
+func (p *Policy) Guards() []Guard { return slices.Clip(p.guards) }
+
+// Labelled returns a policy under which a gRPC authorizer is told these labels.
+func (p *Policy) Labelled(labels map[string]string) *Policy {
+	labelled := *p
+	labelled.labels = labels
+	return &labelled
+}
+
+// AsPublic returns a policy that treats cluster-local hosts as it does public ones.
+func (p *Policy) AsPublic() *Policy {
+	public := *p
+	public.alwaysPublic = true
+	return &public
+}
+
+// IsGuarded reports whether source ranges, tokens and refusals apply to a public or to a cluster-local host.
+func (p *Policy) IsGuarded(public bool) bool {
+	return public || p.alwaysPublic || slices.ContainsFunc(p.guards, Guard.protectsClusterLocal)
+}
+
+// Options returns what puts the policy in force on a public or a cluster-local host.
+func (p *Policy) Options(public bool) (options []envoy.VirtualHostOption) {
+	for _, r := range p.rules(public) {
+		if r.option != nil {
+			options = append(options, r.option)
+		}
+	}
+	return options
+}
+
+// rules returns those of a public or a cluster-local host, in the order of the gateway's filters.
+func (p *Policy) rules(public bool) []rule {
+	public = public || p.alwaysPublic
+	all := slices.Concat(p.early, p.guardRules(public), p.late, p.authorizerRules(public))
+	return slices.DeleteFunc(all, func(r rule) bool { return r.publicOnly && !public })
+}
+
+func nameOf(ing *metav1.ObjectMeta) types.NamespacedName {
+	return types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}
 }

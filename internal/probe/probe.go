@@ -13,6 +13,8 @@ import (
 const (
 	// Path is what every probe asks for.
 	Path = "/healthz"
+	// HealthHost is the Host of the gateways' own readiness probe.
+	HealthHost = "internalkourier"
 	// LocalReplyPrefix starts what the probe ports put in place of the hash on an answer that the gateway made up itself.
 	LocalReplyPrefix = "gateway:"
 )
@@ -24,6 +26,17 @@ const (
 	// HashHeader asks for the Ingress's hash, and answers with it.
 	HashHeader = "k-network-hash"
 )
+
+// Request is one request to a gateway's probe port.
+type Request struct {
+	Host string
+	// Backend is the value for envoy.ProbeHeader, if any.
+	Backend string
+	// Foreign marks the host of another Ingress, a DomainMapping's target. Its hash is not known, so any will do.
+	Foreign bool
+	// RoutesOnly asks only whether a mapped host has the paths of the target whose hash is Backend. The gateway answers 204 if so.
+	RoutesOnly bool
+}
 
 // Headers returns what makes a request a probe.
 func Headers() map[string]string {

@@ -9,14 +9,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/wake"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // Target is what every gateway must show before an Ingress is Ready.
 type Target struct {
 	Hash       string
-	Probes     []generator.Probe
+	Probes     []probe.Request
 	Handshakes []Handshake
 	// Cues are the names on which Nudge wakes the check.
 	Cues []string
@@ -27,6 +27,8 @@ type Handshake struct {
 	Port        uint16
 	ServerName  string
 	Fingerprint [sha256.Size]byte
+	// Opaque means that the chain has an issuer that Go cannot parse. Any such chain then passes for it.
+	Opaque bool
 	// ProxyProtocol means that the port wants a PROXY header first.
 	ProxyProtocol bool
 }

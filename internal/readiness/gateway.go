@@ -3,6 +3,7 @@ package readiness
 import (
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/pkg/envoy"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // Early tries give up soon, so that the first status can name a hanging backend. Later ones wait for a slow one.
@@ -74,7 +74,7 @@ func (c *tiedConn) Close() error {
 func (g *gateway) at(port uint16) string { return netip.AddrPortFrom(g.address, port).String() }
 
 // request believes only the hash, and only on a response that a backend gave.
-func (g *gateway) request(ctx context.Context, port uint16, p generator.Probe, hash string) error {
+func (g *gateway) request(ctx context.Context, port uint16, p probe.Request, hash string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+g.at(port)+probe.Path, http.NoBody)
 	if err != nil {
 		return err
@@ -124,14 +124,35 @@ func isDialError(err error) bool {
 }
 
 func (g *gateway) handshake(ctx context.Context, h Handshake) error {
-	leaf, err := h.presentedLeaf(ctx, g.at(h.Port))
+	shown, err := h.showsCertificate(ctx, g.at(h.Port))
 	switch {
 	case isDialError(err):
 		return fmt.Errorf("%w on port %d", errSilent, h.Port)
 	case err != nil: // Envoy closes the connection both for an unknown name and at its limit of connections.
 		return fmt.Errorf("does not present the certificate of host %q on port %d, or is too busy to", h.ServerName, h.Port)
-	case sha256.Sum256(leaf) != h.Fingerprint:
+	case !shown:
 		return fmt.Errorf("does not present the certificate of host %q on port %d", h.ServerName, h.Port)
 	}
 	return nil
+}
+
+// showsCertificate reports whether a gateway has the certificate for the name. It needs no roots, since it sends nothing.
+func (h Handshake) showsCertificate(ctx context.Context, address string) (bool, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return false, err
+	}
+	if h.ProxyProtocol {
+		_, _ = io.WriteString(conn, "PROXY UNKNOWN\r\n") // If that fails, so does the handshake.
+	}
+	client := tls.Client(conn, &tls.Config{ServerName: h.ServerName, InsecureSkipVerify: true})
+	defer client.Close()
+	switch err := client.HandshakeContext(ctx); {
+	case err == nil:
+		return sha256.Sum256(client.ConnectionState().PeerCertificates[0].Raw) == h.Fingerprint, nil
+	case strings.Contains(err.Error(), "failed to parse certificate"): // The library has no type for this, and keeps the chain to itself.
+		return h.Opaque, nil
+	default:
+		return false, err
+	}
 }

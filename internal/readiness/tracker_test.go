@@ -16,7 +16,6 @@ import (
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/pkg/envoy"
-	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -27,7 +26,7 @@ var loopback = netip.MustParseAddr("127.0.0.1")
 func targetOf(hosts ...string) Target {
 	target := Target{Hash: hash, Cues: hosts}
 	for _, host := range hosts {
-		target.Probes = append(target.Probes, generator.Probe{Host: host})
+		target.Probes = append(target.Probes, probe.Request{Host: host})
 	}
 	return target
 }
@@ -94,7 +93,7 @@ func TestOnlyTheHashCounts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			tracker, _ := track(t, answering(tc.status, tc.hash))
-			outcomes := watch(tracker, Target{Hash: hash, Probes: []generator.Probe{{Host: "a", Foreign: tc.foreign}}})
+			outcomes := watch(tracker, Target{Hash: hash, Probes: []probe.Request{{Host: "a", Foreign: tc.foreign}}})
 			if tc.failure == "" {
 				expect(t, outcomes, "", "")
 			} else {
@@ -111,7 +110,7 @@ func TestProbeRequest(t *testing.T) {
 		requests <- fmt.Sprintln(r.Proto, r.Method, r.Host, r.URL, get(header.ProbeKey), get(header.HashKey), get(envoy.ProbeHeader))
 		answering(200, hash)(w, r)
 	})
-	watch(tracker, Target{Hash: hash, Probes: []generator.Probe{{Host: "a.example.com", Backend: "2"}}})
+	watch(tracker, Target{Hash: hash, Probes: []probe.Request{{Host: "a.example.com", Backend: "2"}}})
 	if got, want := fixture.Receive(t, requests), "HTTP/2.0 GET a.example.com /healthz probe override 2\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

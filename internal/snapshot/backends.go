@@ -6,21 +6,22 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/xds"
-	"github.com/kourier/kourier/pkg/envoy"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
-// backend is a cluster and its endpoints. It is served for as long as it has users.
-type backend struct {
-	generator.Backend
+// servedBackend is a cluster and its endpoints. It is served for as long as it has users.
+type servedBackend struct {
+	backend.Backend
 	users     int
 	addresses []netip.AddrPort
 	// whyEmpty is set if it has no addresses.
-	whyEmpty generator.Reason
+	whyEmpty problem.Reason
 }
 
-func (s *Snapshot) backend(wanted generator.Backend) *backend {
+func (s *Snapshot) backend(wanted backend.Backend) *servedBackend {
 	for _, b := range s.backends[wanted.Service] {
 		if b.Name == wanted.Name {
 			return b
@@ -29,24 +30,29 @@ func (s *Snapshot) backend(wanted generator.Backend) *backend {
 	return nil
 }
 
+// use counts one more user of a backend. One that is served under the same name is replaced, unless the user is only keeping it.
+func (s *Snapshot) use(wanted backend.Backend, replacing bool) {
+	wanted.Awaited = false // That differs by Ingress, and changes nothing in the cluster.
+	b := s.backend(wanted)
+	if b == nil {
+		b, replacing = &servedBackend{}, true
+		s.backends[wanted.Service] = append(s.backends[wanted.Service], b)
+	}
+	b.users++
+	if replacing && b.Backend != wanted {
+		if b.Name != "" {
+			s.remove(xds.Endpoints, b.EndpointsName()) // Unless it is assigned again below.
+		}
+		b.Backend = wanted
+		s.put(xds.Encode(b.Cluster()))
+		s.assignEndpoints(b)
+	}
+}
+
 // replaceBackends counts the new backends before it releases the old ones, so that one in both is not encoded again.
-func (s *Snapshot) replaceBackends(old, next []generator.Backend) {
+func (s *Snapshot) replaceBackends(old, next []backend.Backend) {
 	for _, wanted := range next {
-		wanted.Awaited = false // That differs by Ingress, and changes nothing in the cluster.
-		b := s.backend(wanted)
-		if b == nil {
-			b = &backend{}
-			s.backends[wanted.Service] = append(s.backends[wanted.Service], b)
-		}
-		b.users++
-		if b.Backend != wanted && (b.Name == "" || !wanted.Unrouted) {
-			if b.Name != "" {
-				s.remove(xds.Endpoints, b.EndpointsName()) // Unless it is assigned again below.
-			}
-			b.Backend = wanted
-			s.put(xds.Encode(b.Cluster()))
-			s.assignEndpoints(b)
-		}
+		s.use(wanted, true)
 	}
 	for _, released := range old {
 		b := s.backend(released)
@@ -57,7 +63,7 @@ func (s *Snapshot) replaceBackends(old, next []generator.Backend) {
 		if b.users == 0 {
 			s.remove(xds.Cluster, b.Name)
 			s.remove(xds.Endpoints, b.EndpointsName())
-			s.backends[b.Service] = slices.DeleteFunc(s.backends[b.Service], func(other *backend) bool { return other == b })
+			s.backends[b.Service] = slices.DeleteFunc(s.backends[b.Service], func(other *servedBackend) bool { return other == b })
 		}
 		if len(s.backends[b.Service]) == 0 {
 			delete(s.backends, b.Service)
@@ -66,11 +72,11 @@ func (s *Snapshot) replaceBackends(old, next []generator.Backend) {
 }
 
 func (s *Snapshot) replaceFormerBackends(old, next *share) {
-	if slices.Equal(old.FormerBackends, next.FormerBackends) {
+	if slices.Equal(old.Former, next.Former) {
 		return
 	}
 	var clusters []*xds.Resource
-	for _, b := range next.FormerBackends {
+	for _, b := range next.Former {
 		clusters = append(clusters, encodeOutlastingDrain(b.Cluster()))
 	}
 	s.formerClusters[next.owner.String()] = clusters
@@ -89,21 +95,20 @@ func (s *Snapshot) UpdateEndpoints(service types.NamespacedName) (availabilityCh
 
 // WouldEmpty reports whether UpdateEndpoints would take the last address from one of a Service's backends.
 func (s *Snapshot) WouldEmpty(service types.NamespacedName) bool {
-	return slices.ContainsFunc(s.backends[service], func(b *backend) bool {
+	return slices.ContainsFunc(s.backends[service], func(b *servedBackend) bool {
 		next, _ := b.Endpoints(s.endpoints.Slices(service))
 		return len(b.addresses) > 0 && len(next) == 0
 	})
 }
 
-func (s *Snapshot) assignEndpoints(b *backend) {
+func (s *Snapshot) assignEndpoints(b *servedBackend) {
 	b.addresses, b.whyEmpty = nil, ""
 	if !b.HasEndpoints() {
 		return
 	}
-	var problem *generator.Problem
-	b.addresses, problem = b.Endpoints(s.endpoints.Slices(b.Service))
-	if problem != nil {
-		b.whyEmpty = problem.Reason
+	var fault *problem.Problem
+	if b.addresses, fault = b.Endpoints(s.endpoints.Slices(b.Service)); fault != nil {
+		b.whyEmpty = fault.Reason
 	}
-	s.put(xds.Encode(envoy.NewLoadAssignment(b.EndpointsName(), b.addresses)))
+	s.put(xds.Encode(proxy.NewLoadAssignment(b.EndpointsName(), b.addresses)))
 }

@@ -3,17 +3,19 @@ package snapshot
 import (
 	"time"
 
+	"github.com/kourier/kourier/internal/certificate"
+	"github.com/kourier/kourier/internal/proxy"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/xds"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
-// certificate is an SDS secret. Gateways are given its key only while a host or a setting uses it.
-type certificate struct {
-	*generator.Certificate
+// servedCertificate is an SDS secret. Gateways are given its key only while a host or a setting uses it.
+type servedCertificate struct {
+	*certificate.Certificate
 	users int
 }
 
-func certificatesOf(all []generator.Host) (certificates []*generator.Certificate) {
+func certificatesOf(all []route.Host) (certificates []*certificate.Certificate) {
 	for _, host := range all {
 		if host.Certificate != nil {
 			certificates = append(certificates, host.Certificate)
@@ -22,10 +24,10 @@ func certificatesOf(all []generator.Host) (certificates []*generator.Certificate
 	return certificates
 }
 
-func (s *Snapshot) replaceCertificates(old, next []*generator.Certificate) {
+func (s *Snapshot) replaceCertificates(old, next []*certificate.Certificate) {
 	for _, wanted := range next {
 		if s.certificates[wanted.Secret] == nil {
-			s.certificates[wanted.Secret] = &certificate{}
+			s.certificates[wanted.Secret] = &servedCertificate{}
 		}
 		s.certificates[wanted.Secret].users++
 		s.Renew(wanted)
@@ -42,10 +44,10 @@ func (s *Snapshot) replaceCertificates(old, next []*generator.Certificate) {
 }
 
 // Renew replaces the certificate from the same Secret, if that is served. No route or listener changes.
-func (s *Snapshot) Renew(next *generator.Certificate) {
+func (s *Snapshot) Renew(next *certificate.Certificate) {
 	if c := s.certificates[next.Secret]; c != nil && c.Certificate != next {
 		c.Certificate = next
-		s.put(xds.Encode(c.SDS(s.settings.Config)))
+		s.put(xds.Encode(proxy.SecretOf(c.Certificate, s.settings.Config)))
 		s.staleExpiry = true
 	}
 }

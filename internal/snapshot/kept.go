@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/backend"
 )
 
 // While gateways keep the routes that they have, those go on naming backends that the Ingresses have left. A rollout is the
@@ -21,12 +21,12 @@ func (s *Snapshot) SetKeeping(keeping bool) {
 			s.UpdateEndpoints(b.Service) // One that Keep renamed may have shared its endpoints with a backend that stays.
 		}
 	case kept == nil:
-		s.kept = map[string]generator.Backend{}
+		s.kept = map[string]backend.Backend{}
 	}
 }
 
 // Keep serves a backend until SetKeeping is turned off. It does nothing while that is off.
-func (s *Snapshot) Keep(b generator.Backend) {
+func (s *Snapshot) Keep(b backend.Backend) {
 	if s.kept == nil {
 		return
 	}
@@ -35,8 +35,7 @@ func (s *Snapshot) Keep(b generator.Backend) {
 		b.Name = b.EndpointsName()
 	}
 	if _, known := s.kept[b.Name]; !known {
-		b.Unrouted = true
 		s.kept[b.Name] = b
-		s.replaceBackends(nil, []generator.Backend{b})
+		s.use(b, false)
 	}
 }

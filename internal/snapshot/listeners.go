@@ -7,9 +7,10 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/proxy"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/envoy"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // replaceHosts notes who serves each host, and whether the listeners' map from names to certificates changes with that.
@@ -28,17 +29,17 @@ func (s *Snapshot) replaceHosts(old, next *share) {
 		}
 	}
 
-	same := func(a, b generator.Host) bool {
+	same := func(a, b route.Host) bool {
 		return a.Name == b.Name && secretOf(a, false) == secretOf(b, false) && secretOf(a, true) == secretOf(b, true)
 	}
-	inListeners := func(host generator.Host) bool { return host.Certificate != nil || s.underWildcard(host.Name) }
+	inListeners := func(host route.Host) bool { return host.Certificate != nil || s.underWildcard(host.Name) }
 	if !slices.EqualFunc(old.Hosts, next.Hosts, same) && slices.ContainsFunc(slices.Concat(old.Hosts, next.Hosts), inListeners) {
 		s.staleListeners = true
 	}
 }
 
 // secretOf names a host's own certificate on the public or the cluster-local port, if it has one there.
-func secretOf(host generator.Host, local bool) string {
+func secretOf(host route.Host, local bool) string {
 	if host.Certificate == nil || (local && !host.Local) || (!local && !host.Public) {
 		return ""
 	}
@@ -63,12 +64,12 @@ func (s *Snapshot) underWildcard(host string) bool {
 
 func (s *Snapshot) listeners() *xds.Listeners {
 	cfg, public, local := s.settings.Config, s.secretsByName(false), s.secretsByName(true)
-	return xds.NewListeners(func(tier envoy.Tier) []*listenerv3.Listener { return generator.Listeners(cfg, public, local, tier) })
+	return xds.NewListeners(func(tier envoy.Tier) []*listenerv3.Listener { return proxy.Listeners(cfg, public, local, tier) })
 }
 
 // secretsByName says which secret each server name gets on the public or the cluster-local port.
-func (s *Snapshot) secretsByName(local bool) envoy.Certificates {
-	all := envoy.Certificates{ByName: map[string]string{}, Default: s.defaultSecret(local)}
+func (s *Snapshot) secretsByName(local bool) proxy.Certificates {
+	all := proxy.Certificates{ByName: map[string]string{}, Default: s.defaultSecret(local)}
 	anyWildcard := false
 	for name, host := range s.serverNames {
 		if secret := secretOf(host, local); secret != "" {

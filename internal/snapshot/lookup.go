@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -27,13 +28,14 @@ type Found struct {
 	// Secret is the certificate that the server name gets, if any.
 	Secret string
 	// Certificate is that Secret's.
-	Certificate *generator.Certificate
+	Certificate *certificate.Certificate
 	Config      *config.Config
 	// Domain is the host, or the wildcard over it, that is served. If there is none, the rest is empty too.
-	Domain      string
-	Owner       types.NamespacedName
-	Served      generator.Result
-	VirtualHost *routev3.VirtualHost
+	Domain string
+	Owner  types.NamespacedName
+	Served generator.Result
+	// VirtualHost is for the controller to fill in, since the snapshot keeps no model.
+	VirtualHost *route.VirtualHost
 	// Addresses are by cluster.
 	Addresses map[string][]netip.AddrPort
 }
@@ -43,7 +45,7 @@ func (s *Snapshot) Owner(domain string) types.NamespacedName {
 	return cmp.Or(s.hosts[domain], &share{}).owner
 }
 
-// Lookup answers from the very bytes that gateways are sent.
+// Lookup answers from what gateways are sent.
 func (s *Snapshot) Lookup(q Query) Found {
 	found := Found{Secret: s.secretFor(q.ServerName, q.Local), Config: s.settings.Config, Addresses: map[string][]netip.AddrPort{}}
 	namespace, name, _ := strings.Cut(found.Secret, "/")
@@ -57,11 +59,6 @@ func (s *Snapshot) Lookup(q Query) Found {
 	}
 	sh := s.hosts[domains[i]]
 	found.Domain, found.Owner, found.Served = domains[i], sh.owner, sh.Result
-	for _, host := range sh.hostsIn(envoy.TableFor(found.Domain)).Decode() {
-		if slices.Contains(host.GetDomains(), found.Domain) {
-			found.VirtualHost = host
-		}
-	}
 	for _, b := range sh.Backends {
 		found.Addresses[b.Name] = s.backend(b).addresses
 	}
@@ -69,8 +66,8 @@ func (s *Snapshot) Lookup(q Query) Found {
 }
 
 // Certificates lists those that are served, in no order.
-func (s *Snapshot) Certificates() []*generator.Certificate {
-	all := make([]*generator.Certificate, 0, len(s.certificates))
+func (s *Snapshot) Certificates() []*certificate.Certificate {
+	all := make([]*certificate.Certificate, 0, len(s.certificates))
 	for _, c := range s.certificates {
 		all = append(all, c.Certificate)
 	}
@@ -79,7 +76,7 @@ func (s *Snapshot) Certificates() []*generator.Certificate {
 
 // OutsideDefault returns the default certificate of a port, and the hosts of that port which get it although it does not
 // cover them, sorted. Callers in the cluster choose among an Ingress's names, so there one that is covered is enough.
-func (s *Snapshot) OutsideDefault(local bool) (chosen *generator.Certificate, uncovered []string) {
+func (s *Snapshot) OutsideDefault(local bool) (chosen *certificate.Certificate, uncovered []string) {
 	chosen = s.settings.Public
 	if local {
 		chosen = s.settings.Local
@@ -87,7 +84,7 @@ func (s *Snapshot) OutsideDefault(local bool) (chosen *generator.Certificate, un
 	if chosen == nil {
 		return nil, nil
 	}
-	covered := func(host generator.Host) bool { return host.Local && chosen.Covers(host.Name) }
+	covered := func(host route.Host) bool { return host.Local && chosen.Covers(host.Name) }
 	for _, sh := range s.shares {
 		if local && slices.ContainsFunc(sh.Hosts, covered) {
 			continue
@@ -104,7 +101,7 @@ func (s *Snapshot) OutsideDefault(local bool) (chosen *generator.Certificate, un
 }
 
 // EmptyBackends lists the backends that need endpoints and have none, by name.
-func (s *Snapshot) EmptyBackends() (empty []generator.Backend) {
+func (s *Snapshot) EmptyBackends() (empty []backend.Backend) {
 	for _, ofService := range s.backends {
 		for _, b := range ofService {
 			if b.whyEmpty != "" {
@@ -112,6 +109,6 @@ func (s *Snapshot) EmptyBackends() (empty []generator.Backend) {
 			}
 		}
 	}
-	slices.SortFunc(empty, func(a, b generator.Backend) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(empty, func(a, b backend.Backend) int { return strings.Compare(a.Name, b.Name) })
 	return empty
 }

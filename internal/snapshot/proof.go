@@ -11,7 +11,6 @@ import (
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/xds"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // Proof says what would prove that a gateway serves an owner's share, and which resources that depends on.
@@ -34,7 +33,7 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 				continue
 			}
 			for _, host := range listed.ProbeHosts {
-				target.Probes = append(target.Probes, generator.Probe{Host: host, Backend: sh.Hash, RoutesOnly: true})
+				target.Probes = append(target.Probes, probe.Request{Host: host, Backend: sh.Hash, RoutesOnly: true})
 			}
 		}
 		for _, part := range s.shares[mapping].parts {
@@ -53,7 +52,7 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 		needs(current.Secret.String(), xds.Secret)
 		shakeHands := func(port uint16, proxyProtocol bool) {
 			target.Handshakes = append(target.Handshakes, readiness.Handshake{
-				Port: port, ServerName: probe.Host(host.Name, sh.Hash), Fingerprint: current.Fingerprint, ProxyProtocol: proxyProtocol,
+				Port: port, ServerName: probe.Host(host.Name, sh.Hash), Fingerprint: current.Fingerprint, Opaque: current.Opaque, ProxyProtocol: proxyProtocol,
 			})
 		}
 		if host.Public {

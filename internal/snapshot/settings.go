@@ -7,10 +7,11 @@ import (
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 
+	"github.com/kourier/kourier/internal/certificate"
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // drainTime outlasts the draining listeners that still use a cluster, such as a former authorizer's.
@@ -25,13 +26,13 @@ func encodeOutlastingDrain(cluster *clusterv3.Cluster) *xds.Resource {
 // Settings is what belongs to no Ingress.
 type Settings struct {
 	Config *config.Config
-	Shared generator.Shared
+	Shared proxy.Shared
 	// Public and Local are the default certificates of the two TLS ports. Either may be nil.
-	Public, Local *generator.Certificate
+	Public, Local *certificate.Certificate
 }
 
-func (s Settings) certificates() []*generator.Certificate {
-	return slices.DeleteFunc([]*generator.Certificate{s.Public, s.Local}, func(c *generator.Certificate) bool { return c == nil })
+func (s Settings) certificates() []*certificate.Certificate {
+	return slices.DeleteFunc([]*certificate.Certificate{s.Public, s.Local}, func(c *certificate.Certificate) bool { return c == nil })
 }
 
 // Configure replaces the settings. The listeners are built again only if something that they show has changed.
@@ -47,12 +48,12 @@ func (s *Snapshot) Configure(next Settings) {
 		s.staleListeners = true
 		s.staleTables.Insert(envoy.FallbackTable)
 		for _, c := range s.certificates { // CryptoMB is a setting, and part of each secret.
-			s.put(xds.Encode(c.SDS(next.Config)))
+			s.put(xds.Encode(proxy.SecretOf(c.Certificate, next.Config)))
 		}
 	}
 }
 
-func (s *Snapshot) replaceShared(old, next generator.Shared) {
+func (s *Snapshot) replaceShared(old, next proxy.Shared) {
 	for _, cluster := range old.Clusters {
 		s.remove(xds.Cluster, cluster.GetName())
 	}

@@ -7,7 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -34,12 +36,12 @@ type Snapshot struct {
 	tables map[string][]*share
 	// hosts has the share that serves each host, and serverNames the hosts with a certificate of their own.
 	hosts       map[string]*share
-	serverNames map[string]generator.Host
+	serverNames map[string]route.Host
 	// backends are by Service, and certificates by Secret.
-	backends     map[types.NamespacedName][]*backend
-	certificates map[types.NamespacedName]*certificate
+	backends     map[types.NamespacedName][]*servedBackend
+	certificates map[types.NamespacedName]*servedCertificate
 	// kept is by name, and nil unless backends are being kept; see kept.go.
-	kept map[string]generator.Backend
+	kept map[string]backend.Backend
 	// mappings has, for each target, the owners that serve its paths.
 	mappings map[types.NamespacedName]sets.Set[types.NamespacedName]
 
@@ -63,9 +65,9 @@ func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot
 		shares:         map[types.NamespacedName]*share{},
 		tables:         map[string][]*share{},
 		hosts:          map[string]*share{},
-		serverNames:    map[string]generator.Host{},
-		backends:       map[types.NamespacedName][]*backend{},
-		certificates:   map[types.NamespacedName]*certificate{},
+		serverNames:    map[string]route.Host{},
+		backends:       map[types.NamespacedName][]*servedBackend{},
+		certificates:   map[types.NamespacedName]*servedCertificate{},
 		mappings:       map[types.NamespacedName]sets.Set[types.NamespacedName]{},
 		formerClusters: map[string][]*xds.Resource{},
 		update:         map[xds.Key]*xds.Resource{},
@@ -75,7 +77,7 @@ func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot
 
 // Encoded is a translation whose virtual hosts have been encoded. The zero value has nothing.
 type Encoded struct {
-	// Result is without its virtual hosts, which are far smaller once encoded.
+	// Result is without its virtual hosts and their model, which are far larger than their encoding.
 	generator.Result
 	parts []tablePart
 }
@@ -83,7 +85,7 @@ type Encoded struct {
 // Encode is apart from Serve because it changes nothing, so that a panic in it can be recovered from.
 func Encode(result generator.Result) Encoded {
 	encoded := Encoded{result, encodeParts(result.VirtualHosts)}
-	encoded.VirtualHosts = nil
+	encoded.VirtualHosts, encoded.Model = nil, nil
 	return encoded
 }
 

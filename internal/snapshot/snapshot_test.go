@@ -11,8 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
@@ -31,14 +33,14 @@ var (
 type world struct {
 	*Snapshot
 	pods         []netip.Addr
-	certificates map[types.NamespacedName]*generator.Certificate
+	certificates map[types.NamespacedName]*certificate.Certificate
 	translating  types.NamespacedName
 	// published has what the last Flush put (+) or removed (-).
 	published []string
 }
 
 func newWorld() *world {
-	w := &world{pods: []netip.Addr{pod}, certificates: map[types.NamespacedName]*generator.Certificate{}}
+	w := &world{pods: []netip.Addr{pod}, certificates: map[types.NamespacedName]*certificate.Certificate{}}
 	w.Snapshot = New(w, w, metrics.Discard())
 	w.Configure(settings(nil))
 	w.Flush(false)
@@ -55,8 +57,8 @@ func named(name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: string(ns), Name: name}
 }
 
-func parse(secret string, c *fixture.Certificate) *generator.Certificate {
-	parsed, _ := generator.ParseCertificate(named(secret), ns.Secret(secret, c))
+func parse(secret string, c *fixture.Certificate) *certificate.Certificate {
+	parsed, _ := certificate.Parse(named(secret), ns.Secret(secret, c))
 	return parsed
 }
 
@@ -73,11 +75,14 @@ func (w *world) Slices(service types.NamespacedName) []*discoveryv1.EndpointSlic
 	return []*discoveryv1.EndpointSlice{ns.Slice(service.Name, w.pods...)}
 }
 
-func (*world) Service(name types.NamespacedName) *corev1.Service { return ns.Service(name.Name) }
-func (w *world) Holder(string) types.NamespacedName              { return w.translating }
-func (*world) TrustsBackends() bool                              { return false }
+func (*world) Service(name types.NamespacedName) *corev1.Service    { return ns.Service(name.Name) }
+func (w *world) IngressServing(string) *v1alpha1.Ingress            { return nil }
+func (w *world) IngressesOfOtherClasses(string) []*v1alpha1.Ingress { return nil }
+func (w *world) RoutesTo(types.NamespacedName) []*v1alpha1.Ingress  { return nil }
+func (w *world) Holder(string) types.NamespacedName                 { return w.translating }
+func (*world) TrustsBackends() bool                                 { return false }
 
-func (w *world) Certificate(secret types.NamespacedName) (*generator.Certificate, *generator.Problem) {
+func (w *world) Certificate(secret types.NamespacedName) (*certificate.Certificate, *problem.Problem) {
 	if w.certificates[secret] == nil {
 		w.certificates[secret] = parse(secret.Name, first)
 	}
@@ -188,7 +193,7 @@ func TestAHostMayPassToItsNextHolderInEitherOrder(t *testing.T) {
 			w.serve("next", "app.example.com", "next", "")
 		}
 		found := w.Lookup(Query{Host: "app.example.com", ServerName: "app.example.com"})
-		if found.Owner != named("next") || found.Secret != "" || len(found.Addresses["ns/next"]) != 1 || found.VirtualHost == nil {
+		if found.Owner != named("next") || found.Secret != "" || len(found.Addresses["ns/next"]) != 1 {
 			t.Errorf("found %+v", found)
 		}
 	}

@@ -2,11 +2,9 @@
 package source
 
 import (
-	"strings"
-
 	"knative.dev/networking/pkg/apis/networking"
 
-	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/annotation"
 )
 
 // Watch names one stream of objects from a cluster. Each can break while the others work.
@@ -29,6 +27,5 @@ const UndecodableAnnotation = "cannot be decoded"
 
 // ReadsAnnotation reports whether an Ingress's annotation can change what is served. A source may drop the others.
 func ReadsAnnotation(key string) bool {
-	return key == networking.IngressClassAnnotationKey || key == UndecodableAnnotation || strings.HasPrefix(strings.ToLower(key), policy.AnnotationPrefix) ||
-		policy.MistypedAccessRule(key) != ""
+	return key == networking.IngressClassAnnotationKey || key == UndecodableAnnotation || annotation.IsMeantForUs(key)
 }

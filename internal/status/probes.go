@@ -16,8 +16,8 @@ const (
 	reasonRejected = "UpdateRejected"
 )
 
-// probe is one target that the tracker is watching.
-type probe struct {
+// probing is one target that the tracker is watching.
+type probing struct {
 	target    readiness.Target
 	resources []xds.Key
 	outdated  bool
@@ -54,8 +54,8 @@ func (r *Reporter) askProbes(p *progress) (waiting Verdict, passed bool) {
 	return waiting, outcome.Passed
 }
 
-func (r *Reporter) startProbing(name types.NamespacedName, target readiness.Target) *probe {
-	started := &probe{target: target}
+func (r *Reporter) startProbing(name types.NamespacedName, target readiness.Target) *probing {
+	started := &probing{target: target}
 	started.outcome.Store(&readiness.Outcome{Reason: reasonProbing, Message: "waiting for the gateways to answer a probe"})
 	started.stop = r.Watch(target, func(outcome readiness.Outcome) {
 		started.outcome.Store(&outcome)

@@ -11,9 +11,9 @@ import (
 	"knative.dev/pkg/apis"
 
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/knative"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // HostsAnnotation is in an Ingress's status, and lists the hosts that it holds, comma-separated.
@@ -64,7 +64,7 @@ func (r *Reporter) ProofLeftBehind(ing *v1alpha1.Ingress) hosts.Proof {
 	if !r.namesOurGateways(ing) {
 		return hosts.Proof{}
 	}
-	return r.ProofOfHosts(ing, generator.Claims(ing, r.Environment))
+	return r.ProofOfHosts(ing, knative.Claims(ing, r.Environment))
 }
 
 // recordedTerm puts a status about other gateways behind every status about ours.

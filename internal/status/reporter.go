@@ -11,6 +11,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
@@ -46,7 +47,7 @@ type Facts struct {
 	// Edited is when its spec was first seen.
 	Edited           time.Time
 	Served           generator.Result
-	EndpointProblems []generator.Problem
+	EndpointProblems []problem.Problem
 	// LeastTerm is what hosts.Registry asks of the proof of its hosts.
 	LeastTerm int
 }
@@ -61,7 +62,7 @@ type Reporter struct {
 // progress is how far the leader has come with an Ingress's current spec.
 type progress struct {
 	name   types.NamespacedName
-	probe  *probe
+	probe  *probing
 	proved bool
 	// wrongSince is when the recorded status began to be wrong, if it is.
 	wrongSince time.Time

@@ -13,7 +13,10 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/probe"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/generator"
@@ -41,7 +44,7 @@ func onBench(t *testing.T, test func(b *bench)) {
 	synctest.Test(t, func(t *testing.T) {
 		ing := fixture.Namespace("ns").Ingress("app")
 		b := &bench{t: t, name: fixture.NameOf(ing), facts: Facts{Ingress: ing, Served: generator.Result{
-			Hosts: []generator.Host{{Name: "a"}, {Name: "b"}}, Probes: []generator.Probe{{Host: "a"}},
+			Hosts: []route.Host{{Name: "a"}, {Name: "b"}}, Probes: []probe.Request{{Host: "a"}},
 		}}}
 		b.Reporter = NewReporter(Options{
 			Environment: config.Environment{GatewayNamespace: "system", ClusterDomain: "cluster.local"}, Writer: b, Metrics: metrics.Discard(),
@@ -124,14 +127,14 @@ func TestReadyCostsOneProbeAndOneWriteAndIsThenForgotten(t *testing.T) {
 }
 
 func TestOnlyAWaitIsWrittenLate(t *testing.T) {
-	problem := func(reason generator.Reason) []generator.Problem { return []generator.Problem{{Reason: reason}} }
+	having := func(reason problem.Reason) []problem.Problem { return []problem.Problem{{Reason: reason}} }
 	for want, c := range map[string]struct {
 		arrange func(b *bench)
 		wait    time.Duration
 	}{
-		"not Ready (InvalidPath)":      {func(b *bench) { b.facts.Served.Problems = problem(generator.InvalidPath) }, 0},
-		"not Ready (ServiceMissing)":   {func(b *bench) { b.facts.Served.Problems = problem(generator.ServiceMissing) }, Patience},
-		"not Ready (NoReadyEndpoints)": {func(b *bench) { b.facts.EndpointProblems = problem(generator.NoReadyEndpoints) }, Patience},
+		"not Ready (InvalidPath)":      {func(b *bench) { b.facts.Served.Problems = having(problem.InvalidPath) }, 0},
+		"not Ready (ServiceMissing)":   {func(b *bench) { b.facts.Served.Problems = having(problem.ServiceMissing) }, Patience},
+		"not Ready (NoReadyEndpoints)": {func(b *bench) { b.facts.EndpointProblems = having(problem.NoReadyEndpoints) }, Patience},
 		"not Ready (UpdateRejected)":   {func(b *bench) { b.rejected = true }, Patience},
 		"not Ready (Probing)":          {func(b *bench) { b.contested = true }, 0},
 	} {
@@ -188,7 +191,7 @@ func TestAWriteIsAskedForOnceUnlessTheLeaderChanges(t *testing.T) {
 func TestAWriteThatIsNoLongerTrueIsCancelled(t *testing.T) {
 	onBench(t, func(b *bench) {
 		b.turnReady()
-		b.facts.Served.Problems = []generator.Problem{{Reason: generator.InvalidSecret}}
+		b.facts.Served.Problems = []problem.Problem{{Reason: problem.InvalidSecret}}
 		b.judge()
 		b.facts.Served.Problems = nil
 		b.judge()
@@ -213,9 +216,9 @@ func TestWhichHostsAStatusProves(t *testing.T) {
 }
 
 func TestTheWorstProblemsAreShown(t *testing.T) {
-	problems := []generator.Problem{{Reason: generator.ServiceMissing, Message: "milder"}}
+	problems := []problem.Problem{{Reason: problem.ServiceMissing, Message: "milder"}}
 	for _, message := range []string{"a", "b", "c", "d", "e"} {
-		problems = append(problems, generator.Problem{Reason: generator.InvalidPath, Message: message})
+		problems = append(problems, problem.Problem{Reason: problem.InvalidPath, Message: message})
 	}
 	if got, want := summarize(problems).String(), "not Ready (InvalidPath): a; b; c; and at least 2 more"; got != want {
 		t.Errorf("got %q, want %q", got, want)

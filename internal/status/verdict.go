@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/problem"
 )
 
 // Verdict is the gist of a status.
@@ -44,24 +44,24 @@ func withoutProbes(f Facts, proved bool) (Verdict, bool) {
 		v.configured = v.Ready == corev1.ConditionUnknown
 		return v, true
 	case len(f.Served.Probes) == 0:
-		return summarize([]generator.Problem{{
-			Reason: generator.ServiceMissing, Message: "the Ingress has only ACME challenges, and their solvers' Services or ports do not exist",
+		return summarize([]problem.Problem{{
+			Reason: problem.ServiceMissing, Message: "the Ingress has only ACME challenges, and their solvers' Services or ports do not exist",
 		}}), true
 	default:
 		return v, false
 	}
 }
 
-var readyFor = map[generator.Severity]corev1.ConditionStatus{
-	generator.Notice: corev1.ConditionTrue, generator.Missing: corev1.ConditionUnknown, generator.Invalid: corev1.ConditionFalse,
+var readyFor = map[problem.Severity]corev1.ConditionStatus{
+	problem.Notice: corev1.ConditionTrue, problem.Missing: corev1.ConditionUnknown, problem.Invalid: corev1.ConditionFalse,
 }
 
 // summarize gives the reason of the worst problem, and the messages of the first few that are as bad.
-func summarize(problems []generator.Problem) Verdict {
+func summarize(problems []problem.Problem) Verdict {
 	if len(problems) == 0 {
 		return Verdict{Ready: corev1.ConditionTrue, configured: true}
 	}
-	worst := slices.MaxFunc(problems, func(a, b generator.Problem) int { return int(a.Reason.Severity() - b.Reason.Severity()) })
+	worst := slices.MaxFunc(problems, func(a, b problem.Problem) int { return int(a.Reason.Severity() - b.Reason.Severity()) })
 	severity := worst.Reason.Severity()
 	var messages []string
 	for _, p := range problems {
@@ -73,5 +73,5 @@ func summarize(problems []generator.Problem) Verdict {
 	if len(messages) > shown {
 		messages = append(messages[:shown], fmt.Sprintf("and at least %d more", len(messages)-shown))
 	}
-	return Verdict{Ready: readyFor[severity], Reason: string(worst.Reason), Message: strings.Join(messages, "; "), configured: severity == generator.Notice}
+	return Verdict{Ready: readyFor[severity], Reason: string(worst.Reason), Message: strings.Join(messages, "; "), configured: severity == problem.Notice}
 }

@@ -24,7 +24,7 @@ type choice struct{ name, value string }
 func ParseAudiences(text string) ([]Condition, error) {
 	var condition Condition
 	for _, audience := range typed.List(text) {
-		if strings.ContainsAny(audience[:1], `["'`) || audience == "-" || strings.EqualFold(audience, "or") {
+		if strings.ContainsAny(audience[:1], `["'`) || strings.EqualFold(audience, "or") {
 			return nil, fmt.Errorf("%s is not an audience: put only commas between them", typed.Quote(audience))
 		}
 		condition = append(condition, choice{"aud", audience})

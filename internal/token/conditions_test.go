@@ -37,7 +37,7 @@ func TestUnclearConditionsAreRefused(t *testing.T) {
 			t.Errorf("%q is read as %s", text, token.Describe(conditions))
 		}
 	}
-	for _, text := range []string{`["a", "b"]`, "'a'", "a or b", "- a\n- b"} {
+	for _, text := range []string{`["a", "b"]`, "'a'", "a or b"} {
 		if conditions, err := token.ParseAudiences(text); err == nil {
 			t.Errorf("%q is read as %s", text, token.Describe(conditions))
 		}

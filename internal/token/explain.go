@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
@@ -28,19 +27,18 @@ type Rule struct {
 	Conditions     []Condition
 }
 
-// Explain judges a request's token as a gateway would, but takes its signature on trust: only gateways fetch keys.
-func (r Rule) Explain(headers map[string]string) policy.Effect {
-	unauthorized := func(why string) policy.Effect { return policy.Effect{Status: http.StatusUnauthorized, Outcome: why} }
-	scheme, text, _ := strings.Cut(headers["authorization"], " ")
+// Judge returns the status with which a gateway would refuse an Authorization header, and why, or else 0.
+// It takes the token's signature on trust: only gateways fetch keys.
+func (r Rule) Judge(authorization string, now time.Time) (status int, why string) {
+	scheme, text, _ := strings.Cut(authorization, " ")
 	if scheme != "Bearer" && scheme != "bearer" {
-		return unauthorized("the request has no bearer token in Authorization")
+		return http.StatusUnauthorized, "the request has no bearer token in Authorization"
 	}
 	payload := payloadOf(text)
 	if payload == nil {
-		return unauthorized("the bearer token is not a signed JSON Web Token")
+		return http.StatusUnauthorized, "the bearer token is not a signed JSON Web Token"
 	}
 	issuer := payload.GetFields()["iss"].GetStringValue()
-	now, _ := time.Parse(time.RFC3339, headers[policy.TimeHeader])
 	notBefore, expiry := timeOf(payload, "nbf"), timeOf(payload, "exp")
 	isIssuer := func(other config.Issuer) bool { return other.ID == issuer }
 	accepted, unwanted := slices.ContainsFunc(r.Issuers, isIssuer), fmt.Sprintf("the token's issuer, %s, is not one that this host accepts", typed.Quote(issuer))
@@ -48,20 +46,20 @@ func (r Rule) Explain(headers map[string]string) policy.Effect {
 	verified := accepted || (len(r.Issuers) > 1 && slices.ContainsFunc(r.Known, isIssuer))
 	switch {
 	case !verified:
-		return unauthorized(unwanted)
+		return http.StatusUnauthorized, unwanted
 	case now.Add(clockSkew).Before(notBefore):
-		return unauthorized("the token is not valid before " + notBefore.Format(time.RFC3339))
+		return http.StatusUnauthorized, "the token is not valid before " + notBefore.Format(time.RFC3339)
 	case expiry.Unix() != 0 && now.Add(-clockSkew).After(expiry):
-		return unauthorized("the token expired at " + expiry.Format(time.RFC3339))
+		return http.StatusUnauthorized, "the token expired at " + expiry.Format(time.RFC3339)
 	case !accepted:
-		return policy.Effect{Status: http.StatusForbidden, Outcome: unwanted}
+		return http.StatusForbidden, unwanted
 	}
 	for _, condition := range r.Conditions {
 		if !slices.ContainsFunc(condition.Claims(), func(claim envoy.Claim) bool { return has(payload, claim) }) {
-			return policy.Effect{Status: http.StatusForbidden, Outcome: "the token lacks " + Describe([]Condition{condition})}
+			return http.StatusForbidden, "the token lacks " + Describe([]Condition{condition})
 		}
 	}
-	return policy.Effect{Summary: "jwt: the token qualifies if its signature is good, which only a gateway checks"}
+	return 0, ""
 }
 
 func payloadOf(token string) *structpb.Struct {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,8 +75,28 @@ func Choice[T ~string](text string, choices ...T) (T, error) {
 	return "", fmt.Errorf("want one of %q", choices)
 }
 
-// List splits at commas and white space, and drops empty items.
+// note matches a note, or the double quotes that protect a # from being taken for one.
+var note = regexp.MustCompile(`(?m)"[^"\n]*"|(^|[ \t,])#.*$|^[ \t]*-[ \t]+`)
+
+// WithoutNotes removes what YAML would, had the text not been a string: a # at the start of a line or after a space, with
+// the rest of that line, and the hyphen before an item. It returns the notes too.
+func WithoutNotes(text string) (bare, notes string) {
+	if !strings.Contains(text, "#") && !strings.Contains(text, "- ") {
+		return strings.TrimSpace(text), ""
+	}
+	bare = note.ReplaceAllStringFunc(text, func(found string) string {
+		if strings.HasPrefix(found, `"`) {
+			return found
+		}
+		notes += found
+		return ""
+	})
+	return strings.TrimSpace(bare), notes
+}
+
+// List splits at commas and white space, and drops notes and empty items.
 func List(text string) []string {
+	text, _ = WithoutNotes(text)
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
@@ -145,6 +166,14 @@ func Quote(text string) string {
 		return strconv.Quote(text[:most]) + "..."
 	}
 	return strconv.Quote(text)
+}
+
+// FirstFew lists so many names for a message, and counts the rest.
+func FirstFew(names []string, shown int) string {
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
 }
 
 // Into stores a parser's result in field, unless it failed.

@@ -21,6 +21,18 @@ const (
 	unsafe     = "\"<>^`{|}"
 )
 
+const (
+	// MaxBytes is the longest path that a route may match.
+	MaxBytes = 2048
+	// ChallengePrefix starts the path of every ACME challenge.
+	ChallengePrefix = "/.well-known/acme-challenge/"
+)
+
+// IsSendable reports whether a client could send a path as it is written.
+func IsSendable(path string) bool {
+	return strings.HasPrefix(path, "/") && !strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' || r == '?' || r == '#' })
+}
+
 // Normalize returns a path that begins with a slash, and has no query, as Envoy's router sees it.
 func Normalize(path string, mergeSlashes bool) string {
 	path = dotsWithParameters.ReplaceAllString(path, "$1")

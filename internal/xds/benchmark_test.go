@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -89,7 +90,7 @@ func (c *storeCatalog) exchange() {
 func (c *storeCatalog) add(services ...string) {
 	var resources []*Resource
 	for _, name := range services {
-		resources = append(resources, Encode(envoy.NewCluster(name)), endpoints(name, 0), table(name, 0, name))
+		resources = append(resources, Encode(proxy.Cluster{Name: name, Endpoints: name}.Build()), endpoints(name, 0), table(name, 0, name))
 	}
 	c.sent = 0
 	c.store.Publish(put(resources...))
@@ -126,8 +127,8 @@ func newCacheCatalog(b *testing.B) *cacheCatalog {
 
 func (c *cacheCatalog) add(services ...string) {
 	for _, name := range services {
-		table := envoy.NewRouteTable(name, virtualHost(name, 0, name))
-		c.services[name] = [3]types.Resource{envoy.NewCluster(name), envoy.NewLoadAssignment(name, address(0)), table}
+		table := proxy.NewRouteTable(name, virtualHost(name, 0, name))
+		c.services[name] = [3]types.Resource{proxy.Cluster{Name: name, Endpoints: name}.Build(), proxy.NewLoadAssignment(name, address(0)), table}
 	}
 	if sent := c.exchange(); sent != 3*len(services) {
 		c.b.Fatalf("sent %d resources for %d services", sent, len(services))

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -17,7 +17,7 @@ func (l layout) tableFor(name string) string {
 	if l == deltaScoped {
 		return name
 	}
-	return envoy.PlainTable
+	return proxy.PlainTable
 }
 
 func TestNewGatewayIsToldThatThereAreNoClusters(t *testing.T) {
@@ -206,7 +206,7 @@ func TestReturningGatewayKeepsRemovedClustersUntilItHasNewRoutes(t *testing.T) {
 	c.send(request{kind: Cluster, version: responseVersion(nil)})
 	c.ack(c.expect(Cluster, "new", "old"))
 	c.fetch(Endpoints, "new", "old")
-	c.fetch(Table, envoy.PlainTable)
+	c.fetch(Table, proxy.PlainTable)
 	c.expect(Cluster, "new")
 }
 
@@ -224,7 +224,7 @@ func TestOnlyAGatewayFromAnotherControllerIsSentFormerClusters(t *testing.T) {
 	c := p.connect(stateOfTheWorld)
 	c.send(request{kind: Cluster, version: responseVersion([]*Resource{former})})
 	c.ack(c.expect(Cluster, "a", "former"))
-	c.fetch(Table, envoy.PlainTable)
+	c.fetch(Table, proxy.PlainTable)
 	c.expect(Cluster, "a")
 }
 

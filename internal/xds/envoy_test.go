@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/internal/proxy"
 )
 
 // flaw is why Envoy rejects a resource.
@@ -175,7 +175,7 @@ func (e *modelEnvoy) followReferences() {
 		e.start(Scope)
 		e.watch(Table, sets.KeySet(e.held[Scope]))
 	default:
-		e.watch(Table, sets.New(envoy.PlainTable))
+		e.watch(Table, sets.New(proxy.PlainTable))
 	}
 }
 

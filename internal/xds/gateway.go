@@ -29,7 +29,7 @@ type Gateway struct {
 	withheld Doubts
 }
 
-// describe also chooses the tier. Scopes need delta, or each change would resend them all, and envoy.WithScopedRoutes needs 1.40.
+// describe also chooses the tier. Scopes need delta, or each change would resend them all, and envoy.Scoped needs 1.40.
 func describe(address string, node *corev3.Node, delta bool, withheld Doubts) Gateway {
 	version := node.GetUserAgentBuildVersion().GetVersion()
 	atLeast := func(minor uint32) bool { return version.GetMajorNumber() > 1 || version.GetMinorNumber() >= minor }

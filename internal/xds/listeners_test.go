@@ -2,6 +2,7 @@ package xds
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,28 +11,31 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/proxy"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/test/fixture"
 )
 
-func secureListeners(opts ...envoy.ManagerOption) *Listeners {
-	return NewListeners(func(envoy.Tier) []*listenerv3.Listener {
-		manager, certificates := envoy.NewConnectionManager(envoy.PublicHTTPS, opts...), envoy.Certificates{ByName: map[string]string{"a": "ns/a", "b": "ns/b"}}
-		return []*listenerv3.Listener{envoy.NewListener([]netip.Addr{netip.IPv4Unspecified()}, 8443, manager, envoy.WithTLS(certificates))}
+func secureListeners(hideServer bool) *Listeners {
+	cfg := &config.Config{Environment: config.Environment{Ports: config.DefaultPorts()}, ListenAddresses: []netip.Addr{netip.IPv4Unspecified()}, HideServerHeader: hideServer}
+	return NewListeners(func(tier envoy.Tier) []*listenerv3.Listener {
+		all := proxy.Listeners(cfg, proxy.Certificates{ByName: map[string]string{"a": "ns/a", "b": "ns/b"}}, proxy.Certificates{}, tier)
+		return slices.DeleteFunc(all, func(l *listenerv3.Listener) bool { return l.GetName() != "listener_8443" })
 	})
 }
 
 func TestOnlyScopedListenersShareAManagerNamedForItsContent(t *testing.T) {
 	nameOf := func(l *Listeners) string { return l.of(listenerForm{tier: envoy.Scoped}).managers[0].Name }
-	fixture.Equal(t, "the same manager's name", nameOf(secureListeners()), nameOf(secureListeners()))
-	fixture.Equal(t, "another has another name", nameOf(secureListeners(envoy.WithoutServerHeader())) != nameOf(secureListeners()), true)
-	fixture.Equal(t, "managers with the plain table", len(secureListeners().of(listenerForm{}).managers), 0)
+	fixture.Equal(t, "the same manager's name", nameOf(secureListeners(false)), nameOf(secureListeners(false)))
+	fixture.Equal(t, "another has another name", nameOf(secureListeners(true)) != nameOf(secureListeners(false)), true)
+	fixture.Equal(t, "managers with the plain table", len(secureListeners(false).of(listenerForm{}).managers), 0)
 }
 
 // A gateway that reconnects while its listener warms may ask for the manager first.
 func TestAManagerIsSentWheneverItIsAskedFor(t *testing.T) {
 	p := start(t)
-	p.Publish(Update{Listeners: secureListeners()})
+	p.Publish(Update{Listeners: secureListeners(false)})
 	name := p.List(Manager, true)[0].Name
 	c := p.connect(deltaScoped)
 	c.subscribe(Manager, name)

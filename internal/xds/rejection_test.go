@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -119,7 +119,7 @@ func TestComplaintsRevealNoPrivateKey(t *testing.T) {
 		"on one line":    fmt.Sprintf("private_key { inline_string: %q }", key),
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := start(t, Encode(envoy.NewCertificateSecret("tls", string(certificate.PEM), key)))
+			p := start(t, Encode(proxy.NewCertificateSecret("tls", string(certificate.PEM), key, false)))
 			c := p.connect(deltaScoped)
 			c.subscribe(Secret, "tls")
 			c.nack(c.expect(Secret, "tls"), "validation failed: "+dump)

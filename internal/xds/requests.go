@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/internal/proxy"
 )
 
 // receive handles one request, which may both answer a response and change what the gateway wants.
@@ -78,13 +78,13 @@ func (s *stream) subscribeAll(sub *subscription, versions map[string]string, rep
 // subscribePlain serves a request for the plain table as a subscription to all the scoped ones, which sendNext joins.
 // If the gateway rejects the result, the part at fault can then be found and left out, as in any other response.
 func (s *stream) subscribePlain(sub *subscription, req request) {
-	named := slices.Contains(req.names, envoy.PlainTable)
+	named := slices.Contains(req.names, proxy.PlainTable)
 	switch {
 	case named && (s.delta || !sub.active): // A state-of-the-world gateway repeats the name in every request.
 		s.subscribeAll(sub, nil, true)
 		s.afterClusters[Table] = nil
-		s.keptPlainVersion = req.versions[envoy.PlainTable]
-	case !named && (!s.delta || slices.Contains(req.unsubscribe, envoy.PlainTable)):
+		s.keptPlainVersion = req.versions[proxy.PlainTable]
+	case !named && (!s.delta || slices.Contains(req.unsubscribe, proxy.PlainTable)):
 		sub.reset()
 	}
 }

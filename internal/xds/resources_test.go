@@ -8,6 +8,7 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -28,7 +29,7 @@ func address(edition int) []netip.AddrPort {
 }
 
 func endpoints(name string, edition int) *Resource {
-	return Encode(envoy.NewLoadAssignment(name, address(edition)))
+	return Encode(proxy.NewLoadAssignment(name, address(edition)))
 }
 
 func virtualHost(name string, edition int, clusters ...string) *routev3.VirtualHost {

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -23,7 +24,7 @@ type Store struct {
 	resources [kindCount]map[string]*Resource
 	// recentlyRemoved has the clusters and endpoints that were removed a moment ago; see removal.go.
 	recentlyRemoved map[Key]*Resource
-	// formerClusters are by owner; see former.go.
+	// formerClusters are by owner; see swap.go.
 	formerClusters map[string][]*Resource
 	listeners      *Listeners
 	inboxes        sets.Set[*inbox]
@@ -75,7 +76,7 @@ func (s *Store) Publish(update Update) {
 		}
 		s.setLocked(key, r, now, update.Bulk)
 		if key.Kind == Table && old == nil {
-			s.setLocked(Key{Scope, key.Name}, Encode(envoy.NewScope(key.Name)), now, update.Bulk)
+			s.setLocked(Key{Scope, key.Name}, Encode(proxy.NewScope(key.Name)), now, update.Bulk)
 		} else if key.Kind == Table && r == nil {
 			s.setLocked(Key{Scope, key.Name}, nil, now, update.Bulk)
 		}

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/internal/proxy"
 )
 
 // tablesPerResponse is about 50 ms of Envoy's work, which is the longest that a new Ingress waits behind a bulk update.
@@ -161,7 +161,7 @@ func (s *stream) enqueue(kind Kind, c change) {
 		// warming gets no answer: it may be serving, while its next version takes its endpoints from another name.
 		c.resource = sub.latest(c.name)
 		if c.resource == nil || c.resource.versionOnly {
-			c.resource = Encode(envoy.NewLoadAssignment(c.name, nil))
+			c.resource = Encode(proxy.NewLoadAssignment(c.name, nil))
 		}
 		sub.enqueue(c)
 	case sub.wildcard:

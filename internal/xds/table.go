@@ -8,6 +8,7 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -61,18 +62,13 @@ func (h *Hosts) forTier(tier envoy.Tier) *Hosts {
 }
 
 func (h *Hosts) without(features envoy.Features) *Hosts {
-	hosts := h.Decode()
+	var table routev3.RouteConfiguration
+	_ = proto.Unmarshal(h.encoded, &table) // EncodeHosts made the bytes.
+	hosts := table.GetVirtualHosts()
 	for i, host := range hosts {
 		hosts[i] = envoy.Without(host, features)
 	}
 	return EncodeHosts(hosts)
-}
-
-// Decode returns the virtual hosts as a gateway reads them.
-func (h *Hosts) Decode() []*routev3.VirtualHost {
-	var table routev3.RouteConfiguration
-	_ = proto.Unmarshal(h.encoded, &table) // EncodeHosts made the bytes.
-	return table.GetVirtualHosts()
 }
 
 // settings is all that a table has besides its name and hosts. It is the same for thousands.
@@ -81,17 +77,17 @@ type settings struct {
 	version string
 }
 
-var scopedSettings, plainSettings = encodeSettings(envoy.FallbackTable), encodeSettings(envoy.PlainTable)
+var scopedSettings, plainSettings = encodeSettings(envoy.FallbackTable), encodeSettings(proxy.PlainTable)
 
 func encodeSettings(table string) settings {
-	unnamed := envoy.NewRouteTable(table)
+	unnamed := proxy.NewRouteTable(table)
 	unnamed.Name = ""
 	encoded := marshal(unnamed)
 	return settings{encoded, digest(encoded)}
 }
 
 func settingsOf(table string) settings {
-	if table == envoy.PlainTable {
+	if table == proxy.PlainTable {
 		return plainSettings
 	}
 	return scopedSettings
@@ -114,7 +110,7 @@ func PlainTable(tables []*Resource, tier envoy.Tier) *Resource {
 			hosts = append(hosts, h.forTier(tier))
 		}
 	}
-	return NewTable(envoy.PlainTable, hosts)
+	return NewTable(proxy.PlainTable, hosts)
 }
 
 func joinTable(name string, hosts []*Hosts) []byte {

@@ -55,6 +55,9 @@ func (c *Config) VerifiesServers() bool {
 	return c.Authorization.TLS || c.Tracing.TLS || slices.ContainsFunc(c.Issuers, func(issuer Issuer) bool { return issuer.Server.TLS })
 }
 
+// BehindBalancer reports whether X-Forwarded-Proto, and not the port, tells how the client connected.
+func (c *Config) BehindBalancer() bool { return c.TrustedHops > 0 || c.ProxyProtocol }
+
 // Retry says whether and how requests are retried after a dropped connection.
 type Retry struct {
 	Enabled       bool

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/typed"
 )
 
@@ -150,13 +150,13 @@ func (l *Loader) readDefault(cfg *Config, node *yaml.Node) (d writtenDefault) {
 		meant := name
 		if l.CheckPolicy != nil {
 			meant, err = l.CheckPolicy(cfg, name, d.Set[name])
-			if errors.Is(err, policy.ErrPartial) {
+			if errors.Is(err, annotation.ErrPartial) {
 				d.partial = cmp.Or(d.partial, err)
 			} else {
 				d.err = cmp.Or(d.err, err)
 			}
 		}
-		d.harmless = d.harmless && meant != "" && meant != policy.Authorization && !slices.Contains(policy.AccessRules, meant)
+		d.harmless = d.harmless && meant != "" && meant != annotation.Authorization && !slices.Contains(annotation.AccessRules, meant)
 		d.names = append(d.names, cmp.Or(meant, name))
 	}
 	return d
@@ -174,7 +174,7 @@ func readSet(node *yaml.Node) (map[string]string, error) {
 	set := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(written)) {
 		text, bad := written.text(name)
-		set[strings.TrimPrefix(name, policy.AnnotationPrefix)] = text
+		set[strings.TrimPrefix(name, annotation.Prefix)] = text
 		if bad != nil && err == nil {
 			err = fmt.Errorf("set: %w; for several lines, put | after its colon", bad)
 		}

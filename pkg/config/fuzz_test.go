@@ -3,9 +3,9 @@ package config_test
 import (
 	"testing"
 
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
-	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -18,8 +18,8 @@ func FuzzLoad(f *testing.F) {
 	for i, value := range []string{"[::1]:443", "https://a.b/c%20d", "::, fe80::1%eth0", "1.5Mi", "Cookie,X-User", "1ns", "1e-9"} {
 		f.Add(uint8(i), value, uint8(len(keys)-i), value)
 	}
-	certificates := envoy.Certificates{Default: "ns/secret"}
-	trust := generator.Trust{System: fixture.NewCertificate("root").PEM}
+	certificates := proxy.Certificates{Default: "ns/secret"}
+	trust := proxy.Trust{Remotes: string(fixture.NewCertificate("root").PEM)}
 
 	f.Fuzz(func(t *testing.T, key uint8, value string, otherKey uint8, otherValue string) {
 		written := data{"extauthz-host": "auth:9000", "extauthz-protocol": "https", "tracing-endpoint": "otel"}
@@ -27,10 +27,10 @@ func FuzzLoad(f *testing.F) {
 		written[keys[int(otherKey)%len(keys)].Name] = otherValue
 		cfg, _ := newLoader(t, nil).Load(written, data{"system-internal-tls": value})
 
-		for _, listener := range generator.Listeners(&cfg, certificates, envoy.Certificates{}, envoy.Tier(key%3)) {
+		for _, listener := range proxy.Listeners(&cfg, certificates, proxy.Certificates{}, envoy.Tier(key%3)) {
 			fixture.MustBeValid(t, listener)
 		}
-		shared := generator.TranslateShared(&cfg, trust)
+		shared := proxy.NewShared(&cfg, trust)
 		for _, cluster := range shared.Clusters {
 			fixture.MustBeValid(t, cluster)
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -93,7 +93,7 @@ func TestABadDefaultKeepsItsLastGoodValueOrRefuses(t *testing.T) {
 		"{namespaces: [a], set: {rate-limit: lots}}":         "map[] [a]",
 	} {
 		loader := newLoader(t, nil)
-		loader.CheckPolicy = generator.CheckPolicy
+		loader.CheckPolicy = policy.CheckDefault
 		got, problems := loader.Load(data{"policy-defaults": other + "- " + entry}, nil)
 		wantProblem(t, problems, "policy-defaults", "entry 2")
 		fixture.Equal(t, entry, describeDefaults(got), "map[rate-limit:1/s] []; "+want+"; ")
@@ -110,7 +110,7 @@ func TestABadDefaultKeepsItsLastGoodValueOrRefuses(t *testing.T) {
 func TestANewBadDefaultHasNoLastGoodValue(t *testing.T) {
 	for _, added := range []string{"{namespace: a, set: {allow-source-ranges: '::1'}}", "set: {allow-source-ranges: 10/8, rate-limit: 3/s}", "text"} {
 		loader := newLoader(t, nil)
-		loader.CheckPolicy = generator.CheckPolicy
+		loader.CheckPolicy = policy.CheckDefault
 		mustLoad(t, loader, data{"policy-defaults": "- set: {rate-limit: 1/s}"})
 		got, _ := loader.Load(data{"policy-defaults": "- " + added + "\n- set: {rate-limit: 2/s}"}, nil)
 		fixture.Equal(t, added, describeDefaults(got), "refuse[]; map[rate-limit:2/s] []; ")

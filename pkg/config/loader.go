@@ -21,7 +21,7 @@ const maxValueBytes, maxListBytes = 16 << 10, 256 << 10
 // It is not safe for concurrent use.
 type Loader struct {
 	// CheckPolicy judges each annotation in policy-defaults, so that a bad value keeps its entry's last good one. Set it to
-	// generator.CheckPolicy, which this package cannot import. Without it, a bad value is found only in each Ingress.
+	// policy.CheckDefault, which this package cannot import. Without it, a bad value is found only in each Ingress.
 	CheckPolicy func(cfg *Config, name, value string) (meant string, err error)
 
 	env Environment

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -50,7 +50,7 @@ func TestOnlyAStartGuesses(t *testing.T) {
 	} {
 		for _, written := range cases {
 			loader := newLoader(t, nil)
-			loader.CheckPolicy = generator.CheckPolicy
+			loader.CheckPolicy = policy.CheckDefault
 			for range 2 { // A guess must not pass for a last good value.
 				loader.Load(written, nil)
 				fixture.Equal(t, fmt.Sprint("the guesses for ", written), fmt.Sprint(loader.Guesses()), want)

@@ -13,6 +13,8 @@ import (
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 const declaredBodyFilterName, countedBodyFilterName = "declared_body", "counted_body"
@@ -23,7 +25,7 @@ func WithMaxRequestBody(size int64) VirtualHostOption {
 	return func(host *routev3.VirtualHost) {
 		// A route could answer this too, but without CORS headers, so that a page could not read the 413.
 		configureFilter(host, declaredBodyFilterName, &faultv3.HTTPFault{
-			Headers: []*routev3.HeaderMatcher{inverted(&routev3.HeaderMatcher{
+			Headers: []*routev3.HeaderMatcher{wire.Inverted(&routev3.HeaderMatcher{
 				Name: "content-length", HeaderMatchSpecifier: &routev3.HeaderMatcher_RangeMatch{RangeMatch: &typev3.Int64Range{End: size + 1}},
 			})},
 			Abort: &faultv3.FaultAbort{
@@ -33,9 +35,9 @@ func WithMaxRequestBody(size int64) VirtualHostOption {
 		})
 		// body_size_limit has no settings for a host, so the host brings the whole filter.
 		count := &compositev3.ExecuteFilterAction{
-			TypedConfig: extension(countedBodyFilterName, &bodysizev3.BodySizeLimit{MaxRequestBytes: wrapperspb.UInt64(uint64(size))}),
+			TypedConfig: wire.Extension(countedBodyFilterName, &bodysizev3.BodySizeLimit{MaxRequestBytes: wrapperspb.UInt64(uint64(size))}),
 		}
-		configureFilter(host, countedBodyFilterName, &matchingv3.ExtensionWithMatcherPerRoute{XdsMatcher: unlessWebsocket(onMatch("count", count))})
+		configureFilter(host, countedBodyFilterName, &matchingv3.ExtensionWithMatcherPerRoute{XdsMatcher: unlessWebsocket(wire.OnMatch("count", count))})
 	}
 }
 
@@ -49,24 +51,16 @@ func removeBodyCounting(host *routev3.VirtualHost) {
 
 // unlessWebsocket keeps a websocket's messages from counting as a body. Envoy removes the header from other requests.
 func unlessWebsocket(action *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
-	websocket := requestHeaderMatches("upgrade", &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: "websocket"}, IgnoreCase: true})
-	return when(negated(websocket), action)
+	websocket := wire.RequestHeaderMatches("upgrade", &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: "websocket"}, IgnoreCase: true})
+	return wire.When(wire.Negated(websocket), action)
 }
 
-func declaredBodyFilter() *hcmv3.HttpFilter {
-	return httpFilter(declaredBodyFilterName, &faultv3.HTTPFault{})
-}
-
-// declaredBodyReply replaces the text "fault filter abort", which would tell a client nothing.
-func declaredBodyReply() *hcmv3.ResponseMapper {
+// DeclaredBodyReply is for a listener with PolicyFilters. It replaces the text "fault filter abort", which would tell a client nothing.
+func DeclaredBodyReply() *hcmv3.ResponseMapper {
 	return &hcmv3.ResponseMapper{
 		Filter: &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ResponseFlagFilter{
 			ResponseFlagFilter: &accesslogv3.ResponseFlagFilter{Flags: []string{"FI"}},
 		}},
-		Body: inline("request body too large"),
+		Body: wire.Inline("request body too large"),
 	}
-}
-
-func countedBodyFilter() *hcmv3.HttpFilter {
-	return httpFilter(countedBodyFilterName, &matchingv3.ExtensionWithMatcher{ExtensionConfig: extension(countedBodyFilterName, &compositev3.Composite{})})
 }

@@ -4,11 +4,12 @@ import (
 	"net/http"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	gzipv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/compression/gzip/compressor/v3"
 	compressorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/compressor/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 const (
@@ -25,11 +26,9 @@ var compressedTypes = []string{
 
 // WithCompression compresses text of 1 KiB or more with gzip, for clients that accept it. Event streams and gRPC are left alone.
 func WithCompression() VirtualHostOption {
-	return func(host *routev3.VirtualHost) {
-		configureFilter(host, compressionFilterName, &compressorv3.CompressorPerRoute{Override: &compressorv3.CompressorPerRoute_Overrides{
-			Overrides: &compressorv3.CompressorOverrides{ResponseDirectionConfig: &compressorv3.ResponseDirectionOverrides{}},
-		}})
-	}
+	return withFilter(compressionFilterName, &compressorv3.CompressorPerRoute{Override: &compressorv3.CompressorPerRoute_Overrides{
+		Overrides: &compressorv3.CompressorOverrides{ResponseDirectionConfig: &compressorv3.ResponseDirectionOverrides{}},
+	}})
 }
 
 // compressionFilter compresses nothing unless the host asks. With scoped tables, it uses what only Envoy 1.40 has.
@@ -39,12 +38,12 @@ func compressionFilter(scoped bool) *hcmv3.HttpFilter {
 		MinContentLength: wrapperspb.UInt32(leastCompressedBytes),
 	}
 	if scoped {
-		common.ContentTypeMatcher = anyOfInAnyCase(compressedTypes)
+		common.ContentTypeMatcher = wire.AnyOfInAnyCase(compressedTypes)
 	} else {
 		common.ContentType = compressedTypes //nolint:staticcheck // Envoy 1.36 and 1.37 have no other field for it.
 	}
-	return httpFilter(compressionFilterName, &compressorv3.Compressor{
-		CompressorLibrary: extension("gzip", &gzipv3.Gzip{}),
+	return wire.HTTPFilter(compressionFilterName, &compressorv3.Compressor{
+		CompressorLibrary: wire.Extension("gzip", &gzipv3.Gzip{}),
 		ResponseDirectionConfig: &compressorv3.Compressor_ResponseDirectionConfig{
 			CommonConfig: common,
 			// A range counts the bytes of the uncompressed body.

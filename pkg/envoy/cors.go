@@ -10,9 +10,10 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	corsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/cors/v3"
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
-	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 const corsFilterName, varyFilterName = "cors", "vary"
@@ -44,21 +45,17 @@ func WithCORS(cors CORS) VirtualHostOption {
 		})
 		// A filter adds it, because the headers of a virtual host are not put on the answer to a preflight.
 		configureFilter(host, varyFilterName, &mutationv3.HeaderMutationPerRoute{Mutations: &mutationv3.Mutations{
-			ResponseMutations: []*mutationrulesv3.HeaderMutation{{Action: &mutationrulesv3.HeaderMutation_Append{Append: addLiteral("vary", "Origin")}}},
+			ResponseMutations: []*mutationrulesv3.HeaderMutation{{Action: &mutationrulesv3.HeaderMutation_Append{Append: wire.AddLiteral("vary", "Origin")}}},
 		}})
 	}
 }
 
 func originMatchers(origins []string) []*matcherv3.StringMatcher {
-	matchers := anyOfInAnyCase(origins)
+	matchers := wire.AnyOfInAnyCase(origins)
 	for i, origin := range origins {
 		if scheme, domain, wildcard := strings.Cut(origin, "://*."); wildcard {
-			matchers[i] = matching(regexp.QuoteMeta(scheme) + `://[a-z0-9_.-]+\.` + regexp.QuoteMeta(domain))
+			matchers[i] = wire.Matching(regexp.QuoteMeta(scheme) + `://[a-z0-9_.-]+\.` + regexp.QuoteMeta(domain))
 		}
 	}
 	return matchers
 }
-
-func varyFilter() *hcmv3.HttpFilter { return httpFilter(varyFilterName, &mutationv3.HeaderMutation{}) }
-
-func corsFilter() *hcmv3.HttpFilter { return httpFilter(corsFilterName, &corsv3.Cors{}) }

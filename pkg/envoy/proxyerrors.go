@@ -15,6 +15,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 // A retry policy cannot read a body. So a filter between the router and the backend marks each 502 in which one of
@@ -46,36 +48,35 @@ var proxyErrorScript = strings.NewReplacer(
 	"$FAILURE_HEADER", failureHeader, "$FAILED_DIAL", failedDial, "$FAILED_LATER", failedLater, "$WAIT_HEADER", waitHeader,
 ).Replace(regexp.MustCompile(`(?m)^\s*(--.*\n)?`).ReplaceAllString(proxyErrorSource, ""))
 
-// proxyErrorFilter is an upstream filter. Its chain is built for each try, so it also follows a route that findTable found.
+// ProxyErrorFilter is an upstream filter. Its chain is built for each try, so it also follows a route that findTable found.
 //
 // Envoy gives each copy of a script a VM for each thread, and every certificate's filter chain has a copy of the filter.
 // With scoped tables, which need Envoy 1.40, they share one VM. Otherwise the filter has no script, and the one plain table
 // supplies it. That also turns it on; see WithProxyErrorFilterOff.
-func proxyErrorFilter(scoped bool) *hcmv3.HttpFilter {
+func ProxyErrorFilter(tier Tier) *hcmv3.HttpFilter {
 	script := &luav3.Lua{StatPrefix: proxyErrorFilterName}
-	if scoped {
-		script.DefaultSourceCode, script.SharedVmId = inline(proxyErrorScript), proxyErrorFilterName
+	if tier == Scoped {
+		script.DefaultSourceCode, script.SharedVmId = wire.Inline(proxyErrorScript), proxyErrorFilterName
 	}
-	filter := httpFilter(proxyErrorFilterName, &matchingv3.ExtensionWithMatcher{
-		ExtensionConfig: extension(proxyErrorFilterName, script),
+	filter := wire.HTTPFilter(proxyErrorFilterName, &matchingv3.ExtensionWithMatcher{
+		ExtensionConfig: wire.Extension(proxyErrorFilterName, script),
 		// Entering Lua is costly. It is needed only for a 502, or to remove a forged mark. This matcher sees a repeated
 		// header joined with commas, while the retry policy looks at each value, so the mark may stand anywhere.
-		XdsMatcher: skipWhen(negated(anyHolds(responseHeaderContains(":status", "502"), responseHeaderContains(failureHeader, anyFailure)))),
+		XdsMatcher: wire.SkipWhen(wire.Negated(wire.AnyHolds(wire.ResponseHeaderContains(":status", "502"), wire.ResponseHeaderContains(failureHeader, anyFailure)))),
 	})
 	filter.Disabled = true
 	return filter
 }
 
-func plainTableScript() *luav3.LuaPerRoute {
-	return &luav3.LuaPerRoute{Override: &luav3.LuaPerRoute_SourceCode{SourceCode: inline(proxyErrorScript)}}
+// ProxyErrorScript is the plain table's setting for ProxyErrorFilter.
+func ProxyErrorScript() *luav3.LuaPerRoute {
+	return &luav3.LuaPerRoute{Override: &luav3.LuaPerRoute_SourceCode{SourceCode: wire.Inline(proxyErrorScript)}}
 }
 
 // WithProxyErrorFilterOff spares a host the cost of the filter behind RetryOnKnativeProxyErrors, which the plain
 // table turns on. A later option with that one overrides it.
 func WithProxyErrorFilterOff() VirtualHostOption {
-	return func(host *routev3.VirtualHost) {
-		configureFilter(host, proxyErrorFilterName, &routev3.FilterConfig{Disabled: true})
-	}
+	return withFilter(proxyErrorFilterName, &routev3.FilterConfig{Disabled: true})
 }
 
 // markProxyErrors turns the filter on for a host, with waits that add up to outlastedSeconds or more.
@@ -102,7 +103,7 @@ func markProxyErrors(host *routev3.VirtualHost, attempts uint32) {
 // retryMarked adds to a policy the responses whose mark starts with failure.
 func retryMarked(policy *routev3.RetryPolicy, failure string) {
 	policy.RetryOn += onMarks
-	policy.RetriableHeaders = []*routev3.HeaderMatcher{header(failureHeader, startingWith(failure))}
+	policy.RetriableHeaders = []*routev3.HeaderMatcher{wire.Header(failureHeader, wire.StartingWith(failure))}
 	policy.RateLimitedRetryBackOff = &routev3.RetryPolicy_RateLimitedRetryBackOff{
 		ResetHeaders: []*routev3.RetryPolicy_ResetHeader{{Name: waitHeader, Format: routev3.RetryPolicy_SECONDS}},
 	}

@@ -1,17 +1,16 @@
 package envoy
 
 import (
+	"net/url"
+	"strings"
+
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 const httpsPort = 443
-
-// NewRedirectRoute returns a route that answers 301 with the same URL over HTTPS.
-func NewRedirectRoute(name string, match Match) *routev3.Route {
-	return &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_Redirect{
-		Redirect: &routev3.RedirectAction{SchemeRewriteSpecifier: &routev3.RedirectAction_HttpsRedirect{HttpsRedirect: true}},
-	}}
-}
 
 // Redirect says how plaintext requests are sent to HTTPS.
 type Redirect struct {
@@ -21,13 +20,14 @@ type Redirect struct {
 	BehindBalancer bool
 }
 
-// Routes is NewRedirectRoute, but never to the port that a request's Host names, which speaks no TLS.
+// Routes answer 301 with the same URL over HTTPS, but never to the port that a request's Host names, which speaks no TLS.
 func (r Redirect) Routes(name string, match Match) []*routev3.Route {
 	newRoute := func() *routev3.Route {
-		route := NewRedirectRoute(name, match)
-		route.GetRedirect().HostRedirect = r.Host
+		route := &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_Redirect{Redirect: &routev3.RedirectAction{
+			SchemeRewriteSpecifier: &routev3.RedirectAction_HttpsRedirect{HttpsRedirect: true}, HostRedirect: r.Host,
+		}}}
 		if r.BehindBalancer {
-			route.Match.Headers = append(route.Match.Headers, inverted(forwardedOverHTTPS()))
+			route.Match.Headers = append(route.Match.Headers, wire.Inverted(forwardedOverHTTPS()))
 		}
 		return route
 	}
@@ -36,12 +36,49 @@ func (r Redirect) Routes(name string, match Match) []*routev3.Route {
 	}
 	// Envoy cannot drop a port without being told the host, but it can replace one.
 	withPort := newRoute()
-	withPort.Match.Headers = append(withPort.Match.Headers, header(":authority", matching(`.*:\d+`)))
+	withPort.Match.Headers = append(withPort.Match.Headers, wire.Header(":authority", wire.Matching(`.*:\d+`)))
 	withPort.GetRedirect().PortRedirect = httpsPort
 	return []*routev3.Route{withPort, newRoute()}
 }
 
 // forwardedOverHTTPS looks only at the start, since a chain of proxies may make a list in which the client's scheme is first.
 func forwardedOverHTTPS() *routev3.HeaderMatcher {
-	return header("x-forwarded-proto", inAnyCase(startingWith("https")))
+	return wire.Header("x-forwarded-proto", wire.InAnyCase(wire.StartingWith("https")))
+}
+
+// WithRedirectTo answers requests on the public ports with 308, and their path and query below base. Routes under
+// exceptPrefix are served as before. So are requests for the host of base, which would otherwise come back for ever.
+func WithRedirectTo(base *url.URL, exceptPrefix string) VirtualHostOption {
+	redirect := &routev3.RedirectAction{
+		SchemeRewriteSpecifier: &routev3.RedirectAction_SchemeRedirect{SchemeRedirect: base.Scheme},
+		HostRedirect:           base.Host,
+		ResponseCode:           routev3.RedirectAction_PERMANENT_REDIRECT,
+	}
+	if prefix := strings.TrimRight(base.EscapedPath(), "/"); prefix != "" {
+		// prefix_rewrite would replace the part of the path that the route matched.
+		redirect.PathRewriteSpecifier = &routev3.RedirectAction_RegexRewrite{RegexRewrite: &matcherv3.RegexMatchAndSubstitute{
+			Pattern: &matcherv3.RegexMatcher{Regex: "^/"}, Substitution: prefix + "/",
+		}}
+	}
+	// The request's host decides, and not the virtual host's domain, since that may be a wildcard which covers base.
+	name := strings.TrimSuffix(base.Host, ":"+base.Port())
+	conditions := []*routev3.HeaderMatcher{
+		wire.Header(RoleHeader, wire.StartingWith(publicPrefix)),
+		wire.Inverted(wire.Header(":authority", wire.InAnyCase(wire.Exactly(name)))),
+		wire.Inverted(wire.Header(":authority", wire.InAnyCase(wire.StartingWith(name+":")))),
+	}
+	return func(host *routev3.VirtualHost) {
+		var routes []*routev3.Route
+		for _, route := range host.Routes {
+			excepted := exceptPrefix != "" && strings.HasPrefix(route.GetMatch().GetPrefix(), exceptPrefix)
+			if !excepted && !isFor(route, Probes, LocalTraffic) {
+				moved := variantOf(route, conditions...)
+				moved.Action, moved.RequestHeadersToAdd = &routev3.Route_Redirect{Redirect: redirect}, nil
+				WithoutRouteAuthorization()(moved) // A login would otherwise start on a host that only redirects.
+				routes = append(routes, moved)
+			}
+			routes = append(routes, route)
+		}
+		host.Routes = routes
+	}
 }

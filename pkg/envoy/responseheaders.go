@@ -6,6 +6,8 @@ import (
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 const hstsHeader = "strict-transport-security"
@@ -38,9 +40,9 @@ func WithResponseEdits(edits ResponseEdits) VirtualHostOption {
 func (e ResponseEdits) setting(name string) (options []*corev3.HeaderValueOption) {
 	for i, value := range e.Set[name] {
 		if i == 0 && name != "set-cookie" {
-			options = append(options, setLiteral(name, value))
+			options = append(options, wire.SetLiteral(name, value))
 		} else {
-			options = append(options, addLiteral(name, value))
+			options = append(options, wire.AddLiteral(name, value))
 		}
 	}
 	return options
@@ -48,7 +50,7 @@ func (e ResponseEdits) setting(name string) (options []*corev3.HeaderValueOption
 
 // withHSTS gives HTTPS routes of its own, because all listeners share the tables and a header can have no condition.
 func (e ResponseEdits) withHSTS(routes []*routev3.Route) (all []*routev3.Route) {
-	overHTTPS := header(RoleHeader, endingWith("/https"))
+	overHTTPS := wire.Header(RoleHeader, wire.EndingWith("/https"))
 	if e.BehindBalancer {
 		overHTTPS = forwardedOverHTTPS()
 	}

@@ -8,12 +8,14 @@ import (
 	previoushostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 const (
 	// Neither list names a status, so nothing that the application answers is retried.
 	anyDroppedConnection = "reset,connect-failure"
-	neverDelivered       = "connect-failure,refused-stream,reset-before-request"
+	neverDelivered       = wire.NeverDelivered
 )
 
 type retrySettings struct {
@@ -75,7 +77,7 @@ func (s retrySettings) withCautiousTwins(routes []*routev3.Route) []*routev3.Rou
 	for _, route := range routes {
 		if route.GetRoute() != nil && !slices.ContainsFunc(route.GetMatch().GetHeaders(), onlyGET) {
 			twin := proto.CloneOf(route)
-			twin.Match.Headers = append(twin.Match.Headers, header(":method", matching("POST|PATCH")))
+			twin.Match.Headers = append(twin.Match.Headers, wire.Header(":method", wire.Matching("POST|PATCH")))
 			twin.GetRoute().RetryPolicy = s.policy(neverDelivered, failedDial)
 			all = append(all, twin)
 		}
@@ -95,7 +97,7 @@ func (s retrySettings) policy(conditions, reportedFailure string) *routev3.Retry
 		NumRetries: wrapperspb.UInt32(s.attempts),
 		RetryHostPredicate: []*routev3.RetryPolicy_RetryHostPredicate{{
 			Name:       "envoy.retry_host_predicates.previous_hosts",
-			ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: pack(&previoushostsv3.PreviousHostsPredicate{})},
+			ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: wire.Pack(&previoushostsv3.PreviousHostsPredicate{})},
 		}},
 		HostSelectionRetryMaxAttempts: 5,
 	}

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kourier/kourier/pkg/envoy"
@@ -40,7 +39,7 @@ func TestRetriesPreferAnotherPodAndTakeTheirOptions(t *testing.T) {
 }
 
 func TestCautiousRetriesGivePOSTARouteOfItsOwn(t *testing.T) {
-	routes := []*routev3.Route{envoy.NewRedirectRoute("redirect", envoy.Match{Prefix: "/old"}), forward()}
+	routes := append(envoy.Redirect{Host: "a"}.Routes("redirect", envoy.Match{Prefix: "/old"}), forward())
 	host := envoy.NewVirtualHost("a", []string{"a"}, routes, envoy.WithRetryOnTransientUpstreamFailure(envoy.RetryNonIdempotent(false)))
 
 	var got []string
@@ -88,15 +87,5 @@ func TestWaitsOutlastACrashWithAnyNumberOfAttempts(t *testing.T) {
 		if err != nil || seconds*attempts < 3 || (seconds-1)*attempts >= 3 {
 			t.Errorf("%d attempts wait %d s each (%v), want the least that makes 3 s", attempts, seconds, err)
 		}
-	}
-}
-
-// Envoy before 1.40 would make VMs for each certificate's filter chain, and a gateway with many could run out of memory.
-func TestAListenerOfThePlainLayoutHasNoScript(t *testing.T) {
-	hasScript := func(opts ...envoy.ManagerOption) bool {
-		return strings.Contains(prototext.Format(envoy.NewConnectionManager(envoy.PublicHTTPS, opts...)), "envoy_on_response")
-	}
-	if hasScript() || !hasScript(envoy.WithScopedRoutes()) {
-		t.Error("want the script only in the scoped layout's listeners")
 	}
 }

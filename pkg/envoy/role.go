@@ -5,6 +5,16 @@ import (
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+
+	"github.com/kourier/kourier/internal/wire"
+)
+
+// The gateway's own request headers. None reaches an application.
+const (
+	// RoleHeader holds the Role of the listener that a request came in on, whatever the client sent.
+	RoleHeader = "x-kourier-role"
+	// ProbeHeader lets a probe choose among a host's backends.
+	ProbeHeader = "x-kourier-probe"
 )
 
 // Role is what a listener is for. All listeners share the route tables, and routes tell them apart by this.
@@ -16,11 +26,9 @@ const (
 	PublicHTTPS Role = "traffic/public/https"
 	LocalHTTP   Role = "traffic/local/http"
 	LocalHTTPS  Role = "traffic/local/https"
-	Probing     Role = "probe"
+	// Probing is cluster-local too, since its listeners admit only probes. So most hosts need no route for those.
+	Probing Role = "traffic/local/probe"
 )
-
-// checkedProbing is what routes see of the role Probing; see admitOnlyProbes.
-const checkedProbing = "traffic/local/" + Probing
 
 const publicPrefix, proxiedPrefix = "traffic/public/", "traffic/public/proxied/"
 
@@ -28,7 +36,12 @@ const publicPrefix, proxiedPrefix = "traffic/public/", "traffic/public/proxied/"
 // On any other, source ranges and limits for each client go by the connection's own address.
 func (r Role) Proxied() Role { return Role(strings.Replace(string(r), publicPrefix, proxiedPrefix, 1)) }
 
-func proxiedRole() *routev3.HeaderMatcher { return header(RoleHeader, startingWith(proxiedPrefix)) }
+// IsPublic reports whether clients from outside reach a listener with this role.
+func (r Role) IsPublic() bool { return strings.HasPrefix(string(r), publicPrefix) }
+
+func proxiedRole() *routev3.HeaderMatcher {
+	return wire.Header(RoleHeader, wire.StartingWith(proxiedPrefix))
+}
 
 // Audience is the set of listeners that may serve a route.
 type Audience int
@@ -44,12 +57,12 @@ const (
 func (a Audience) roles() *matcherv3.StringMatcher {
 	switch a {
 	case LocalTraffic:
-		return startingWith("traffic/local/")
+		return wire.StartingWith("traffic/local/")
 	case PlaintextTraffic:
-		return endingWith("/http")
+		return wire.EndingWith("/http")
 	case Probes:
-		return endingWith(string(Probing))
+		return wire.EndingWith("probe")
 	default:
-		return startingWith("traffic/")
+		return wire.StartingWith("traffic/")
 	}
 }

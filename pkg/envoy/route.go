@@ -5,8 +5,11 @@ import (
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 // Match selects the requests that a route takes.
@@ -37,14 +40,14 @@ func NewRoute(name string, match Match, splits []Split, opts ...RouteOption) *ro
 	if len(splits) == 1 {
 		// Envoy keeps much less for a plain cluster than for a weighted one.
 		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: splits[0].Cluster}
-		route.RequestHeadersToAdd = setLiterals(splits[0].Headers)
+		route.RequestHeadersToAdd = wire.SetLiterals(splits[0].Headers)
 	} else {
 		weighted := &routev3.WeightedCluster{}
 		for _, split := range splits {
 			weighted.Clusters = append(weighted.Clusters, &routev3.WeightedCluster_ClusterWeight{
 				Name:                split.Cluster,
 				Weight:              wrapperspb.UInt32(split.Weight),
-				RequestHeadersToAdd: setLiterals(split.Headers),
+				RequestHeadersToAdd: wire.SetLiterals(split.Headers),
 			})
 		}
 		action.ClusterSpecifier = &routev3.RouteAction_WeightedClusters{WeightedClusters: weighted}
@@ -65,14 +68,14 @@ func NewStatusRoute(name string, match Match, status uint32) *routev3.Route {
 // WithRequestHeaders overwrites request headers with literal text.
 func WithRequestHeaders(headers map[string]string) RouteOption {
 	return func(route *routev3.Route) {
-		route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, setLiterals(headers)...)
+		route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, wire.SetLiterals(headers)...)
 	}
 }
 
 // WithResponseHeaders overwrites response headers with literal text.
 func WithResponseHeaders(headers map[string]string) RouteOption {
 	return func(route *routev3.Route) {
-		route.ResponseHeadersToAdd = append(route.ResponseHeadersToAdd, setLiterals(headers)...)
+		route.ResponseHeadersToAdd = append(route.ResponseHeadersToAdd, wire.SetLiterals(headers)...)
 	}
 }
 
@@ -93,17 +96,35 @@ func WithPrefixRewrite(prefix string) RouteOption {
 func (m Match) build() *routev3.RouteMatch {
 	match := &routev3.RouteMatch{
 		PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: m.Prefix},
-		Headers:       []*routev3.HeaderMatcher{header(RoleHeader, m.Audience.roles())},
+		Headers:       []*routev3.HeaderMatcher{wire.Header(RoleHeader, m.Audience.roles())},
 	}
 	if m.WholeSegments {
 		match.PathSpecifier = &routev3.RouteMatch_PathSeparatedPrefix{PathSeparatedPrefix: m.Prefix}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
 		if value := m.Headers[name]; value != "" {
-			match.Headers = append(match.Headers, header(name, exactly(value)))
+			match.Headers = append(match.Headers, wire.Header(name, wire.Exactly(value)))
 		} else {
-			match.Headers = append(match.Headers, headerPresent(name))
+			match.Headers = append(match.Headers, wire.HeaderPresent(name))
 		}
 	}
 	return match
+}
+
+// isFor reports whether a route was made for one of these audiences.
+func isFor(route *routev3.Route, audiences ...Audience) bool {
+	return slices.ContainsFunc(route.GetMatch().GetHeaders(), func(matcher *routev3.HeaderMatcher) bool {
+		got := matcher.GetStringMatch()
+		return matcher.GetName() == RoleHeader && slices.ContainsFunc(audiences, func(a Audience) bool {
+			want := a.roles()
+			return got.GetPrefix() == want.GetPrefix() && got.GetSuffix() == want.GetSuffix()
+		})
+	})
+}
+
+// variantOf returns a copy of a route for those of its requests that meet further conditions. It goes before the route.
+func variantOf(route *routev3.Route, conditions ...*routev3.HeaderMatcher) *routev3.Route {
+	variant := proto.CloneOf(route)
+	variant.Match.Headers = append(variant.Match.Headers, conditions...)
+	return variant
 }

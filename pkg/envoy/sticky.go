@@ -5,6 +5,8 @@ import (
 	"regexp"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 // Sticky keeps a visitor on one of a route's splits. Envoy's own ways cannot: a hash of a cookie moves visitors whenever
@@ -28,7 +30,7 @@ func (s Sticky) Routes(name string, match Match, splits []Split, opts ...RouteOp
 		// Envoy's cookie matcher sees only the first cookie of a name, and a browser sends one for each path.
 		// \C is any byte: another cookie need not be UTF-8.
 		staying := NewRoute(name, match, []Split{split}, opts...)
-		staying.Match.Headers = append(staying.Match.Headers, header("cookie", matching(`(\C*[;, ])?`+regexp.QuoteMeta(s.Cookie+"="+value)+`([;, ]\C*)?`)))
+		staying.Match.Headers = append(staying.Match.Headers, wire.Header("cookie", wire.Matching(`(\C*[;, ])?`+regexp.QuoteMeta(s.Cookie+"="+value)+`([;, ]\C*)?`)))
 		routes = append(routes, staying)
 
 		cookie := http.Cookie{Name: s.Cookie, Value: value, Path: s.Path, Secure: s.Secure, HttpOnly: true, SameSite: http.SameSiteLaxMode}
@@ -36,7 +38,7 @@ func (s Sticky) Routes(name string, match Match, splits []Split, opts ...RouteOp
 		if weighted := placing.GetRoute().GetWeightedClusters(); weighted != nil {
 			responseHeaders = &weighted.Clusters[i].ResponseHeadersToAdd
 		}
-		*responseHeaders = append(*responseHeaders, addLiteral("set-cookie", cookie.String()))
+		*responseHeaders = append(*responseHeaders, wire.AddLiteral("set-cookie", cookie.String()))
 	}
 	return append(routes, placing)
 }

@@ -1,16 +1,18 @@
+// Package envoy builds Envoy's virtual hosts and routes, by functional options. It knows nothing of
+// Kubernetes or Knative's objects, and trusts its callers to pass names and values that Envoy accepts.
 package envoy
 
 import (
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/kourier/kourier/internal/wire"
 )
-
-// metadataNamespace is also the name of the Lua filter, which can read only its own metadata.
-const metadataNamespace = "kourier"
-
-const ownerKey = "owner"
 
 // VirtualHostOption adds one feature to a virtual host.
 type VirtualHostOption func(*routev3.VirtualHost)
@@ -27,29 +29,74 @@ func NewVirtualHost(name string, domains []string, routes []*routev3.Route, opts
 // WithOwner names the host's owner for the access log. In a scoped table, it also keeps the
 // requests that match none of the host's routes from falling to a wildcard.
 func WithOwner(owner string) VirtualHostOption {
-	return func(host *routev3.VirtualHost) { setMetadata(host, ownerKey, owner) }
+	return func(host *routev3.VirtualHost) { setMetadata(host, wire.OwnerKey, owner) }
 }
 
 func setMetadata(host *routev3.VirtualHost, key, text string) {
-	ours := host.GetMetadata().GetFilterMetadata()[metadataNamespace]
+	ours := host.GetMetadata().GetFilterMetadata()[wire.MetadataNamespace]
 	if ours.GetFields() == nil {
 		ours = &structpb.Struct{Fields: map[string]*structpb.Value{}}
 	}
 	ours.Fields[key] = structpb.NewStringValue(text)
-	if allocated(&host.Metadata).FilterMetadata == nil {
-		host.Metadata.FilterMetadata = map[string]*structpb.Struct{}
+	if host.GetMetadata().GetFilterMetadata() == nil {
+		host.Metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{}}
 	}
-	host.Metadata.FilterMetadata[metadataNamespace] = ours
+	host.Metadata.FilterMetadata[wire.MetadataNamespace] = ours
 }
 
-// hostMetadata is the format string that reads what setMetadata wrote.
-func hostMetadata(key string) string {
-	return "%METADATA(VIRTUAL_HOST:" + metadataNamespace + ":" + key + ")%"
+// withFilter is the option that gives a host one setting of one filter.
+func withFilter(filter string, config proto.Message) VirtualHostOption {
+	return func(host *routev3.VirtualHost) { configureFilter(host, filter, config) }
 }
 
 func configureFilter(host *routev3.VirtualHost, filter string, config proto.Message) {
+	setFilter(host, filter, wire.Pack(config))
+}
+
+func setFilter(host *routev3.VirtualHost, filter string, config *anypb.Any) {
 	if host.TypedPerFilterConfig == nil {
 		host.TypedPerFilterConfig = map[string]*anypb.Any{}
 	}
-	host.TypedPerFilterConfig[filter] = pack(config)
+	host.TypedPerFilterConfig[filter] = config
+}
+
+// WithProbeHash gives a host the hash that its probes are answered with. The public ports give it out only for AllTraffic.
+// A route for Knative's probes beside each path would be half of all routes, so a filter on the listener hands it out.
+func WithProbeHash(audience Audience, hash string) VirtualHostOption {
+	key := wire.LocalHashKey
+	if audience == AllTraffic {
+		key = wire.PublicHashKey
+	}
+	return func(host *routev3.VirtualHost) { setMetadata(host, key, hash) }
+}
+
+// FallbackTable holds the domains that have no key of their own: wildcards and single labels.
+const FallbackTable = "*.*"
+
+// TableFor returns the name of the scoped table that a lower-case domain belongs in: its first two labels.
+func TableFor(domain string) string {
+	first, rest, found := strings.Cut(domain, ".")
+	if !found || first == "*" {
+		return FallbackTable
+	}
+	second, _, _ := strings.Cut(rest, ".")
+	return domain[:len(first)+1+len(second)]
+}
+
+// Size is what some virtual hosts cost a gateway.
+type Size struct {
+	// Routes counts each split of each route, apart from those for probes and loops, which follow from the others.
+	Routes int
+	Bytes  int
+}
+
+// Plus returns the size with one more virtual host.
+func (s Size) Plus(host *routev3.VirtualHost) Size {
+	s.Bytes += proto.Size(host)
+	for _, route := range host.GetRoutes() {
+		if route.GetName() != loopRoute && !isFor(route, Probes) {
+			s.Routes += max(1, len(route.GetRoute().GetWeightedClusters().GetClusters()))
+		}
+	}
+	return s
 }

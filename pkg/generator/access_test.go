@@ -2,30 +2,33 @@ package generator_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 
+	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
 const issuers = "[{name: a, issuer: a, jwks-uri: 'http://a'}, {name: b, issuer: b, jwks-uri: 'http://b'}]"
 
-// explanations returns the lines that explain a virtual host's policies, and the statuses with which they answer a bare request.
+// explanations returns the lines that explain the policy of a host's last route, and the statuses with which they answer a bare request.
 func explanations(result generator.Result, host string) string {
 	var lines []string
-	if set := result.Policies[policy.Scope{VirtualHost: host}]; set != nil {
-		for _, explainer := range set.Explainers() {
-			effect := explainer(pairs{}, nil)
-			if effect.Status != 0 {
-				lines = append(lines, fmt.Sprint(effect.Status))
-			}
-			if name, _, _ := strings.Cut(effect.Summary, ":"); name != "" {
-				_, origin, _ := strings.Cut(effect.Summary, " (from ")
-				lines = append(lines, strings.TrimSpace(name+" "+strings.TrimSuffix(origin, ")")))
-			}
+	served := result.Model[slices.IndexFunc(result.Model, func(v *route.VirtualHost) bool { return v.Domains[0] == host })]
+	routes := served.Routes()
+	for _, effect := range routes[len(routes)-1].Policy.Explain(served.Public, policy.Request{}) {
+		if effect.Status != 0 {
+			lines = append(lines, fmt.Sprint(effect.Status))
+		}
+		if name, _, _ := strings.Cut(effect.Summary, ":"); name != "" {
+			_, origin, _ := strings.Cut(effect.Summary, " (from ")
+			lines = append(lines, strings.TrimSpace(name+" "+strings.TrimSuffix(origin, ")")))
 		}
 	}
 	return strings.Join(lines, "; ")
@@ -41,12 +44,12 @@ func TestAccessRulesFailClosed(t *testing.T) {
 		ing := ns.Route("app", ns.To("a"))
 		ing.Annotations = annotations
 		result := newWorld(pairs{"jwt-issuers": issuers}).translate(t, ing)
-		wantProblem(t, result.Problems, generator.InvalidAnnotation, message)
+		wantProblem(t, result.Problems, problem.InvalidAnnotation, message)
 		equal(t, fmt.Sprint("refusals with ", annotations), []bool{refuses(result, ns.Host("app")), refuses(result, "app.ns")}, []bool{true, alsoLocal})
 	}
-	const prefix = policy.AnnotationPrefix
-	for _, name := range policy.AccessRules {
-		local := name == policy.ProtectClusterLocal
+	const prefix = annotation.Prefix
+	for _, name := range annotation.AccessRules {
+		local := name == annotation.ProtectClusterLocal
 		check(pairs{prefix + name: ","}, name, local)
 		check(pairs{prefix + name: " "}, "is empty", local)
 		for _, slip := range []string{prefix + name + "s", prefix + name[1:], prefix + strings.ReplaceAll(name, "-", "_"), "kourier.knative.io/" + name, "kourer.knative.dev/" + name} {
@@ -62,8 +65,9 @@ func TestAccessRulesFailClosed(t *testing.T) {
 }
 
 func TestNoAnnotationIsASlipFromAnAccessRule(t *testing.T) {
-	for _, a := range generator.Annotations() {
-		equal(t, a.Name, policy.MistypedAccessRule(policy.AnnotationPrefix+a.Name), "")
+	for _, a := range policy.Annotations() {
+		spelling, isGuard := annotation.GuardMeantBy(annotation.Prefix + a.Name)
+		equal(t, a.Name+" is taken for another", isGuard && spelling.Rule != a.Name, false)
 	}
 }
 
@@ -73,26 +77,27 @@ func TestDefaults(t *testing.T) {
 		defaults string
 		own      pairs
 		want     string
-		problem  generator.Reason
+		problem  problem.Reason
 	}{
 		{limit, nil, "rate-limit policy-defaults entry 1", ""},
 		{limit + limit + limit + "  namespaces: [other]", nil, "rate-limit policy-defaults entry 2", ""},
 		{limit, pairs{"rate-limit": "2/s"}, "rate-limit", ""},
 		{limit, pairs{"rate-limit": "None"}, "", ""},
-		{limit, pairs{"rate-limit": "lots"}, "rate-limit policy-defaults entry 1", generator.InvalidAnnotation},
-		{limit + "  enforced: true", pairs{"rate-limit": "2/s"}, "rate-limit policy-defaults entry 1, enforced", generator.AnnotationIgnored},
-		{limit + "  enforced: true\n" + limit, pairs{"rate-limit": "2/s"}, "rate-limit", ""},
+		{limit, pairs{"rate-limit": "lots"}, "rate-limit policy-defaults entry 1", problem.InvalidAnnotation},
+		{limit + "  enforced: true", pairs{"rate-limit": "2/s"}, "rate-limit policy-defaults entry 1, enforced", problem.AnnotationIgnored},
+		{limit + "  enforced: true\n" + limit, pairs{"rate-limit": "2/s"}, "rate-limit policy-defaults entry 1, enforced", problem.AnnotationIgnored},
+		{limit + "  enforced: true\n" + limit + "  enforced: true", nil, "rate-limit policy-defaults entry 2, enforced", ""},
 		{"- set: {allow-source-ranges: ['::1', 10.0.0.0/8]}", nil, "allow-source-ranges policy-defaults entry 1", ""},
-		{"- set: {allow-source-ranges: '::1'}", pairs{"allow-source-ranges": "::x"}, "allow-source-ranges policy-defaults entry 1; 403; access", generator.InvalidAnnotation},
-		{"- set: {allow-source-ranges: '::x'}", pairs{"allow-source-ranges": "::1"}, "403; access", generator.InvalidAnnotation},
+		{"- set: {allow-source-ranges: '::1'}", pairs{"allow-source-ranges": "::x"}, "allow-source-ranges policy-defaults entry 1; 403; access", problem.InvalidAnnotation},
+		{"- set: {allow-source-ranges: '::x'}", pairs{"allow-source-ranges": "::1"}, "403; access", problem.InvalidAnnotation},
 		{"- {set: {allow-source-ranges: '::x'}, namespaces: [other]}", nil, "", ""},
 		{"- set: {jwt-issuer: a, jwt-claims: a=b}", nil, "401; jwt-issuer policy-defaults entry 1; jwt-claims policy-defaults entry 1", ""},
 		{"- set: {jwt-issuer: a, jwt-claims: a=b}", pairs{"jwt-issuer": "none"}, "", ""},
-		{"- set: {cors-allow-origins: [https://a.test, bad], jwt-issuer: none}", nil, "cors policy-defaults entry 1", generator.AnnotationIgnored},
+		{"- set: {cors-allow-origins: [https://a.test, bad], jwt-issuer: none}", nil, "cors policy-defaults entry 1", problem.AnnotationIgnored},
 		{"- set: {jwt-audiences: a}", nil, "", ""},
 		{"- set: {jwt-audiences: a}", pairs{"jwt-issuer": "a"}, "401; jwt-issuer Ingress ns/app; jwt-audiences policy-defaults entry 1", ""},
-		{"- set: {jwt-claims: a=b}", nil, "403; access", generator.InvalidAnnotation},
-		{"- set: {jwt-issuer: a}\n- {set: {jwt-claims: a=b}, enforced: true}", pairs{"jwt-issuer": "none"}, "403; access", generator.InvalidAnnotation},
+		{"- set: {jwt-claims: a=b}", nil, "403; access", problem.InvalidAnnotation},
+		{"- set: {jwt-issuer: a}\n- {set: {jwt-claims: a=b}, enforced: true}", pairs{"jwt-issuer": "none"}, "403; access", problem.InvalidAnnotation},
 	} {
 		result := newWorld(pairs{"jwt-issuers": issuers, "policy-defaults": c.defaults}).translate(t, annotated(app(ns.To("a")), c.own))
 		equal(t, fmt.Sprint(c), explanations(result, "app.example.com"), c.want)
@@ -139,7 +144,7 @@ func TestClaimsCountAgainstTheLimitOnSize(t *testing.T) {
 		hosts = append(hosts, fmt.Sprint("h", i, ".test"))
 	}
 	ing := annotated(withHosts(hosts...), pairs{"jwt-issuer": "a", "jwt-claims": "a.a.a.a.a.a.a.a.a=" + strings.Repeat("a", 8000)})
-	wantProblem(t, newWorld(pairs{"jwt-issuers": issuers}).translate(t, ing).Problems, generator.LimitExceeded, "4 MiB")
+	wantProblem(t, newWorld(pairs{"jwt-issuers": issuers}).translate(t, ing).Problems, problem.LimitExceeded, "4 MiB")
 }
 
 func TestAMappingAddsToItsTargetsRules(t *testing.T) {
@@ -148,22 +153,22 @@ func TestAMappingAddsToItsTargetsRules(t *testing.T) {
 		defaults    string
 		target, own pairs
 		want        string
-		problem     generator.Reason
+		problem     problem.Reason
 	}{
 		{"", pairs{"allow-source-ranges": "::1"}, pairs{"allow-source-ranges": "::/0"}, "allow-source-ranges Ingress ns/app; allow-source-ranges Ingress ns/target", ""},
 		{"", pairs{"rate-limit-per-client": "1/s"}, pairs{"rate-limit-per-client": "none"}, "rate-limit-per-client Ingress ns/target", ""},
 		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-issuer": "none"}, "401; jwt-issuer Ingress ns/target", ""},
 		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-claims": "a=b"}, "401; jwt-issuer Ingress ns/target; jwt-claims Ingress ns/app", ""},
-		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-issuer": "b"}, "403; access", generator.InvalidAnnotation},
-		{"", pairs{"jwt-claims": "a=b"}, pairs{"jwt-issuer": "a"}, "403; access", generator.TargetMissing},
-		{"", pairs{"jwt-isuer": "a"}, nil, "403; access", generator.TargetMissing},
+		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-issuer": "b"}, "403; access", problem.InvalidAnnotation},
+		{"", pairs{"jwt-claims": "a=b"}, pairs{"jwt-issuer": "a"}, "403; access", problem.TargetMissing},
+		{"", pairs{"jwt-isuer": "a"}, nil, "403; access", problem.TargetMissing},
 		{"- set: {rate-limit: 1/s}", pairs{"rate-limit": "2/s"}, nil, "rate-limit Ingress ns/target", ""},
 		{"- set: {jwt-issuer: a}", pairs{"jwt-issuer": "b"}, nil, "401; jwt-issuer Ingress ns/target", ""},
 		{"- set: {jwt-issuer: a}", pairs{"jwt-issuer": "none"}, nil, "", ""},
 		{"- set: {allow-source-ranges: '::1'}", nil, pairs{"allow-source-ranges": "::/0"}, "allow-source-ranges Ingress ns/app; allow-source-ranges policy-defaults entry 1", ""},
 		{"- set: {rate-limit-per-client: 1/s}", pairs{"rate-limit-per-client": "9/s"}, nil, "rate-limit-per-client Ingress ns/target", ""},
 		{forMappings, pairs{"rate-limit": "2/s"}, nil, "rate-limit policy-defaults entry 1", ""},
-		{"- {selector: serving.knative.dev/service, enforced: true, set: {rate-limit: 1/s}}", nil, pairs{"rate-limit": "2/s"}, "rate-limit policy-defaults entry 1, enforced", generator.AnnotationIgnored},
+		{"- {selector: serving.knative.dev/service, enforced: true, set: {rate-limit: 1/s}}", nil, pairs{"rate-limit": "2/s"}, "rate-limit policy-defaults entry 1, enforced", problem.AnnotationIgnored},
 	} {
 		for shape, mapping := range mappingShapes() {
 			mapping.Labels = pairs{"serving.knative.dev/domainMappingUID": "1"}
@@ -180,7 +185,7 @@ func TestCopiedPathsAreRefusedWithoutTheirTarget(t *testing.T) {
 	mapping := app(ns.To("revision"))
 	mapping.Labels = pairs{"serving.knative.dev/domainMappingUID": "1"}
 	result := newWorld(nil, labelledRevision()).translate(t, mapping)
-	wantProblem(t, result.Problems, generator.TargetMissing, ns.LocalHost("target"))
+	wantProblem(t, result.Problems, problem.TargetMissing, ns.LocalHost("target"))
 	equal(t, "refused", refuses(result, "app.example.com"), true)
 }
 
@@ -209,8 +214,29 @@ func TestAMappingCannotReplaceTheTokenOrItsClaims(t *testing.T) {
 	for _, name := range []string{"Authorization", "X-Kourier-Claims", "x_kourier.claims"} {
 		for _, route := range []string{"target", "link"} {
 			result := newWorld(pairs{"jwt-issuers": issuers}, back, target, ns.Route("link", mapped("", "target"))).translate(t, app(setting(mapped("", route), name, "forged")))
-			wantProblem(t, result.Problems, generator.HeaderIgnored, strings.ToLower(name))
+			wantProblem(t, result.Problems, problem.HeaderIgnored, strings.ToLower(name))
 			equal(t, name+" is set", strings.Contains(fmt.Sprint(each(result.VirtualHosts[0].GetRoutes(), describeAction)), "forged"), false)
 		}
 	}
+}
+
+func TestARevisionBringsItsServicesAuthorizer(t *testing.T) {
+	mapping := annotated(ns.DomainMapping("app.example.com", "revision"), pairs{"extauthz": "disabled"})
+	mapping.Labels = pairs{"serving.knative.dev/domainMappingUID": "1", "serving.knative.dev/service": "forged"}
+	host := translateMapping(t, pairs{"extauthz-host": "auth:1", "extauthz-allow-opt-out": "true"}, mapping, ns.Route("target", ns.To("revision")))
+	equal(t, "what it is told", filterSettings[*authzv3.ExtAuthzPerRoute](host).GetCheckSettings().GetContextExtensions()["serving.knative.dev/service"], "target")
+}
+
+func TestACopyHasTheGuardsOfEveryRouteThatItMayBeFor(t *testing.T) {
+	result := newWorld(nil, labelledRevision(), ns.Route("target", ns.To("revision")),
+		annotated(ns.Route("byhand", ns.To("revision")), pairs{"allow-source-ranges": "::1"})).translate(t, mappingShapes()["copied paths"])
+	equal(t, "guards", explanations(result, "app.example.com"), "allow-source-ranges Ingress ns/byhand")
+	wantProblem(t, result.Problems, problem.TargetAmbiguous, "the Routes target, byhand share a revision")
+}
+
+func TestAChallengeToAnothersRevisionIsNotExempt(t *testing.T) {
+	w := newWorld(nil, labelledRevision(), annotated(ns.Route("target", ns.To("revision")), pairs{"allow-source-ranges": "::1"}))
+	result := w.translate(t, app(ns.Path(challenge, "revision", 80)))
+	equal(t, "guards", explanations(result, "app.example.com"), "allow-source-ranges Ingress ns/target")
+	equal(t, "exemptions", len(result.VirtualHosts[0].GetRoutes()[1].GetTypedPerFilterConfig()), 0)
 }

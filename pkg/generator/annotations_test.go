@@ -13,8 +13,9 @@ import (
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/policy"
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -28,7 +29,7 @@ func filterSettings[T proto.Message](host *routev3.VirtualHost) (none T) {
 	return none
 }
 
-func withAnnotations(t *testing.T, settings, annotations pairs) (*routev3.VirtualHost, []generator.Problem) {
+func withAnnotations(t *testing.T, settings, annotations pairs) (*routev3.VirtualHost, []problem.Problem) {
 	t.Helper()
 	result := newWorld(settings).translate(t, annotated(app(ns.To("a")), annotations))
 	return result.VirtualHosts[0], result.Problems
@@ -36,8 +37,8 @@ func withAnnotations(t *testing.T, settings, annotations pairs) (*routev3.Virtua
 
 func TestDefaultsAreValidAndChangeNothing(t *testing.T) {
 	want, _ := withAnnotations(t, nil, pairs{"cors-allow-origins": "*"})
-	for _, a := range generator.Annotations() {
-		if a.Default == "" && slices.Contains(policy.AccessRules, a.Name) {
+	for _, a := range policy.Annotations() {
+		if a.Default == "" && slices.Contains(annotation.AccessRules, a.Name) {
 			continue
 		}
 		written := pairs{a.Name: a.Default}
@@ -50,25 +51,25 @@ func TestDefaultsAreValidAndChangeNothing(t *testing.T) {
 
 func TestABadAnnotationIsNamedAndChangesNothing(t *testing.T) {
 	want, _ := withAnnotations(t, nil, nil)
-	check := func(name, value string, reason generator.Reason, text string) {
+	check := func(name, value string, reason problem.Reason, text string) {
 		got, problems := withAnnotations(t, nil, pairs{name: value})
 		wantProblem(t, problems, reason, text)
 		equal(t, "policies with a bad "+name, policiesOf(got), nil)
 		equal(t, "the last route is as ever", proto.Equal(got.GetRoutes()[len(got.GetRoutes())-1], want.GetRoutes()[len(want.GetRoutes())-1]), true)
 	}
-	for _, a := range generator.Annotations() {
-		if !slices.Contains(policy.AccessRules, a.Name) {
-			check(a.Name, "(?)", generator.InvalidAnnotation, a.Name)
+	for _, a := range policy.Annotations() {
+		if !slices.Contains(annotation.AccessRules, a.Name) {
+			check(a.Name, "(?)", problem.InvalidAnnotation, a.Name)
 		}
 	}
 	for _, origin := range []string{"app.example.com", "https://a*.example.com", "https://a.*.com", "https://*", "https://example.com/path", ","} {
-		check("cors-allow-origins", origin, generator.InvalidAnnotation, "origin such as")
+		check("cors-allow-origins", origin, problem.InvalidAnnotation, "origin such as")
 	}
 	for _, rate := range []string{"100", "0/s", "1.5/s", "1/d"} {
-		check("rate-limit", rate, generator.InvalidAnnotation, "100/s")
+		check("rate-limit", rate, problem.InvalidAnnotation, "100/s")
 	}
-	check("cors-allow-headers", strings.Repeat("a", 8193), generator.LimitExceeded, "8192")
-	check("ratelimit", "1/s", generator.AnnotationIgnored, "nearest known one is kourier.knative.dev/rate-limit")
+	check("cors-allow-headers", strings.Repeat("a", 8193), problem.LimitExceeded, "8192")
+	check("ratelimit", "1/s", problem.AnnotationIgnored, "nearest known one is kourier.knative.dev/rate-limit")
 	check("readiness-probe", "tcpSocket: {}", "", "")
 }
 
@@ -96,7 +97,7 @@ func TestCORS(t *testing.T) {
 	equal(t, "credentials", cors.GetAllowCredentials().GetValue(), true)
 
 	host, problems = withAnnotations(t, nil, pairs{"cors-allow-origins": "https://a.example.com, *", "cors-allow-credentials": "true"})
-	wantProblem(t, problems, generator.InvalidAnnotation, "origin *")
+	wantProblem(t, problems, problem.InvalidAnnotation, "origin *")
 	equal(t, "credentials for *", filterSettings[*corsv3.CorsPolicy](host).GetAllowCredentials().GetValue(), false)
 }
 
@@ -109,7 +110,7 @@ func TestRateLimitAppliesToPublicHostsOnly(t *testing.T) {
 }
 
 func TestOptOutNeedsTheOperatorsConsent(t *testing.T) {
-	for consent, reason := range map[string]generator.Reason{"true": "", "false": generator.AnnotationIgnored} {
+	for consent, reason := range map[string]problem.Reason{"true": "", "false": problem.AnnotationIgnored} {
 		host, problems := withAnnotations(t, pairs{"extauthz-host": "auth:1", "extauthz-allow-opt-out": consent}, pairs{"extauthz": "disabled"})
 		wantProblem(t, problems, reason, "extauthz-allow-opt-out")
 		equal(t, "exempt", filterSettings[*authzv3.ExtAuthzPerRoute](host).GetDisabled(), consent == "true")
@@ -131,7 +132,7 @@ func TestLabelsCannotOverrideTheAuthorizersContext(t *testing.T) {
 
 func TestReferencePageListsEveryAnnotation(t *testing.T) {
 	var rows [][3]string
-	for _, a := range generator.Annotations() {
+	for _, a := range policy.Annotations() {
 		rows = append(rows, [3]string{a.Name, a.Default, a.Help})
 	}
 	fixture.GoldenTable(t, "../../docs/annotations.md", "Annotation", rows)

@@ -2,6 +2,7 @@ package generator_test
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,12 +11,13 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/test/fixture"
 )
 
 // describeBackend gives a cluster's name and how it is reached.
-func describeBackend(b generator.Backend) string {
+func describeBackend(b backend.Backend) string {
 	cluster, protocol := b.Cluster(), " http1"
 	for _, packed := range cluster.GetTypedExtensionProtocolOptions() {
 		explicit := fixture.Must(packed.UnmarshalNew()).(*httpv3.HttpProtocolOptions).GetExplicitHttpConfig()
@@ -56,7 +58,7 @@ func TestPortsAndClusterNames(t *testing.T) {
 		"port named h2c":       {withPorts(corev1.ServicePort{Name: "h2c", Port: 1}), "1", "", false, "ns/s http2"},
 		"appProtocol":          {withPorts(corev1.ServicePort{Port: 1, AppProtocol: new("kubernetes.io/h2c")}), "1", "", false, "ns/s http2"},
 		"further port":         {withPorts(corev1.ServicePort{Name: "a", Port: 1}, corev1.ServicePort{Name: "b", Port: 2}), "2", "", false, "ns/s/2/http1 http1"},
-		"first of several":     {withPorts(corev1.ServicePort{Name: "a", Port: 1}, corev1.ServicePort{Name: "b", Port: 2}), "1", "", false, "ns/s/1/http1 http1, ns/s http1"},
+		"first of several":     {withPorts(corev1.ServicePort{Name: "a", Port: 1}, corev1.ServicePort{Name: "b", Port: 2}), "1", "", false, "ns/s/1/http1 http1"},
 		"unnamed port":         {withPorts(corev1.ServicePort{Port: 8012}), "80", "", false, "ns/s http1"},
 		"443 without TLS":      {ns.H2CService("s"), "443", "", false, "ns/s http2"},
 		"disable-http2":        {ns.H2CService("s"), "81", "disable-http2", false, "ns/s/81/http1 http1"},
@@ -83,11 +85,11 @@ func TestInternalTLSSparesRewritesAndSolversAndNeedsARoot(t *testing.T) {
 	result := w.translate(t, app(rewritten, ns.Path(challenge, "b", 80), ns.To("a")))
 	equal(t, "backends", each(result.Backends, describeBackend), []string{"ns/b/80/http1 http1"})
 	equal(t, "outcomes", outcomes(result), []string{challenge + " ns/b/80/http1", "/rewritten ns/b/80/http1", "/ 503"})
-	wantProblem(t, result.Problems, generator.SecretMissing, "knative-serving/routing-serving-certs")
+	wantProblem(t, result.Problems, problem.SecretMissing, "knative-serving/routing-serving-certs")
 }
 
 func TestForbiddenExternalNames(t *testing.T) {
-	translate := func(host string, port int32, standalone bool) []generator.Problem {
+	translate := func(host string, port int32, standalone bool) []problem.Problem {
 		service := ns.ExternalName("s", host)
 		service.Spec.Ports[0].Port = port
 		w := newWorld(nil, service)
@@ -95,11 +97,11 @@ func TestForbiddenExternalNames(t *testing.T) {
 		return w.translate(t, app(ns.Path("", "s", port))).Problems
 	}
 	for _, host := range []string{"localhost", "LOCALHOST.", "a.localhost", "127.0.0.2", "127.1", "0x7f000001", "::1", "::ffff:127.0.0.1", "0.0.0.0", "169.254.1.1", "fe80::1"} {
-		wantProblem(t, translate(host, 80, false), generator.ForbiddenBackend, "loopback or link-local")
+		wantProblem(t, translate(host, 80, false), problem.ForbiddenBackend, "loopback or link-local")
 		wantProblem(t, translate(host, 80, true), "", "")
 	}
-	wantProblem(t, translate("example.org", 9901, true), generator.ForbiddenBackend, "admin port")
-	wantProblem(t, translate("http://example.org", 80, true), generator.ForbiddenBackend, "not a DNS name")
+	wantProblem(t, translate("example.org", 9901, true), problem.ForbiddenBackend, "admin port")
+	wantProblem(t, translate("http://example.org", 80, true), problem.ForbiddenBackend, "not a DNS name")
 	wantProblem(t, translate("10.0.0.1", 80, false), "", "")
 }
 
@@ -116,14 +118,14 @@ func TestEndpoints(t *testing.T) {
 	for name, c := range map[string]struct {
 		slices []slice
 		want   []string
-		reason generator.Reason
+		reason problem.Reason
 	}{
 		"sorted, each once": {[]slice{of("10.0.0.2"), of("10.0.0.2", "10.0.0.1")}, []string{"10.0.0.1:8012", "10.0.0.2:8012"}, ""},
 		"ready or unstated": {[]slice{mixed}, []string{"10.0.0.2:8012"}, ""},
 		"first family only": {[]slice{of("10.0.0.1"), of("fd00::1")}, []string{"[fd00::1]:8012"}, ""},
-		"no slices":         {nil, nil, generator.NoReadyEndpoints},
-		"other ports only":  {[]slice{otherPort}, nil, generator.NoReadyEndpoints},
-		"admin port":        {[]slice{admin}, nil, generator.ForbiddenBackend},
+		"no slices":         {nil, nil, problem.NoReadyEndpoints},
+		"other ports only":  {[]slice{otherPort}, nil, problem.NoReadyEndpoints},
+		"admin port":        {[]slice{admin}, nil, problem.ForbiddenBackend},
 		"admin and a pod":   {[]slice{admin, of("10.0.0.1")}, []string{"10.0.0.1:8012"}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -134,9 +136,45 @@ func TestEndpoints(t *testing.T) {
 	}
 }
 
-func listOf(problem *generator.Problem) []generator.Problem {
-	if problem == nil {
+func listOf(p *problem.Problem) []problem.Problem {
+	if p == nil {
 		return nil
 	}
-	return []generator.Problem{*problem}
+	return []problem.Problem{*p}
+}
+
+func TestWhereAnExternalNameLeads(t *testing.T) {
+	other := fixture.Namespace("other")
+	revision, routeService, selecting := other.Service("safe-00001-private"), other.ExternalName("safe", back.Spec.ExternalName), other.Service("metrics")
+	revision.Labels, routeService.Labels = pairs{backend.RevisionLabel: "safe-00001"}, pairs{backend.RouteLabel: "safe"}
+	selecting.Spec.Selector = pairs{backend.ServiceLabel: "safe"}
+	w := newWorld(nil, revision, routeService, selecting, other.Service("dispatcher"), other.ExternalName("on", "safe-00001-private.other"), other.ExternalName("in", "localhost"))
+	for name, want := range map[string]problem.Reason{
+		"example.org": "", "dispatcher.other.svc.cluster.local": "", "remote.mesh.svc.cluster.local": "", "safe.other.": "", "our-private.com": "",
+		"safe-00001-private.other":                    problem.ForbiddenBackend,
+		"Safe-00001-Private.other.svc.cluster.local.": problem.ForbiddenBackend,
+		"10-0-0-1.safe-00001-private.other.svc":       problem.ForbiddenBackend,
+		"safe.other":                                  problem.ForbiddenBackend,
+		"metrics.other":                               problem.ForbiddenBackend,
+		"on.other":                                    problem.ForbiddenBackend,
+		"in.other":                                    problem.ForbiddenBackend,
+		"activator-service":                           problem.ForbiddenBackend,
+		"activator-service.knative-serving.svc":       problem.ForbiddenBackend,
+		"safe-00002.other":                            problem.ServiceMissing,
+		"safe-blue-private.other.svc":                 problem.ServiceMissing,
+		"s.ns":                                        problem.ServiceMissing,
+	} {
+		t.Run(name, func(t *testing.T) {
+			with := *w
+			with.objects = append(slices.Clip(w.objects), ns.ExternalName("s", name))
+			wantProblem(t, with.translate(t, app(ns.To("s"))).Problems, want, "")
+		})
+	}
+}
+
+func TestARouteCannotSteerTheActivatorElsewhere(t *testing.T) {
+	steering := setting(ns.To("revision"), "Knative-Serving-Revision", "another")
+	steering.Splits[0].AppendHeaders = pairs{"Knative-Serving-Namespace": "another"}
+	routes := newWorld(nil, labelledRevision(), ns.Route("target", ns.To("revision"))).translate(t, app(steering)).VirtualHosts[0].GetRoutes()
+	equal(t, "the route", describeAction(routes[0]), "ns/revision (set knative-serving-namespace=ns knative-serving-revision=revision)")
 }

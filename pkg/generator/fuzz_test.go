@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/knative"
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -22,9 +25,9 @@ func FuzzTranslate(f *testing.F) {
 	f.Add("a.test", "/", "tag", "1", "b.ns.svc", "example.org", "true", 50, uint16(0))
 	f.Add("a.test", "/", "tag", "1", "b.ns.svc", "example.org", "/a=b, /a/%2e/b=app, /=c", 50, uint16(0))
 	f.Add(",a..b,"+takenHost, "x y", ":path", "\xff", "*", "127.1", "false", -1, uint16(0x01f0))
-	secret, annotations := ns.Secret("tls", fixture.NewCertificate("a")), generator.Annotations()
+	secret, annotations := ns.Secret("tls", fixture.NewCertificate("a")), policy.Annotations()
 
-	f.Fuzz(func(t *testing.T, hosts, prefix, name, value, rewriteHost, externalName, annotation string, percent int, shape uint16) {
+	f.Fuzz(func(t *testing.T, hosts, prefix, name, value, rewriteHost, externalName, text string, percent int, shape uint16) {
 		bit := func(n int) bool { return shape&(1<<n) != 0 }
 		split := path{Path: prefix, RewriteHost: rewriteHost, Splits: []v1alpha1.IngressBackendSplit{ns.Split("a", percent), ns.Split("external", 100-percent)}}
 		split.Splits[0].AppendHeaders[name] = value
@@ -37,7 +40,7 @@ func FuzzTranslate(f *testing.F) {
 		ing.Spec.TLS = ns.TLS("tls", strings.Split(hosts, ",")[1:]...)
 		ing.Labels[name] = value
 		annotated(ing, pairs{"cors-allow-origins": "*", "retry-on-upstream-transient-failures": "true"})
-		annotated(ing, pairs{annotations[int(shape>>8)%len(annotations)].Name: annotation})
+		annotated(ing, pairs{annotations[int(shape>>8)%len(annotations)].Name: text})
 		if bit(0) {
 			ing.Spec.HTTPOption = v1alpha1.HTTPOptionRedirected
 		}
@@ -67,7 +70,7 @@ func FuzzTranslate(f *testing.F) {
 		if !sameHosts || !reflect.DeepEqual(first, second) {
 			t.Error("two translations differ")
 		}
-		claims := slices.DeleteFunc(generator.Claims(ing, w.cfg.Environment), func(host string) bool { return host == takenHost })
-		equal(t, "hosts", each(first.Hosts, func(h generator.Host) string { return h.Name }), claims)
+		claims := slices.DeleteFunc(knative.Claims(ing, w.cfg.Environment), func(host string) bool { return host == takenHost })
+		equal(t, "hosts", each(first.Hosts, func(h route.Host) string { return h.Name }), claims)
 	})
 }

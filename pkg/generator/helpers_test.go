@@ -15,8 +15,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/certificate"
+	"github.com/kourier/kourier/internal/knative"
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
@@ -35,7 +40,7 @@ type (
 	pairs   = map[string]string
 )
 
-// world implements generator.Objects and generator.TargetFinder.
+// world implements generator.Objects.
 type world struct {
 	objects   []metav1.Object
 	cfg       config.Config
@@ -47,7 +52,7 @@ type world struct {
 func newWorld(settings pairs, objects ...metav1.Object) *world {
 	env := fixture.Must(config.NewEnvironment(func(string) (string, bool) { return "", false }))
 	loader := config.NewLoader(env)
-	loader.CheckPolicy = generator.CheckPolicy
+	loader.CheckPolicy = policy.CheckDefault
 	cfg, _ := loader.Load(settings, nil)
 	return &world{cfg: cfg, objects: append(objects, ns.Service("a"), ns.Service("b"))}
 }
@@ -65,8 +70,8 @@ func (w *world) Service(name types.NamespacedName) *corev1.Service {
 	return find[*corev1.Service](w, name)
 }
 
-func (w *world) Certificate(name types.NamespacedName) (*generator.Certificate, *generator.Problem) {
-	return generator.ParseCertificate(name, find[*corev1.Secret](w, name))
+func (w *world) Certificate(name types.NamespacedName) (*certificate.Certificate, *problem.Problem) {
+	return certificate.Parse(name, find[*corev1.Secret](w, name))
 }
 
 func (w *world) Holder(host string) types.NamespacedName {
@@ -76,13 +81,32 @@ func (w *world) Holder(host string) types.NamespacedName {
 	return w.holder
 }
 
-func (w *world) IngressServing(domain string) *ingress {
+func (w *world) ingresses(wanted func(*ingress) bool) (found []*ingress) {
 	for _, object := range w.objects {
-		if ing, ok := object.(*ingress); ok && slices.Contains(generator.Claims(ing, w.cfg.Environment), domain) {
-			return ing
+		if ing, ok := object.(*ingress); ok && wanted(ing) {
+			found = append(found, ing)
 		}
 	}
-	return nil
+	return found
+}
+
+// isOurs takes an Ingress with no class for ours, as standalone mode does.
+func isOurs(ing *ingress) bool {
+	return cmp.Or(ing.Annotations[networking.IngressClassAnnotationKey], config.DefaultIngressClass) == config.DefaultIngressClass
+}
+
+func (w *world) claiming(host string, ours bool) []*ingress {
+	return w.ingresses(func(ing *ingress) bool {
+		return isOurs(ing) == ours && slices.Contains(knative.Claims(ing, w.cfg.Environment), host)
+	})
+}
+
+func (w *world) IngressServing(domain string) *ingress { return cmp.Or(w.claiming(domain, true)...) }
+
+func (w *world) IngressesOfOtherClasses(host string) []*ingress { return w.claiming(host, false) }
+
+func (w *world) RoutesTo(service types.NamespacedName) []*ingress {
+	return w.ingresses(func(ing *ingress) bool { return slices.Contains(knative.Revisions(ing), service) })
 }
 
 func (w *world) TrustsBackends() bool { return !w.untrusted }
@@ -94,9 +118,9 @@ func (w *world) translate(t *testing.T, ing *ingress) generator.Result {
 	result := generator.Translate(ing, w, &w.cfg)
 
 	clusters, domains := sets.New("unavailable"), sets.New[string]()
-	for _, backend := range result.Backends {
-		fixture.MustBeValid(t, backend.Cluster())
-		clusters.Insert(backend.Name)
+	for _, b := range result.Backends {
+		fixture.MustBeValid(t, b.Cluster())
+		clusters.Insert(b.Name)
 	}
 	for _, host := range result.VirtualHosts {
 		fixture.MustBeValid(t, host)
@@ -144,7 +168,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 }
 
 // wantProblem expects one problem, or none if reason is empty.
-func wantProblem(t *testing.T, problems []generator.Problem, reason generator.Reason, text string) {
+func wantProblem(t *testing.T, problems []problem.Problem, reason problem.Reason, text string) {
 	t.Helper()
 	if reason == "" && len(problems) == 0 {
 		return

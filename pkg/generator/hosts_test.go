@@ -4,12 +4,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
 
 func hostNames(result generator.Result) []string {
-	return each(result.Hosts, func(h generator.Host) string { return h.Name })
+	return each(result.Hosts, func(h route.Host) string { return h.Name })
 }
 
 func TestHostsAreNormalized(t *testing.T) {
@@ -25,9 +27,9 @@ func TestHostsAreNormalized(t *testing.T) {
 }
 
 func TestARefusedHostCostsOnlyItself(t *testing.T) {
-	for reason, hosts := range map[generator.Reason][]string{
-		generator.InvalidHost:    {"", "a b", "a*.com", "a.*.com", "a..b", "a/b", "bücher.example", "[::1]", strings.Repeat("a.", 127) + "a"},
-		generator.DomainConflict: {takenHost, "internalkourier", "a.other.svc", "a.other.svc.cluster.local", "*.other.svc", "*.svc.cluster.local"},
+	for reason, hosts := range map[problem.Reason][]string{
+		problem.InvalidHost:    {"", "a b", "a*.com", "a.*.com", "a..b", "a/b", "bücher.example", "[::1]", strings.Repeat("a.", 127) + "a"},
+		problem.DomainConflict: {takenHost, "internalkourier", "a.other.svc", "a.other.svc.cluster.local", "*.other.svc", "*.svc.cluster.local"},
 	} {
 		for _, host := range hosts {
 			result := newWorld(nil).translate(t, withHosts(host, "good.example.com"))
@@ -53,6 +55,6 @@ func TestInvalidRules(t *testing.T) {
 		edit(ing)
 		result := newWorld(nil).translate(t, ing)
 		equal(t, "hosts", hostNames(result), nil)
-		wantProblem(t, result.Problems, generator.InvalidRule, text)
+		wantProblem(t, result.Problems, problem.InvalidRule, text)
 	}
 }

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -92,8 +94,8 @@ func TestTheTargetsHeadersOverwriteTheMappings(t *testing.T) {
 	outer.AppendHeaders["X-User"], outer.AppendHeaders["X_User"] = "forged", "forged"
 	result := newWorld(pairs{"extauthz-host": "auth:1", "extauthz-upstream-headers": "X-User"}, back, ns.Route("target", inner)).translate(t, app(outer))
 	equal(t, "problems", len(result.Problems), 2)
-	wantProblem(t, result.Problems[:1], generator.HeaderIgnored, `"x-user"`)
-	wantProblem(t, result.Problems[1:], generator.HeaderIgnored, `"x_user"`)
+	wantProblem(t, result.Problems[:1], problem.HeaderIgnored, `"x-user"`)
+	wantProblem(t, result.Problems[1:], problem.HeaderIgnored, `"x_user"`)
 	routes := result.VirtualHosts[0].GetRoutes()
 	equal(t, "the route", describeAction(routes[len(routes)-1]),
 		"ns/a (set 1=outer split 2=outer path 3=inner split 4=inner split 4=inner path) (host target.ns.svc.cluster.local)")
@@ -116,20 +118,14 @@ func TestWhereARewriteHostLeads(t *testing.T) {
 			others: []metav1.Object{fixture.Namespace("knative-serving").Service("kourier-internal"), ns.Route("target", ns.To("b"))}},
 		"nobody": {mapping: app(mapped("", "target")), want: "/ 404", problem: `no Ingress holds the host "target.ns.svc.cluster.local"`},
 		"a broken target": {mapping: app(mapped("", "target")), others: []metav1.Object{ns.Route("target", ns.To("absent"))}, want: "/ 503",
-			problem: "Ingress ns/target, which rewriteHost leads to, is not served whole"},
+			problem: "Ingress ns/target, which this one leads to, is not served whole"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := newWorld(nil, append(c.others, back)...).translate(t, c.mapping)
 			equal(t, "routes", traffic(result), []string{c.want})
-			wantProblem(t, result.Problems, map[bool]generator.Reason{true: generator.TargetMissing}[c.problem != ""], c.problem)
+			wantProblem(t, result.Problems, map[bool]problem.Reason{true: problem.TargetMissing}[c.problem != ""], c.problem)
 		})
 	}
-}
-
-func TestATargetOfAnotherInstallationIsReported(t *testing.T) {
-	result := newWorld(nil, ns.ExternalName(back.Name, "kourier-internal.other.svc.cluster.local")).translate(t, app(mapped("", "target")))
-	equal(t, "routes", traffic(result), []string{"/ ns/" + back.Name})
-	wantProblem(t, result.Problems, generator.TargetIgnored, `"target.ns.svc.cluster.local" leads to another installation's cluster-local port`)
 }
 
 func TestPathsThatDoNotFitKeepTheirSecondHop(t *testing.T) {
@@ -142,7 +138,7 @@ func TestPathsThatDoNotFitKeepTheirSecondHop(t *testing.T) {
 	lines := traffic(result)
 	equal(t, "the count of routes", len(lines), 2*(len(many)+1)+1)
 	equal(t, "the last route", lines[len(lines)-1], "/ n=3 gateway")
-	wantProblem(t, result.Problems, generator.TargetIgnored, "ns/target has too many routes")
+	wantProblem(t, result.Problems, problem.TargetIgnored, "ns/target has too many routes")
 }
 
 func TestEachOfManyHostsInheritsItsTarget(t *testing.T) {
@@ -158,7 +154,7 @@ func TestEachOfManyHostsInheritsItsTarget(t *testing.T) {
 func TestNobodyMayHoldTheHostOfAWildcardsProbe(t *testing.T) {
 	w := newWorld(nil, back, ns.Route("target", ns.To("a")))
 	probed := w.translate(t, ns.Ingress("wild", fixture.Rule([]string{"*.wild.test"}, mapped("", "target")))).Targets[0].ProbeHosts[0]
-	wantProblem(t, w.translate(t, withHosts(probed)).Problems, generator.DomainConflict, "belongs to the gateway itself")
+	wantProblem(t, w.translate(t, withHosts(probed)).Problems, problem.DomainConflict, "belongs to the gateway itself")
 }
 
 func TestATargetsLimitSurvivesABadOverrideAndALocalName(t *testing.T) {
@@ -175,7 +171,7 @@ func TestATargetsLimitSurvivesABadOverrideAndALocalName(t *testing.T) {
 func TestAnOverrideThatClashesWithTheTargetIsReported(t *testing.T) {
 	w := newWorld(nil, back, annotated(ns.Route("target", ns.To("a")), pairs{"cors-allow-origins": "*"}))
 	result := w.translate(t, annotated(app(mapped("", "target")), pairs{"cors-allow-credentials": "true"}))
-	wantProblem(t, result.Problems, generator.InvalidAnnotation, "cors-allow-credentials")
+	wantProblem(t, result.Problems, problem.InvalidAnnotation, "cors-allow-credentials")
 }
 
 // mappingShapes returns the Ingress of a DomainMapping to the Route target, in both shapes that Serving sends.
@@ -228,11 +224,10 @@ func TestAMappingIsExemptFromTheAuthorizerOnlyIfItsTargetIsToo(t *testing.T) {
 	}
 }
 
-func TestFormerBackendsHaveTheNamesOfTheRelease(t *testing.T) {
-	for annotation, want := range map[string][]string{
-		"cors-allow-credentials": {"ns/back"}, "grpc-web": {"ns/back", "ns/back/80/http2"}, "disable-http2": {"ns/back", "ns/back/80/http1"},
-	} {
-		result := newWorld(nil, back, ns.Route("target", ns.To("a"))).translate(t, annotated(app(mapped("", "target")), pairs{annotation: "true"}))
-		equal(t, annotation, each(result.FormerBackends, func(b generator.Backend) string { return b.Cluster().GetName() }), want)
-	}
+func TestUpstreamsClustersAreKeptUnderItsNames(t *testing.T) {
+	several := withPorts(corev1.ServicePort{Name: "a", Port: 1}, corev1.ServicePort{Name: "b", Port: 2})
+	result := newWorld(nil, back, several, ns.Route("target", ns.To("a"))).translate(t, app(ns.Path("/1", "s", 1), ns.Path("/2", "s", 2), mapped("", "target")))
+	equal(t, "former clusters and their endpoints", each(result.Former, func(f backend.Former) string {
+		return f.Cluster().GetName() + " " + f.Cluster().GetEdsClusterConfig().GetServiceName()
+	}), []string{"ns/s ns/s/1/http1", "ns/back "})
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -27,17 +29,17 @@ func TestPathsAsPeopleWriteThem(t *testing.T) {
 	for _, c := range []struct {
 		paths   string
 		want    []string
-		problem generator.Reason
+		problem problem.Reason
 	}{
 		{" /a/ = API ,\r\n/a/b=api\r\n", []string{"/a/b ns/b", "/a ns/b", "/ ns/a"}, ""},
 		{"/%7Ea/./b=api, /c=d=api", []string{"/~a/b ns/b", "/c=d ns/b", "/ ns/a"}, ""},
 		{"/=api", []string{"/ ns/b", "/ ns/a"}, ""},
-		{"/a=api, /b=absent", []string{"/a ns/b", "/b 503", "/ ns/a"}, generator.PathTargetMissing},
-		{"/a=api, /a/=absent", []string{"/a ns/b", "/ ns/a"}, generator.InvalidAnnotation},
-		{"/a=api, /b/*=api", []string{"/a ns/b", "/ ns/a"}, generator.InvalidAnnotation},
-		{"/a=api, b=api", []string{"/a ns/b", "/ ns/a"}, generator.InvalidAnnotation},
-		{"/a=api, /b=api.other", []string{"/a ns/b", "/ ns/a"}, generator.InvalidAnnotation},
-		{"/a=api /b=api", []string{"/ ns/a"}, generator.InvalidAnnotation},
+		{"/a=api, /b=absent", []string{"/a ns/b", "/b 503", "/ ns/a"}, problem.PathTargetMissing},
+		{"/a=api, /a/=absent", []string{"/a ns/b", "/ ns/a"}, problem.InvalidAnnotation},
+		{"/a=api, /b/*=api", []string{"/a ns/b", "/ ns/a"}, problem.InvalidAnnotation},
+		{"/a=api, b=api", []string{"/a ns/b", "/ ns/a"}, problem.InvalidAnnotation},
+		{"/a=api, /b=api.other", []string{"/a ns/b", "/ ns/a"}, problem.InvalidAnnotation},
+		{"/a=api /b=api", []string{"/ ns/a"}, problem.InvalidAnnotation},
 	} {
 		result := newWorld(nil, ns.Route("api", ns.To("b")), ns.Ingress("wild", withHosts("*").Spec.Rules...)).translate(t, annotated(app(ns.To("a")), pairs{"paths": c.paths}))
 		equal(t, c.paths, prefixes(result), c.want)
@@ -48,7 +50,7 @@ func TestPathsAsPeopleWriteThem(t *testing.T) {
 func TestAPrefixsBackendDoesNotHoldUpItsHost(t *testing.T) {
 	result := newWorld(nil, ns.Route("api", ns.To("b"))).translate(t, annotated(app(ns.To("a")), pairs{"paths": "/api=api", "strip-prefix": "true"}))
 	equal(t, "the routes", prefixes(result), []string{"/api/ ns/b /", "/api ns/b /", "/ ns/a"})
-	equal(t, "what is awaited", each(result.Backends, func(b generator.Backend) string { return fmt.Sprint(b.Name, " ", b.Awaited) }), []string{"ns/b false", "ns/a true"})
+	equal(t, "what is awaited", each(result.Backends, func(b backend.Backend) string { return fmt.Sprint(b.Name, " ", b.Awaited) }), []string{"ns/b false", "ns/a true"})
 	equal(t, "who waits for the host", each(result.Targets, func(target generator.Target) string { return target.Ingress.Name }), []string{"api"})
 }
 
@@ -78,11 +80,11 @@ func TestATargetCannotKeepItsHostFromBeingReady(t *testing.T) {
 	for i := range 300 {
 		many = append(many, ns.Path(fmt.Sprint("/api/", i), "b", 80))
 	}
-	for reason, target := range map[generator.Reason]*ingress{
-		generator.PathTargetMissing: annotated(ns.Route("api", ns.To("b")), pairs{"jwt-issuer": "b"}), generator.TargetIgnored: ns.Route("api", many...),
+	for reason, target := range map[problem.Reason]*ingress{
+		problem.PathTargetMissing: annotated(ns.Route("api", ns.To("b")), pairs{"jwt-issuer": "b"}), problem.TargetIgnored: ns.Route("api", many...),
 	} {
 		result := newWorld(pairs{"jwt-issuers": issuers}, target).translate(t, annotated(app(ns.To("a")), pairs{"paths": "/api=api", "jwt-issuer": "a"}))
-		wantProblem(t, result.Problems, reason, "/api=api")
+		wantProblem(t, result.Problems, reason, "paths")
 	}
 }
 
@@ -93,13 +95,13 @@ func TestCopiesOfRoutesCountAgainstTheLimit(t *testing.T) {
 	}
 	wantProblem(t, newWorld(nil).translate(t, app(many...)).Problems, "", "")
 	copied := annotated(app(many...), pairs{"sticky-cookie": "c", "redirect-to": "https://a.test", "response-headers": "Strict-Transport-Security: a"})
-	wantProblem(t, newWorld(nil).translate(t, copied).Problems, generator.LimitExceeded, "625 routes")
+	wantProblem(t, newWorld(nil).translate(t, copied).Problems, problem.LimitExceeded, "5000 routes")
 }
 
 func TestOtherProxiesHabitsAreRefused(t *testing.T) {
 	for _, c := range [][2]string{{"sticky-cookie", "false"}, {"redirect-to", "https://a.test/$request_uri"}, {"paths", "/users/{id}=api"}, {"paths", "/api(/|$)(.+)=api"}} {
 		_, problems := withAnnotations(t, nil, pairs{c[0]: c[1]})
-		wantProblem(t, problems, generator.InvalidAnnotation, c[0])
+		wantProblem(t, problems, problem.InvalidAnnotation, c[0])
 	}
 	host, problems := withAnnotations(t, nil, pairs{"response-headers": `X-Powered-By: ""`, "compression": "off"})
 	wantProblem(t, problems, "", "")
@@ -107,6 +109,6 @@ func TestOtherProxiesHabitsAreRefused(t *testing.T) {
 	equal(t, "filters", policiesOf(host), nil)
 
 	host, problems = withAnnotations(t, nil, pairs{"response-headers": "Set-Cookie:", "sticky-cookie": "c"})
-	wantProblem(t, problems, generator.AnnotationIgnored, "sticky-cookie needs")
+	wantProblem(t, problems, problem.AnnotationIgnored, "sticky-cookie needs")
 	equal(t, "what is removed", host.GetResponseHeadersToRemove(), nil)
 }

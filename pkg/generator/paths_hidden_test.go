@@ -5,7 +5,7 @@ import (
 
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -41,6 +41,6 @@ func TestAPathThatAnEarlierOneHidesIsReported(t *testing.T) {
 		"a public rule before": {ns.Ingress("app", public(root), local(api)), laterRule},
 		"many hosts":           {ns.Ingress("app", fixture.Rule(numbered(30, "h%d.example.com"), root, api)), second},
 	} {
-		t.Run(name, func(t *testing.T) { wantNotice(t, newWorld(nil).translate(t, c.ing), generator.PathIgnored, c.notice) })
+		t.Run(name, func(t *testing.T) { wantNotice(t, newWorld(nil).translate(t, c.ing), problem.PathIgnored, c.notice) })
 	}
 }

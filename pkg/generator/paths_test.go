@@ -9,7 +9,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	knativeingress "knative.dev/networking/pkg/ingress"
 
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -20,32 +20,32 @@ func TestAFaultCostsOnlyItsPath(t *testing.T) {
 	const refused, served, leftOut = "/x 503", "/x ns/b", ""
 	for name, c := range map[string]struct {
 		edit    func(p *path)
-		reason  generator.Reason
+		reason  problem.Reason
 		text    string
 		outcome string
 	}{
-		"no Service":       {func(p *path) { *p = ns.Path("/x", "gone", 80) }, generator.ServiceMissing, "ns/gone", refused},
-		"no port":          {func(p *path) { *p = ns.Path("/x", "b", 99) }, generator.PortMissing, "99", refused},
-		"UDP port":         {func(p *path) { *p = ns.Path("/x", "s", 80) }, generator.PortMissing, "ns/s", refused},
+		"no Service":       {func(p *path) { *p = ns.Path("/x", "gone", 80) }, problem.ServiceMissing, "ns/gone", refused},
+		"no port":          {func(p *path) { *p = ns.Path("/x", "b", 99) }, problem.PortMissing, "99", refused},
+		"UDP port":         {func(p *path) { *p = ns.Path("/x", "s", 80) }, problem.PortMissing, "ns/s", refused},
 		"vanished solver":  {func(p *path) { *p = ns.Path(challenge, "gone", 80) }, "", "", challenge + " 503"},
-		"no splits":        {func(p *path) { p.Splits = nil }, generator.InvalidPath, "0 percent", refused},
-		"short of 100":     {func(p *path) { p.Splits[0].Percent = 99 }, generator.InvalidPath, "99 percent", refused},
-		"negative share":   {func(p *path) { p.Splits = append(p.Splits, ns.Split("a", 1), ns.Split("a", -1)) }, generator.InvalidPath, "-1", refused},
+		"no splits":        {func(p *path) { p.Splits = nil }, problem.InvalidPath, "0 percent", refused},
+		"short of 100":     {func(p *path) { p.Splits[0].Percent = 99 }, problem.InvalidPath, "99 percent", refused},
+		"negative share":   {func(p *path) { p.Splits = append(p.Splits, ns.Split("a", 1), ns.Split("a", -1)) }, problem.InvalidPath, "-1", refused},
 		"idle split":       {func(p *path) { p.Splits = append(p.Splits, ns.Split("gone", 0)) }, "", "", served},
-		"relative path":    {func(p *path) { p.Path = "x" }, generator.InvalidPath, `"x"`, leftOut},
-		"query":            {func(p *path) { p.Path = "/x?y" }, generator.InvalidPath, "/x?y", leftOut},
-		"bad match":        {func(p *path) { p.Headers = map[string]v1alpha1.HeaderMatch{"a b": {}} }, generator.InvalidHeader, "a b", leftOut},
-		"bad rewrite":      {func(p *path) { p.RewriteHost = "a/b" }, generator.InvalidHost, "a/b", refused},
-		"space in a name":  {appends("a b", ""), generator.InvalidHeader, "a b", refused},
-		"pseudo-header":    {appends(":path", "/"), generator.InvalidHeader, ":path", refused},
-		"framing header":   {appends("Content-Length", "1"), generator.InvalidHeader, "content-length", refused},
-		"line break":       {appends("A", "b\r\nc: d"), generator.InvalidHeader, `"a"`, refused},
-		"Envoy's header":   {appends("X-Envoy-Retry-On", "5xx"), generator.HeaderIgnored, "x-envoy-retry-on", served},
+		"relative path":    {func(p *path) { p.Path = "x" }, problem.InvalidPath, `"x"`, leftOut},
+		"query":            {func(p *path) { p.Path = "/x?y" }, problem.InvalidPath, "/x?y", leftOut},
+		"bad match":        {func(p *path) { p.Headers = map[string]v1alpha1.HeaderMatch{"a b": {}} }, problem.InvalidHeader, "a b", leftOut},
+		"bad rewrite":      {func(p *path) { p.RewriteHost = "a/b" }, problem.InvalidHost, "a/b", refused},
+		"space in a name":  {appends("a b", ""), problem.InvalidHeader, "a b", refused},
+		"pseudo-header":    {appends(":path", "/"), problem.InvalidHeader, ":path", refused},
+		"framing header":   {appends("Content-Length", "1"), problem.InvalidHeader, "content-length", refused},
+		"line break":       {appends("A", "b\r\nc: d"), problem.InvalidHeader, `"a"`, refused},
+		"Envoy's header":   {appends("X-Envoy-Retry-On", "5xx"), problem.HeaderIgnored, "x-envoy-retry-on", served},
 		"value at limit":   {appends("A", strings.Repeat("%", 8192)), "", "", served},
-		"value past limit": {appends("A", strings.Repeat("%", 8193)), generator.LimitExceeded, "8192", refused},
-		"name past limit":  {appends(strings.Repeat("a", 257), ""), generator.LimitExceeded, "256", refused},
-		"many headers":     {func(p *path) { p.Splits[0].AppendHeaders = numberedHeaders(101, "") }, generator.LimitExceeded, "100", refused},
-		"long path":        {func(p *path) { p.Path = "/" + strings.Repeat("x", 2048) }, generator.LimitExceeded, "2048", "/" + strings.Repeat("x", 2048) + " 503"},
+		"value past limit": {appends("A", strings.Repeat("%", 8193)), problem.LimitExceeded, "8192", refused},
+		"name past limit":  {appends(strings.Repeat("a", 257), ""), problem.LimitExceeded, "256", refused},
+		"many headers":     {func(p *path) { p.Splits[0].AppendHeaders = numberedHeaders(101, "") }, problem.LimitExceeded, "100", refused},
+		"long path":        {func(p *path) { p.Path = "/" + strings.Repeat("x", 2048) }, problem.LimitExceeded, "2048", "/" + strings.Repeat("x", 2048) + " 503"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := ns.Path("/x", "b", 80)
@@ -65,12 +65,12 @@ func TestHTTPOption(t *testing.T) {
 	for _, c := range []struct {
 		option        v1alpha1.HTTPOption
 		neverRedirect bool
-		reason        generator.Reason
+		reason        problem.Reason
 		want          []string
 	}{
 		{"Redirected", false, "", []string{challenge + " ns/b", "/ 301", "/ ns/a"}},
 		{"Redirected", true, "", []string{challenge + " ns/b", "/ ns/a"}},
-		{"Disabled", false, generator.InvalidRule, []string{challenge + " ns/b", "/ ns/a"}},
+		{"Disabled", false, problem.InvalidRule, []string{challenge + " ns/b", "/ ns/a"}},
 	} {
 		w, ing := newWorld(nil), app(ns.To("a"), ns.Path(challenge, "b", 80))
 		ing.Spec.HTTPOption, w.cfg.NeverRedirect = c.option, c.neverRedirect

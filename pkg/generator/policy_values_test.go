@@ -9,7 +9,7 @@ import (
 	corsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/cors/v3"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/problem"
 )
 
 func TestSpellingsOfOneValueGiveTheSameHost(t *testing.T) {
@@ -58,7 +58,7 @@ func TestABadValueSaysWhatIsWrong(t *testing.T) {
 		{"cors-allow-origins", "https://*." + strings.Repeat("a", 71), "80 bytes"},
 	} {
 		got, problems := withAnnotations(t, nil, pairs{c[0]: c[1]})
-		wantProblem(t, problems, generator.InvalidAnnotation, c[2])
+		wantProblem(t, problems, problem.InvalidAnnotation, c[2])
 		got.Routes = got.Routes[1:] // A route for probes tells of the problem.
 		equal(t, c[0]+": "+c[1]+" changes nothing", proto.Equal(got, without), true)
 	}
@@ -69,18 +69,18 @@ func TestABadItemCostsOnlyItself(t *testing.T) {
 		return len(filterSettings[*corsv3.CorsPolicy](host).GetAllowOriginStringMatch())
 	}
 	host, problems := withAnnotations(t, nil, pairs{"cors-allow-origins": "https://a.test, b.test, https://*.c.test"})
-	wantProblem(t, problems, generator.InvalidAnnotation, `"b.test" is not an origin`)
+	wantProblem(t, problems, problem.InvalidAnnotation, `"b.test" is not an origin`)
 	equal(t, "origins", origins(host), 2)
 
 	host, problems = withAnnotations(t, nil, pairs{"cors-allow-origins": strings.Repeat("https://*.a.test,", 21) + "https://a.test"})
-	wantProblem(t, problems, generator.InvalidAnnotation, "limit of 20")
+	wantProblem(t, problems, problem.InvalidAnnotation, "limit of 20")
 	equal(t, "origins", origins(host), 21)
 
 	host, problems = withAnnotations(t, nil, pairs{"response-headers": strings.Repeat("A: 1\n", 101)})
-	wantProblem(t, problems, generator.InvalidAnnotation, "more than 100 lines")
+	wantProblem(t, problems, problem.InvalidAnnotation, "more than 100 lines")
 	equal(t, "headers", len(host.GetResponseHeadersToAdd()), 100)
 
 	host, problems = withAnnotations(t, nil, pairs{"response-headers": "Server:\nA:"})
-	wantProblem(t, problems, generator.AnnotationIgnored, "disable-envoy-server-header")
+	wantProblem(t, problems, problem.AnnotationIgnored, "disable-envoy-server-header")
 	equal(t, "removed headers", host.GetResponseHeadersToRemove(), []string{"a"})
 }

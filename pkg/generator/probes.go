@@ -7,9 +7,11 @@ import (
 	"strconv"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/internal/probe"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -17,79 +19,83 @@ import (
 // appears, the routes change but the hash does not, so a gateway with the earlier routes would otherwise pass.
 const incomplete = "incomplete"
 
-// Probe is one request to a gateway's probe port.
-type Probe struct {
-	Host string
-	// Backend is the value for envoy.ProbeHeader, if any.
-	Backend string
-	// Foreign marks the host of another Ingress, a DomainMapping's target. Its hash is not known, so any will do.
-	Foreign bool
-	// RoutesOnly asks only whether a mapped host has the paths of the target whose hash is Backend. The gateway answers 204 if so.
-	RoutesOnly bool
+// Target is an Ingress whose routes another serves as its own.
+type Target struct {
+	Ingress types.NamespacedName
+	// ProbeHosts has one of the other's hosts for each table. The target must not turn Ready before
+	// a probe with RoutesOnly, and the target's Hash as its Backend, passes on each.
+	ProbeHosts []string
 }
 
-// probeWay is one way to reach a backend.
-type probeWay struct {
-	path  *path
-	split split
+// probed is a backend, and a route that leads to it.
+type probed struct {
+	route.Split
+	by route.Forward
 }
 
-func (p probeWay) key() string { return p.split.Cluster + " " + p.path.rewriteHost }
+func (p probed) key() string { return p.Name + " " + p.by.RewriteHost }
 
-// probeWays lists each backend once. ACME solvers come and go, so they count only where there is nothing else.
+// probedOf lists each backend once. ACME solvers come and go, so they count only where there is nothing else.
 // The backends under a prefix are their own Ingress's to prove.
-func probeWays(group *hostGroup) []probeWay {
-	var ways []probeWay
+func probedOf(routes []*route.Route) (all []probed) {
 	seen := sets.New[string]()
 	for _, challenges := range []bool{false, true} {
-		for _, p := range group.paths {
-			for _, s := range p.splits {
-				way := probeWay{p, s}
-				if p.challenge == challenges && !p.mounted && s.Cluster != unavailableCluster && !seen.Has(way.key()) {
-					seen.Insert(way.key())
-					ways = append(ways, way)
+		for _, r := range routes {
+			forward := r.Forward()
+			for _, s := range forward.Splits {
+				if next := (probed{s, forward}); r.Challenge == challenges && !r.UnderPrefix && s.IsUsable() && !seen.Has(next.key()) {
+					seen.Insert(next.key())
+					all = append(all, next)
 				}
 			}
 		}
-		if len(ways) > 0 {
+		if len(all) > 0 {
 			break
 		}
 	}
-	return ways
+	return all
+}
+
+func targetsOf(routes []*route.Route) (targets []*route.Target) {
+	for _, r := range routes {
+		if r.Target != nil && !slices.Contains(targets, r.Target) {
+			targets = append(targets, r.Target)
+		}
+	}
+	return targets
 }
 
 // probeRoutes returns a route to each backend for Kourier's own probes, unless they can take the host's ordinary one.
-func (t *translation) probeRoutes(group *hostGroup) []*routev3.Route {
-	var routes []*routev3.Route
+func (r renderer) probeRoutes(routes []*route.Route) (built []*routev3.Route) {
 	// These reach no backend, so that nothing which is wrong with a mapping can keep its target from turning Ready.
-	for _, target := range targetsOf(group) {
-		if !target.broken {
-			routes = append(routes, envoy.NewStatusRoute("probe", probeMatch(target.Hash), http.StatusNoContent))
+	for _, target := range targetsOf(routes) {
+		if !target.Broken {
+			built = append(built, envoy.NewStatusRoute("probe", probeMatch(target.Hash), http.StatusNoContent))
 		}
 	}
-	ways := probeWays(group)
+	backends := probedOf(routes)
 	var answer map[string]string
 	switch {
-	case len(ways) == 0: // A probe must not fall to a route for traffic that is not meant for it.
-		return append(routes, envoy.NewStatusRoute("probe", probeMatch(""), http.StatusNotFound))
-	case !t.complete():
+	case len(backends) == 0: // A probe must not fall to a route for traffic that is not meant for it.
+		return append(built, envoy.NewStatusRoute("probe", probeMatch(""), http.StatusNotFound))
+	case !r.complete:
 		answer = map[string]string{probe.HashHeader: incomplete}
-	case hasOneWay(group):
-		return routes
+	case hasOneBackend(routes):
+		return built
 	}
 	// A probe chooses a backend by its number in a header. The first one's route needs no header, so it must come last.
-	for i := len(ways) - 1; i >= 0; i-- {
-		opts := append(ways[i].path.options(), envoy.WithResponseHeaders(answer))
-		routes = append(routes, envoy.NewRoute("probe", probeMatch(choiceOf(i)), []envoy.Split{ways[i].split.Split}, opts...))
+	for i, b := range slices.Backward(backends) {
+		opts := append(optionsOf(b.by), envoy.WithResponseHeaders(answer))
+		built = append(built, envoy.NewRoute("probe", probeMatch(choiceOf(i)), []envoy.Split{splitOf(b.Split)}, opts...))
 	}
-	return routes
+	return built
 }
 
-// hasOneWay reports whether all requests but ACME challenges go to one backend, with no timeout that could cut a probe short.
+// hasOneBackend reports whether all requests but ACME challenges go to one backend, with no timeout that could cut a probe short.
 // That is so for most hosts, and every route saved makes a gateway smaller.
-func hasOneWay(group *hostGroup) bool {
-	first := group.paths[max(0, slices.IndexFunc(group.paths, func(p *path) bool { return !p.challenge }))]
-	return first == group.paths[len(group.paths)-1] && first.takesAll() && !first.mounted && len(first.splits) == 1 && first.policies.of(group).timeout == 0
+func hasOneBackend(routes []*route.Route) bool {
+	first := routes[max(0, slices.IndexFunc(routes, func(r *route.Route) bool { return !r.Challenge }))]
+	return first == routes[len(routes)-1] && first.Match.TakesAll() && !first.UnderPrefix && len(first.Forward().Splits) == 1 && first.Policy.Timeout == 0
 }
 
 // probeMatch matches the probes that have this value in envoy.ProbeHeader, or all probes if it is empty.
@@ -101,56 +107,56 @@ func probeMatch(choice string) envoy.Match {
 	return envoy.Match{Audience: envoy.Probes, Prefix: probe.Path, Headers: headers}
 }
 
-// choiceOf is the value of envoy.ProbeHeader for one of probeWays.
-func choiceOf(way int) string {
-	if way == 0 {
+// choiceOf is the value of envoy.ProbeHeader for a backend's place in probedOf.
+func choiceOf(place int) string {
+	if place == 0 {
 		return ""
 	}
-	return strconv.Itoa(way)
+	return strconv.Itoa(place)
 }
 
 // planProbes picks the fewest probes that pass through every table and reach every backend.
-func (t *translation) planProbes(groups []*hostGroup) {
+func (r *Result) planProbes() {
 	tables, reached, awaited := sets.New[string](), sets.New[string](), sets.New[string]()
-	for _, group := range groups {
-		table := envoy.TableFor(group.domains[0])
-		for i, way := range probeWays(group) {
-			if tables.Has(table) && reached.Has(way.key()) {
+	for _, host := range r.Model {
+		table := envoy.TableFor(host.Domains[0])
+		for i, b := range probedOf(host.Routes()) {
+			if tables.Has(table) && reached.Has(b.key()) {
 				continue
 			}
-			own := Probe{Host: probe.Host(group.domains[0], t.Hash), Backend: choiceOf(i)}
-			t.Probes = append(t.Probes, own)
+			own := probe.Request{Host: probe.Host(host.Domains[0], r.Hash), Backend: choiceOf(i)}
+			r.Probes = append(r.Probes, own)
 
 			// When a path leads back to the gateway, an authorizer may answer the probe on its second time through.
 			// That would pass with the target's backend down, so the target is also probed directly.
-			if way.split.backend.IsGateway() && !reached.Has(way.key()) {
-				t.Probes = append(t.Probes, Probe{Host: cmp.Or(way.path.rewriteHost, own.Host), Foreign: true})
+			if b.IsGateway() && !reached.Has(b.key()) {
+				r.Probes = append(r.Probes, probe.Request{Host: cmp.Or(b.by.RewriteHost, own.Host), Foreign: true})
 			}
-			awaited.Insert(way.split.Cluster)
+			awaited.Insert(b.Name)
 			tables.Insert(table)
-			reached.Insert(way.key())
+			reached.Insert(b.key())
 		}
 	}
-	for i := range t.Backends {
-		t.Backends[i].Awaited = awaited.Has(t.Backends[i].Name)
+	for i := range r.Backends {
+		r.Backends[i].Awaited = awaited.Has(r.Backends[i].Name)
 	}
 }
 
 // planTargetProbes gives each target a host to probe in every table that leads to it.
-func (t *translation) planTargetProbes(groups []*hostGroup) {
+func (r *Result) planTargetProbes() {
 	planned := sets.New[string]()
-	for _, group := range groups {
-		for _, target := range targetsOf(group) {
-			key := target.name.String() + " " + envoy.TableFor(group.domains[0])
+	for _, host := range r.Model {
+		for _, target := range targetsOf(host.Routes()) {
+			key := target.Name.String() + " " + envoy.TableFor(host.Domains[0])
 			if planned.Has(key) {
 				continue
 			}
 			planned.Insert(key)
-			i := slices.IndexFunc(t.Targets, func(listed Target) bool { return listed.Ingress == target.name })
+			i := slices.IndexFunc(r.Targets, func(listed Target) bool { return listed.Ingress == target.Name })
 			if i < 0 {
-				i, t.Targets = len(t.Targets), append(t.Targets, Target{Ingress: target.name})
+				i, r.Targets = len(r.Targets), append(r.Targets, Target{Ingress: target.Name})
 			}
-			t.Targets[i].ProbeHosts = append(t.Targets[i].ProbeHosts, probe.Host(group.domains[0], t.Hash))
+			r.Targets[i].ProbeHosts = append(r.Targets[i].ProbeHosts, probe.Host(host.Domains[0], r.Hash))
 		}
 	}
 }

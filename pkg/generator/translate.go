@@ -1,158 +1,122 @@
 // Package generator translates Knative Ingresses into Envoy's resources. Its functions are pure:
 // they use no client, clock, environment or log, and never change their arguments.
 //
-// Translate is the way in. It reads the annotations (annotations.go, policies.go), finds the hosts that the Ingress holds (hosts.go),
-// checks each path and finds its backends (paths.go, backends.go), chooses certificates (tls.go), builds the virtual
-// hosts (routes.go) and lists the probes that will prove them (probes.go). A fault becomes a Problem, and costs only
-// the host, path or certificate that has it. A path that leads back to the gateway is given its target's paths and
-// policies (targets.go, mapping.go, inheritance.go), or failing that a second hop (secondhop.go). Access rules add up
-// along the way (access.go, secondhop_access.go).
-// The annotation paths adds prefixes in a like way (mounts.go). What belongs to no Ingress is in listeners.go and shared.go.
+// Translate has three steps. Package knative reads the Ingress into the route model. Package link resolves what leads to other
+// Ingresses, and gives each route its policy. And this package renders the model through envoy.NewVirtualHost's options
+// (render.go), and lists the probes that will prove it (probes.go).
 package generator
 
 import (
-	"context"
-	"encoding/hex"
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
-	"knative.dev/networking/pkg/ingress"
 
-	"github.com/kourier/kourier/internal/policy"
-	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/knative"
+	"github.com/kourier/kourier/internal/link"
+	"github.com/kourier/kourier/internal/probe"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // Objects gives a translation what its Ingress refers to.
 type Objects interface {
-	// Service returns nil if there is no such Service.
-	Service(name types.NamespacedName) *corev1.Service
-	// Certificate returns what ParseCertificate makes of a Secret, or an earlier certificate with a problem that says why.
-	Certificate(secret types.NamespacedName) (*Certificate, *Problem)
-	// Holder returns the Ingress that holds one of the hosts that Claims lists.
-	Holder(host string) types.NamespacedName
-	// TrustsBackends reports whether there is any root to verify backends against.
-	TrustsBackends() bool
+	knative.Objects
+	// IngressServing returns the Ingress whose routes have exactly this domain, which may be a wildcard, or else nil.
+	IngressServing(domain string) *v1alpha1.Ingress
+	// IngressesOfOtherClasses returns those that claim exactly this host.
+	IngressesOfOtherClasses(host string) []*v1alpha1.Ingress
+	// RoutesTo returns the Ingresses, of any class, that have a Service among their knative.Revisions.
+	RoutesTo(service types.NamespacedName) []*v1alpha1.Ingress
 }
 
 // Result is all that can be served of an Ingress, and why the rest cannot.
 type Result struct {
-	Hosts []Host
-	// VirtualHosts each have domains of one table only; see envoy.TableFor.
+	Hosts []route.Host
+	// Model is what VirtualHosts were rendered from. Each has domains of one table only; see envoy.TableFor.
+	Model        []*route.VirtualHost
 	VirtualHosts []*routev3.VirtualHost
-	Backends     []Backend
-	// FormerBackends are not routed to. They have the names under which other controllers serve the paths that lead back to
-	// the gateway, and keep those controllers' routes working on a gateway that still has them.
-	FormerBackends []Backend
-	Targets        []Target
-	// Policies describes the policies wherever there are any. It is for `kourier explain`.
-	Policies map[policy.Scope]policy.Set `json:"-"`
+	Backends     []backend.Backend
+	// Former are not routed to. They keep upstream's routes working on a gateway that still has them.
+	Former  []backend.Former
+	Targets []Target
+	// Enforced are the Ingresses, this one among them, whose own guards are in force on its hosts. Guarded means that it has one.
+	Enforced []types.NamespacedName
+	Guarded  bool
 	// Hash is what Probes are answered with once a gateway has these routes.
 	Hash     string
-	Probes   []Probe
-	Problems []Problem
-}
-
-// translation is the state of one call to Translate.
-type translation struct {
-	Result
-	ingress *v1alpha1.Ingress
-	name    types.NamespacedName
-	objects Objects
-	cfg     *config.Config
-	// finder is nil if paths back to the gateway are to keep their second hop.
-	finder   TargetFinder
-	policies *policySet
-	// annotations are the Ingress's own and its defaults, without a target's.
-	annotations annotations
-	// size is what the routes have come to so far, and inheritable how many more may come from targets.
-	size        size
-	inheritable int
-	// copies is the most routes that the options of any path make of one.
-	copies int
-	// overLimit means that the Ingress is too large to translate, so its hosts answer 503.
-	overLimit bool
-	// destinations are by the host that a rewriteHost names.
-	destinations map[string]*destination
-	// mounted are the destinations of prefixes.
-	mounted map[mountKey]*destination
-	onward  onward
-}
-
-func nameOf(ing *v1alpha1.Ingress) types.NamespacedName {
-	return types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}
-}
-
-func newTranslation(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) *translation {
-	return &translation{
-		Result:       Result{Hash: hash(ing)},
-		ingress:      ing,
-		name:         nameOf(ing),
-		objects:      objects,
-		cfg:          cfg,
-		destinations: map[string]*destination{},
-		mounted:      map[mountKey]*destination{},
-	}
+	Probes   []probe.Request
+	Problems []problem.Problem
 }
 
 // Translate turns one Ingress into resources that Envoy accepts, whatever the Ingress holds.
 func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
-	t := newTranslation(ing, objects, cfg)
-	t.finder, _ = objects.(TargetFinder)
-	t.readPolicies()
-	groups := t.groupHosts()
-	t.size, t.copies = t.measure(groups), t.policies.public.copies
-	t.inheritable = inheritedRoutes + inheritedPerOwnRoute*t.size.routes
-	t.overLimit = !t.withinLimits()
-	if t.overLimit {
-		// Annotations and labels are repeated for each host, so they may be what is too large.
-		t.policies = newPolicySet(policyInput{cfg: cfg}, nil)
-	} else {
-		t.readPaths(groups)
-		t.reportHiddenPaths(groups)
-		t.reportRefusals(groups)
-		t.chooseCertificates()
+	object, readProblems := knative.Read(ing, objects, cfg)
+	others := &finder{objects, cfg, map[*v1alpha1.Ingress]*route.Object{}}
+	// A large target must not take a host down, so an Ingress that is past a limit first inherits less and less.
+	for inheritable := route.MaxRoutes; ; {
+		linked := link.Link(object, others, cfg, inheritable)
+		problems := slices.Clone(readProblems)
+		problems.Add(linked.Problems...)
+		result, excess := render(object, linked.VirtualHosts, problems, cfg)
+		switch {
+		case excess == nil:
+			result.Enforced, result.Guarded = linked.Enforced, linked.Guarded
+			return result
+		case linked.Inherited == 0:
+			readProblems.Add(*excess)
+			return unavailable(object, "over a limit", readProblems, cfg)
+		}
+		inheritable = linked.Inherited / 2
 	}
-	redirect := t.redirects()
-	for _, group := range groups {
-		t.VirtualHosts = append(t.VirtualHosts, t.virtualHost(group, redirect))
-	}
-	t.listBackends(groups)
-	t.planProbes(groups)
-	t.planTargetProbes(groups)
-	return t.Result
 }
 
 // Unavailable is what to serve of an Ingress that cannot be translated: 503 on the hosts that it holds. Its earlier routes
 // might lack a guard that it has now, and with no routes its requests would fall to another's wildcard.
 func Unavailable(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
-	t := newTranslation(ing, objects, cfg)
-	for _, group := range t.groupHosts() {
-		routes := []*routev3.Route{unavailableRoute("not translated", group)}
-		t.VirtualHosts = append(t.VirtualHosts, envoy.NewVirtualHost(group.domains[0], group.domains, routes, envoy.WithOwner(t.name.String())))
-	}
-	return t.Result
+	return unavailable(knative.ReadHosts(ing, objects, cfg), "not translated", nil, cfg)
 }
 
-func (t *translation) redirects() bool {
-	option, err := typed.Choice(string(t.ingress.Spec.HTTPOption), "", string(v1alpha1.HTTPOptionEnabled), string(v1alpha1.HTTPOptionRedirected))
-	if err != nil {
-		t.report(InvalidRule, "httpOption is %s: want Enabled or Redirected", typed.Quote(string(t.ingress.Spec.HTTPOption)))
+func unavailable(object *route.Object, why string, problems problem.List, cfg *config.Config) Result {
+	var hosts []*route.VirtualHost
+	for _, host := range object.VirtualHosts {
+		hosts = append(hosts, host.Refusing(why))
 	}
-	return option == string(v1alpha1.HTTPOptionRedirected) && !t.cfg.NeverRedirect
+	result, _ := render(object, hosts, problems, cfg) // One route for each host is within the limits.
+	return result
 }
 
-// hash is what Knative's probes expect for an Ingress: a digest of its spec, with the defaults filled in.
-func hash(ing *v1alpha1.Ingress) string {
-	defaulted := &v1alpha1.Ingress{ObjectMeta: ing.ObjectMeta, Spec: *ing.Spec.DeepCopy()}
-	// SetDefaults panics on a rule without paths.
-	if !slices.ContainsFunc(ing.Spec.Rules, func(rule v1alpha1.IngressRule) bool { return rule.HTTP == nil }) {
-		defaulted.SetDefaults(context.Background())
+// finder implements link.Finder. It reads each Ingress once.
+type finder struct {
+	objects Objects
+	cfg     *config.Config
+	read    map[*v1alpha1.Ingress]*route.Object
+}
+
+func (f *finder) Serving(domain string) *route.Object {
+	if ing := f.objects.IngressServing(domain); ing != nil {
+		return f.readAll(ing)[0]
 	}
-	sum, _ := ingress.ComputeHash(defaulted) // A spec that was decoded can be encoded.
-	return hex.EncodeToString(sum[:])
+	return nil
+}
+
+func (f *finder) OfOtherClasses(host string) []*route.Object {
+	return f.readAll(f.objects.IngressesOfOtherClasses(host)...)
+}
+
+func (f *finder) RoutesTo(service types.NamespacedName) []*route.Object {
+	return f.readAll(f.objects.RoutesTo(service)...)
+}
+
+func (f *finder) readAll(ingresses ...*v1alpha1.Ingress) (objects []*route.Object) {
+	for _, ing := range ingresses {
+		if f.read[ing] == nil {
+			f.read[ing] = knative.ReadTarget(ing, f.objects, f.cfg)
+		}
+		objects = append(objects, f.read[ing])
+	}
+	return objects
 }

@@ -2,12 +2,14 @@ package bench
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -41,20 +43,27 @@ func BenchmarkEndpointsDown(b *testing.B) {
 // BenchmarkLongList reports the peak memory of kourier check on a 60 MiB list of Ingresses with their Services.
 func BenchmarkLongList(b *testing.B) {
 	const ns, placeholder = fixture.Namespace("default"), "app-n"
-	items := fixture.Must(yaml.Marshal([]runtime.Object{
+	objects := []runtime.Object{
 		rig.WithKind(ns.Route(placeholder, ns.To(placeholder))), rig.WithKind(ns.Service(placeholder)),
 		rig.WithKind(ns.Slice(placeholder, netip.MustParseAddr("127.0.0.1"))),
-	}))
-	list := []byte("apiVersion: v1\nitems:\n")
-	for i := 0; len(list) < 60<<20; i++ {
-		list = append(list, bytes.ReplaceAll(items, []byte(placeholder), fmt.Append(nil, "app-", i))...)
 	}
-	check := exec.Command(rig.Binary(), "check", "-")
-	check.Stdin = bytes.NewReader(append(list, "kind: List\n"...))
-	out, err := check.CombinedOutput()
-	if err != nil {
-		b.Fatalf("%v: %.1000s", err, out)
+	for format, parts := range map[string][3]string{
+		"yaml": {"apiVersion: v1\nitems:\n", string(fixture.Must(yaml.Marshal(objects))), "kind: List\n"},
+		"json": {`{"items": [`, strings.Trim(string(fixture.Must(json.Marshal(objects))), "[]") + ",\n", `null], "kind": "List"}`},
+	} {
+		b.Run(format, func(b *testing.B) {
+			list := []byte(parts[0])
+			for i := 0; len(list) < 60<<20; i++ {
+				list = append(list, strings.ReplaceAll(parts[1], placeholder, fmt.Sprint("app-", i))...)
+			}
+			check := exec.Command(rig.Binary(), "check", "-")
+			check.Stdin = bytes.NewReader(append(list, parts[2]...))
+			out, err := check.CombinedOutput()
+			if err != nil {
+				b.Fatalf("%v: %.1000s", err, out)
+			}
+			b.Logf("%s", out)
+			b.ReportMetric(float64(check.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, "MiB")
+		})
 	}
-	b.Logf("%s", out)
-	b.ReportMetric(float64(check.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, "MiB")
 }

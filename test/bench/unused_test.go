@@ -28,13 +28,6 @@ func BenchmarkUnusedPolicies(b *testing.B) {
 		})
 	})
 
-	// A new gateway has no garbage from the steps on the way.
-	heapMiB := func(in *rig.Installation) float64 {
-		g := in.StartGateway()
-		defer g.Stop()
-		g.SetReady(false)
-		return float64(g.Stat(`^server\.memory_allocated$`)) / mebibyte
-	}
 	growBy := func(name string, count int, withCertificate bool) {
 		b.Run(name, func(b *testing.B) {
 			for i, in := range both {

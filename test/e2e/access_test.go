@@ -132,8 +132,8 @@ func TestRulesThatCannotBeReadRefuse(t *testing.T) {
 		for name, value := range (settings{"allow-source-ranges": "10/8", "jwt-issuer": "unknown", "jwt-claims": "a=b", "allow-source-range": "0.0.0.0/0", "jwt-audiences": ""}) {
 			in.Serve(good, mapping)
 			in.Apply(annotate(good.DeepCopy(), settings{name: value}))
-			contains(t, in.AwaitStatus(good, "False", "InvalidAnnotation"), name, "refuse all requests")
-			contains(t, in.AwaitStatus(mapping, "Unknown", "TargetMissing"), "/app", "refuses all requests")
+			contains(t, in.AwaitStatus(good, "False", "InvalidAnnotation"), name, "all requests are refused", in.Host("app"))
+			contains(t, in.AwaitStatus(mapping, "Unknown", "TargetMissing"), "/app", "all requests are refused", "mapped.test")
 			g.Await(request{Host: in.Host("app")}, http.StatusForbidden)
 			g.Await(request{Host: "mapped.test"}, http.StatusForbidden)
 			g.Expect(request{Host: in.Host("hello")}, http.StatusOK)

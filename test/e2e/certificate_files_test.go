@@ -99,11 +99,16 @@ func TestSecretsAsPeopleHaveThem(t *testing.T) {
 	for name, write := range writings {
 		files[name] = &fixture.Certificate{Leaf: leaf.Leaf, PEM: slices.Concat(write(leaf.Leaf.Raw), write(root.Leaf.Raw)), KeyPEM: leaf.KeyPEM}
 	}
+	refused := map[string]error{} // The leaves that Go cannot parse.
 	for name, change := range oddities {
 		odd := pemOf("CERTIFICATE", replaced(root.Leaf.Raw, change[0], change[1]))
 		files[name+"-root"] = &fixture.Certificate{PEM: slices.Concat(leaf.PEM, odd), KeyPEM: leaf.KeyPEM}
+		if _, err := x509.ParseCertificate(replaced(root.Leaf.Raw, change[0], change[1])); err != nil {
+			refused[name+"-leaf"] = err
+		}
 		files[name+"-leaf"] = &fixture.Certificate{PEM: odd, KeyPEM: root.KeyPEM}
 	}
+	fixture.Equal(t, "why a negative serial number is refused", refused["negative-serial-leaf"], nil)
 	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
 		in.Revision("app")
 		var routes []*v1alpha1.Ingress
@@ -111,6 +116,11 @@ func TestSecretsAsPeopleHaveThem(t *testing.T) {
 			in.Apply(in.Secret(name, file))
 			route := in.Route(name, in.To("app"))
 			route.Spec.TLS = in.TLS(name, in.Host(name))
+			if cause := refused[name]; cause != nil {
+				in.Apply(route)
+				contains(t, in.AwaitStatus(route, corev1.ConditionFalse, "InvalidSecret"), "tls.crt: block 1 cannot be parsed", cause.Error())
+				continue
+			}
 			routes = append(routes, route)
 		}
 		in.Serve(routes...)
@@ -153,15 +163,18 @@ func TestTrustBundlesAsPeopleHaveThem(t *testing.T) {
 			root := plainCertificate()
 			files[name], routes = slices.Concat(write(plainCertificate().Leaf.Raw), write(root.Leaf.Raw)), append(routes, backend(name, root))
 		}
+		broken := everyDamage(fixture.NewCertificate("a").Leaf.Raw)
 		for name, change := range oddities {
 			root := plainCertificate()
-			files[name] = pemOf("CERTIFICATE", replaced(root.Leaf.Raw, change[0], change[1]))
+			odd := pemOf("CERTIFICATE", replaced(root.Leaf.Raw, change[0], change[1]))
 			if name == "negative-serial" {
-				routes = append(routes, backend(name, root))
+				files[name], routes = odd, append(routes, backend(name, root))
+			} else {
+				broken = append(broken, odd...)
 			}
 		}
 		// Envoy refuses all roots for one bad one, so the backends prove that it takes whatever is let through of these.
-		damaged := trustBundle(in, "damaged", map[string][]byte{"ca.pem": everyDamage(fixture.NewCertificate("a").Leaf.Raw)})
+		damaged := trustBundle(in, "damaged", map[string][]byte{"ca.pem": broken})
 		in.Apply(damaged, trustBundle(in, "roots", files), in.System.ConfigMap("config-network", settings{"system-internal-tls": "Enabled"}))
 		in.Controller.AwaitLog(t, "is not all used")
 		in.Serve(routes...)

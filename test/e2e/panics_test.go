@@ -12,14 +12,14 @@ import (
 )
 
 // faultyPolicy is a bug in the translator. No input is known to make the real one panic.
-const faultyPolicy = `package generator
+const faultyPolicy = `package policy
 
 func init() {
-	policyTable = append(policyTable, func(p *policies) {
-		if p.labels["panic"] != "" {
+	afterGuards = append(afterGuards, row{read: func(r *reader) {
+		if r.written["panic"] != nil {
 			panic("planted by the test")
 		}
-	})
+	}})
 }
 `
 
@@ -28,7 +28,7 @@ func panickingBinary() string { return filepath.Join(rig.Scratch(), "kourier-pan
 // buildPanicking compiles faultyPolicy into a kourier of its own. It has make build's flags, and so shares what that compiled.
 func buildPanicking() error {
 	source, overlay := filepath.Join(rig.Scratch(), "faulty.go"), filepath.Join(rig.Scratch(), "overlay.json")
-	replacement := fmt.Sprintf(`{"Replace": {%q: %q}}`, rig.Repository("pkg", "generator", "policy_faulty.go"), source)
+	replacement := fmt.Sprintf(`{"Replace": {%q: %q}}`, rig.Repository("internal", "policy", "faulty.go"), source)
 	for path, text := range map[string]string{source: faultyPolicy, overlay: replacement} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			return err
@@ -45,7 +45,7 @@ func TestAPanicCostsOnlyItsIngress(t *testing.T) {
 		in.Serve(faulty, in.Ingress("wildcard", fixture.Rule([]string{in.Host("*")}, in.To("hello-1"))))
 		load := loadOn(t, in.Host("hello"), g)
 
-		faulty.Labels["panic"] = "yes"
+		annotate(faulty, settings{"panic": "yes"})
 		in.Apply(faulty)
 		for range 2 {
 			contains(t, in.AwaitStatus(faulty, "False", "TranslationFailed"), "a bug in Kourier")
@@ -58,7 +58,7 @@ func TestAPanicCostsOnlyItsIngress(t *testing.T) {
 		}
 		in.Serve(in.Route("later", in.To("hello-1")))
 
-		delete(faulty.Labels, "panic")
+		delete(faulty.Annotations, "kourier.knative.dev/panic")
 		in.Serve(faulty)
 		g.Expect(request{Host: in.Host("faulty")}, http.StatusOK)
 		load.Stop()

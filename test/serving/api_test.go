@@ -88,7 +88,7 @@ func (s *serving) applyAndAwait(o object) status {
 
 func (s *serving) stored(o object) (stored object) {
 	s.t.Helper()
-	body, err := api().Get().AbsPath(s.pathOf(o.TypeMeta, o.Metadata.Name)).DoRaw(context.Background())
+	body, err := api().Get().AbsPath(s.pathOfObject(o)).DoRaw(context.Background())
 	fixture.NoError(s.t, err)
 	fixture.NoError(s.t, json.Unmarshal(body, &stored))
 	return stored
@@ -96,7 +96,7 @@ func (s *serving) stored(o object) (stored object) {
 
 // applyRequest applies on the server, which keeps the annotations that Serving's webhook adds and forbids removing.
 func (s *serving) applyRequest(o object) *rest.Request {
-	return api().Patch(types.ApplyPatchType).AbsPath(s.pathOf(o.TypeMeta, o.Metadata.Name)).
+	return api().Patch(types.ApplyPatchType).AbsPath(s.pathOfObject(o)).
 		Param("fieldManager", "test").Param("force", "true").Body(fixture.Must(json.Marshal(o)))
 }
 
@@ -108,6 +108,11 @@ func (s *serving) deleteAt(path string) {
 // pathOf returns an object's path, or without a name that of all the namespace's objects of the kind.
 func (s *serving) pathOf(kind metav1.TypeMeta, name string) string {
 	return path.Join("/apis", kind.APIVersion, "namespaces", string(s.Namespace), strings.ToLower(kind.Kind)+"s", name)
+}
+
+// pathOfObject is pathOf for an object of any namespace.
+func (s *serving) pathOfObject(o object) string {
+	return strings.Replace(s.pathOf(o.TypeMeta, o.Metadata.Name), "/"+string(s.Namespace)+"/", "/"+o.Metadata.Namespace+"/", 1)
 }
 
 func api() rest.Interface { return cluster.Kube.Discovery().RESTClient() }

@@ -31,6 +31,8 @@ type target struct {
 // domainMapping maps a host to a Knative Service. Hosts are claimed for the whole cluster, so take one from mappedHost.
 type domainMapping struct {
 	Host, Service string
+	// Plain makes Service the name of a Kubernetes Service.
+	Plain bool
 	// Secret holds its certificate, if it has one.
 	Secret      string
 	Annotations annotations
@@ -63,12 +65,19 @@ func (s *serving) deploy(svc service) (revision string) {
 // mapDomain creates or updates a DomainMapping, and waits until it is Ready.
 func (s *serving) mapDomain(mapping domainMapping) {
 	s.t.Helper()
+	s.applyAndAwait(s.mappingObject(mapping))
+}
+
+func (s *serving) mappingObject(mapping domainMapping) object {
 	o := s.newObject(mappingKind, mapping.Host, mapping.Annotations)
 	o.Spec.Ref = &duckv1.KReference{APIVersion: serviceKind.APIVersion, Kind: serviceKind.Kind, Name: mapping.Service}
+	if mapping.Plain {
+		o.Spec.Ref.APIVersion = "v1"
+	}
 	if mapping.Secret != "" {
 		o.Spec.TLS = &secretTLS{SecretName: mapping.Secret}
 	}
-	s.applyAndAwait(o)
+	return o
 }
 
 // mappedHost returns a host that no other test has.

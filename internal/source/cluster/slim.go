@@ -11,17 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/source"
 )
 
 // slimmer makes the objects of one watch small. It is not safe for concurrent use.
 type slimmer struct {
-	annotations  recent[map[string]string]
-	balancers    recent[*v1alpha1.LoadBalancerStatus]
-	servicePorts recent[[]corev1.ServicePort]
-	slicePorts   recent[[]discoveryv1.EndpointPort]
-	endpoints    recent[[]discoveryv1.Endpoint]
+	annotations   recent[map[string]string]
+	serviceLabels recent[map[string]string]
+	balancers     recent[*v1alpha1.LoadBalancerStatus]
+	servicePorts  recent[[]corev1.ServicePort]
+	slicePorts    recent[[]discoveryv1.EndpointPort]
+	endpoints     recent[[]discoveryv1.Endpoint]
 }
 
 // slim drops what nothing reads, which is most of an object. Of the rest, much is the same for every revision, and is shared.
@@ -33,13 +34,12 @@ func (s *slimmer) slim(object runtime.Object) {
 	case *v1alpha1.Ingress:
 		s.slimIngress(o)
 	case *corev1.Service:
-		labels := o.Labels
+		labels := knativeLabels(o.Labels)
 		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
 			Type: o.Spec.Type, ExternalName: o.Spec.ExternalName, Ports: s.servicePorts.shared(o.Spec.Ports), IPFamilies: o.Spec.IPFamilies,
+			Selector: knativeLabels(o.Spec.Selector),
 		}}
-		if service := labels[policy.ServiceLabel]; service != "" {
-			o.Labels = map[string]string{policy.ServiceLabel: service}
-		}
+		o.Labels = s.serviceLabels.shared(labels)
 	case *discoveryv1.EndpointSlice:
 		service := o.Labels[discoveryv1.LabelServiceName]
 		o.ObjectMeta = identity(o.ObjectMeta)
@@ -52,6 +52,18 @@ func (s *slimmer) slim(object runtime.Object) {
 	case *corev1.ConfigMap:
 		o.ManagedFields, o.Annotations = nil, nil
 	}
+}
+
+// knativeLabels returns those that say whose revision a Service leads to. It is nil if there are none.
+func knativeLabels(all map[string]string) (kept map[string]string) {
+	for _, name := range backend.Labels {
+		if value := all[name]; value != "" && kept == nil {
+			kept = map[string]string{name: value}
+		} else if value != "" {
+			kept[name] = value
+		}
+	}
+	return kept
 }
 
 func (s *slimmer) slimIngress(ing *v1alpha1.Ingress) {

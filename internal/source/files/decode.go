@@ -2,6 +2,7 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -47,34 +48,48 @@ type envelope struct {
 	Items      []yaml.Node `yaml:"items"`
 }
 
-// Decode reads every document in a file. Kinds that Kourier does not use are passed over.
-func Decode(name string, text []byte, systemNamespace string) File {
-	return decodeOrFail(name, text, nil, systemNamespace, usedKinds)
-}
-
-func decodePieces(name string, text *pieces, systemNamespace string, kinds []usedKind) File {
+func decodeText(name string, text []byte, systemNamespace string, kinds []usedKind) File {
 	d := &decoder{File: File{Name: name}, systemNamespace: systemNamespace, kinds: kinds, budget: newFileBudget()}
-	documents := yaml.NewDecoder(text.reader())
-	for !d.budget.isSpent() {
-		var document yaml.Node
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			d.fail(Place{File: name}, "", err)
-			break
+	if list, isList := readJSONList(text); isList {
+		for _, item := range list.Items {
+			d.decodeDocuments(text[item.start:item.end], item.linesBefore, &envelope{APIVersion: list.APIVersion, Kind: list.element()})
 		}
-		root := document.Content[0]
-		if err := d.budget.spendOnAliases(root, 0, false); err != nil {
-			d.fail(Place{name, root.Line}, "", err)
-		} else {
-			d.decode(root, nil)
-		}
+	} else if len(text) > maxFileBytes {
+		d.fail(Place{File: name}, "", errSize)
+	} else {
+		d.decodeDocuments(text, 0, nil)
 	}
-	text.restoreLines(&d.File)
 	if d.unlisted > 0 {
 		d.Problems = append(d.Problems, Problem{Place: Place{File: name}, Reason: "TooManyProblems", Message: fmt.Sprintf("%d more are not listed", d.unlisted)})
 	}
 	return d.File
+}
+
+// decodeDocuments reads a part of the file that starts after so many lines. For inherited, see decode.
+func (d *decoder) decodeDocuments(text []byte, linesBefore int, inherited *envelope) {
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); !d.budget.isSpent(); {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			return
+		} else if err != nil {
+			d.fail(Place{File: d.Name}, "", err)
+			return
+		}
+		root := document.Content[0]
+		moveDown(root, linesBefore)
+		if err := d.budget.spendOnAliases(root, 0, false); err != nil {
+			d.fail(Place{d.Name, root.Line}, "", err)
+		} else {
+			d.decode(root, inherited)
+		}
+	}
+}
+
+func moveDown(node *yaml.Node, lines int) {
+	node.Line += lines
+	for _, child := range node.Content {
+		moveDown(child, lines)
+	}
 }
 
 func unreadable(name string, err error) File {

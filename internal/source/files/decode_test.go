@@ -29,7 +29,7 @@ func names(objects []Object) (all []string) {
 
 func mustDecode(t *testing.T, text string) []Object {
 	t.Helper()
-	file := Decode("f.yaml", []byte(text), "system")
+	file := decode("f.yaml", []byte(text), "system")
 	if file.Broken || len(file.Problems) > 0 {
 		t.Fatalf("problems: %q", file.Problems)
 	}
@@ -98,7 +98,7 @@ func TestProblemsNameTheFileAndLine(t *testing.T) {
 		"list in a list": {"{kind: List, items: [{kind: List, items: [{}]}]}", "f.yaml:5: InvalidFile: a list cannot hold another list", true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			file := Decode("f.yaml", []byte(settings+"---\n"+c.text), "system")
+			file := decode("f.yaml", []byte(settings+"---\n"+c.text), "system")
 			if len(file.Problems) != 1 || !strings.Contains(file.Problems[0].String(), c.want) || file.Broken != c.broken {
 				t.Errorf("problems are %q and broken is %t, want %q and %t", file.Problems, file.Broken, c.want, c.broken)
 			}
@@ -115,11 +115,16 @@ func TestAFileListsOnlySoManyProblems(t *testing.T) {
 		{strings.Repeat("- 1\n", 5000), "4900", maxProblems},
 		{strings.Repeat(misspelt, 150) + "- 1\n- 1\n", "51", maxProblems + 1},
 	} {
-		problems := Decode("a.yaml", []byte(c.text), "system").Problems
+		problems := decode("a.yaml", []byte(c.text), "system").Problems
 		if len(problems) != c.listed+1 {
 			t.Fatalf("got %d problems, want %d", len(problems), c.listed+1)
 		}
 		fixture.Equal(t, "the last one listed", problems[c.listed-1].Reason, "InvalidFile")
 		fixture.Equal(t, "the rest", problems[c.listed].String(), "a.yaml: TooManyProblems: "+c.more+" more are not listed")
 	}
+}
+
+// decode reads a file as standalone mode does.
+func decode(name string, text []byte, systemNamespace string) File {
+	return decodeOrFail(name, text, nil, systemNamespace, usedKinds)
 }

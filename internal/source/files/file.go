@@ -119,9 +119,9 @@ func readFile(name string) ([]byte, error) {
 }
 
 func readLimited(reader io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(reader, maxFileBytes+1))
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("the file is larger than %d MiB", maxFileBytes>>20)
+	text, err := io.ReadAll(io.LimitReader(reader, maxJSONListBytes+1))
+	if len(text) > maxJSONListBytes {
+		return nil, errSize
 	}
 	return text, err
 }
@@ -133,7 +133,7 @@ func decodeOrFail(name string, text []byte, err error, systemNamespace string, k
 	if err != nil {
 		return unreadable(name, err)
 	}
-	file := decodePieces(name, cutLists(text, pieceBytes), systemNamespace, kinds)
+	file := decodeText(name, text, systemNamespace, kinds)
 	file.Empty = file.Empty || len(text) == 0
 	return file
 }

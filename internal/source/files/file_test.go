@@ -50,7 +50,7 @@ func TestReadNamesAPathWithNothingToRead(t *testing.T) {
 
 func TestAFileOverTheLimitIsRefused(t *testing.T) {
 	file := fixture.Must(Read([]string{"-"}, bytes.NewReader(make([]byte, maxFileBytes+1)), "system"))[0]
-	if !file.Broken || file.Problems[0].String() != "standard input: InvalidFile: the file is larger than 64 MiB" {
+	if !file.Broken || file.Problems[0].String() != "standard input: InvalidFile: the file is larger than 64 MiB, or than 256 MiB for one list in JSON" {
 		t.Errorf("got %+v", file)
 	}
 }

@@ -17,11 +17,11 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		file := Decode("f.yaml", text, "system")
+		file := decode("f.yaml", text, "system")
 		if file.Broken && len(file.Problems) == 0 {
 			t.Error("the file is broken, and nothing says why")
 		}
-		if again := Decode("f.yaml", text, "system"); !reflect.DeepEqual(file.Objects, again.Objects) {
+		if again := decode("f.yaml", text, "system"); !reflect.DeepEqual(file.Objects, again.Objects) {
 			t.Error("two readings differ")
 		}
 		for _, object := range file.Objects {

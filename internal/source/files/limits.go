@@ -11,7 +11,8 @@ import (
 
 const (
 	// maxFileBytes fits what kubectl prints for about 15,000 Ingresses. A file's aliases may stand for as much again.
-	maxFileBytes = 64 << 20
+	// The same objects are longer in JSON, and are not parsed all at once.
+	maxFileBytes, maxJSONListBytes = 64 << 20, 256 << 20
 	// Behind an alias, each value counts for this much more than its length, since even an empty one takes memory.
 	bytesPerValue, bytesPerMap = 32, 256
 	maxDepth                   = 1000
@@ -22,6 +23,7 @@ const (
 )
 
 var (
+	errSize    = errors.New("the file is larger than 64 MiB, or than 256 MiB for one list in JSON")
 	errAliases = errors.New("the file's aliases stand for more than 64 MiB")
 	errDepth   = errors.New("values are nested more than 1,000 deep, or an anchor holds itself")
 	errKeys    = errors.New("too many keys: a file may have one map of 20,000, or 100 of 2,000")

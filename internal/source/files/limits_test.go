@@ -52,7 +52,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var file File
-			allocated := allocatedMiB(func() { file = Decode("f.yaml", []byte(c.text), "system") })
+			allocated := allocatedMiB(func() { file = decode("f.yaml", []byte(c.text), "system") })
 			if len(file.Problems) != 1 || !file.Broken || !strings.Contains(file.Problems[0].Message, c.want) || allocated > 250 {
 				t.Errorf("after allocating %d MiB the problems are %.300q, want %q", allocated, file.Problems, c.want)
 			}

@@ -2,70 +2,37 @@ package files
 
 import (
 	"bytes"
-	"encoding/json"
-	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// list is where a document's items are: the start of each, and the end of the last.
-// What follows the start of one item, up to the next, is a whole item with its separator.
-type list struct {
-	starts []int
-	end    int
+// jsonList is a file that holds one list in JSON, as kubectl get -o json prints it. The YAML library builds a
+// whole document before it returns any of it, in some twenty times the memory of its text. So it is given one item at a time.
+type jsonList struct {
+	APIVersion string     `json:"apiVersion"`
+	Kind       string     `json:"kind"`
+	Items      []jsonItem `json:"items"`
 }
 
-var (
-	itemsKey    = regexp.MustCompile(`^items:\s*(\s#.*\s*)?$`)
-	blankOrNote = regexp.MustCompile(`^\s*(#|$)`)
-	// afterItems is the document's next key, or its end. Other text in the first column goes on with a quote or a bracket.
-	afterItems = regexp.MustCompile(`^(\.\.\.|[^\s\]}].*:)\s`)
-)
+// jsonItem is where an item is in the file.
+type jsonItem struct{ start, end, linesBefore int }
 
-// blockList finds the items of a document in YAML's block style, whether under items: or bare.
-// Only the lines' indentation is needed, since all of an item is indented further than its dash.
-func blockList(document []byte) (found list) {
-	expected, dashIndent := true, -1
-	for line := range bytes.Lines(document) {
-		content := bytes.TrimLeft(line, " ")
-		indent, isItem := len(line)-len(content), startsWithWord(content, "-")
-		switch {
-		case dashIndent >= 0 && indent > dashIndent, blankOrNote.Match(content):
-		case isItem && (indent == dashIndent || (dashIndent < 0 && expected)):
-			found.starts, dashIndent = append(found.starts, found.end), indent
-		case dashIndent < 0:
-			expected = itemsKey.Match(line) || string(bytes.TrimSpace(line)) == "---"
-		case afterItems.Match(line):
-			return found
-		}
-		found.end += len(line)
-	}
-	return found
+// readJSONList reports false for any other file, and for a list with no items.
+func readJSONList(text []byte) (list jsonList, isList bool) {
+	var last jsonItem
+	locate := json.WithUnmarshalers(json.UnmarshalFromFunc(func(in *jsontext.Decoder, item *jsonItem) error {
+		value, err := in.ReadValue()
+		item.end = int(in.InputOffset())
+		item.start = item.end - len(value)
+		item.linesBefore = last.linesBefore + bytes.Count(text[last.start:item.start], []byte("\n"))
+		last = *item
+		return err
+	}))
+	err := json.Unmarshal(text, &list, locate)
+	return list, err == nil && len(list.Items) > 0 && strings.HasSuffix(strings.ToLower(list.Kind), "list")
 }
 
-// jsonList finds the items of a document in JSON, whether under "items" or bare.
-func jsonList(document []byte) (found list) {
-	body := bytes.TrimPrefix(document, []byte("---"))
-	tokens := json.NewDecoder(bytes.NewReader(body))
-	var value json.RawMessage
-	token, err := tokens.Token()
-	if token == json.Delim('{') {
-		for token, err = tokens.Token(); err == nil && token != "items"; token, err = tokens.Token() {
-			if err := tokens.Decode(&value); err != nil {
-				return list{}
-			}
-		}
-		token, err = tokens.Token()
-	}
-	for err == nil && token == json.Delim('[') && tokens.More() {
-		if err := tokens.Decode(&value); err != nil {
-			return list{}
-		}
-		found.end = len(document) - len(body) + int(tokens.InputOffset())
-		found.starts = append(found.starts, found.end-len(value))
-	}
-	return found
-}
-
-func startsWithWord(text []byte, word string) bool {
-	rest, found := bytes.CutPrefix(text, []byte(word))
-	return found && (len(rest) == 0 || rest[0] <= ' ')
-}
+// element is the kind of the items that name none.
+func (l jsonList) element() string { return l.Kind[:len(l.Kind)-len("list")] }

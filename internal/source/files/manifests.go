@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	networkconfig "knative.dev/networking/pkg/config"
 
+	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/manifest"
-	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // kindsWithManifests are read by the commands that look at files. Standalone mode has neither Serving nor the Operator.
@@ -47,7 +47,7 @@ func (d *decoder) keepManifest(node *yaml.Node, object Object, err error) {
 }
 
 type annotationFault struct {
-	generator.Problem
+	problem.Problem
 	line int
 }
 
@@ -62,16 +62,16 @@ func annotationFaults(node *yaml.Node, path []string) (faults []annotationFault)
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := pair[0], target(pair[1])
-		report := func(reason generator.Reason, cause string) {
-			faults = append(faults, annotationFault{generator.Problem{Reason: reason, Message: "annotation " + typed.Quote(key.Value) + " " + cause}, key.Line})
+		report := func(reason problem.Reason, cause string) {
+			faults = append(faults, annotationFault{problem.Problem{Reason: reason, Message: "annotation " + typed.Quote(key.Value) + " " + cause}, key.Line})
 		}
 		switch {
 		case key.Tag == "!!merge":
 			faults = append(faults, annotationFaults(value, path)...)
 		case holdsAnnotations(path) && value.Kind != yaml.ScalarNode:
-			report(generator.InvalidAnnotation, "must be text, not a list or a map")
-		case !holdsAnnotations(path) && strings.HasPrefix(strings.ToLower(key.Value), policy.AnnotationPrefix):
-			report(generator.AnnotationIgnored, "does nothing in "+typed.Quote(strings.Join(path, "."))+"; move it to metadata.annotations")
+			report(problem.InvalidAnnotation, "must be text, not a list or a map")
+		case !holdsAnnotations(path) && strings.HasPrefix(strings.ToLower(key.Value), annotation.Prefix):
+			report(problem.AnnotationIgnored, "does nothing in "+typed.Quote(strings.Join(path, "."))+"; move it to metadata.annotations")
 		default:
 			faults = append(faults, annotationFaults(value, append(path, key.Value))...)
 		}

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/kourier/kourier/internal/policy"
-	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/problem"
 )
 
 // probedSlice is an EndpointSlice with its Service's probe.
@@ -42,7 +42,7 @@ func probedSlices(objects []Object) (probed []probedSlice, problems []Problem) {
 		if !ok {
 			continue
 		}
-		text := strings.TrimSpace(service.Annotations[policy.ReadinessProbeAnnotation])
+		text := strings.TrimSpace(service.Annotations[annotation.ReadinessProbe])
 		probe, err := parseEndpointProbe(text)
 		for _, slice := range byService[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}] {
 			if err != nil {
@@ -55,8 +55,8 @@ func probedSlices(objects []Object) (probed []probedSlice, problems []Problem) {
 			}
 		}
 		if err != nil {
-			problems = append(problems, Problem{object.Place, object.String(), string(generator.InvalidAnnotation),
-				fmt.Sprintf("annotation %s: %v", policy.ReadinessProbeAnnotation, err)})
+			problems = append(problems, Problem{object.Place, object.String(), string(problem.InvalidAnnotation),
+				fmt.Sprintf("annotation %s: %v", annotation.ReadinessProbe, err)})
 		}
 	}
 	return probed, problems

@@ -6,10 +6,16 @@ hosts:
   routes: |
     /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe probe=1 -> default/shop-00001 (set knative-serving-revision=shop-00001 x-sale=100%%)
     /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe -> default/shop-00002
-    /.well-known/acme-challenge/token role=traffic/* -> default/solver (exempt from claims client_rate_limit envoy.filters.http.ext_authz rate_limit source_ranges token)
-    / role=*/http knative-serving-tag=next -> 301
+    /.well-known/acme-challenge/token role=traffic/* -> default/solver
+      claims: {}
+      client_rate_limit: {"stat_prefix":"rate_limit","token_bucket":{"max_tokens":4294967295,"tokens_per_fill":4294967295,"fill_interval":"1s"}}
+      envoy.filters.http.ext_authz: {"disabled":true}
+      rate_limit: {"stat_prefix":"rate_limit","token_bucket":{"max_tokens":4294967295,"tokens_per_fill":4294967295,"fill_interval":"1s"}}
+      source_ranges: {}
+      token: {"disabled":true}
+    / role=*/http knative-serving-tag=next -> redirect {"https_redirect":true,"host_redirect":"shop.example.com"}
     / role=traffic/* knative-serving-tag=next -> default/shop-00002
-    / role=*/http -> 301
+    / role=*/http -> redirect {"https_redirect":true,"host_redirect":"shop.example.com"}
     / role=traffic/* -> 90% default/shop-00001 knative-serving-revision=shop-00001 10% default/shop-00002 knative-serving-revision=shop-00002 (set x-sale=100%%)
 backends:
 - default/shop-00001 http1

@@ -1,0 +1,139 @@
+// Package backend finds what a port of a Service comes to: a cluster, its endpoints, and whose revision it is.
+package backend
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking"
+	"knative.dev/networking/pkg/certificates"
+
+	"github.com/kourier/kourier/internal/probe"
+	"github.com/kourier/kourier/internal/proxy"
+	"github.com/kourier/kourier/pkg/config"
+)
+
+// Backend is one port of a Service, spoken to in one way.
+type Backend struct {
+	// Name is the cluster's. Equal names mean equal clusters, whichever Ingress they came from.
+	Name    string
+	Service types.NamespacedName
+	// Awaited means that the Ingress cannot turn Ready before the backend has an endpoint.
+	Awaited bool
+
+	connection
+	// externalName is set if the backend is found by DNS, and loopback if it is the gateway itself.
+	externalName string
+	loopback     netip.AddrPort
+	// family is the Service's primary IP family.
+	family corev1.IPFamily
+	// adminPort is Envoy's own, which no endpoint on loopback may lead to.
+	adminPort uint16
+	limits    proxy.BackendLimits
+}
+
+// connection is how a Service is spoken to. It has one cluster for each way that some Ingress uses.
+type connection struct {
+	port     int32
+	portName string
+	protocol proxy.Protocol
+	tls      bool
+}
+
+// Cluster returns the backend's cluster.
+func (b Backend) Cluster() *clusterv3.Cluster { return b.clusterNamed(b.Name) }
+
+func (b Backend) clusterNamed(name string) *clusterv3.Cluster {
+	cluster := proxy.Cluster{Name: name, Host: b.externalName, Port: uint16(b.port), Address: b.loopback, Protocol: b.protocol, Limits: &b.limits}
+	if b.HasEndpoints() {
+		cluster.Endpoints = b.EndpointsName()
+	}
+	if b.tls {
+		names := []string{certificates.DataPlaneRoutingSAN, certificates.DataPlaneUserSAN(b.Service.Namespace)}
+		cluster.Peer = &proxy.Peer{Trust: proxy.BackendTrustSecret, Names: names, TLS13Only: true}
+	}
+	return cluster.Build()
+}
+
+// IsGateway reports whether the backend is the gateway itself, so that requests cross it a second time.
+func (b Backend) IsGateway() bool { return b.loopback.IsValid() }
+
+// gateway returns the backend by which a gateway sends a request to itself, over loopback. All Ingresses share it.
+func gateway(cfg *config.Config) Backend {
+	limits := proxy.BackendLimitsOf(cfg.Limits)
+	limits.Requests, limits.Silence = 0, 0 // One Ingress must not use up a limit that all share. The Service behind the second hop has its own.
+	return Backend{
+		Name: "gateway", Service: types.NamespacedName{Namespace: cfg.GatewayNamespace, Name: config.LocalService},
+		connection: connection{protocol: proxy.ClientProtocol},
+		loopback:   netip.AddrPortFrom(probe.OwnAddress(cfg.ListenAddresses), cfg.Ports.Local),
+		limits:     limits,
+	}
+}
+
+// Speaking returns the backend as it is under the annotations disable-http2 and grpc-web.
+func (b Backend) Speaking(onlyHTTP1, grpcWeb bool) Backend {
+	switch {
+	case b.IsGateway() && grpcWeb: // The call has become gRPC, whose trailers HTTP/1.1 would lose.
+		b.Name, b.protocol = "gateway-http2", proxy.HTTP2
+	case b.protocol == proxy.HTTP2 && onlyHTTP1:
+		b.protocol = proxy.HTTP1
+		b.Name = b.longName()
+	}
+	return b
+}
+
+func (b Backend) longName() string {
+	name := fmt.Sprintf("%s/%d/%s", b.Service, b.port, b.protocol)
+	if b.tls {
+		name += "/tls"
+	}
+	return name
+}
+
+// named calls the cluster namespace/service if this is the usual way to reach a Service's only port, apart from https,
+// and by a longer name otherwise. Among several ports the short name would pass from one to another as they are edited,
+// and a gateway gets the changed cluster before the routes that no longer use it.
+func (b Backend) named(service *corev1.Service, internalTLS bool) (named Backend, isFirstPort bool) {
+	ports := tcpPorts(service)
+	if len(ports) > 1 {
+		ports = slices.DeleteFunc(slices.Clone(ports), func(p corev1.ServicePort) bool { return p.Name == networking.ServicePortNameHTTPS })
+	}
+	isFirstPort = len(ports) > 0 && b.connection == connectionTo(service, ports[0], internalTLS && b.externalName == "")
+	if isFirstPort && len(ports) == 1 {
+		b.Name = b.Service.String()
+	} else {
+		b.Name = b.longName()
+	}
+	return b, isFirstPort
+}
+
+// revisionTLSPort is where the activator and the queue-proxy speak TLS.
+const revisionTLSPort = 8112
+
+// connectionTo chooses the port and the HTTP version. Of a revision's two ports, tls decides, whichever the Ingress
+// names: Serving edits it some time before or after we see system-internal-tls change.
+func connectionTo(service *corev1.Service, port corev1.ServicePort, tls bool) connection {
+	// A revision's https port says nothing of the HTTP version: its plaintext sibling does.
+	plain, secure := port, port
+	for _, sibling := range tcpPorts(service) {
+		switch {
+		case port.Name == networking.ServicePortNameHTTPS && isRevisionPort(sibling):
+			plain = sibling
+		case tls && isRevisionPort(port) && sibling.Name == networking.ServicePortNameHTTPS:
+			secure = sibling
+		}
+	}
+	chosen := secure
+	if !tls && port.TargetPort.IntVal == revisionTLSPort {
+		chosen = plain
+	}
+	c := connection{port: chosen.Port, portName: chosen.Name, protocol: proxy.HTTP1, tls: tls}
+	if speaksHTTP2(plain) || speaksHTTP2(port) {
+		c.protocol = proxy.HTTP2
+	}
+	return c
+}

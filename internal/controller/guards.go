@@ -1,0 +1,105 @@
+package controller
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/knative"
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// A translation needs the guards of Ingresses that it does not name: those of the Routes that have a revision, and
+// those of a target that another controller serves. So the index lists Routes by their revisions, and foreign Ingresses by their hosts.
+
+// ofAnyClass returns nil if there is no such Ingress.
+func (x *index) ofAnyClass(name types.NamespacedName) *v1alpha1.Ingress {
+	if ours := x.ingresses[name]; ours != nil {
+		return ours.object
+	}
+	return x.foreign[name]
+}
+
+// relist comes before the index has an Ingress's next version, which is nil if it is gone. It marks those who have looked it up.
+func (c *Controller) relist(name types.NamespacedName, next *v1alpha1.Ingress, ours bool) {
+	x := c.index
+	old, wasOurs := x.ofAnyClass(name), x.ingresses[name] != nil
+	delete(x.foreign, name)
+	if next != nil && !ours {
+		x.foreign[name] = next
+	}
+	if old != nil && next != nil && reflect.DeepEqual(old.Spec, next.Spec) && sameMetadata(old, next) {
+		return
+	}
+	before, after := c.listingsOf(name, old, wasOurs), c.listingsOf(name, next, ours)
+	for _, ref := range before {
+		if x.listed[ref] = x.listed[ref].without(name); len(x.listed[ref]) == 0 {
+			delete(x.listed, ref)
+		}
+	}
+	for _, ref := range after {
+		x.listed[ref] = x.listed[ref].with(name)
+	}
+	for _, ref := range slices.Concat(before, after) {
+		c.marks.stale.add(x.users[ref]...)
+		if ref.kind == routesKind && x.listed[ref] == nil {
+			c.awaitCopies(x.users[ref])
+		}
+	}
+}
+
+func (c *Controller) listingsOf(name types.NamespacedName, ing *v1alpha1.Ingress, ours bool) (refs []reference) {
+	if ing == nil {
+		return nil
+	}
+	for _, service := range knative.Revisions(ing) {
+		refs = append(refs, reference{routesKind, service})
+	}
+	if !ours {
+		for _, host := range c.claimsOf(name, ing) {
+			refs = append(refs, hostReference(host))
+		}
+	}
+	return refs
+}
+
+// awaitCopies is for the mappings that name a revision which no Route has any more. In a rollout Serving is about to copy the Route's
+// new paths into them. So like an edit that lacks something they are delayed, under the guards that they have, before they refuse.
+func (c *Controller) awaitCopies(mappings users) {
+	for _, name := range mappings {
+		if ing := c.index.ingresses[name]; ing != nil && c.delayed[name] == nil {
+			ing.outrun, ing.delayStart = true, time.Now()
+		}
+	}
+}
+
+// enforcement counts, for each Ingress, the Ingresses on whose hosts its own guard is in force.
+type enforcement map[types.NamespacedName]int
+
+// replace returns those whose guards may have come into use, or gone out of it.
+func (e enforcement) replace(old, next []types.NamespacedName) (changed []types.NamespacedName) {
+	for _, name := range next {
+		if e[name]++; e[name] == 1 {
+			changed = append(changed, name)
+		}
+	}
+	for _, name := range old {
+		if e[name]--; e[name] == 0 {
+			delete(e, name)
+			changed = append(changed, name)
+		}
+	}
+	return changed
+}
+
+// withUnusedGuard adds a notice that no translation can, since it depends on those of all other Ingresses.
+func (c *Controller) withUnusedGuard(name types.NamespacedName, result generator.Result) generator.Result {
+	if result.Guarded && len(result.Hosts) > 0 && c.enforced[name] == 0 {
+		result.Problems = append(slices.Clip(result.Problems), policy.UnusedGuard)
+	}
+	return result
+}

@@ -1,0 +1,70 @@
+package controller
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/status"
+	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+func guarded(ing *v1alpha1.Ingress) *v1alpha1.Ingress {
+	ing.Annotations["kourier.knative.dev/allow-source-ranges"] = "192.0.2.0/24"
+	return ing
+}
+
+// copyOf returns the Ingress of a DomainMapping into which Serving has copied the path to a revision.
+func copyOf(revision string) *v1alpha1.Ingress {
+	ing := ns.Ingress("copy", fixture.Rule([]string{prize}, ns.To(revision)))
+	ing.Labels = map[string]string{"serving.knative.dev/domainMappingUID": "1"}
+	return ing
+}
+
+func TestACopyOutlastsItsRoutesRolloutButNotItsRoute(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		wantAdmitted := func(who netip.Addr, want bool) {
+			t.Helper()
+			reached := simulation{r.objects, r.virtualHosts()}.send(caller{address: who}, envoy.PublicHTTP, prize, "/", 3)
+			fixture.Equal(t, "admitted from "+who.String(), len(reached) > 0, want)
+		}
+		r.start().apply(guarded(ns.Route("byhand", ns.To("a"))))
+		r.apply(copyOf("a"))
+		elapse(time.Minute)
+		moved := guarded(ns.Route("byhand", ns.To("b")))
+		for _, step := range []*v1alpha1.Ingress{moved, copyOf("b")} {
+			r.apply(step)
+			wantAdmitted(insider, true)
+			wantAdmitted(outsider, false)
+		}
+
+		r.drop(moved)
+		wantAdmitted(outsider, false)
+		elapse(delayLimit + status.Patience)
+		wantAdmitted(insider, false)
+		r.wantState(t, copyOf("b"), corev1.ConditionUnknown, "TargetMissing", "no Route leads to the revision ns/b")
+	})
+}
+
+func TestAGuardSaysSoWhileItCoversNothing(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		target := guarded(ns.Route("target", ns.To("a")))
+		target.Spec.Rules = target.Spec.Rules[:1]
+		r.start(back).apply(target)
+		site := ns.Route("site", ns.To("b"))
+		site.Annotations["kourier.knative.dev/paths"] = "/api=target"
+		for _, user := range []*v1alpha1.Ingress{mapping(prize), site} {
+			r.wantState(t, target, corev1.ConditionTrue, "GuardUnused", "protect-cluster-local")
+			r.apply(user)
+			r.wantReady(t, target)
+			r.drop(user)
+		}
+		target.Annotations["kourier.knative.dev/protect-cluster-local"] = "true"
+		r.apply(target)
+		r.wantReady(t, target)
+	})
+}

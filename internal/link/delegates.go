@@ -1,0 +1,129 @@
+package link
+
+import (
+	"maps"
+
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
+)
+
+// delegation is a route that hands its requests to a virtual host of a target.
+type delegation struct {
+	outer  *route.Route
+	target *route.Object
+	host   *route.VirtualHost
+	// policy has the guards of the outer route and of the target.
+	policy *policy.Policy
+	by     delegator
+}
+
+// delegator is a mapping or a prefix. Each passes requests on differently.
+type delegator interface {
+	// matches returns those of the outer route's requests that would match one of the target's routes.
+	matches(inner route.Match) []route.Match
+	// forward returns what the outer route and the target's do to a request together.
+	forward(joined *route.Route, inner route.Match) route.Forward
+}
+
+// join returns routes that do at once what the outer route and the target's would do in turn.
+func (l *linker) join(d delegation) (routes []*route.Route) {
+	target := l.targetOf(d.target)
+	prefix, _ := d.by.(*prefixed)
+	for _, inner := range d.host.Routes() {
+		if inner.Challenge { // It is about the target's own domain.
+			continue
+		}
+		for _, match := range d.by.matches(inner.Match) {
+			joined := l.finish(d.target, &route.Route{
+				Name: d.outer.Name + " to " + target.Name.String() + " " + inner.Name, Match: match, Action: inner.Action,
+				Policy: d.policy, Target: target, UnderPrefix: d.outer.UnderPrefix,
+			}, prefix)
+			if _, forwards := joined.Action.(route.Forward); forwards {
+				joined.Action = d.by.forward(joined, inner.Match)
+			}
+			routes = append(routes, joined)
+			if inner.IsBroken() {
+				target.Broken = true
+				l.Problems.Addf(reasonForTarget(d.outer), "Ingress %s, which this one leads to, is not served whole: its status says why", target.Name)
+			}
+			if match.Prefix == d.outer.Match.Prefix && maps.Equal(match.Headers, d.outer.Match.Headers) {
+				return routes // It takes all the requests that are left.
+			}
+		}
+	}
+	// The target would answer the rest with 404. They must not fall to the outer route's neighbours.
+	return append(routes, &route.Route{
+		Name: d.outer.Name, Match: d.outer.Match, Action: route.NotInTarget, Policy: d.policy, Target: target, UnderPrefix: d.outer.UnderPrefix,
+	})
+}
+
+func (l *linker) targetOf(object *route.Object) *route.Target {
+	if l.targets[object] == nil {
+		l.targets[object] = &route.Target{Name: object.Name, Hash: object.Hash}
+	}
+	return l.targets[object]
+}
+
+// makeRoom reports whether a target's routes fit in each of so many virtual hosts, and if so counts them.
+func (l *linker) makeRoom(host *route.VirtualHost, hosts int) bool {
+	inherited := l.Inherited + hosts*route.Count(host.Routes())
+	if inherited > min(l.allowance, l.limit) {
+		return false
+	}
+	l.Inherited = inherited
+	return true
+}
+
+// inheritance names the policy of the routes that are taken from a target.
+type inheritance struct {
+	target *route.Object
+	// host is the policy that a prefix starts from. It is nil for a mapping.
+	host *policy.Policy
+	// asPublic means that the routes are a public host's. What that limits stays limited, even under a cluster-local name.
+	asPublic bool
+}
+
+// inherit returns the policy of the routes that a mapping or a prefix takes from a target.
+func (l *linker) inherit(key inheritance) *policy.Policy {
+	p := l.inherited[key]
+	switch {
+	case p != nil:
+		return p
+	case key.host != nil:
+		p = key.host.UnderPrefix(key.target.Meta).Labelled(l.labelsFor(key.target))
+	case key.target == l.self:
+		p = l.own
+	default:
+		p = policy.OfMapping(l.self.Meta, key.target.Meta, l.cfg).Labelled(l.labelsFor(key.target))
+		l.Problems.Add(p.Problems(l.self.Meta)...)
+	}
+	if key.asPublic {
+		p = p.AsPublic()
+	}
+	l.inherited[key] = p
+	return p
+}
+
+// labelsFor returns what an authorizer is told of the requests that lead to a target. It may admit
+// them by the target's labels, and anyone can write a mapping, so a mapping's own do not count.
+func (l *linker) labelsFor(target *route.Object) map[string]string {
+	return overlay(l.self.MappingLabels, target.Meta.Labels)
+}
+
+// reasonForTarget is that of a fault in a route's target. Under a prefix, it must not hold up the host's own rollouts.
+func reasonForTarget(r *route.Route) problem.Reason {
+	if r.UnderPrefix {
+		return problem.PathTargetMissing
+	}
+	return problem.TargetMissing
+}
+
+// overlay returns a new map with the entries of all these. Later ones win.
+func overlay(layers ...map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(all, layer)
+	}
+	return all
+}

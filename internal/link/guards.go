@@ -1,0 +1,232 @@
+package link
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
+	"github.com/kourier/kourier/internal/typed"
+)
+
+// These bound the search for guards behind one object's routes. A route that needs more refuses its requests.
+const maxSteps, maxGuards = 10 * route.MaxRoutes, 200
+
+// checkpoint is an object whose guard a request must meet on its way from a route to a revision.
+type checkpoint struct {
+	// object is nil if it cannot be found, and missing then says what was looked for.
+	object  *route.Object
+	missing string
+	// routesAgain means that the request goes on by the object's routes, so that the checkpoints behind those count too.
+	routesAgain bool
+	// ownHop means that it crosses our gateways again to do so.
+	ownHop bool
+}
+
+// addGuards gives a route of some object the guards of all that lies behind its backends. On a second hop a
+// request comes from the gateway and names a cluster-local host, and a revision checks nothing, so this is the only place to stop it.
+func (l *linker) addGuards(from *route.Object, r *route.Route) {
+	l.closeEmptyHops(r)
+	before := r.Policy
+	for i, c := range l.checkpointsAfter(from, r) {
+		key := guarding{r.Policy, c, i == 0 && !from.IsRoute && !c.ownHop && c.object != nil}
+		if l.guarded[key] == nil {
+			l.guarded[key] = r.Policy.With(l.guardsFrom(c)...)
+			if key.relabelled {
+				l.guarded[key] = l.guarded[key].Labelled(l.labelsFor(c.object))
+			}
+		}
+		r.Policy = l.guarded[key]
+	}
+	added := r.Policy.Guards()[len(before.Guards()):]
+	if len(added) == 0 {
+		return
+	}
+	// A challenge is exempt from all guards, so it must not lead to what they guard.
+	r.Challenge = r.Challenge && !slices.ContainsFunc(added, policy.Guard.Restricts) && !(l.cfg.Authorization.Enabled() && slices.ContainsFunc(added, policy.Guard.NeedsAuthorizer))
+	forward := r.Forward()
+	forward.Headers, forward.Splits = l.withoutCredentials(r, forward.Headers, added), slices.Clone(forward.Splits)
+	for i := range forward.Splits {
+		forward.Splits[i].Headers = l.withoutCredentials(r, forward.Splits[i].Headers, added)
+	}
+	r.Action = forward
+}
+
+// guarding names a policy with the guards from one checkpoint added.
+type guarding struct {
+	base       *policy.Policy
+	checkpoint checkpoint
+	// relabelled means that an authorizer is told the checkpoint's labels, since it is asked only once, and in that object's place.
+	relabelled bool
+}
+
+// guardsFrom returns the guards of a checkpoint, and of every checkpoint that a request may come to after it.
+func (l *linker) guardsFrom(first checkpoint) (guards []policy.Guard) {
+	seen := map[checkpoint]bool{first: true}
+	for queue := []checkpoint{first}; len(queue) > 0; queue = queue[1:] {
+		c := queue[0]
+		if l.steps > maxSteps || len(guards) == maxGuards {
+			return []policy.Guard{policy.Denial(*problem.New(problem.LimitExceeded, "the Ingresses that rewriteHost leads to are too many, or too large"))}
+		}
+		if c.object == nil {
+			guards = append(guards, policy.Denial(*problem.New(problem.TargetMissing, "%s", c.missing)))
+			continue
+		}
+		guard := l.policyOf(c.object).Guards()[0]
+		guard.AsksOnItsOwnHop = first.ownHop && c.ownHop
+		guards = append(guards, guard)
+		if !c.routesAgain {
+			continue
+		}
+		for _, next := range l.checkpointsWithin(c.object) {
+			if l.steps++; !seen[next] {
+				seen[next], queue = true, append(queue, next)
+			}
+		}
+	}
+	return guards
+}
+
+// checkpointsAfter returns the objects that a route's backends lead to directly.
+func (l *linker) checkpointsAfter(from *route.Object, r *route.Route) (checkpoints []checkpoint) {
+	forward := r.Forward()
+	host := typed.Host(forward.RewriteHost)
+	for _, split := range forward.Splits {
+		switch {
+		case !split.IsUsable():
+		case split.Revision.Name != "" || isCopy(from, r):
+			checkpoints = append(checkpoints, l.ownersOf(from, r, split)...)
+		case split.OurGateways && host == "": // The request comes back with the host that it has.
+			checkpoints = append(checkpoints, checkpoint{object: from, routesAgain: true, ownHop: true}, checkpoint{object: l.self, routesAgain: true, ownHop: true})
+		case split.OurGateways:
+			target, _ := l.answering(host)
+			checkpoints = append(checkpoints, checkpoint{target, missingTarget(host), true, true})
+		case host != "":
+			// Any backend may be some gateway, so the host counts if an Ingress has it. A Route's Service certainly is one.
+			holders := l.holdersOf(host)
+			for _, holder := range holders {
+				checkpoints = append(checkpoints, checkpoint{object: holder, routesAgain: true})
+			}
+			if len(holders) == 0 && split.RouteService {
+				checkpoints = append(checkpoints, checkpoint{missing: missingTarget(host)})
+			}
+		}
+	}
+	return checkpoints
+}
+
+// checkpointsWithin returns the objects that any of an object's routes or prefixes leads to directly.
+func (l *linker) checkpointsWithin(object *route.Object) []checkpoint {
+	checkpoints, known := l.checkpoints[object]
+	if known {
+		return checkpoints
+	}
+	for _, host := range object.VirtualHosts {
+		for _, r := range host.Routes() {
+			l.steps++
+			for _, c := range l.checkpointsAfter(object, r) {
+				c.routesAgain = c.routesAgain || isCopy(object, r) // A copy has its target's prefixes too.
+				checkpoints = append(checkpoints, c)
+			}
+			if r.Mapped && r.IsBroken() {
+				checkpoints = append(checkpoints, checkpoint{missing: fmt.Sprintf("Ingress %s, which this one leads to, has lost a target: its status says why", object.Name)})
+			}
+		}
+	}
+	for _, prefix := range l.policyOf(object).Prefixes {
+		checkpoints = append(checkpoints, checkpoint{l.serving(l.hostOf(prefix)), missingTarget(l.hostOf(prefix)), true, true})
+	}
+	l.checkpoints[object] = checkpoints
+	return checkpoints
+}
+
+// ownersOf returns at least one checkpoint: those whose guards protect the revision that a split leads to. The Knative Service
+// that made it comes first. A Route answers for its own requests. Any other object may stand for any Route that has the revision.
+func (l *linker) ownersOf(from *route.Object, r *route.Route, split route.Split) (checkpoints []checkpoint) {
+	revision := cmp.Or(split.Revision, split.Service)
+	if split.KnativeService != "" {
+		host := split.KnativeService + "." + revision.Namespace + ".svc"
+		holders := l.holdersOf(host) // This name is the same whatever the cluster's domain.
+		if host += "." + l.cfg.ClusterDomain; len(holders) == 0 {
+			holders = l.holdersOf(host)
+		}
+		for _, holder := range holders {
+			checkpoints = append(checkpoints, checkpoint{object: holder})
+		}
+		if len(holders) == 0 {
+			return []checkpoint{{missing: fmt.Sprintf("no Ingress holds the host %q, whose guards protect the revision %s", host, revision)}}
+		}
+	}
+	if from.IsRoute {
+		return append(checkpoints, checkpoint{object: from})
+	}
+	for _, owner := range l.finder.RoutesTo(revision) {
+		if !slices.ContainsFunc(checkpoints, func(c checkpoint) bool { return c.object.Name == owner.Name }) {
+			checkpoints = append(checkpoints, checkpoint{object: owner})
+		}
+	}
+	if len(checkpoints) == 0 {
+		return []checkpoint{{missing: fmt.Sprintf("no Route leads to the revision %s, so its guards are not known", revision)}}
+	}
+	if from == l.self && isCopy(from, r) {
+		l.reportAmbiguity(checkpoints)
+	}
+	return checkpoints
+}
+
+// holdersOf returns the object that has exactly this host on our gateways, or else those that may have it on others.
+func (l *linker) holdersOf(host string) []*route.Object {
+	if ours := l.serving(host); ours != nil {
+		return []*route.Object{ours}
+	}
+	return l.finder.OfOtherClasses(host)
+}
+
+func missingTarget(host string) string {
+	return fmt.Sprintf("no Ingress holds the host %q, which this one leads to", host)
+}
+
+// closeEmptyHops answers at once what would find no Ingress on its second hop. A request that was on its
+// way when the Ingress came would otherwise reach it without ever having met its guard.
+func (l *linker) closeEmptyHops(r *route.Route) {
+	forward := r.Forward()
+	host := typed.Host(forward.RewriteHost)
+	if host == "" || !slices.ContainsFunc(forward.Splits, route.Split.IsGateway) {
+		return
+	}
+	if target, _ := l.answering(host); target != nil {
+		return
+	}
+	l.Problems.Addf(reasonForTarget(r), "%s", missingTarget(host))
+	forward.Splits = slices.Clone(forward.Splits)
+	for i, split := range forward.Splits {
+		if split.IsGateway() {
+			forward.Splits[i] = route.Split{Weight: split.Weight}
+		}
+	}
+	if r.Action = forward; !slices.ContainsFunc(forward.Splits, route.Split.IsUsable) {
+		r.Action = route.TargetMissing
+	}
+}
+
+// withoutCredentials returns the headers that a route may set for an application behind some guards.
+// Routes set headers after the guards have been checked, so one could otherwise tell another's application who the user is.
+func (l *linker) withoutCredentials(r *route.Route, headers map[string]string, guards []policy.Guard) map[string]string {
+	kept, authorizer := maps.Clone(headers), &l.cfg.Authorization
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		isIdentity := func(identity string) bool { return typed.SameInCGI(identity, name) }
+		switch {
+		case authorizer.Enabled() && slices.ContainsFunc(authorizer.UpstreamHeaders, isIdentity):
+			l.Problems.Addf(problem.HeaderIgnored, "%s: header %q is not set, because only the authorizer may tell it to a target", r.Name, name)
+		case name == "authorization" && slices.ContainsFunc(guards, policy.Guard.AsksForToken):
+			l.Problems.Addf(problem.HeaderIgnored, "%s: header %q is not set, because the target must get the token that was verified", r.Name, name)
+		default:
+			continue
+		}
+		delete(kept, name)
+	}
+	return kept
+}

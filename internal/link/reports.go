@@ -1,0 +1,87 @@
+package link
+
+import (
+	"slices"
+
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/typed"
+)
+
+// hostsShown is how many of the hosts that a problem affects are named.
+const hostsShown = 10
+
+// reportGuards says which hosts refuse everyone and why, and which are guarded under another gateway's
+// annotation. Guards that are bad only in combination count only where a route has them.
+func (l *linker) reportGuards() {
+	var problems []problem.Problem
+	affected := map[problem.Problem][]string{}
+	note := func(p problem.Problem, hosts []string) {
+		if _, known := affected[p]; !known {
+			problems = append(problems, p)
+		}
+		affected[p] = append(affected[p], hosts...)
+	}
+	own := l.policyOf(l.self).Guards()[0]
+	l.Guarded = own.IsOwn()
+	for _, fault := range own.Refusals() { // They count even if there is no host to close.
+		note(l.describeRefusal(fault, false), nil)
+	}
+	for _, host := range l.VirtualHosts {
+		seen := map[*policy.Policy]bool{}
+		for _, r := range host.Routes() {
+			if r.Challenge || seen[r.Policy] || !r.Policy.IsGuarded(host.Public) {
+				continue
+			}
+			seen[r.Policy] = true
+			for _, fault := range r.Policy.Refusals() {
+				note(l.describeRefusal(fault, r.UnderPrefix), host.Domains)
+			}
+			for _, guard := range r.Policy.Guards() {
+				for _, fault := range guard.Renamings() {
+					note(fault.Problem, host.Domains)
+				}
+				if guard.IsOwn() && !slices.Contains(l.Enforced, guard.Ingress) {
+					l.Enforced = append(l.Enforced, guard.Ingress)
+				}
+			}
+		}
+	}
+	for _, p := range problems {
+		if hosts := slices.Compact(affected[p]); len(hosts) > 0 {
+			p.Message += " (on " + typed.FirstFew(hosts, hostsShown) + ")"
+		}
+		l.Problems.Add(p)
+	}
+}
+
+// describeRefusal keeps the text of another namespace's annotations to that namespace.
+func (l *linker) describeRefusal(fault policy.Fault, underPrefix bool) problem.Problem {
+	p := fault.Problem
+	switch {
+	case fault.Ingress == l.self.Name || fault.Ingress.Name == "":
+	case fault.Ingress.Namespace == l.self.Name.Namespace:
+		p = *problem.New(problem.TargetMissing, "in Ingress %s, which this one leads to, %s", fault.Ingress, p.Message)
+	default:
+		p = *problem.New(problem.TargetMissing, "Ingress %s, which this one leads to, has a guard that cannot be read", fault.Ingress)
+	}
+	if underPrefix {
+		return *problem.New(problem.PathTargetMissing, "prefixes of the annotation paths refuse all requests: %s", p.Message)
+	}
+	p.Message += policy.RefusesAll
+	return p
+}
+
+// reportAmbiguity tells a mapping whose routes were copied that it has the guards of Routes which may not be its target.
+func (l *linker) reportAmbiguity(owners []checkpoint) {
+	var names []string
+	restricted := false
+	for _, owner := range owners {
+		names = append(names, owner.object.Name.Name)
+		restricted = restricted || l.policyOf(owner.object).Guards()[0].Restricts()
+	}
+	if len(names) > 1 && restricted {
+		l.Problems.Addf(problem.TargetAmbiguous, "the Routes %s share a revision, and Serving does not say which this mapping is for, so the guards of all apply",
+			typed.FirstFew(names, hostsShown))
+	}
+}

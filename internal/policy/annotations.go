@@ -1,0 +1,149 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
+)
+
+// annotations has the values of each annotation by its short name, strongest first. The first good one is used.
+type annotations map[string][]value
+
+// value is what an Ingress, or an entry of policy-defaults that covers it, says of one annotation.
+type value struct {
+	text    string
+	ingress types.NamespacedName
+	// entry counts from 1, and is 0 for the Ingress's own annotation.
+	entry    int
+	enforced bool
+	// key is set if the annotation is written under a synonym.
+	key string
+	// unreadable is set in place of text if something was probably meant for this annotation, and says what.
+	unreadable string
+}
+
+func (v value) origin() string {
+	switch {
+	case v.entry == 0:
+		return "Ingress " + v.ingress.String()
+	case v.enforced:
+		return fmt.Sprintf("policy-defaults entry %d, enforced", v.entry)
+	default:
+		return fmt.Sprintf("policy-defaults entry %d", v.entry)
+	}
+}
+
+// strength puts an Ingress's own annotation above a default, and below one that is enforced.
+func (v value) strength() int {
+	switch {
+	case v.enforced:
+		return 2
+	case v.entry == 0:
+		return 1
+	default:
+		return 0
+	}
+}
+
+// withoutNotes refuses a single line whose note seems to hold an item. YAML's > makes one such line of
+// "a=1 # one" and "b=2 # two", and to drop b=2 in silence could admit more callers than was meant.
+func (v value) withoutNotes(a Annotation) (string, error) {
+	if a.verbatim {
+		return v.text, nil
+	}
+	text, notes := typed.WithoutNotes(v.text)
+	if a.item != nil && !strings.Contains(v.text, "\n") && a.item.MatchString(notes) {
+		return "", errors.New("a note runs to the end of the line, and this one seems to hold an item; write the list after |, with a line for each")
+	}
+	return text, nil
+}
+
+// annotationsOf returns an Ingress's annotations over the operator's defaults for it.
+func annotationsOf(ing *metav1.ObjectMeta, cfg *config.Config) annotations {
+	owner := nameOf(ing)
+	all := annotations{}
+	for i, entry := range cfg.PolicyDefaults {
+		if entry.Fault != "" || !entry.Covers(ing) {
+			continue
+		}
+		for name, text := range entry.Set {
+			// Tenants choose their labels, so a later entry that selects by one must not undo what is enforced.
+			if entry.Enforced || !all.enforced(name) {
+				all[name] = []value{{text: text, ingress: owner, entry: i + 1, enforced: entry.Enforced}}
+			}
+		}
+	}
+	for name, text := range ownAnnotations(ing) {
+		// An empty one counts as absent, unless that could leave a host open: it may be a template's unset variable.
+		if !all.enforced(name) && (text != "" || all.failsClosed(name)) {
+			all[name] = slices.Insert(all[name], 0, value{text: text, ingress: owner})
+		}
+	}
+
+	// Nobody can tell what the rest would have said, so nothing overrides them.
+	all.addMisspelt(ing)
+	for i, entry := range cfg.PolicyDefaults {
+		if entry.Fault == "" || !entry.Covers(ing) {
+			continue
+		}
+		broken := []value{{ingress: owner, entry: i + 1, unreadable: fmt.Sprintf("policy-defaults entry %d in %s cannot be used: %s", i+1, config.Name, entry.Fault)}}
+		all[annotation.SourceRanges] = broken
+		if mayProtectClusterLocal(entry) {
+			all[annotation.ProtectClusterLocal] = broken
+		}
+	}
+	return all
+}
+
+func mayProtectClusterLocal(entry config.PolicyDefault) bool {
+	return entry.Set == nil || slices.ContainsFunc(slices.Collect(maps.Keys(entry.Set)), func(name string) bool {
+		return typed.IsSlip(name, annotation.ProtectClusterLocal) || typed.IsSlip(name, annotation.Authorization)
+	})
+}
+
+// ownAnnotations returns those of an Ingress's annotations that are ours, by their short names in lower case.
+// One that has only notes is empty.
+func ownAnnotations(ing *metav1.ObjectMeta) map[string]string {
+	own := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(ing.Annotations)) {
+		name, ours := strings.CutPrefix(strings.ToLower(key), annotation.Prefix)
+		if !ours {
+			continue
+		}
+		if bare, _ := typed.WithoutNotes(ing.Annotations[key]); bare != "" {
+			own[name] = strings.TrimSpace(ing.Annotations[key])
+		} else if own[name] == "" {
+			own[name] = ""
+		}
+	}
+	return own
+}
+
+func (a annotations) enforced(name string) bool { return len(a[name]) > 0 && a[name][0].enforced }
+
+// failsClosed reports whether passing over an annotation could leave a host open. The authorizer is asked anyway, unless a default says otherwise.
+func (a annotations) failsClosed(name string) bool {
+	hasDefault := slices.ContainsFunc(a[name], func(v value) bool { return v.entry > 0 && !v.enforced })
+	return slices.Contains(annotation.AccessRules, name) || (name == annotation.Authorization && hasDefault)
+}
+
+// withoutDefaultsOf returns a mapping's annotations without the defaults that cover its target too. Those are left to the target,
+// which may override them. The default of extauthz stays: without it, disabled would turn into enabled on every mapped host.
+func (a annotations) withoutDefaultsOf(target *metav1.ObjectMeta, cfg *config.Config) annotations {
+	own := annotations{}
+	for name, values := range a {
+		own[name] = slices.DeleteFunc(slices.Clone(values), func(v value) bool {
+			return v.entry > 0 && name != annotation.Authorization && cfg.PolicyDefaults[v.entry-1].Covers(target)
+		})
+	}
+	return own
+}

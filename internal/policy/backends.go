@@ -1,0 +1,60 @@
+package policy
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+const overridesKey = "true or false: overrides the ConfigMap's key for this Ingress."
+
+var (
+	retrySwitch        = Annotation{Name: "retry-on-upstream-transient-failures", Help: overridesKey}
+	retryProxyErrors   = Annotation{Name: "retry-on-knative-proxy-errors", Help: overridesKey}
+	retryNonIdempotent = Annotation{Name: "retry-non-idempotent-requests", Help: overridesKey}
+)
+
+type retry config.Retry
+
+func readRetry(r *reader) {
+	chosen := retry(r.cfg.Retry)
+	read(r, retrySwitch, &chosen.Enabled, typed.Bool)
+	read(r, retryProxyErrors, &chosen.KnativeProxyErrors, typed.Bool)
+	read(r, retryNonIdempotent, &chosen.NonIdempotent, typed.Bool)
+	if chosen.Enabled {
+		r.apply(envoy.WithRetryOnTransientUpstreamFailure(
+			envoy.RetryAttempts(chosen.Attempts), envoy.RetryMaxBodyBytes(chosen.MaxBodyBytes),
+			envoy.RetryNonIdempotent(chosen.NonIdempotent), envoy.RetryOnKnativeProxyErrors(chosen.KnativeProxyErrors)), chosen.explain)
+	}
+}
+
+func (r retry) explain(req *Request) Effect {
+	when, reported := "if the connection is refused or dropped, so it may arrive twice", "a failed connection"
+	if !r.NonIdempotent && (req.Method == http.MethodPost || req.Method == http.MethodPatch) {
+		when, reported = "only if it cannot have reached the application", "a failed dial"
+	}
+	proxies := "also if the activator or a queue-proxy reports " + reported + " with a 502"
+	switch {
+	case !r.KnativeProxyErrors:
+		proxies = "not on a 502 from the activator or a queue-proxy, which needs " + retryProxyErrors.Name
+	case req.Method == http.MethodHead:
+		proxies = "not on a 502 from the activator or a queue-proxy, which for HEAD has no body to know it by"
+	}
+	return Effect{Retry: fmt.Sprintf("up to %d times, %s; %s", r.Attempts, when, proxies)}
+}
+
+var (
+	disableHTTP2 = Annotation{Name: "disable-http2", Default: "false", Help: "Speak HTTP/1.1 to the backends, whatever their ports say."}
+	grpcWeb      = Annotation{Name: "grpc-web", Default: "false", Help: "Translate gRPC-Web to gRPC. The backend's port must speak HTTP/2."}
+)
+
+// readProtocol applies nothing for disable-http2, which chooses another cluster.
+func readProtocol(r *reader) {
+	if read(r, grpcWeb, &r.GRPCWeb, typed.Bool); r.GRPCWeb {
+		r.apply(envoy.WithGRPCWeb(), says("grpc-web: translated to gRPC"))
+	}
+	read(r, disableHTTP2, &r.DisableHTTP2, typed.Bool)
+}

@@ -1,0 +1,125 @@
+package policy
+
+import (
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/token"
+	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+var protectClusterLocal = Annotation{Name: annotation.ProtectClusterLocal, Default: "false", Help: "Apply source ranges and tokens to the cluster-local hosts too."}
+
+// Guard is what one Ingress asks of the requests that pass it. It depends on no other Ingress.
+type Guard struct {
+	Ingress types.NamespacedName
+	// AsksOnItsOwnHop means that requests cross the gateway again for this Ingress, whose own host then asks the authorizer.
+	AsksOnItsOwnHop bool
+
+	// ranges has several lists if synonyms are used. A client must be in each.
+	ranges            []demand[[]netip.Prefix]
+	clientLimit       demand[rate]
+	issuers           demand[[]config.Issuer]
+	audiences, claims demand[[]token.Condition]
+	authorizer        demand[authorizedHosts]
+	clusterLocal      demand[bool]
+
+	// refusals are the values that cannot be read, and fail closed: while there is one, nobody passes. faults are the other problems.
+	refusals, faults []Fault
+}
+
+// demand is one annotation of a Guard.
+type demand[T any] struct {
+	source
+	value T
+}
+
+func readDemand[T any](r *reader, a Annotation, parse func(string) (T, error)) (d demand[T]) {
+	d.source = read(r, a, &d.value, parse)
+	return d
+}
+
+// explained returns a rule that only explains, and names the demand's origin.
+func (d demand[T]) explained(explain func(*Request) Effect) rule {
+	return rule{explain: explain, from: []string{d.from.origin()}}
+}
+
+func readGuard(written annotations, ingress types.NamespacedName, cfg *config.Config) Guard {
+	g, r := Guard{Ingress: ingress}, &reader{Settings: &Settings{cfg: cfg, owner: ingress, written: written}}
+	g.clusterLocal = readDemand(r, protectClusterLocal, typed.Bool)
+	g.ranges = readRanges(r)
+	g.issuers = readDemand(r, jwtIssuer, r.parseIssuers)
+	g.audiences = readDemand(r, jwtAudiences, token.ParseAudiences)
+	g.claims = readDemand(r, jwtClaims, token.ParseConditions)
+	g.refusals, r.faults = r.faults, nil
+
+	g.clientLimit = readDemand(r, clientRateLimit, parseRate)
+	g.authorizer = readAuthorizer(r)
+	g.faults = r.faults
+	return g
+}
+
+// Denial returns a guard that admits nobody. It stands for an Ingress that cannot be found, whose guard
+// nobody can know. That might have had protect-cluster-local, so a denial applies to cluster-local hosts too.
+func Denial(why problem.Problem) Guard {
+	return Guard{refusals: []Fault{{Problem: why}}, clusterLocal: demand[bool]{source: source{faulty: true}}}
+}
+
+func (g Guard) protectsClusterLocal() bool { return g.clusterLocal.value || g.clusterLocal.faulty }
+
+// Restricts reports whether the guard keeps anyone from a public host, or limits them. The authorizer does not count.
+func (g Guard) Restricts() bool {
+	return len(g.ranges)+len(g.refusals) > 0 || g.AsksForToken() || g.audiences.found || g.claims.found || g.clientLimit.value.requests > 0
+}
+
+// AsksForToken reports whether the guard names an issuer.
+func (g Guard) AsksForToken() bool { return len(g.issuers.value) > 0 }
+
+// IsOwn reports whether the Ingress itself, and not a default, names source ranges or an issuer.
+func (g Guard) IsOwn() bool {
+	return (g.AsksForToken() && g.issuers.from.entry == 0) || slices.ContainsFunc(g.ranges, func(d demand[[]netip.Prefix]) bool { return d.from.entry == 0 })
+}
+
+// RefusesAll ends the message of a refusal.
+const RefusesAll = "; so all requests are refused"
+
+// Refusals returns the guard's values that cannot be read.
+func (g Guard) Refusals() []Fault { return slices.Clip(g.refusals) }
+
+// Refusals returns why nobody passes the policy's guards, if that is so.
+func (p *Policy) Refusals() (refusals []Fault) {
+	for _, g := range p.guards {
+		refusals = append(refusals, g.refusals...)
+	}
+	_, clashes := p.tokenRules()
+	return append(refusals, clashes...)
+}
+
+// guardRules turns all guards into rules, each of which a request must pass.
+func (p *Policy) guardRules(public bool) (rules []rule) {
+	if !p.IsGuarded(public) {
+		if slices.ContainsFunc(p.guards, func(g Guard) bool { return len(g.ranges) > 0 || g.AsksForToken() }) {
+			return []rule{{explain: says("access: source ranges and tokens apply to a cluster-local host only with " + annotation.ProtectClusterLocal)}}
+		}
+		return nil
+	}
+	for _, g := range p.guards {
+		if g.clusterLocal.value && !public {
+			rules = append(rules, g.clusterLocal.explained(says(annotation.ProtectClusterLocal+": source ranges and tokens apply here too")))
+		}
+	}
+	rules = slices.Concat(rules, p.rangeRules(), p.clientLimitRules())
+	if refusals := p.Refusals(); len(refusals) > 0 {
+		refused := Effect{Status: http.StatusForbidden, Outcome: refusals[0].Message + RefusesAll, Summary: "access: nobody"}
+		return append(rules, rule{option: envoy.WithRefusal(), explain: func(*Request) Effect { return refused }})
+	}
+	tokens, _ := p.tokenRules()
+	return append(rules, tokens...)
+}

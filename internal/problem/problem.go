@@ -1,0 +1,105 @@
+// Package problem has the reasons for which part of an Ingress is not served as written.
+package problem
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Problem is why part of an Ingress is not served as written.
+type Problem struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Reason is the kind of a problem, as it appears in an Ingress's status.
+type Reason string
+
+// The reasons.
+const (
+	DomainConflict    Reason = "DomainConflict"
+	InvalidHost       Reason = "InvalidHost"
+	InvalidRule       Reason = "InvalidRule"
+	InvalidPath       Reason = "InvalidPath"
+	InvalidHeader     Reason = "InvalidHeader"
+	InvalidAnnotation Reason = "InvalidAnnotation"
+	InvalidSecret     Reason = "InvalidSecret"
+	ForbiddenBackend  Reason = "ForbiddenBackend"
+	LimitExceeded     Reason = "LimitExceeded"
+
+	ServiceMissing   Reason = "ServiceMissing"
+	PortMissing      Reason = "PortMissing"
+	SecretMissing    Reason = "SecretMissing"
+	NoReadyEndpoints Reason = "NoReadyEndpoints"
+	TargetMissing    Reason = "TargetMissing"
+
+	HeaderIgnored     Reason = "HeaderIgnored"
+	AnnotationIgnored Reason = "AnnotationIgnored"
+	TLSHostIgnored    Reason = "TLSHostIgnored"
+	TargetIgnored     Reason = "TargetIgnored"
+	RenewalIgnored    Reason = "RenewalIgnored"
+	PathTargetMissing Reason = "PathTargetMissing"
+	PathIgnored       Reason = "PathIgnored"
+	GuardRenamed      Reason = "GuardRenamed"
+	GuardUnused       Reason = "GuardUnused"
+	TargetAmbiguous   Reason = "TargetAmbiguous"
+
+	CertificateExpired     Reason = "CertificateExpired"
+	CertificateNotYetValid Reason = "CertificateNotYetValid"
+	CertificateMismatch    Reason = "CertificateMismatch"
+)
+
+// Severity is what a problem means for readiness.
+type Severity int
+
+// The severities, from the mildest.
+const (
+	// Notice leaves the Ingress Ready.
+	Notice Severity = iota
+	// Missing means that the Ingress waits for another object.
+	Missing
+	// Invalid means that someone has to edit something.
+	Invalid
+)
+
+// Severity returns what problems of this kind mean for readiness.
+func (r Reason) Severity() Severity {
+	switch r {
+	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored, RenewalIgnored, PathTargetMissing, PathIgnored,
+		GuardRenamed, GuardUnused, TargetAmbiguous, CertificateExpired, CertificateNotYetValid, CertificateMismatch:
+		return Notice
+	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints, TargetMissing:
+		return Missing
+	default:
+		return Invalid
+	}
+}
+
+// New returns a problem with a formatted message.
+func New(reason Reason, format string, args ...any) *Problem {
+	return &Problem{reason, fmt.Sprintf(format, args...)}
+}
+
+// maxListed bounds what one bad Ingress adds to the controller's memory and to `kourier check`.
+const maxListed = 20
+
+// List is the problems of one Ingress.
+type List []Problem
+
+// Add notes each problem once. Past maxListed, it notes only one that is worse than all before it.
+func (l *List) Add(problems ...Problem) {
+	for _, next := range problems {
+		asBad := func(p Problem) bool { return p.Reason.Severity() >= next.Reason.Severity() }
+		if !slices.Contains(*l, next) && (len(*l) < maxListed || !slices.ContainsFunc(*l, asBad)) {
+			*l = append(*l, next)
+		}
+	}
+}
+
+// Addf is Add for a new problem.
+func (l *List) Addf(reason Reason, format string, args ...any) { l.Add(*New(reason, format, args...)) }
+
+// OnlyNotices reports whether all of the Ingress is served.
+func (l *List) OnlyNotices() bool {
+	return !slices.ContainsFunc(*l, func(p Problem) bool { return p.Reason.Severity() > Notice })
+}

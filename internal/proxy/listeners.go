@@ -1,0 +1,124 @@
+package proxy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	httpinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/http_inspector/v3"
+	proxyprotocolv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/proxy_protocol/v3"
+	tlsinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/kourier/kourier/internal/wire"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// Certificates chooses a secret by the server name that a client asks for.
+type Certificates struct {
+	// ByName maps lower-case names, and wildcards such as *.example.com, to secrets.
+	ByName map[string]string
+	// Default is the secret for all other clients, who are turned away if it is empty.
+	Default string
+}
+
+// Listeners returns all of a gateway's listeners, for its tier.
+func Listeners(cfg *config.Config, public, local Certificates, tier envoy.Tier) []*listenerv3.Listener {
+	if tier == envoy.Plain136 {
+		cfg = withRoomForAuthorizer(*cfg)
+	}
+	return []*listenerv3.Listener{
+		newListener(cfg, tier, cfg.Ports.Public, envoy.PublicHTTP, nil),
+		newListener(cfg, tier, cfg.Ports.Local, envoy.LocalHTTP, nil),
+		newListener(cfg, tier, cfg.Ports.Probe, envoy.Probing, nil),
+		newListener(cfg, tier, cfg.Ports.PublicTLS, envoy.PublicHTTPS, &public),
+		newListener(cfg, tier, cfg.Ports.LocalTLS, envoy.LocalHTTPS, &local),
+		newListener(cfg, tier, cfg.Ports.ProbeTLS, envoy.Probing, new(anyOneOf(public))),
+	}
+}
+
+// anyOneOf leaves one certificate for all names. A chain for each would double what certificates cost a gateway, for nothing:
+// Knative's probes verify none, and ours check them on the ports that clients use.
+func anyOneOf(all Certificates) Certificates {
+	if all.Default == "" && len(all.ByName) > 0 {
+		all.Default = slices.Min(slices.Collect(maps.Values(all.ByName)))
+	}
+	return Certificates{Default: all.Default}
+}
+
+// withRoomForAuthorizer makes a client's buffers as large as the part of a body that the authorizer sees. Envoy 1.36 gives the
+// room that envoy.WithAuthorizationBody asks for only to the router, and would answer 413 before the request got there.
+func withRoomForAuthorizer(cfg config.Config) *config.Config {
+	if cfg.Authorization.Enabled() {
+		cfg.Limits.ConnectionBufferBytes = max(cfg.Limits.ConnectionBufferBytes, cfg.Authorization.MaxBodyBytes)
+		cfg.Limits.HTTP2WindowBytes = max(cfg.Limits.HTTP2WindowBytes, cfg.Authorization.MaxBodyBytes)
+	}
+	return &cfg
+}
+
+// newListener returns a plaintext listener if certificates is nil.
+func newListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.Role, certificates *Certificates) *listenerv3.Listener {
+	listener := &listenerv3.Listener{
+		Name:    fmt.Sprintf("listener_%d", port),
+		Address: socketAddress(cfg.ListenAddresses[0].String(), port),
+		FilterChains: []*listenerv3.FilterChain{{Filters: []*listenerv3.Filter{{
+			Name:       "envoy.filters.network.http_connection_manager",
+			ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: wire.Pack(newManager(cfg, tier, role))},
+		}}}},
+		PerConnectionBufferLimitBytes: numberUnlessZero(cfg.Limits.ConnectionBufferBytes),
+		ListenerFiltersTimeout:        durationUnlessZero(cfg.Limits.RequestHeadersTimeout),
+		// Envoy frees a refused request only at the end of a turn of its loop, so a turn must not take in a whole flood.
+		MaxConnectionsToAcceptPerSocketEvent: wrapperspb.UInt32(4),
+		// A flood from outside must not keep the cluster's own callers, or probes of routes, from connecting.
+		IgnoreGlobalConnLimit: !role.IsPublic(),
+	}
+	for _, address := range cfg.ListenAddresses[1:] {
+		listener.AdditionalAddresses = append(listener.AdditionalAddresses, &listenerv3.AdditionalAddress{Address: socketAddress(address.String(), port)})
+	}
+	if role != envoy.Probing { // This finds a client that has vanished, and keeps a load balancer from forgetting one that has not.
+		listener.TcpKeepalive = keepalive(60, 15, 8)
+	}
+
+	addFilter := func(name string, filter proto.Message) {
+		listener.ListenerFilters = append(listener.ListenerFilters, &listenerv3.ListenerFilter{
+			Name: "envoy.filters.listener." + name, ConfigType: &listenerv3.ListenerFilter_TypedConfig{TypedConfig: wire.Pack(filter)},
+		})
+	}
+	if cfg.ProxyProtocol && role.IsPublic() {
+		addFilter("proxy_protocol", &proxyprotocolv3.ProxyProtocol{})
+	}
+	if certificates != nil {
+		addFilter("tls_inspector", &tlsinspectorv3.TlsInspector{})
+		addChains(listener, *certificates, cfg)
+	} else if role.IsPublic() {
+		// A request's timeout begins only with its first byte, so this filter waits for that, as the inspector of TLS does.
+		// Callers in the cluster may keep a connection that they have not used yet.
+		addFilter("http_inspector", &httpinspectorv3.HttpInspector{})
+	}
+	return listener
+}
+
+// addChains terminates TLS. Envoy drains the connections of a filter chain that changes, so each secret
+// has a chain that never does, and only the matcher knows the names.
+func addChains(listener *listenerv3.Listener, certificates Certificates, cfg *config.Config) {
+	secrets := slices.Collect(maps.Values(certificates.ByName))
+	if certificates.Default != "" {
+		secrets = append(secrets, certificates.Default)
+	}
+	slices.Sort(secrets)
+	listener.FilterChainMatcher = certificates.matcher()
+
+	// A listener must have a chain, and would drain if it were replaced when the first certificate comes.
+	// The matcher never chooses this one.
+	placeholder := listener.FilterChains[0]
+	placeholder.Name = "none"
+	for _, secret := range slices.Compact(secrets) {
+		listener.FilterChains = append(listener.FilterChains, &listenerv3.FilterChain{
+			Name: secret, Filters: placeholder.Filters, TransportSocket: serverTLS(secret, cfg.CipherSuites),
+			TransportSocketConnectTimeout: durationUnlessZero(cfg.Limits.RequestHeadersTimeout),
+		})
+	}
+}

@@ -1,0 +1,97 @@
+package proxy
+
+import (
+	"strings"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/kourier/kourier/internal/probe"
+	"github.com/kourier/kourier/internal/wire"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// PlainTable is the one table of a gateway without scoped routes.
+const PlainTable = "kourier"
+
+const scopeHeader = "x-kourier-scope"
+
+// scopeFormat is what a request's table is first looked up by: its host. Knative's probes send K-Network-Hash: override. The filter that
+// answers is off for ordinary requests, and Envoy turns all filters on when no route matches. So that header's first byte spoils a probe's
+// first lookup, and findTable repeats it. The byte may lead to another host's table, but finds no host there: those are matched by :authority.
+const scopeFormat = "%REQ(" + probe.HashHeader + "):1%%REQ(:authority)%"
+
+// findTable runs only for a request that matched no route. Reading the route's metadata makes Envoy match again.
+const findTable = `
+function envoy_on_request(request)
+  local headers = request:headers()
+  local host = (headers:get(":authority") or ""):lower():gsub(":%d*$", "")
+  headers:replace("` + scopeHeader + `", host)
+  request:metadata()
+  if request:virtualHost():metadata():get("` + wire.OwnerKey + `") == nil then
+    headers:replace("` + scopeHeader + `", "` + envoy.FallbackTable + `")
+  end
+end
+`
+
+// NewRouteTable returns a table of virtual hosts, each of which should have envoy.WithOwner.
+func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfiguration {
+	off := wire.Pack(&routev3.FilterConfig{Disabled: true})
+	filters := map[string]*anypb.Any{wire.MetadataNamespace: off, wire.TokenFilter: off}
+	for _, filter := range envoy.PolicyFilters(envoy.Plain, nil) {
+		filters[filter.GetName()] = off
+	}
+	if name == PlainTable {
+		filters[envoy.ProxyErrorFilter(envoy.Plain).GetName()] = wire.Pack(envoy.ProxyErrorScript())
+	} else {
+		filters[overrideFilterName] = off
+	}
+	return &routev3.RouteConfiguration{
+		Name:                     name,
+		VirtualHosts:             hosts,
+		IgnorePortInHostMatching: true,
+		RequestHeadersToRemove:   []string{envoy.RoleHeader, scopeHeader, envoy.ProbeHeader},
+		TypedPerFilterConfig:     filters,
+	}
+}
+
+// NewScope returns the scope that leads to a table named by envoy.TableFor.
+func NewScope(table string) *routev3.ScopedRouteConfiguration {
+	key := &routev3.ScopedRouteConfiguration_Key{}
+	for label := range strings.SplitSeq(table, ".") {
+		key.Fragments = append(key.Fragments, &routev3.ScopedRouteConfiguration_Key_Fragment{
+			Type: &routev3.ScopedRouteConfiguration_Key_Fragment_StringKey{StringKey: label},
+		})
+	}
+	return &routev3.ScopedRouteConfiguration{Name: table, RouteConfigurationName: table, Key: key}
+}
+
+// useScopedRoutes replaces the plain table with one table for each key, so that a change rebuilds only its own. It needs Envoy 1.40.
+func useScopedRoutes(manager *hcmv3.HttpConnectionManager) {
+	setEarly(manager, scopeHeader, scopeFormat)
+	manager.RouteSpecifier = &hcmv3.HttpConnectionManager_ScopedRoutes{ScopedRoutes: &hcmv3.ScopedRoutes{
+		Name: "kourier",
+		ScopeKeyBuilder: &hcmv3.ScopedRoutes_ScopeKeyBuilder{
+			Fragments: []*hcmv3.ScopedRoutes_ScopeKeyBuilder_FragmentBuilder{hostLabel(0), hostLabel(1)},
+		},
+		RdsConfigSource: awaitedFromADS(),
+		ConfigSpecifier: &hcmv3.ScopedRoutes_ScopedRds{ScopedRds: &hcmv3.ScopedRds{ScopedRdsConfigSource: awaitedFromADS()}},
+	}}
+	// Without a shared VM, each TLS chain would have one for each thread.
+	manager.HttpFilters = append(manager.HttpFilters,
+		wire.HTTPFilter(wire.MetadataNamespace, &luav3.Lua{DefaultSourceCode: wire.Inline(findTable), SharedVmId: "kourier"}))
+}
+
+func hostLabel(index uint32) *hcmv3.ScopedRoutes_ScopeKeyBuilder_FragmentBuilder {
+	return &hcmv3.ScopedRoutes_ScopeKeyBuilder_FragmentBuilder{
+		Type: &hcmv3.ScopedRoutes_ScopeKeyBuilder_FragmentBuilder_HeaderValueExtractor_{
+			HeaderValueExtractor: &hcmv3.ScopedRoutes_ScopeKeyBuilder_FragmentBuilder_HeaderValueExtractor{
+				Name:             scopeHeader,
+				ElementSeparator: ".",
+				ExtractType:      &hcmv3.ScopedRoutes_ScopeKeyBuilder_FragmentBuilder_HeaderValueExtractor_Index{Index: index},
+			},
+		},
+	}
+}

@@ -1,0 +1,143 @@
+package route
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/policy"
+)
+
+// Route is what happens to the requests that it matches first.
+type Route struct {
+	// Name is where it stands in its object, such as rules[0].http.paths[1].
+	Name   string
+	Match  Match
+	Action Action
+	// Challenge marks the path of an ACME challenge, which is not redirected, and is open to all.
+	Challenge bool
+	// Mapped means that the route stands for another host, as a DomainMapping's does, even if it is too broken to say which.
+	Mapped bool
+
+	// Package link sets the rest.
+	Policy *policy.Policy
+	// Target is set if the route leads to another Ingress of ours, and UnderPrefix if the annotation paths made it.
+	Target      *Target
+	UnderPrefix bool
+}
+
+// Target is an Ingress whose routes another serves as its own.
+type Target struct {
+	Name types.NamespacedName
+	Hash string
+	// Broken means that one of those routes lacks a backend.
+	Broken bool
+}
+
+// Match selects requests.
+type Match struct {
+	// Local leaves out the requests on the public ports.
+	Local  bool
+	Prefix string
+	// WholeSegments keeps the Prefix /api from matching /apiary. It must then not end in a slash.
+	WholeSegments bool
+	// Headers must have exactly these values. An empty value asks only that the header be there.
+	Headers map[string]string
+}
+
+// TakesAll reports whether no request of the same ports is left for a later route.
+func (m Match) TakesAll() bool { return m.Prefix == "/" && len(m.Headers) == 0 }
+
+// Action is a Forward, a Respond or, until the route is linked, a Delegate.
+type Action interface{ action() }
+
+// Forward sends requests to backends. At least one of its splits is usable.
+type Forward struct {
+	Splits []Split
+	// Headers overwrite the client's and the splits'.
+	Headers     map[string]string
+	RewriteHost string
+	// RewritePrefix replaces the part of the path that the route has matched.
+	RewritePrefix string
+	// Cookie is set if the route keeps each visitor on one split.
+	Cookie *Cookie
+}
+
+// Split is one share of a route's requests. Its Backend has no name if it is unusable, and the share then gets 503.
+type Split struct {
+	backend.Resolved
+	Weight  uint32
+	Headers map[string]string
+}
+
+// Respond has the gateway answer by itself.
+type Respond struct {
+	Status uint32
+	Why    string
+}
+
+// The gateway's own answers.
+var (
+	Unavailable   = Respond{http.StatusServiceUnavailable, "the path cannot be served"}
+	TargetMissing = Respond{http.StatusNotFound, "the path leads to another Ingress, which is missing"}
+	NotInTarget   = Respond{http.StatusNotFound, "the path leads to another Ingress, which has no path that matches"}
+)
+
+// Delegate hands requests to the routes of another host. Its Forward does so by a second hop through the gateway.
+type Delegate struct {
+	Host string
+	Forward
+}
+
+func (Forward) action() {}
+func (Respond) action() {}
+
+// Forward returns what the route forwards by, which has no splits if it responds.
+func (r *Route) Forward() Forward {
+	switch action := r.Action.(type) {
+	case Forward:
+		return action
+	case Delegate:
+		return action.Forward
+	default:
+		return Forward{}
+	}
+}
+
+// IsBroken reports whether some of the route's requests fail for want of a backend or a target.
+func (r *Route) IsBroken() bool {
+	if response, responds := r.Action.(Respond); responds {
+		return response != NotInTarget
+	}
+	return slices.ContainsFunc(r.Forward().Splits, func(s Split) bool { return !s.IsUsable() })
+}
+
+// Count counts each split of each route.
+func Count(routes []*Route) (count int) {
+	for _, r := range routes {
+		count += max(1, len(r.Forward().Splits))
+	}
+	return count
+}
+
+// IsUsable reports whether the split has a backend.
+func (s Split) IsUsable() bool { return s.Name != "" }
+
+// Cookie keeps a visitor on one of a route's splits.
+type Cookie struct {
+	Name, Path string
+	Secure     bool
+}
+
+// CookieValue depends only on the revision, so every gateway agrees, and it shows a visitor no name.
+func (s Split) CookieValue() string { return Digest(s.Service.String(), 6) }
+
+// Digest returns so many bytes of a text's hash, in hexadecimal.
+func Digest(text string, bytes int) string {
+	digest := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(digest[:bytes])
+}
