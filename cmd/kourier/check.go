@@ -30,7 +30,7 @@ func checkCommand() *cobra.Command {
 It checks Ingresses and what they name, the annotations of Knative Services, Routes and DomainMappings,
 and the settings in config-kourier or a KnativeServing. Other kinds are passed over.
 The exit status is 1 if there is any problem, or no object at all.`,
-		Example: "  kourier check service.yaml\n  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o yaml |\n" +
+		Example: "  kourier check service.yaml\n  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o json |\n" +
 			"    KOURIER_GATEWAY_NAMESPACE=kourier-system kourier check --in-cluster -",
 		Args: cobra.MinimumNArgs(1),
 	}

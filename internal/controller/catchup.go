@@ -2,8 +2,6 @@ package controller
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -28,7 +26,11 @@ func (c *Controller) CatchUp(ctx context.Context, newGateway bool) (inTouch bool
 	waiting, cancel := context.WithTimeout(ctx, longestCatchUp)
 	defer cancel()
 	if _, err = askWhen(waiting, c, func() bool { return !c.hasWorkFrom(asOf) }, time.Now); err != nil && ctx.Err() == nil {
-		c.post(func() { c.hurry(asOf) })
+		c.post(func() {
+			if !c.paused() {
+				c.delays.hurry(asOf)
+			}
+		})
 		_, err = ask(ctx, c, time.Now)
 	}
 	return err == nil
@@ -41,26 +43,7 @@ func (c *Controller) hasWorkFrom(asOf time.Time) bool {
 			return true
 		}
 	}
-	return len(c.delayedBy(asOf)) > 0
-}
-
-// delayedBy returns the Ingresses whose delay had begun by some time, and still holds back their whole edit.
-func (c *Controller) delayedBy(asOf time.Time) []types.NamespacedName {
-	if c.paused() { // Routes are in doubt anyway, and each delay begins anew when the pause ends.
-		return nil
-	}
-	return slices.DeleteFunc(slices.Collect(maps.Keys(c.delayed)), func(name types.NamespacedName) bool {
-		ing := c.index.ingresses[name]
-		return ing.hurried || ing.delayStart.After(asOf)
-	})
-}
-
-// hurry has those edits served but for their new certificates, since their old routes may lack a guard that the gateway has.
-func (c *Controller) hurry(asOf time.Time) {
-	for _, name := range c.delayedBy(asOf) {
-		c.index.ingresses[name].hurried = true
-		c.marks.stale.add(name)
-	}
+	return !c.paused() && len(c.delays.begunBy(asOf)) > 0 // In a pause routes are in doubt anyway, and each delay begins anew after it.
 }
 
 // SecretsOutdated says that followed Secrets may have changed, and are about to be read again.

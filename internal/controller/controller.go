@@ -12,7 +12,6 @@ import (
 
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/types"
-	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/metrics"
@@ -71,46 +70,45 @@ type Options struct {
 //
 // After each step it tells the store who the gateways are, and what of its content may be out of date (standing.go).
 type Controller struct {
-	Options
-	// translator is generator.Translate. Tests count its calls.
-	translator func(*v1alpha1.Ingress, generator.Objects, *config.Config) generator.Result
-
-	mu    sync.Mutex
-	inbox []func()
-	wake  wake.Signal
-
-	synced, running bool
-	start           start
-	lags            map[source.Watch]*lag
-	// gatewayPods are the addresses that count as gateways'; see gateways.go.
-	gatewayPods []netip.Addr
-	index       *index
-	settings    settings
-	hosts       *hosts.Registry
-	snapshot    *snapshot.Snapshot
-	statuses    *status.Reporter
-	marks       marks
-	review      review
-	enforced    enforcement
-	// lacks is nil until the gateways are asked; see lacks.go.
-	lacks *readiness.Lacks
-	// delayed has the Ingresses whose edit is not served yet, each with the timer that ends its wait; see delay.go.
-	delayed map[types.NamespacedName]*time.Timer
+	*core
+	// Each part has some state of its own, and uses only those before it.
+	watches    *watches
+	settings   *settings
+	start      *start
+	translator *translator
+	delays     *delays
+	judge      *judge
+	recorder   *recorder
 	// questions each report whether they could be answered yet.
 	questions []func() bool
 }
 
+// core is what all parts of the controller share.
+type core struct {
+	Options
+	mu    sync.Mutex
+	inbox []func()
+	wake  wake.Signal
+
+	running  bool
+	index    *index
+	hosts    *hosts.Registry
+	snapshot *snapshot.Snapshot
+	statuses *status.Reporter
+	marks    marks
+}
+
 // New returns a controller that does nothing until Run.
 func New(opts Options) *Controller {
-	return &Controller{
-		Options: opts, translator: generator.Translate, wake: wake.New(),
-		settings: newSettings(opts.Environment),
-		start:    start{failedReads: map[types.NamespacedName]error{}},
-		hosts:    hosts.NewRegistry(),
-		enforced: enforcement{},
-		lags:     map[source.Watch]*lag{},
-		delayed:  map[types.NamespacedName]*time.Timer{},
-	}
+	c := &Controller{core: &core{Options: opts, wake: wake.New(), hosts: hosts.NewRegistry()}}
+	c.watches = &watches{core: c.core, lags: map[source.Watch]*lag{}, paused: c.paused}
+	c.settings = newSettings(c.core, c.watches)
+	c.start = &start{core: c.core, watches: c.watches, settings: c.settings, failedReads: map[types.NamespacedName]error{}}
+	c.translator = &translator{c.core, c.settings, generator.Translate}
+	c.delays = &delays{c.core, map[types.NamespacedName]*time.Timer{}}
+	c.judge = &judge{core: c.core, settings: c.settings, delays: c.delays, enforced: enforcement{}}
+	c.recorder = &recorder{core: c.core, settings: c.settings, translator: c.translator, delays: c.delays}
+	return c
 }
 
 // Run does the controller's work until the context ends.
@@ -133,7 +131,7 @@ func (c *Controller) Run(ctx context.Context, objects Source) {
 		case <-c.wake:
 			c.step()
 		case <-reviews:
-			c.post(c.reviewCertificates)
+			c.post(c.judge.reviewCertificates)
 		}
 	}
 }
@@ -144,7 +142,7 @@ func (c *Controller) Running() <-chan struct{} { return c.Store.Opened() }
 // Acknowledged implements xds.Observer.
 func (c *Controller) Acknowledged(names []string) { c.Prober.Nudge(names) }
 
-func (c *Controller) post(work func()) {
+func (c *core) post(work func()) {
 	c.mu.Lock()
 	c.inbox = append(c.inbox, work)
 	c.mu.Unlock()

@@ -21,24 +21,30 @@ const delayLimit = time.Second
 // unreadLimit is how much longer it waits for a Secret that is not known to be missing, only slow to read.
 const unreadLimit = 30 * time.Second
 
-// delayFor returns how long to keep working routes that an edit would trade for ones which lack something.
-func (c *Controller) delayFor(name types.NamespacedName, next generator.Result, references []reference) time.Duration {
-	served, left := c.snapshot.Served(name), delayLimit-time.Since(c.index.ingresses[name].delayStart)
+// delays has the Ingresses whose edit is not served yet, each with the timer that ends its wait.
+type delays struct {
+	*core
+	timers map[types.NamespacedName]*time.Timer
+}
+
+// lengthFor returns how long to keep working routes that an edit would trade for ones which lack something.
+func (d *delays) lengthFor(name types.NamespacedName, next generator.Result, references []reference) time.Duration {
+	served, left := d.snapshot.Served(name), delayLimit-time.Since(d.index.ingresses[name].delayStart)
 	lacksSomething := func(result generator.Result) bool {
 		missing := func(p problem.Problem) bool { return p.Reason.Severity() == problem.Missing }
-		return slices.ContainsFunc(result.Problems, missing) || len(c.index.endpointProblems(result.Backends)) > 0
+		return slices.ContainsFunc(result.Problems, missing) || len(d.index.endpointProblems(result.Backends)) > 0
 	}
 	// A host in two Ingresses' routes would make Envoy reject the table. And a deleted or rejected key must not stay in use.
 	mustGo := func(host route.Host) bool {
-		if holder := c.hosts.Holder(host.Name); holder != name && holder.Name != "" {
+		if holder := d.hosts.Holder(host.Name); holder != name && holder.Name != "" {
 			return true
 		}
-		return host.Certificate != nil && c.index.secrets[host.Certificate.Secret].certificate == nil
+		return host.Certificate != nil && d.index.secrets[host.Certificate.Secret].certificate == nil
 	}
 	switch {
-	case !c.running || (next.Hash == served.Hash && !c.index.ingresses[name].outrun) || len(served.Hosts) == 0 || slices.ContainsFunc(served.Hosts, mustGo):
+	case !d.running || (next.Hash == served.Hash && !d.index.ingresses[name].outrun) || len(served.Hosts) == 0 || slices.ContainsFunc(served.Hosts, mustGo):
 		return 0
-	case slices.ContainsFunc(references, c.index.unread):
+	case slices.ContainsFunc(references, d.index.unread):
 		return left + unreadLimit
 	case lacksSomething(next) && !lacksSomething(served):
 		return left
@@ -57,23 +63,49 @@ func (ing *ingress) withServedTLS() *v1alpha1.Ingress {
 	return &edit
 }
 
-func (c *Controller) startDelay(name types.NamespacedName, wait time.Duration) {
-	c.delayed[name] = time.AfterFunc(wait, func() { c.post(func() { c.marks.stale.add(name) }) })
+func (d *delays) begin(name types.NamespacedName, wait time.Duration) {
+	d.timers[name] = time.AfterFunc(wait, func() { d.post(func() { d.marks.stale.add(name) }) })
 }
 
-func (c *Controller) endDelay(name types.NamespacedName) {
-	if timer := c.delayed[name]; timer != nil {
+func (d *delays) end(name types.NamespacedName) {
+	if timer := d.timers[name]; timer != nil {
 		timer.Stop()
-		delete(c.delayed, name)
+		delete(d.timers, name)
 	}
 }
 
-// restartDelays begins each wait anew after a pause, since each watch has its own backlog to deliver.
-func (c *Controller) restartDelays() {
-	c.marks.stale.add(slices.Collect(maps.Keys(c.delayed))...)
-	for name := range c.marks.stale {
-		if ing := c.index.ingresses[name]; ing != nil {
+// restart begins each wait anew after a pause, since each watch has its own backlog to deliver.
+func (d *delays) restart() {
+	d.marks.stale.add(slices.Collect(maps.Keys(d.timers))...)
+	for name := range d.marks.stale {
+		if ing := d.index.ingresses[name]; ing != nil {
 			ing.delayStart = time.Now()
+		}
+	}
+}
+
+// begunBy returns the Ingresses whose delay had begun by some time, and still holds back their whole edit.
+func (d *delays) begunBy(asOf time.Time) []types.NamespacedName {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(d.timers)), func(name types.NamespacedName) bool {
+		ing := d.index.ingresses[name]
+		return ing.hurried || ing.delayStart.After(asOf)
+	})
+}
+
+// hurry has those edits served but for their new certificates, since their old routes may lack a guard that the gateway has.
+func (d *delays) hurry(asOf time.Time) {
+	for _, name := range d.begunBy(asOf) {
+		d.index.ingresses[name].hurried = true
+		d.marks.stale.add(name)
+	}
+}
+
+// awaitCopies is for the mappings that name a revision which no Route has any more. In a rollout Serving is about to copy the Route's
+// new paths into them. So like an edit that lacks something they are delayed, under the guards that they have, before they refuse.
+func (d *delays) awaitCopies(mappings users) {
+	for _, name := range mappings {
+		if ing := d.index.ingresses[name]; ing != nil && d.timers[name] == nil {
+			ing.outrun, ing.delayStart = true, time.Now()
 		}
 	}
 }

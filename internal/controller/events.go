@@ -2,6 +2,7 @@ package controller
 
 import (
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"time"
@@ -18,30 +19,32 @@ import (
 )
 
 // Set adds or replaces an Ingress, Service, EndpointSlice, Secret or ConfigMap, which must not change afterwards.
-func (c *Controller) Set(object metav1.Object) { c.post(func() { c.record(object, true) }) }
+func (c *Controller) Set(object metav1.Object) { c.post(func() { c.recorder.record(object, true) }) }
 
 // Delete removes the object of the same kind and name.
-func (c *Controller) Delete(object metav1.Object) { c.post(func() { c.record(object, false) }) }
+func (c *Controller) Delete(object metav1.Object) {
+	c.post(func() { c.recorder.record(object, false) })
+}
 
 // Change deletes some objects and sets others, with nothing published in between.
 func (c *Controller) Change(deleted, set []metav1.Object) {
 	c.post(func() {
 		for _, object := range deleted {
-			c.record(object, false)
+			c.recorder.record(object, false)
 		}
 		for _, object := range set {
-			c.record(object, true)
+			c.recorder.record(object, true)
 		}
 	})
 }
 
 // SecretUnreadable says that a followed Secret cannot be read for now. One that has been read keeps its last value.
 func (c *Controller) SecretUnreadable(name types.NamespacedName, cause error) {
-	c.post(func() { c.markSecret(name, c.index.setUnreadable(name, cause)) })
+	c.post(func() { c.recorder.markSecret(name, c.index.setUnreadable(name, cause)) })
 }
 
 // Synced says that the source has given all its objects, except those of watches that are Lagging.
-func (c *Controller) Synced() { c.post(func() { c.synced = true }) }
+func (c *Controller) Synced() { c.post(func() { c.watches.synced = true }) }
 
 // LeadershipChanged has every status judged again.
 func (c *Controller) LeadershipChanged() {
@@ -51,24 +54,34 @@ func (c *Controller) LeadershipChanged() {
 	})
 }
 
-func (c *Controller) record(object metav1.Object, exists bool) {
+// recorder puts objects in the index, and marks what each touches.
+type recorder struct {
+	*core
+	settings   *settings
+	translator *translator
+	delays     *delays
+	// gatewayPods are the addresses that count as gateways'; see findGateways.
+	gatewayPods []netip.Addr
+}
+
+func (r *recorder) record(object metav1.Object, exists bool) {
 	name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 	switch o := object.(type) {
 	case *v1alpha1.Ingress:
-		c.recordIngress(name, o, exists && o.DeletionTimestamp == nil)
+		r.recordIngress(name, o, exists && o.DeletionTimestamp == nil)
 	case *corev1.Service:
-		c.marks.stale.add(c.index.setService(name, orNil(o, exists))...)
+		r.marks.stale.add(r.index.setService(name, orNil(o, exists))...)
 	case *discoveryv1.EndpointSlice:
-		services := c.index.setSlice(name, orNil(o, exists))
-		c.marks.endpoints.add(services...)
-		if slices.Contains(services, gatewayService(c.Environment)) {
-			c.findGateways()
+		services := r.index.setSlice(name, orNil(o, exists))
+		r.marks.endpoints.add(services...)
+		if slices.Contains(services, gatewayService(r.Environment)) {
+			r.findGateways()
 		}
 	case *corev1.Secret:
-		c.markSecret(name, c.index.setSecret(name, orNil(o, exists), c.parseCertificate))
+		r.markSecret(name, r.index.setSecret(name, orNil(o, exists), r.translator.parseCertificate))
 	case *corev1.ConfigMap:
-		if name.Namespace == c.Environment.SystemNamespace {
-			c.settings.setConfigMap(name.Name, orNil(o, exists))
+		if name.Namespace == r.Environment.SystemNamespace {
+			r.settings.setConfigMap(name.Name, orNil(o, exists))
 		}
 	}
 }
@@ -80,47 +93,47 @@ func orNil[T any](object *T, exists bool) *T {
 	return nil
 }
 
-func (c *Controller) recordIngress(name types.NamespacedName, object *v1alpha1.Ingress, exists bool) {
-	ours := exists && object.Annotations[networking.IngressClassAnnotationKey] == c.Environment.IngressClass
-	c.relist(name, orNil(object, exists), ours)
-	if known := c.index.ingresses[name]; known != nil && (!ours || known.object.UID != object.UID) {
-		c.deleteIngress(name)
+func (r *recorder) recordIngress(name types.NamespacedName, object *v1alpha1.Ingress, exists bool) {
+	ours := exists && object.Annotations[networking.IngressClassAnnotationKey] == r.Environment.IngressClass
+	r.relist(name, orNil(object, exists), ours)
+	if known := r.index.ingresses[name]; known != nil && (!ours || known.object.UID != object.UID) {
+		r.deleteIngress(name)
 	}
 	var leftBehind hosts.Proof
 	if ours {
-		c.setIngress(name, object)
+		r.setIngress(name, object)
 	} else if exists {
-		c.contain("Ingress", name, func() { leftBehind = c.statuses.ProofLeftBehind(object) })
+		r.translator.contain("Ingress", name, func() { leftBehind = r.statuses.ProofLeftBehind(object) })
 	}
-	c.marks.unjudged.add(c.hosts.Absent(name, leftBehind)...)
+	r.marks.unjudged.add(r.hosts.Absent(name, leftBehind)...)
 }
 
-func (c *Controller) setIngress(name types.NamespacedName, object *v1alpha1.Ingress) {
-	if c.index.ingresses[name] == nil {
-		c.index.ingresses[name] = &ingress{}
+func (r *recorder) setIngress(name types.NamespacedName, object *v1alpha1.Ingress) {
+	if r.index.ingresses[name] == nil {
+		r.index.ingresses[name] = &ingress{}
 	}
-	ing := c.index.ingresses[name]
+	ing := r.index.ingresses[name]
 	old := ing.object
 	ing.object = object
 	if cause := object.Annotations[source.UndecodableAnnotation]; cause != "" && (old == nil || old.Annotations[source.UndecodableAnnotation] != cause) {
-		c.Log.Warnw("An Ingress cannot be decoded", "ingress", name.String(), "error", cause)
+		r.Log.Warnw("An Ingress cannot be decoded", "ingress", name.String(), "error", cause)
 	}
 	switch {
 	case old == nil || !reflect.DeepEqual(old.Spec, object.Spec):
-		ing.edited, ing.claims = time.Now(), c.claimsOf(name, object)
-		if c.delayed[name] == nil { // Further edits do not lengthen a delay.
+		ing.edited, ing.claims = time.Now(), r.translator.claimsOf(name, object)
+		if r.delays.timers[name] == nil { // Further edits do not lengthen a delay.
 			ing.delayStart = ing.edited
 		}
-		c.statuses.Forget(name)
-		c.marks.stale.add(name)
+		r.statuses.Forget(name)
+		r.marks.stale.add(name)
 	case !sameMetadata(old, object):
-		c.marks.stale.add(name)
+		r.marks.stale.add(name)
 	case ing.served == old: // Only the status is new, and one version in memory is enough.
 		ing.served = object
 	}
-	c.statuses.Count(old, object)
-	c.marks.unjudged.add(name)
-	c.claim(name, hosts.Claim{Hosts: ing.claims, Proof: c.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
+	r.statuses.Count(old, object)
+	r.marks.unjudged.add(name)
+	r.claim(name, hosts.Claim{Hosts: ing.claims, Proof: r.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
 }
 
 // sameMetadata compares what a translation reads besides the spec.
@@ -134,34 +147,34 @@ func readAnnotations(ing *v1alpha1.Ingress) map[string]string {
 	return read
 }
 
-func (c *Controller) deleteIngress(name types.NamespacedName) {
-	c.statuses.Count(c.index.ingresses[name].object, nil)
-	c.statuses.Forget(name)
-	c.endDelay(name)
-	c.claim(name, hosts.Claim{})
-	c.index.refer(name, nil)
-	delete(c.index.ingresses, name)
-	c.marks.deleted.add(name)
+func (r *recorder) deleteIngress(name types.NamespacedName) {
+	r.statuses.Count(r.index.ingresses[name].object, nil)
+	r.statuses.Forget(name)
+	r.delays.end(name)
+	r.claim(name, hosts.Claim{})
+	r.index.refer(name, nil)
+	delete(r.index.ingresses, name)
+	r.marks.deleted.add(name)
 }
 
-func (c *Controller) claim(name types.NamespacedName, claim hosts.Claim) {
-	affected := c.hosts.Claim(name, claim)
+func (r *recorder) claim(name types.NamespacedName, claim hosts.Claim) {
+	affected := r.hosts.Claim(name, claim)
 	if len(affected) > 0 {
-		c.marks.stale.add(affected...)
+		r.marks.stale.add(affected...)
 		// The old routes of a delayed edit may serve a host that the edit gave up, and that now has a new holder.
-		c.marks.stale.add(slices.Collect(maps.Keys(c.delayed))...)
+		r.marks.stale.add(slices.Collect(maps.Keys(r.delays.timers))...)
 	}
 }
 
-func (c *Controller) markSecret(name types.NamespacedName, change secretChange) {
+func (r *recorder) markSecret(name types.NamespacedName, change secretChange) {
 	if change == unchanged {
 		return
 	}
-	named := c.index.users[reference{secretKind, name}]
-	c.settings.stale = c.settings.stale || named.has(settingsUser)
-	c.marks.renewed.add(name)
+	named := r.index.users[reference{secretKind, name}]
+	r.settings.stale = r.settings.stale || named.has(settingsUser)
+	r.marks.renewed.add(name)
 	// A renewal changes no route, however many Ingresses share the certificate.
 	if change != renewal {
-		c.marks.stale.add(named...)
+		r.marks.stale.add(named...)
 	}
 }

@@ -3,7 +3,6 @@ package controller
 import (
 	"reflect"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
@@ -25,8 +24,8 @@ func (x *index) ofAnyClass(name types.NamespacedName) *v1alpha1.Ingress {
 }
 
 // relist comes before the index has an Ingress's next version, which is nil if it is gone. It marks those who have looked it up.
-func (c *Controller) relist(name types.NamespacedName, next *v1alpha1.Ingress, ours bool) {
-	x := c.index
+func (r *recorder) relist(name types.NamespacedName, next *v1alpha1.Ingress, ours bool) {
+	x := r.index
 	old, wasOurs := x.ofAnyClass(name), x.ingresses[name] != nil
 	delete(x.foreign, name)
 	if next != nil && !ours {
@@ -35,7 +34,7 @@ func (c *Controller) relist(name types.NamespacedName, next *v1alpha1.Ingress, o
 	if old != nil && next != nil && reflect.DeepEqual(old.Spec, next.Spec) && sameMetadata(old, next) {
 		return
 	}
-	before, after := c.listingsOf(name, old, wasOurs), c.listingsOf(name, next, ours)
+	before, after := r.listingsOf(name, old, wasOurs), r.listingsOf(name, next, ours)
 	for _, ref := range before {
 		if x.listed[ref] = x.listed[ref].without(name); len(x.listed[ref]) == 0 {
 			delete(x.listed, ref)
@@ -45,14 +44,14 @@ func (c *Controller) relist(name types.NamespacedName, next *v1alpha1.Ingress, o
 		x.listed[ref] = x.listed[ref].with(name)
 	}
 	for _, ref := range slices.Concat(before, after) {
-		c.marks.stale.add(x.users[ref]...)
+		r.marks.stale.add(x.users[ref]...)
 		if ref.kind == routesKind && x.listed[ref] == nil {
-			c.awaitCopies(x.users[ref])
+			r.delays.awaitCopies(x.users[ref])
 		}
 	}
 }
 
-func (c *Controller) listingsOf(name types.NamespacedName, ing *v1alpha1.Ingress, ours bool) (refs []reference) {
+func (r *recorder) listingsOf(name types.NamespacedName, ing *v1alpha1.Ingress, ours bool) (refs []reference) {
 	if ing == nil {
 		return nil
 	}
@@ -60,21 +59,11 @@ func (c *Controller) listingsOf(name types.NamespacedName, ing *v1alpha1.Ingress
 		refs = append(refs, reference{routesKind, service})
 	}
 	if !ours {
-		for _, host := range c.claimsOf(name, ing) {
+		for _, host := range r.translator.claimsOf(name, ing) {
 			refs = append(refs, hostReference(host))
 		}
 	}
 	return refs
-}
-
-// awaitCopies is for the mappings that name a revision which no Route has any more. In a rollout Serving is about to copy the Route's
-// new paths into them. So like an edit that lacks something they are delayed, under the guards that they have, before they refuse.
-func (c *Controller) awaitCopies(mappings users) {
-	for _, name := range mappings {
-		if ing := c.index.ingresses[name]; ing != nil && c.delayed[name] == nil {
-			ing.outrun, ing.delayStart = true, time.Now()
-		}
-	}
 }
 
 // enforcement counts, for each Ingress, the Ingresses on whose hosts its own guard is in force.
@@ -97,8 +86,8 @@ func (e enforcement) replace(old, next []types.NamespacedName) (changed []types.
 }
 
 // withUnusedGuard adds a notice that no translation can, since it depends on those of all other Ingresses.
-func (c *Controller) withUnusedGuard(name types.NamespacedName, result generator.Result) generator.Result {
-	if result.Guarded && len(result.Hosts) > 0 && c.enforced[name] == 0 {
+func (j *judge) withUnusedGuard(name types.NamespacedName, result generator.Result) generator.Result {
+	if result.Guarded && len(result.Hosts) > 0 && j.enforced[name] == 0 {
 		result.Problems = append(slices.Clip(result.Problems), policy.UnusedGuard)
 	}
 	return result

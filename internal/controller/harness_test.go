@@ -80,7 +80,7 @@ func newReplica() *replica {
 	}
 	env := fixture.Must(config.NewEnvironment(func(string) (string, bool) { return "", false }))
 	r.Controller = New(Options{Environment: env, Store: xds.NewStore(), Prober: r, Metrics: metrics.Discard(), Log: zap.NewNop().Sugar()})
-	r.translator = func(ing *v1alpha1.Ingress, objects generator.Objects, cfg *config.Config) generator.Result {
+	r.translator.generate = func(ing *v1alpha1.Ingress, objects generator.Objects, cfg *config.Config) generator.Result {
 		r.translated++
 		return generator.Translate(ing, objects, cfg)
 	}

@@ -51,11 +51,11 @@ type Finding struct {
 
 // Report waits until the controller is running or blocked, and describes it.
 func (c *Controller) Report(ctx context.Context) (Report, error) {
-	return askWhen(ctx, c, func() bool { return c.running || c.blocked() }, func() Report {
+	return askWhen(ctx, c, func() bool { return c.running || c.start.blocked() }, func() Report {
 		report := Report{
-			Blocked: c.blocked(), BlockingSecret: c.blockingSecret(), Paused: c.paused(), BrokenWatches: c.brokenWatches(),
+			Blocked: c.start.blocked(), BlockingSecret: c.start.blockingSecret(), Paused: c.paused(), BrokenWatches: c.watches.broken(),
 			Ingresses: len(c.index.ingresses), Config: c.settings.config, Settings: c.settings.problems,
-			RoutesHeldFor: c.settings.guesses.Keys, AllClosed: c.allClosed(),
+			RoutesHeldFor: c.settings.guesses.Keys, AllClosed: c.settings.allClosed(),
 		}
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
 			v := c.statuses.Recorded(c.index.ingresses[name].object)
@@ -65,7 +65,7 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 			report.Warnings = append(report.Warnings, c.warnings(name, v)...)
 		}
 		if c.running {
-			report.NoEndpoints, report.Certificates = c.emptyServices(), c.certificateFindings(time.Now(), nearExpiry)
+			report.NoEndpoints, report.Certificates = c.emptyServices(), c.judge.certificateFindings(time.Now(), nearExpiry)
 		}
 		return report
 	})
@@ -73,7 +73,7 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 
 // warnings come from the translation, since a status has only the first few, and none while it is not Ready.
 func (c *Controller) warnings(name types.NamespacedName, recorded status.Verdict) (findings []Finding) {
-	problems := c.withUnusedGuard(name, c.snapshot.Served(name)).Problems
+	problems := c.judge.withUnusedGuard(name, c.snapshot.Served(name)).Problems
 	for _, notice := range lackNotices {
 		if notice.isIn(recorded) { // Only the leader asks the gateways.
 			problems = append(slices.Clip(problems), notice.Problem)
@@ -113,7 +113,7 @@ func (c *Controller) Problems(ctx context.Context) ([]Finding, error) {
 	}
 	return ask(ctx, c, func() (findings []Finding) {
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
-			served := c.served(name)
+			served := c.judge.served(name)
 			backends := slices.DeleteFunc(slices.Clone(served.Backends), slicesToCome)
 			for _, p := range slices.Concat(served.Problems, c.index.endpointProblems(backends)) {
 				findings = append(findings, Finding{name.String(), p})
@@ -127,7 +127,7 @@ func (c *Controller) Problems(ctx context.Context) ([]Finding, error) {
 func (c *Controller) Lookup(ctx context.Context, q snapshot.Query) (snapshot.Found, error) {
 	return ask(ctx, c, func() snapshot.Found {
 		found := c.snapshot.Lookup(q)
-		found.Served = c.served(found.Owner)
+		found.Served = c.judge.served(found.Owner)
 		for _, host := range c.modelOf(found.Owner) {
 			if slices.Contains(host.Domains, found.Domain) {
 				found.VirtualHost = host
@@ -143,7 +143,7 @@ func (c *Controller) modelOf(name types.NamespacedName) []*route.VirtualHost {
 	if ing == nil || ing.served == nil {
 		return nil
 	}
-	_, model := c.translateAlone(name, ing.served, asServed{c.newLookups(), ing.services})
+	_, model := c.translator.translate(name, ing.served, asServed{c.newLookups(), ing.services})
 	return model
 }
 

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -10,7 +9,6 @@ import (
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/snapshot"
 	"github.com/kourier/kourier/internal/source"
-	"github.com/kourier/kourier/internal/status"
 )
 
 // bulkChunk is how many Ingresses of a bulk change are translated before new events get a turn.
@@ -31,20 +29,21 @@ func (c *Controller) step() {
 
 	paused := c.paused()
 	if !paused && c.settings.stale {
-		c.applySettings()
+		c.settings.apply()
+		c.recorder.findGateways()
 	}
 	keeping := c.doubts().Routes
 	c.snapshot.SetKeeping(keeping)
 	switch {
 	case c.settings.config == nil:
-		c.reportAbsentSettings()
+		c.settings.reportAbsence()
 	case paused:
 		c.updateEndpoints()
 		c.renewCertificates()
 		c.snapshot.Flush(false)
 	default:
 		c.publishChanges()
-		c.judgeStatuses()
+		c.judge.judgeMarked()
 		c.advanceBulk()
 	}
 	if keeping && !c.doubts().Routes { // The next step releases the backends that were kept.
@@ -62,8 +61,11 @@ func (c *Controller) publishChanges() {
 	c.renewCertificates()
 	c.translateStale()
 	c.snapshot.Flush(false)
-	if !c.running {
-		c.finishStart()
+	if !c.running && c.start.isOver() {
+		c.running, c.start.failedReads = true, nil
+		c.declareStanding()
+		c.Store.Open()
+		c.Log.Infow("Serving", "ingresses", len(c.index.ingresses))
 	}
 }
 
@@ -75,11 +77,11 @@ func (c *Controller) updateEndpoints() {
 			continue
 		}
 		availabilityChanged := c.snapshot.UpdateEndpoints(service)
-		if !availabilityChanged && len(c.delayed) == 0 {
+		if !availabilityChanged && len(c.delays.timers) == 0 {
 			continue
 		}
 		for _, name := range c.index.users[reference{serviceKind, service}] {
-			if c.delayed[name] != nil {
+			if c.delays.timers[name] != nil {
 				c.marks.stale.add(name)
 			} else if availabilityChanged {
 				c.marks.unjudged.add(name)
@@ -94,7 +96,7 @@ func (c *Controller) renewCertificates() {
 			c.snapshot.Renew(certificate)
 		}
 		for _, name := range c.index.users[reference{secretKind, secret}] {
-			c.reprove(name)
+			c.judge.reprove(name)
 		}
 	}
 }
@@ -113,25 +115,25 @@ func (c *Controller) translateStale() {
 func (c *Controller) translate(name types.NamespacedName) {
 	delete(c.marks.stale, name)
 	delete(c.marks.bulk, name)
-	c.endDelay(name)
+	c.delays.end(name)
 	ing := c.index.ingresses[name]
 	if ing == nil {
 		return
 	}
 	objects := c.newLookups()
-	result, _ := c.translateAlone(name, ing.object, objects)
+	result, _ := c.translator.translate(name, ing.object, objects)
 	// The translator's own problems would be about the gaps that the source left.
 	if cause := ing.object.Annotations[source.UndecodableAnnotation]; cause != "" {
 		result.Problems = []problem.Problem{{Reason: undecodable, Message: cause}}
 	}
 
-	if wait := c.delayFor(name, result.Result, objects.made); wait > 0 {
-		c.startDelay(name, wait)
+	if wait := c.delays.lengthFor(name, result.Result, objects.made); wait > 0 {
+		c.delays.begin(name, wait)
 		// The routes that stay in the meantime still depend on what they did.
 		objects.made = append(objects.made, c.index.references[name]...)
 		if ing.hurried {
 			edit := ing.withServedTLS()
-			result, _ = c.translateAlone(name, edit, objects)
+			result, _ = c.translator.translate(name, edit, objects)
 			c.serve(name, result, edit != ing.served)
 			ing.served, ing.services = edit, objects.services
 		}
@@ -148,48 +150,15 @@ func (c *Controller) translate(name types.NamespacedName) {
 func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, edited bool) {
 	old := c.snapshot.Served(name)
 	c.snapshot.Serve(name, result)
-	c.marks.unjudged.add(c.enforced.replace(old.Enforced, result.Enforced)...)
+	c.marks.unjudged.add(c.judge.enforced.replace(old.Enforced, result.Enforced)...)
 	for _, target := range slices.Concat(old.Targets, result.Targets) {
-		c.reprove(target.Ingress)
+		c.judge.reprove(target.Ingress)
 	}
 	if !edited && slices.EqualFunc(old.Hosts, result.Hosts, func(a, b route.Host) bool { return a.Name == b.Name }) {
 		return
 	}
 	for _, host := range slices.Concat(old.Hosts, result.Hosts) {
 		c.marks.stale.add(c.index.users[hostReference(host.Name)]...)
-	}
-}
-
-// reprove has an Ingress that is being probed look again at what would prove it.
-func (c *Controller) reprove(name types.NamespacedName) {
-	beingProbed := c.statuses.Outdate(name)
-	if beingProbed {
-		c.marks.unjudged.add(name)
-	}
-}
-
-func (c *Controller) judgeStatuses() {
-	if !c.running {
-		return
-	}
-	allClosed := c.allClosed()
-	if !allClosed {
-		c.marks.unjudged.add(slices.Collect(maps.Keys(c.marks.leftReady.take()))...)
-	}
-	for name := range c.marks.unjudged.take() {
-		switch ing := c.index.ingresses[name]; {
-		case ing == nil || c.delayed[name] != nil:
-		case allClosed && c.statuses.Recorded(ing.object).IsReady():
-			// No gateway is given this translation. Each has the routes that made the Ingress Ready.
-			c.marks.leftReady.add(name)
-		default:
-			served := c.served(name)
-			served.Problems = c.withLackNotices(name, ing.object, served.Problems)
-			c.statuses.Judge(name, status.Facts{
-				Ingress: ing.object, Edited: ing.edited, Served: served, EndpointProblems: c.index.endpointProblems(served.Backends),
-				LeastTerm: c.hosts.LeastTerm(name),
-			})
-		}
 	}
 }
 

@@ -91,6 +91,6 @@ func (c *Controller) withdrawCertificate(rejection xds.Rejection) {
 	current, _ := c.index.certificate(name)
 	if current != nil && bytes.Equal(xds.Encode(proxy.SecretOf(current, c.settings.config)).Any().GetValue(), rejection.Resource.Any().GetValue()) {
 		c.index.secrets[name].reject(rejection.Complaint.Text)
-		c.markSecret(name, otherChange)
+		c.recorder.markSecret(name, otherChange)
 	}
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -16,12 +17,15 @@ import (
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/pkg/config"
 )
 
 // settings is the configuration, and what it comes from.
 type settings struct {
-	loader *config.Loader
+	*core
+	watches *watches
+	loader  *config.Loader
 	// kourier and network are the last versions seen, or nil. deleted has the names of those that have gone since.
 	kourier, network *corev1.ConfigMap
 	deleted          sets.Set[string]
@@ -46,11 +50,11 @@ type settings struct {
 // holdsRoutes reports whether running gateways must keep their routes, which may come from a good value that we never saw.
 func (s *settings) holdsRoutes() bool { return len(s.guesses.Keys) > 0 }
 
-func newSettings(env config.Environment) settings {
-	loader := config.NewLoader(env)
+func newSettings(shared *core, w *watches) *settings {
+	loader := config.NewLoader(shared.Environment)
 	loader.CheckPolicy = policy.CheckDefault
-	return settings{
-		loader: loader, bundles: map[string]map[string][]byte{}, stale: true,
+	return &settings{
+		core: shared, watches: w, loader: loader, bundles: map[string]map[string][]byte{}, stale: true,
 		deleted: sets.New[string](), withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
 	}
 }
@@ -92,12 +96,12 @@ func dataOf(object *corev1.ConfigMap) map[string]string {
 }
 
 // routingSecret has the root of the backends' certificates.
-func (c *Controller) routingSecret() types.NamespacedName {
-	return types.NamespacedName{Namespace: c.Environment.SystemNamespace, Name: networkconfig.ServingRoutingCertName}
+func (s *settings) routingSecret() types.NamespacedName {
+	return types.NamespacedName{Namespace: s.Environment.SystemNamespace, Name: networkconfig.ServingRoutingCertName}
 }
 
 // trust gathers the roots that a configuration uses, and says which parts of them are left out.
-func (c *Controller) trust(cfg *config.Config, routing types.NamespacedName) (trust proxy.Trust, problems []config.Problem) {
+func (s *settings) trust(cfg *config.Config, routing types.NamespacedName) (trust proxy.Trust, problems []config.Problem) {
 	if !cfg.InternalTLS && !cfg.VerifiesServers() {
 		return trust, nil
 	}
@@ -108,98 +112,131 @@ func (c *Controller) trust(cfg *config.Config, routing types.NamespacedName) (tr
 		}
 		return roots
 	}
-	bundled, bundles := "", c.settings.bundles
+	bundled, bundles := "", s.bundles
 	for _, name := range slices.Sorted(maps.Keys(bundles)) {
 		for _, key := range slices.Sorted(maps.Keys(bundles[name])) {
 			bundled += read(networking.TrustBundleLabelKey, fmt.Sprintf("key %q of the trust bundle %q", key, name), bundles[name][key])
 		}
 	}
 	if cfg.InternalTLS {
-		key, secret := networkconfig.SystemInternalTLSKey, c.index.secrets[routing]
+		key, secret := networkconfig.SystemInternalTLSKey, s.index.secrets[routing]
 		if secret.unreadable {
 			problems = append(problems, config.Problem{Key: key, Message: key + ": " + secret.problem.Message})
 		}
 		trust.Backends = bundled + read(key, fmt.Sprintf("%s: ca.crt of Secret %q", key, routing), secret.authority)
 	}
 	if cfg.VerifiesServers() {
-		system, _ := certificate.Roots(c.SystemRoots)
+		system, _ := certificate.Roots(s.SystemRoots)
 		trust.Remotes = bundled + system
 	}
 	return trust, problems
 }
 
-// applySettings puts a new configuration in force only when its Secrets have been read, so that no certificate is missing in between.
-func (c *Controller) applySettings() {
-	s := &c.settings
+// apply puts a new configuration in force only when its Secrets have been read, so that no certificate is missing in between.
+func (s *settings) apply() {
 	s.stale = false
 	cfg, problems := s.loader.Load(dataOf(s.kourier), dataOf(s.network))
 	for _, name := range sets.List(s.deleted) {
 		problems = append(problems, config.Problem{Key: name, Message: fmt.Sprintf("ConfigMap %s/%s has been deleted; keeping its last settings", cfg.SystemNamespace, name)})
 	}
-	s.awaitsBundles = c.holdBackForBundles(&cfg)
+	s.awaitsBundles = s.holdBackForBundles(&cfg)
 	var routing types.NamespacedName
 	if cfg.InternalTLS {
-		routing = c.routingSecret()
+		routing = s.routingSecret()
 	}
 	wanted := slices.DeleteFunc([]reference{{secretKind, cfg.PublicCertificate}, {secretKind, cfg.LocalCertificate}, {secretKind, routing}},
 		func(ref reference) bool { return ref.name.Name == "" })
-	s.awaitsSecrets = slices.ContainsFunc(wanted, c.index.unread)
-	if (s.awaitsBundles && !c.running) || s.awaitsSecrets {
-		c.index.refer(settingsUser, append(wanted, c.index.references[settingsUser]...))
+	s.awaitsSecrets = slices.ContainsFunc(wanted, s.index.unread)
+	if (s.awaitsBundles && !s.running) || s.awaitsSecrets {
+		s.index.refer(settingsUser, append(wanted, s.index.references[settingsUser]...))
 		return
 	}
-	c.index.refer(settingsUser, wanted)
+	s.index.refer(settingsUser, wanted)
 
-	trust, untrusted := c.trust(&cfg, routing)
+	trust, untrusted := s.trust(&cfg, routing)
 	problems = append(problems, untrusted...)
 	certificate := func(key string, secret types.NamespacedName) *certificate.Certificate {
-		found, problem := c.index.certificate(secret)
+		found, problem := s.index.certificate(secret)
 		if secret.Name != "" && problem != nil {
 			problems = append(problems, config.Problem{Key: key, Message: key + ": " + problem.Message})
 		}
 		return found
 	}
 	shared, trustsBackends := proxy.NewShared(&cfg, trust), trust.Backends != ""
-	c.snapshot.Configure(snapshot.Settings{
+	s.snapshot.Configure(snapshot.Settings{
 		Config: &cfg, Shared: shared,
 		Public: certificate("certs-secret-name", cfg.PublicCertificate), Local: certificate("cluster-cert-secret", cfg.LocalCertificate),
 	})
 	if !reflect.DeepEqual(s.config, &cfg) || s.trustsBackends != trustsBackends {
-		c.marks.bulk.add(slices.Collect(maps.Keys(c.index.ingresses))...)
+		s.marks.bulk.add(slices.Collect(maps.Keys(s.index.ingresses))...)
 	}
 
-	c.setProblems(problems)
-	c.setGuesses(s.loader.Guesses())
+	s.setProblems(problems)
+	s.setGuesses(s.loader.Guesses())
 	s.config, s.trustsBackends = &cfg, trustsBackends
 	clear(s.withdrawing)
-	c.findGateways()
 }
 
 // reportAwaitedSecret adds a problem that lasts until the settings are applied.
-func (c *Controller) reportAwaitedSecret(name types.NamespacedName) {
+func (s *settings) reportAwaitedSecret(name types.NamespacedName) {
 	problem := config.Problem{Key: config.Name, Message: fmt.Sprintf(
 		"the latest settings wait for Secret %q, which cannot be read; gateways that connect meanwhile keep their routes", name)}
-	if !slices.Contains(c.settings.problems, problem) {
-		c.setProblems(append(slices.Clip(c.settings.problems), problem))
+	if !slices.Contains(s.problems, problem) {
+		s.setProblems(append(slices.Clip(s.problems), problem))
 	}
 }
 
-func (c *Controller) setProblems(problems []config.Problem) {
+func (s *settings) setProblems(problems []config.Problem) {
 	for _, problem := range problems {
-		if !slices.Contains(c.settings.problems, problem) {
-			c.Log.Warnw("A setting is not used as written", "key", problem.Key, "problem", problem.Message)
+		if !slices.Contains(s.problems, problem) {
+			s.Log.Warnw("A setting is not used as written", "key", problem.Key, "problem", problem.Message)
 		}
 	}
-	c.Metrics.InvalidSettings(len(problems))
-	c.settings.problems = problems
+	s.Metrics.InvalidSettings(len(problems))
+	s.problems = problems
 }
 
-func (c *Controller) setGuesses(guesses config.Guesses) {
-	s := &c.settings
+func (s *settings) setGuesses(guesses config.Guesses) {
 	if len(guesses.Keys) > 0 && !slices.Equal(guesses.Keys, s.guesses.Keys) {
-		c.Log.Errorw("A setting has had no good value since the start. Until it is mended or emptied, running gateways keep their routes, and new ones may wait",
+		s.Log.Errorw("A setting has had no good value since the start. Until it is mended or emptied, running gateways keep their routes, and new ones may wait",
 			"keys", guesses.Keys)
 	}
 	s.guesses = guesses
-	c.Metrics.RoutesHeld(s.holdsRoutes())
+	s.Metrics.RoutesHeld(s.holdsRoutes())
+}
+
+// holdBackForBundles takes back each new setting that verifies a server which the old ones did not, while its root
+// may be in a trust bundle that has not been seen. It reports whether there was one.
+func (s *settings) holdBackForBundles(next *config.Config) (held bool) {
+	if !s.watches.anyLags(source.TrustBundles) {
+		return false
+	}
+	old := cmp.Or(s.config, &config.Config{})
+	if next.InternalTLS && !old.InternalTLS {
+		next.InternalTLS, held = false, true
+	}
+	if next.Authorization.TLS && next.Authorization.Server != old.Authorization.Server {
+		next.Authorization, held = old.Authorization, true
+	}
+	if next.Tracing.TLS && next.Tracing.Server != old.Tracing.Server {
+		next.Tracing, held = old.Tracing, true
+	}
+	if slices.ContainsFunc(next.Issuers, func(issuer config.Issuer) bool { return issuer.Server.TLS && !slices.Contains(old.Issuers, issuer) }) {
+		next.Issuers, held = old.Issuers, true
+	}
+	return held
+}
+
+// areAbsent reports whether config-kourier is needed, and known not to exist. It may be half way through
+// `kubectl replace --force`, and the defaults would lift the authorizer and every enforced policy.
+func (s *settings) areAbsent() bool {
+	return s.AwaitsSettings && s.watches.synced && s.kourier == nil && !s.watches.anyLags(source.KourierConfig)
+}
+
+// reportAbsence is for the time before any settings are applied.
+func (s *settings) reportAbsence() {
+	if s.areAbsent() {
+		s.setProblems([]config.Problem{{Key: config.Name, Message: fmt.Sprintf(
+			"ConfigMap %s/%s does not exist, and nothing is served until it does; it may be empty", s.Environment.SystemNamespace, config.Name)}})
+	}
 }

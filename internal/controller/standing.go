@@ -19,8 +19,8 @@ import (
 // declareStanding tells the store who may be served, and with what; see xds.Standing.
 func (c *Controller) declareStanding() {
 	standing := xds.Standing{
-		Pods: c.gatewayPods, Doubts: c.doubts(), AllClosed: c.allClosed(), Blocked: c.blocked(),
-		Stuck: slices.ContainsFunc(c.brokenWatches(), func(broken BrokenWatch) bool { return slices.Contains(routeWatches, broken.Watch) }),
+		Pods: c.recorder.gatewayPods, Doubts: c.doubts(), AllClosed: c.settings.allClosed(), Blocked: c.start.blocked(),
+		Stuck: slices.ContainsFunc(c.watches.broken(), func(broken BrokenWatch) bool { return slices.Contains(routeWatches, broken.Watch) }),
 	}
 	if cfg := c.settings.config; cfg != nil {
 		standing.Ranges = cfg.GatewayRanges
@@ -28,8 +28,8 @@ func (c *Controller) declareStanding() {
 	c.Store.SetStanding(standing)
 
 	// The roots are made as settings are applied, from the trust bundles and Serving's routing Secret.
-	_, routingOutdated := c.index.outdatedSecrets[c.routingSecret()]
-	staleRoots := c.routesLag() || c.anyLags(source.TrustBundles) || routingOutdated
+	_, routingOutdated := c.index.outdatedSecrets[c.settings.routingSecret()]
+	staleRoots := c.routesLag() || c.watches.anyLags(source.TrustBundles) || routingOutdated
 	c.index.staleness[proxy.BackendTrustSecret], c.index.staleness[proxy.RemoteTrustSecret] = staleRoots, staleRoots
 	c.Store.SetStale(c.index.staleness)
 	c.index.staleness = map[string]bool{}
@@ -37,27 +37,26 @@ func (c *Controller) declareStanding() {
 
 // doubts says where another replica could know better than the snapshot does.
 func (c *Controller) doubts() xds.Doubts {
-	return xds.Doubts{Routes: c.routesLag() || c.settings.holdsRoutes(), Endpoints: c.anyLags(source.EndpointSlices)}
+	return xds.Doubts{Routes: c.routesLag() || c.settings.holdsRoutes(), Endpoints: c.watches.anyLags(source.EndpointSlices)}
 }
 
 // routesLag reports whether the routes may be behind the objects, or have yet to follow a change of settings.
 func (c *Controller) routesLag() bool {
 	settingsOnTheirWay := c.settings.awaitsSecrets || c.settings.awaitsBundles || len(c.marks.bulk) > 0
-	return c.anyLags(routeWatches...) || c.anyLags(source.KourierConfig, source.NetworkConfig) || settingsOnTheirWay
+	return c.watches.anyLags(routeWatches...) || c.watches.anyLags(source.KourierConfig, source.NetworkConfig) || settingsOnTheirWay
 }
 
 // allClosed reports whether the settings that are guessed at leave no host that could be served as it is meant to be.
-func (c *Controller) allClosed() bool {
-	s := &c.settings
+func (s *settings) allClosed() bool {
 	if !s.holdsRoutes() || s.guesses.AllHosts {
 		return s.guesses.AllHosts
 	}
-	for _, ing := range c.index.ingresses {
+	for _, ing := range s.index.ingresses {
 		if !slices.ContainsFunc(s.config.PolicyDefaults, func(d config.PolicyDefault) bool { return d.Fault != "" && d.Covers(ing.object) }) {
 			return false
 		}
 	}
-	return len(c.index.ingresses) > 0
+	return len(s.index.ingresses) > 0
 }
 
 // KeptEndpoints implements xds.Observer. It finds the backends that only a gateway's own routes still name.
@@ -77,16 +76,16 @@ func gatewayService(env config.Environment) types.NamespacedName {
 }
 
 // findGateways reads the slices of the gateways' cluster-local Service: any pod there gets xDS, and the ready ones are probed.
-func (c *Controller) findGateways() {
-	all := c.index.Slices(gatewayService(c.Environment))
+func (r *recorder) findGateways() {
+	all := r.index.Slices(gatewayService(r.Environment))
 	// A Service with no pods still has an empty slice. With none, it has been deleted, and that must not cut the gateways off.
 	if len(all) > 0 {
-		c.gatewayPods = endpointslice.Addresses(all...)
+		r.gatewayPods = endpointslice.Addresses(all...)
 	}
 	ready := endpointslice.ReadyAddresses(all...)
-	c.Metrics.ReadyGateways(countPods(ready))
-	if cfg := c.settings.config; cfg != nil {
-		c.Prober.SetGateways(c.index.source.Gateways(cfg, ready))
+	r.Metrics.ReadyGateways(countPods(ready))
+	if cfg := r.settings.config; cfg != nil {
+		r.Prober.SetGateways(r.index.source.Gateways(cfg, ready))
 	}
 }
 

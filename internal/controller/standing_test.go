@@ -150,7 +150,7 @@ func TestBackendsAreKeptOnlyWhileRoutesAreHeld(t *testing.T) {
 
 func TestAPanicInTheEncodingCostsOnlyItsIngress(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
-		r.translator = func(ing *v1alpha1.Ingress, objects generator.Objects, cfg *config.Config) generator.Result {
+		r.translator.generate = func(ing *v1alpha1.Ingress, objects generator.Objects, cfg *config.Config) generator.Result {
 			result := generator.Translate(ing, objects, cfg)
 			if ing.Name == "faulty" {
 				result.VirtualHosts[0].Name = "\xff"

@@ -14,7 +14,7 @@ import (
 
 // isBlocked does not wait for the end of a slow start, as Report does.
 func (r *replica) isBlocked(t *testing.T) bool {
-	return fixture.Must(askWhen(t.Context(), r.Controller, func() bool { return true }, r.blocked))
+	return fixture.Must(askWhen(t.Context(), r.Controller, func() bool { return true }, r.Controller.start.blocked))
 }
 
 func TestAFirstListBlocksTheStartOnlyWhileItHangs(t *testing.T) {

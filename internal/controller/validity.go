@@ -51,29 +51,29 @@ type loggedFault struct {
 }
 
 // reviewCertificates notices what only the passing of time has changed.
-func (c *Controller) reviewCertificates() {
-	if !c.running {
+func (j *judge) reviewCertificates() {
+	if !j.running {
 		return
 	}
 	now := time.Now()
-	for name, s := range c.index.secrets {
+	for name, s := range j.index.secrets {
 		if s != nil && s.noteLapse(now) {
-			c.marks.unjudged.add(c.index.users[reference{secretKind, name}]...)
-			c.review.due = now
+			j.marks.unjudged.add(j.index.users[reference{secretKind, name}]...)
+			j.review.due = now
 		}
 	}
-	if now.Before(c.review.due) {
+	if now.Before(j.review.due) {
 		return
 	}
 	logged := sets.New[loggedFault]()
-	for _, f := range c.certificateFindings(now, 0) {
+	for _, f := range j.certificateFindings(now, 0) {
 		fault := loggedFault{f.Secret, f.Expiry.Unix(), f.Reason}
 		logged.Insert(fault)
-		if !c.review.logged.Has(fault) {
-			c.Log.Warnw("Clients will refuse a certificate", "secret", f.Secret, "problem", f.Message)
+		if !j.review.logged.Has(fault) {
+			j.Log.Warnw("Clients will refuse a certificate", "secret", f.Secret, "problem", f.Message)
 		}
 	}
-	c.review = review{logged, now.Add(logPeriod)}
+	j.review = review{logged, now.Add(logPeriod)}
 }
 
 // noteLapse reports whether the certificate's validity has changed.
@@ -87,13 +87,13 @@ func (s *secret) noteLapse(now time.Time) bool {
 }
 
 // served adds to an Ingress's translation the problems that depend on the clock.
-func (c *Controller) served(name types.NamespacedName) generator.Result {
-	result := c.withUnusedGuard(name, c.snapshot.Served(name))
+func (j *judge) served(name types.NamespacedName) generator.Result {
+	result := j.withUnusedGuard(name, j.snapshot.Served(name))
 	for _, host := range result.Hosts {
 		if host.Certificate == nil {
 			continue
 		}
-		if s := c.index.secrets[host.Certificate.Secret]; s != nil && s.lapse != nil && !slices.Contains(result.Problems, *s.lapse) {
+		if s := j.index.secrets[host.Certificate.Secret]; s != nil && s.lapse != nil && !slices.Contains(result.Problems, *s.lapse) {
 			// A status shows only its first few notices, and this one means that clients are failing.
 			result.Problems = slices.Concat([]problem.Problem{*s.lapse}, result.Problems)
 		}
@@ -102,22 +102,22 @@ func (c *Controller) served(name types.NamespacedName) generator.Result {
 }
 
 // certificateFindings includes the certificates that expire within some notice. The first to expire comes first.
-func (c *Controller) certificateFindings(now time.Time, notice time.Duration) (findings []CertificateFinding) {
+func (j *judge) certificateFindings(now time.Time, notice time.Duration) (findings []CertificateFinding) {
 	add := func(certificate *certificate.Certificate, fault problem.Problem, named users) {
 		findings = append(findings, CertificateFinding{certificate.Secret.String(), fault, certificate.NotAfter.UTC(), named.names(), named.has(settingsUser)})
 	}
-	for _, certificate := range c.snapshot.Certificates() {
+	for _, certificate := range j.snapshot.Certificates() {
 		fault := certificate.Lapse(now)
 		if fault == nil && certificate.NotAfter.Sub(now) < notice {
 			fault = &problem.Problem{Reason: CertificateExpiring, Message: fmt.Sprintf(
 				"the certificate in Secret %q expires at %s", certificate.Secret, certificate.NotAfter.UTC().Format(time.RFC3339))}
 		}
 		if fault != nil {
-			add(certificate, *fault, c.index.users[reference{secretKind, certificate.Secret}])
+			add(certificate, *fault, j.index.users[reference{secretKind, certificate.Secret}])
 		}
 	}
 	for _, local := range []bool{false, true} {
-		if certificate, uncovered := c.snapshot.OutsideDefault(local); len(uncovered) > 0 {
+		if certificate, uncovered := j.snapshot.OutsideDefault(local); len(uncovered) > 0 {
 			add(certificate, certificate.Mismatch(uncovered...), users{settingsUser})
 		}
 	}

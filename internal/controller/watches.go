@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/kourier/kourier/internal/endpointslice"
 	"github.com/kourier/kourier/internal/source"
-	"github.com/kourier/kourier/pkg/config"
 )
 
 // This file has all that waits while a watch lags. Whatever it does not name goes on.
@@ -27,6 +25,15 @@ var (
 	errSilent    = errors.New("the watch has ended, and the API server has not kept a new one open")
 	errListHangs = fmt.Errorf("the API server has sent nothing of its first list for %s", longestListSilence)
 )
+
+// watches knows which of the source's watches are up to date.
+type watches struct {
+	*core
+	synced bool
+	lags   map[source.Watch]*lag
+	// paused is only for the log.
+	paused func() bool
+}
 
 // lag is one spell in which a watch is not up to date. Most are the moment that it takes to renew it.
 type lag struct {
@@ -45,29 +52,29 @@ type BrokenWatch struct {
 // Lagging says that a watch is not up to date, until CaughtUp. The cause is nil if no request has failed.
 func (c *Controller) Lagging(watch source.Watch, cause error) {
 	c.post(func() {
-		if c.lags[watch] == nil {
-			c.startLag(watch)
+		if c.watches.lags[watch] == nil {
+			c.watches.startLag(watch)
 		}
 		if cause != nil {
-			c.noteBroken(watch, cause)
+			c.watches.noteBroken(watch, cause)
 		}
 	})
 }
 
-func (c *Controller) startLag(watch source.Watch) {
+func (w *watches) startLag(watch source.Watch) {
 	begun := &lag{}
-	c.lags[watch] = begun
-	c.Metrics.WatchBroken(string(watch), false)
+	w.lags[watch] = begun
+	w.Metrics.WatchBroken(string(watch), false)
 	breakAfter := func(wait time.Duration, cause error) *time.Timer {
 		return time.AfterFunc(wait, func() {
-			c.post(func() {
-				if c.lags[watch] == begun && begun.cause == nil {
-					c.noteBroken(watch, cause)
+			w.post(func() {
+				if w.lags[watch] == begun && begun.cause == nil {
+					w.noteBroken(watch, cause)
 				}
 			})
 		})
 	}
-	if c.synced {
+	if w.synced {
 		breakAfter(longestLag, errSilent)
 	} else {
 		begun.listSilence = breakAfter(longestListSilence, errListHangs)
@@ -77,61 +84,61 @@ func (c *Controller) startLag(watch source.Watch) {
 // Listing says that a part of a watch's list has come, which tells a slow start from one that is stuck.
 func (c *Controller) Listing(watch source.Watch) {
 	c.post(func() {
-		first := c.lags[watch]
+		first := c.watches.lags[watch]
 		if first == nil || first.listSilence == nil {
 			return
 		}
 		first.listSilence.Reset(longestListSilence)
 		if errors.Is(first.cause, errListHangs) {
 			first.cause = nil
-			c.noteMended(watch)
+			c.watches.noteMended(watch)
 		}
 	})
 }
 
-func (c *Controller) noteMended(watch source.Watch) {
-	c.Log.Infow("A watch works again", "watch", watch)
-	c.Metrics.WatchBroken(string(watch), false)
+func (w *watches) noteMended(watch source.Watch) {
+	w.Log.Infow("A watch works again", "watch", watch)
+	w.Metrics.WatchBroken(string(watch), false)
 }
 
-func (c *Controller) noteBroken(watch source.Watch, cause error) {
-	if c.lags[watch].cause == nil {
-		c.Log.Errorw("A watch is broken", "watch", watch, "error", cause.Error(), "serving", c.running, "routesPaused", c.paused())
-		c.Metrics.WatchBroken(string(watch), true)
+func (w *watches) noteBroken(watch source.Watch, cause error) {
+	if w.lags[watch].cause == nil {
+		w.Log.Errorw("A watch is broken", "watch", watch, "error", cause.Error(), "serving", w.running, "routesPaused", w.paused())
+		w.Metrics.WatchBroken(string(watch), true)
 	}
-	c.lags[watch].cause = cause
+	w.lags[watch].cause = cause
 }
 
 // CaughtUp ends a watch's lag.
 func (c *Controller) CaughtUp(watch source.Watch) {
 	c.post(func() {
-		ended := c.lags[watch]
+		ended := c.watches.lags[watch]
 		if ended == nil {
 			return
 		}
-		delete(c.lags, watch)
+		delete(c.watches.lags, watch)
 		if ended.cause != nil {
-			c.noteMended(watch)
+			c.watches.noteMended(watch)
 		}
 		c.marks.endpoints.add(slices.Collect(maps.Keys(c.marks.withheld.take()))...)
 		c.settings.stale = c.settings.stale || watch == source.TrustBundles
 		if slices.Contains(routeWatches, watch) {
-			c.restartDelays()
+			c.delays.restart()
 		}
 	})
 }
 
-func (c *Controller) brokenWatches() (broken []BrokenWatch) {
-	for _, watch := range slices.Sorted(maps.Keys(c.lags)) {
-		if cause := c.lags[watch].cause; cause != nil {
+func (w *watches) broken() (broken []BrokenWatch) {
+	for _, watch := range slices.Sorted(maps.Keys(w.lags)) {
+		if cause := w.lags[watch].cause; cause != nil {
 			broken = append(broken, BrokenWatch{watch, cause.Error()})
 		}
 	}
 	return broken
 }
 
-func (c *Controller) anyLags(watches ...source.Watch) bool {
-	return slices.ContainsFunc(watches, func(watch source.Watch) bool { return c.lags[watch] != nil })
+func (w *watches) anyLags(watches ...source.Watch) bool {
+	return slices.ContainsFunc(watches, func(watch source.Watch) bool { return w.lags[watch] != nil })
 }
 
 // routeWatches must agree, because a new Ingress among old Services or endpoints would break routes that work.
@@ -140,7 +147,7 @@ var routeWatches = []source.Watch{source.Ingresses, source.Services, source.Endp
 // paused reports whether routes, settings and statuses must stay as they are. Settings are among them since most
 // change every route. A start needs its settings too, or it might serve without the authorizer.
 func (c *Controller) paused() bool {
-	return !c.synced || c.anyLags(routeWatches...) || (!c.running && c.anyLags(source.KourierConfig, source.NetworkConfig)) || c.lacksSettings()
+	return !c.watches.synced || c.watches.anyLags(routeWatches...) || (!c.running && c.watches.anyLags(source.KourierConfig, source.NetworkConfig)) || c.settings.areAbsent()
 }
 
 // slicesAreAhead reports whether a Service's slices have gone, or have renamed a port that is in use. The change to the
@@ -149,26 +156,4 @@ func (c *Controller) slicesAreAhead(service types.NamespacedName) bool {
 	all := c.index.slices[service]
 	podsServe := len(endpointslice.ReadyAddresses(all...))+len(endpointslice.TerminatingAddresses(all...)) > 0
 	return (len(all) == 0 || podsServe) && c.snapshot.WouldEmpty(service)
-}
-
-// holdBackForBundles takes back each new setting that verifies a server which the old ones did not, while its root
-// may be in a trust bundle that has not been seen. It reports whether there was one.
-func (c *Controller) holdBackForBundles(next *config.Config) (held bool) {
-	if !c.anyLags(source.TrustBundles) {
-		return false
-	}
-	old := cmp.Or(c.settings.config, &config.Config{})
-	if next.InternalTLS && !old.InternalTLS {
-		next.InternalTLS, held = false, true
-	}
-	if next.Authorization.TLS && next.Authorization.Server != old.Authorization.Server {
-		next.Authorization, held = old.Authorization, true
-	}
-	if next.Tracing.TLS && next.Tracing.Server != old.Tracing.Server {
-		next.Tracing, held = old.Tracing, true
-	}
-	if slices.ContainsFunc(next.Issuers, func(issuer config.Issuer) bool { return issuer.Server.TLS && !slices.Contains(old.Issuers, issuer) }) {
-		next.Issuers, held = old.Issuers, true
-	}
-	return held
 }

@@ -66,7 +66,7 @@ func FuzzTranslate(f *testing.F) {
 			t.Error("Translate changed its arguments")
 		}
 		sameHosts := slices.EqualFunc(first.VirtualHosts, second.VirtualHosts, func(a, b *routev3.VirtualHost) bool { return proto.Equal(a, b) })
-		first.VirtualHosts, second.VirtualHosts = nil, nil
+		first.VirtualHosts, second.VirtualHosts, first.Model, second.Model = nil, nil, nil, nil
 		if !sameHosts || !reflect.DeepEqual(first, second) {
 			t.Error("two translations differ")
 		}

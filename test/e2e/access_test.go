@@ -180,8 +180,8 @@ func TestPolicyDefaults(t *testing.T) {
 		plain.Labels = model.Labels
 		in.Apply(plain)
 		await("after a change of labels", "403 403 403 ")
-		in.Configure(entry(nobody, "  enforced: true\n- set: {allow-source-ranges: 0.0.0.0/0}"))
-		await("with a later entry", "200 200 200 ")
+		in.Configure(entry(nobody, "  enforced: true\n- {enforced: true, set: {allow-source-ranges: 0.0.0.0/0}}"))
+		await("with a later entry that is enforced too", "200 200 200 ")
 	})
 }
 

@@ -221,7 +221,8 @@ func TestAMisspeltGuardGuardsOrCloses(t *testing.T) {
 			}
 			s.Apply(ing)
 			if honoured := i < 2; honoured {
-				contains(t, s.AwaitStatus(ing, "True", "GuardRenamed"), key, ours, s.Host(ing.Name))
+				s.AwaitReady(ing)
+				contains(t, noticeOf(s.Installation, ing), "GuardRenamed", key, ours, s.Host(ing.Name))
 				s.wantOnlyTheOffice(s.Host(ing.Name))
 			} else {
 				contains(t, s.AwaitStatus(ing, "False", "InvalidAnnotation"), key, ours, s.Host(ing.Name))

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 	"sigs.k8s.io/yaml"
@@ -49,6 +50,7 @@ name: %[1]s
 virtual_hosts:
 - {name: app, domains: [%[2]s, %[3]s], routes: [{match: {prefix: /}, route: {cluster: %[4]s/app-1}, response_headers_to_add: [{header: {key: by, value: upstream}}]}]}
 - {name: mapping, domains: [%[5]s], routes: [{match: {prefix: /}, route: {cluster: %[4]s/app, host_rewrite_literal: %[3]s}}]}
+- {name: ports, domains: [ports.test], routes: [{match: {prefix: /}, route: {cluster: %[4]s/ports}}]}
 - {name: health, domains: [internalkourier], routes: [{match: {prefix: /ready}, route: {cluster: service_stats}}]}`
 	upstreamCluster = `
 name: %[1]s
@@ -60,10 +62,11 @@ func parsed(message proto.Message, text string) types.Resource {
 	return fixture.Must(message, protojson.Unmarshal(fixture.Must(yaml.YAMLToJSON([]byte(text))), message))
 }
 
-// serveAsUpstream serves one Route and a mapping to it in the shape that upstream gives it, from the library that upstream uses.
+// serveAsUpstream serves one Route, a mapping to it and a Service with several ports in the shape that upstream gives it, from the library that upstream uses.
 func serveAsUpstream(t *testing.T, in *rig.Installation, pod netip.Addr) (stop func()) {
 	resources := map[resource.Type][]types.Resource{resource.ClusterType: {
 		parsed(&clusterv3.Cluster{}, fmt.Sprintf(upstreamCluster, in.Namespace+"/app-1", pod, fixture.HTTPPort, "STATIC")),
+		parsed(&clusterv3.Cluster{}, fmt.Sprintf(upstreamCluster, in.Namespace+"/ports", pod, fixture.HTTPPort, "STATIC")),
 		parsed(&clusterv3.Cluster{}, fmt.Sprintf(upstreamCluster, in.Namespace+"/app", in.LocalGateway(), 80, "LOGICAL_DNS")),
 	}}
 	for port, table := range map[uint16]string{rig.Public: "external_services", rig.Probe: "external_services", rig.Local: "internal_services"} {
@@ -98,6 +101,12 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	pod := in.Revision("app-1")
 	leaveReady(t, in, in.Route("app", in.To("app-1")))
 	leaveReady(t, in, mappingTo(in, in.Host("shop"), "app"))
+	ports, toPorts := in.Service("ports"), in.Route("ports", in.To("ports"))
+	ports.Spec.Ports = append(ports.Spec.Ports, corev1.ServicePort{Name: "metrics", Port: 9090})
+	toPorts.Spec.Rules = toPorts.Spec.Rules[:1]
+	toPorts.Spec.Rules[0].Hosts, toPorts.Spec.Rules[0].Visibility = []string{"ports.test"}, v1alpha1.IngressVisibilityExternalIP
+	in.Apply(ports, in.Slice("ports", pod.IP))
+	leaveReady(t, in, toPorts)
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "knative-serving", Name: upstreamLease},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("upstream"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro())},
@@ -106,6 +115,7 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	stopUpstream := serveAsUpstream(t, in, pod.IP)
 	g := in.StartGateway()
 	load, mappedLoad, written := loadOn(t, in.Host("app"), g), loadOn(t, in.Host("shop"), g), versions(t, in, "new")
+	portsLoad := loadOn(t, "ports.test", g)
 	swappedTo := func(who string) {
 		t.Helper()
 		fixture.Becomes(t, "who routes", func() string {
@@ -127,6 +137,7 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 	in.Apply(lease)
 	in.AwaitReady(added)
 
+	portsLoad.Stop() // Upstream deletes a cluster with a long name while our listeners still drain.
 	serveAsUpstream(t, in, pod.IP)
 	ours.End(syscall.SIGTERM)
 	swappedTo("upstream")

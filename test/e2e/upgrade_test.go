@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"os/exec"
 	"strings"
@@ -29,7 +30,9 @@ var released = version{rig.Repository("bin", "released", "kourier"), rig.Reposit
 
 func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 	_, chosen := countingAuthorizer(t)
-	chosen[retrySwitch] = "true"
+	authorizer := netip.MustParseAddrPort(chosen["extauthz-host"])
+	cluster.Name(authorizer.Addr(), "authorizer.upgrade.test")
+	chosen["extauthz-host"], chosen[retrySwitch] = fmt.Sprint("authorizer.upgrade.test:", authorizer.Port()), "true"
 	chosen["jwt-issuers"] = fmt.Sprintf("- {name: login, issuer: login, jwks: '%s'}", fixture.NewSigner("login").JWKS())
 	chosen["policy-defaults"] = "- {selector: serving.knative.dev/service=private, enforced: true, set: {jwt-issuer: login}}"
 	opts := rig.Options{Binary: released.binary, Manifests: released.manifests, Settings: chosen}

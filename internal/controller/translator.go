@@ -17,8 +17,14 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// Every replica reads every object, so one that made the translator panic would end them all, again and again.
-// This file has the calls that hand a tenant's object to the translator. They change no state, so it is safe to go on.
+// translator has the calls that read a tenant's object. Every replica reads every object, so one that caused
+// a panic would end them all, again and again. These calls change no state, so it is safe to go on.
+type translator struct {
+	*core
+	settings *settings
+	// generate is generator.Translate. Tests count its calls.
+	generate func(*v1alpha1.Ingress, generator.Objects, *config.Config) generator.Result
+}
 
 // translationFailed is the reason of an Ingress whose translation panicked.
 const translationFailed problem.Reason = "TranslationFailed"
@@ -27,25 +33,25 @@ const translationFailed problem.Reason = "TranslationFailed"
 const ourBug = "because of a bug in Kourier; the controller's log has the details"
 
 // contain runs work on one object, and reports whether it came to its end.
-func (c *Controller) contain(kind string, name types.NamespacedName, work func()) (finished bool) {
+func (t *translator) contain(kind string, name types.NamespacedName, work func()) (finished bool) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			c.Log.Errorw("Reading an object panicked", "kind", kind, "object", name.String(), "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			t.Log.Errorw("Reading an object panicked", "kind", kind, "object", name.String(), "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
 		}
 	}()
 	work()
 	return true
 }
 
-// translateAlone is generator.Translate, with the result encoded and its model apart.
-func (c *Controller) translateAlone(name types.NamespacedName, ing *v1alpha1.Ingress, objects generator.Objects) (result snapshot.Encoded, model []*route.VirtualHost) {
+// translate is generator.Translate, with the result encoded and its model apart.
+func (t *translator) translate(name types.NamespacedName, ing *v1alpha1.Ingress, objects generator.Objects) (result snapshot.Encoded, model []*route.VirtualHost) {
 	try := func(translate func(*v1alpha1.Ingress, generator.Objects, *config.Config) generator.Result) bool {
-		return c.contain("Ingress", name, func() {
-			translated := translate(ing, objects, c.settings.config)
+		return t.contain("Ingress", name, func() {
+			translated := translate(ing, objects, t.settings.config)
 			result, model = snapshot.Encode(translated), translated.Model
 		})
 	}
-	if try(c.translator) {
+	if try(t.generate) {
 		return result, model
 	}
 	if !try(generator.Unavailable) {
@@ -56,13 +62,13 @@ func (c *Controller) translateAlone(name types.NamespacedName, ing *v1alpha1.Ing
 }
 
 // claimsOf gives no hosts after a panic. The translation reads the same rules, and reports it.
-func (c *Controller) claimsOf(name types.NamespacedName, ing *v1alpha1.Ingress) (claims []string) {
-	c.contain("Ingress", name, func() { claims = knative.Claims(ing, c.Environment) })
+func (t *translator) claimsOf(name types.NamespacedName, ing *v1alpha1.Ingress) (claims []string) {
+	t.contain("Ingress", name, func() { claims = knative.Claims(ing, t.Environment) })
 	return claims
 }
 
-func (c *Controller) parseCertificate(name types.NamespacedName, secret *corev1.Secret) (parsed *certificate.Certificate, fault *problem.Problem) {
-	if !c.contain("Secret", name, func() { parsed, fault = certificate.Parse(name, secret) }) {
+func (t *translator) parseCertificate(name types.NamespacedName, secret *corev1.Secret) (parsed *certificate.Certificate, fault *problem.Problem) {
+	if !t.contain("Secret", name, func() { parsed, fault = certificate.Parse(name, secret) }) {
 		fault = &problem.Problem{Reason: problem.InvalidSecret, Message: fmt.Sprintf("Secret %q cannot be read, %s", name, ourBug)}
 	}
 	return parsed, fault
