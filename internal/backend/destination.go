@@ -36,6 +36,11 @@ const (
 // numberedRevision matches the names of Services such as app-00001 and app-00001-private.
 var numberedRevision = regexp.MustCompile(`-\d{5}(-private)?$`)
 
+// mayBeRevision is for a Service that we do not know. DNS may know a revision's before we do, or for longer. Other names may be a mesh's.
+func mayBeRevision(name string, surelyInCluster bool) bool {
+	return numberedRevision.MatchString(name) || (surelyInCluster && strings.HasSuffix(name, "-private"))
+}
+
 // Destination is where a backend's requests end up, as far as that decides which guards they must meet.
 // It is empty for an ordinary Service, and for a name outside the cluster.
 type Destination struct {
@@ -65,20 +70,21 @@ func follow(first *corev1.Service, port int32, services Services, cfg *config.Co
 			return d, nil
 		case name.Name == activatorService && (service != nil || name.Namespace == cfg.SystemNamespace):
 			return forbid("the activator, which takes a request to any revision without its guards")
-		case service == nil && (numberedRevision.MatchString(name.Name) || (surelyInCluster && strings.HasSuffix(name.Name, "-private"))):
-			// DNS may know a revision's Service before we do, or for longer. Other names may be a mesh's, for another cluster.
+		case service == nil && mayBeRevision(name.Name, surelyInCluster):
 			return d, problem.New(problem.ServiceMissing, "Service %q is an alias for Service %q, which does not exist", nameOf(first), name)
 		case service == nil:
 			return d, nil
 		}
-		d.RouteService = d.RouteService || service.Labels[RouteLabel] != ""
-		if service.Spec.Type != corev1.ServiceTypeExternalName && service.Labels[RouteLabel] == "" {
+		ofRoute, isAlias := service.Labels[RouteLabel] != "", service.Spec.Type == corev1.ServiceTypeExternalName
+		if ofRoute {
+			d.RouteService = true
+		} else if !isAlias {
 			d.Revision, d.KnativeService = revisionOf(service, services)
 		}
-		if name.Namespace != first.Namespace && (d.Revision.Name != "" || service.Labels[RouteLabel] != "") {
+		if name.Namespace != first.Namespace && (d.Revision.Name != "" || ofRoute) {
 			return forbid("Service " + typed.Quote(name.String()) + ", which belongs to a Knative Service or Route of another namespace")
 		}
-		if service.Spec.Type != corev1.ServiceTypeExternalName {
+		if !isAlias {
 			return d, nil
 		}
 

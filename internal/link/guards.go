@@ -46,7 +46,10 @@ func (l *linker) addGuards(from *route.Object, r *route.Route) {
 		return
 	}
 	// A challenge is exempt from all guards, so it must not lead to what they guard.
-	r.Challenge = r.Challenge && !slices.ContainsFunc(added, policy.Guard.Restricts) && !(l.cfg.Authorization.Enabled() && slices.ContainsFunc(added, policy.Guard.NeedsAuthorizer))
+	guards := func(g policy.Guard) bool {
+		return g.Restricts() || (l.cfg.Authorization.Enabled() && g.NeedsAuthorizer())
+	}
+	r.Challenge = r.Challenge && !slices.ContainsFunc(added, guards)
 	forward := r.Forward()
 	forward.Headers, forward.Splits = l.withoutCredentials(r, forward.Headers, added), slices.Clone(forward.Splits)
 	for i := range forward.Splits {

@@ -7,7 +7,8 @@ const (
 	OwnerKey          = "owner"
 	// The filter that hands out a host's hash also sets it on that host's 404. So a cluster-local host keeps
 	// its hash under a key that the public ports do not read; otherwise that 404 would reveal the host.
-	PublicHashKey, LocalHashKey = "hash", "local_hash"
+	PublicHashKey = "hash"
+	LocalHashKey  = "local_hash"
 )
 
 // HostMetadata is the format string that reads one of those keys.
@@ -16,9 +17,9 @@ func HostMetadata(key string) string {
 }
 
 // The filters that the operator's settings shape, and hosts configure.
-const AuthorizationFilter, TokenFilter = "envoy.filters.http.ext_authz", "token"
-
 const (
+	AuthorizationFilter = "envoy.filters.http.ext_authz"
+	TokenFilter         = "token"
 	// PayloadKey is where the token filter leaves a verified token's payload. Its header is under the name of the issuer.
 	PayloadKey = "/payload"
 	// AnyIssuer names the token filter's requirement that any issuer's token meets.
@@ -36,7 +37,8 @@ const (
 	// TagHeader lets a client choose a revision. It wins over a sticky cookie.
 	TagHeader = "knative-serving-tag"
 	// By these two the activator chooses a revision, of any namespace.
-	RevisionHeader, NamespaceHeader = "knative-serving-revision", "knative-serving-namespace"
+	RevisionHeader  = "knative-serving-revision"
+	NamespaceHeader = "knative-serving-namespace"
 	// OriginalHostHeader is what the queue-proxy gives the application as Host.
 	OriginalHostHeader = "k-original-host"
 )

@@ -52,11 +52,11 @@ func TestNoMappingGetsPastAServicesGuard(t *testing.T) {
 	shop := s.mappedHost("shop")
 	s.mapDomain(domainMapping{Host: shop, Service: "safe", Annotations: policies(settings{"paths": "/api=api"})})
 	wantOnlyTheOffice(shop)
-	s.onEachGateway(func(t *testing.T, g gateway) { g.Expect(request{Host: shop, Path: "/api"}, http.StatusForbidden) })
+	s.onEachGateway(func(_ *testing.T, g gateway) { g.Expect(request{Host: shop, Path: "/api"}, http.StatusForbidden) })
 	s.checkAnotherClass(safe, shop, wantOnlyTheOffice)
 
 	s.deleteService("safe")
-	s.onEachGateway(func(t *testing.T, g gateway) {
+	s.onEachGateway(func(_ *testing.T, g gateway) {
 		g.Await(request{Host: shop}, http.StatusServiceUnavailable)
 		g.Expect(request{Host: shop, Path: "/api"}, http.StatusForbidden)
 	})
