@@ -101,9 +101,12 @@ func (s simulation) dial(who caller, name types.NamespacedName, host, path strin
 func (s simulation) sendElsewhere(who caller, host, path string, hops int) []string {
 	for _, object := range s.objects {
 		if ing, is := object.(*v1alpha1.Ingress); is && ing.Annotations[networking.IngressClassAnnotationKey] == otherGateway &&
-			len(ing.Spec.Rules) > 0 && slices.Contains(ing.Spec.Rules[0].Hosts, host) {
+			len(ing.Spec.Rules) > 0 && slices.Contains(ing.Spec.Rules[0].Hosts, host) && len(ing.Spec.Rules[0].HTTP.Paths[0].Splits) > 0 {
 			who.steersTo = ing.Spec.Rules[0].HTTP.Paths[0].Splits[0].ServiceName
-			return s.dial(who, types.NamespacedName{Namespace: ing.Namespace, Name: who.steersTo}, host, path, hops-1)
+			backend := types.NamespacedName{Namespace: ing.Namespace, Name: who.steersTo}
+			if service, _ := s.objects[keyOf(ns.Service(backend.Name))].(*corev1.Service); service != nil && service.Spec.Ports[0].Port == 80 {
+				return s.dial(who, backend, host, path, hops-1)
+			}
 		}
 	}
 	return nil

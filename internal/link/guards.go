@@ -99,7 +99,7 @@ func (l *linker) checkpointsAfter(from *route.Object, r *route.Route) (checkpoin
 	host := typed.Host(forward.RewriteHost)
 	for _, split := range forward.Splits {
 		switch {
-		case !split.IsUsable():
+		case !split.IsUsable() && host == "":
 		case split.Revision.Name != "" || isCopy(from, r):
 			checkpoints = append(checkpoints, l.ownersOf(from, r, split)...)
 		case split.OurGateways && host == "": // The request comes back with the host that it has.
@@ -109,11 +109,12 @@ func (l *linker) checkpointsAfter(from *route.Object, r *route.Route) (checkpoin
 			checkpoints = append(checkpoints, checkpoint{target, missingTarget(host), true, true})
 		case host != "":
 			// Any backend may be some gateway, so the host counts if an Ingress has it. A Route's Service certainly is one.
+			// One that is unusable may have been, and its loss must not open the route's other splits.
 			holders := l.holdersOf(host)
 			for _, holder := range holders {
 				checkpoints = append(checkpoints, checkpoint{object: holder, routesAgain: true})
 			}
-			if len(holders) == 0 && split.RouteService {
+			if len(holders) == 0 && (split.RouteService || !split.IsUsable()) {
 				checkpoints = append(checkpoints, checkpoint{missing: missingTarget(host)})
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/policy"
@@ -239,4 +240,11 @@ func TestAChallengeToAnothersRevisionIsNotExempt(t *testing.T) {
 	result := w.translate(t, app(ns.Path(challenge, "revision", 80)))
 	equal(t, "guards", explanations(result, "app.example.com"), "allow-source-ranges Ingress ns/target")
 	equal(t, "exemptions", len(result.VirtualHosts[0].GetRoutes()[1].GetTypedPerFilterConfig()), 0)
+}
+
+func TestLosingOneSplitsTargetDoesNotOpenTheOthers(t *testing.T) {
+	path := ns.To("a")
+	path.RewriteHost, path.Splits = ns.LocalHost("gone"), []v1alpha1.IngressBackendSplit{ns.Split("gone", 50), ns.Split("a", 50)}
+	result := newWorld(nil).translate(t, app(path))
+	equal(t, "refusals", len(result.Model[0].Routes()[0].Policy.Refusals()), 1)
 }
