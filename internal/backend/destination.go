@@ -2,6 +2,7 @@ package backend
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -22,8 +23,8 @@ const (
 	RouteLabel    = "serving.knative.dev/route"
 )
 
-// Labels are all that this package reads of a Service's labels and its selector. A source may drop the others.
-var Labels = []string{ServiceLabel, RevisionLabel, RouteLabel}
+// IsServingLabel is true of all that this package reads of a Service's selector. Of its labels, it reads only those three.
+func IsServingLabel(name string) bool { return strings.HasPrefix(name, "serving.knative.dev/") }
 
 const (
 	activatorService = "activator-service"
@@ -33,13 +34,11 @@ const (
 	maxAliases = 8
 )
 
-// numberedRevision matches the names of Services such as app-00001 and app-00001-private.
-var numberedRevision = regexp.MustCompile(`-\d{5}(-private)?$`)
-
-// mayBeRevision is for a Service that we do not know. DNS may know a revision's before we do, or for longer. Other names may be a mesh's.
-func mayBeRevision(name string, surelyInCluster bool) bool {
-	return numberedRevision.MatchString(name) || (surelyInCluster && strings.HasSuffix(name, "-private"))
-}
+// The names of revisions' Services, such as app-00001-private. The looser form fits names outside the cluster too, such as vm-12345.internal.
+var (
+	revisionName      = regexp.MustCompile(`-\d{5}-private$`)
+	looseRevisionName = regexp.MustCompile(`-(\d{5}|private)$`)
+)
 
 // Destination is where a backend's requests end up, as far as that decides which guards they must meet.
 // It is empty for an ordinary Service, and for a name outside the cluster.
@@ -51,6 +50,8 @@ type Destination struct {
 	OurGateways bool
 	// RouteService means that they pass the Service of a Knative Route, which stands for a gateway of the Route's class.
 	RouteService bool
+	// Dangling means that they are for a Service of the same namespace that does not exist. It may have been a Knative one.
+	Dangling bool
 
 	// overLoopback means that they are for our cluster-local plaintext port, as a DomainMapping's are.
 	overLoopback bool
@@ -68,11 +69,13 @@ func follow(first *corev1.Service, port int32, services Services, cfg *config.Co
 		case name.Namespace == cfg.GatewayNamespace && (name.Name == config.LocalService || name.Name == config.PublicService):
 			d.OurGateways, d.overLoopback = true, name.Name == config.LocalService && port == localServicePort
 			return d, nil
-		case name.Name == activatorService && (service != nil || name.Namespace == cfg.SystemNamespace):
+		case name.Name == activatorService && ((service != nil && name.Namespace != first.Namespace) || name.Namespace == cfg.SystemNamespace):
 			return forbid("the activator, which takes a request to any revision without its guards")
-		case service == nil && mayBeRevision(name.Name, surelyInCluster):
+		case service == nil && (revisionName.MatchString(name.Name) || (surelyInCluster && looseRevisionName.MatchString(name.Name))):
+			// DNS may know a revision's Service before we do, or for longer. Other names may be a mesh's, for another cluster.
 			return d, problem.New(problem.ServiceMissing, "Service %q is an alias for Service %q, which does not exist", nameOf(first), name)
 		case service == nil:
+			d.Dangling = name.Namespace == first.Namespace
 			return d, nil
 		}
 		ofRoute, isAlias := service.Labels[RouteLabel] != "", service.Spec.Type == corev1.ServiceTypeExternalName
@@ -82,10 +85,10 @@ func follow(first *corev1.Service, port int32, services Services, cfg *config.Co
 			d.Revision, d.KnativeService = revisionOf(service, services)
 		}
 		if name.Namespace != first.Namespace && (d.Revision.Name != "" || ofRoute) {
-			return forbid("Service " + typed.Quote(name.String()) + ", which belongs to a Knative Service or Route of another namespace")
+			return forbid("Service " + typed.Quote(name.String()) + ", which belongs to a Knative Service or Route of another namespace; to mean a name outside the cluster, end it with a dot")
 		}
 		if !isAlias {
-			return d, nil
+			return d, checkSelector(service, d)
 		}
 
 		host := externalNameOf(service)
@@ -137,6 +140,14 @@ func revisionOf(service *corev1.Service, services Services) (revision types.Name
 		knativeService = cmp.Or(services.Service(revision), service).Labels[ServiceLabel]
 	}
 	return revision, knativeService
+}
+
+// checkSelector refuses a Service that selects Knative's pods in a way that does not say whose they are.
+func checkSelector(service *corev1.Service, d Destination) *problem.Problem {
+	if d.Revision.Name == "" && slices.ContainsFunc(slices.Collect(maps.Keys(service.Spec.Selector)), IsServingLabel) {
+		return problem.New(problem.ForbiddenBackend, "Service %q selects Knative's pods, whose guards can be found only by the label %s or %s", nameOf(service), ServiceLabel, RevisionLabel)
+	}
+	return nil
 }
 
 // checkExternalName keeps a tenant from pointing the gateway at its own admin port, or at a cloud's metadata service.

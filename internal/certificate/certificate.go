@@ -33,7 +33,7 @@ type Certificate struct {
 	// Fingerprint is the SHA-256 of the leaf.
 	Fingerprint [sha256.Size]byte
 	NotAfter    time.Time
-	// Opaque means that Go cannot parse one of the issuers, so a Go client cannot finish a handshake.
+	// Opaque means that a Go client cannot finish a handshake, because it refuses one of the issuers.
 	Opaque bool
 
 	notBefore time.Time
@@ -100,7 +100,7 @@ func parseKeyPair(chainFile, keyFile []byte) (*Certificate, error) {
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
 	return &Certificate{
 		Fingerprint: sha256.Sum256(leaf.Raw), NotAfter: leaf.NotAfter, notBefore: leaf.NotBefore, names: joinNames(leaf),
-		Opaque: slices.ContainsFunc(chain, func(e entry) bool { return e.err != nil }),
+		Opaque: slices.ContainsFunc(chain, entry.isOpaque),
 		chain:  encode(chain), key: &key, accelerable: accelerable,
 	}, nil
 }

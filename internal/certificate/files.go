@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto"
+	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
@@ -18,8 +19,9 @@ import (
 )
 
 var (
-	commentLine = regexp.MustCompile(`(?m)^[ \t]*#[^\r\n]*`)
-	boundary    = regexp.MustCompile(`\s*(-----(?:BEGIN|END) [A-Z0-9 #.]{1,40}-----)`)
+	// ignored are comments, and the kinds of white space that editors and web pages add.
+	ignored  = regexp.MustCompile(`(?m)^[ \t]*#[^\r\n]*|[\r\f\x{a0}]`)
+	boundary = regexp.MustCompile(`\s*(-----(?:BEGIN|END) [A-Z0-9 #.]{1,40}-----)`)
 )
 
 // readBlocks first gives each boundary a line of its own, as encoding/pem needs, so that indented or joined lines do not matter.
@@ -28,7 +30,7 @@ func readBlocks(text []byte, labelOfDER string) (blocks []*pem.Block, err error)
 	if !bytes.Contains(text, []byte("-----")) {
 		return []*pem.Block{{Type: labelOfDER, Bytes: text}}, nil
 	}
-	text = boundary.ReplaceAll(commentLine.ReplaceAll(text, nil), []byte("\n$1\n"))
+	text = boundary.ReplaceAll(ignored.ReplaceAll(text, nil), []byte("\n$1\n"))
 	text = bytes.ReplaceAll(text, []byte("-----\n\n"), []byte("-----\n"))
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		blocks = append(blocks, block)
@@ -47,6 +49,12 @@ type entry struct {
 	err    error
 	// distrusted means that the OpenSSL settings after a TRUSTED CERTIFICATE rule out servers.
 	distrusted bool
+}
+
+// isOpaque reports whether crypto/tls gives up on a chain that has this certificate.
+func (e entry) isOpaque() bool {
+	key, isRSA := e.parsed.PublicKey.(*rsa.PublicKey)
+	return e.err != nil || (isRSA && key.N.BitLen() > 8192)
 }
 
 // readCertificates also returns what should have been a certificate, and the labels of the other blocks.
@@ -69,7 +77,7 @@ func readCertificates(text []byte) (entries []entry, damaged []error, others []s
 				Signature asn1.BitString
 			}
 			if rest, err = asn1.Unmarshal(rest, &signed); err != nil {
-				damaged = append(damaged, fmt.Errorf("block %d is not an intact certificate in PEM or DER", i+1))
+				damaged = append(damaged, fmt.Errorf("block %d is not an intact certificate in PEM or DER; UTF-16, PKCS #7 and #12, and base64 applied twice are not read", i+1))
 				break
 			}
 			e := entry{der: signed.Raw}

@@ -106,7 +106,7 @@ func New(opts Options) *Controller {
 	c.start = &start{core: c.core, watches: c.watches, settings: c.settings, failedReads: map[types.NamespacedName]error{}}
 	c.translator = &translator{c.core, c.settings, generator.Translate}
 	c.delays = &delays{c.core, map[types.NamespacedName]*time.Timer{}}
-	c.judge = &judge{core: c.core, settings: c.settings, delays: c.delays, enforced: enforcement{}}
+	c.judge = &judge{core: c.core, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
 	c.recorder = &recorder{core: c.core, settings: c.settings, translator: c.translator, delays: c.delays}
 	return c
 }

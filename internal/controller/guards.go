@@ -8,8 +8,6 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/knative"
-	"github.com/kourier/kourier/internal/policy"
-	"github.com/kourier/kourier/pkg/generator"
 )
 
 // A translation needs the guards of Ingresses that it does not name: those of the Routes that have a revision, and
@@ -46,7 +44,7 @@ func (r *recorder) relist(name types.NamespacedName, next *v1alpha1.Ingress, our
 	for _, ref := range slices.Concat(before, after) {
 		r.marks.stale.add(x.users[ref]...)
 		if ref.kind == routesKind && x.listed[ref] == nil {
-			r.delays.awaitCopies(x.users[ref])
+			r.delays.awaitRollout(x.users[ref])
 		}
 	}
 }
@@ -64,31 +62,4 @@ func (r *recorder) listingsOf(name types.NamespacedName, ing *v1alpha1.Ingress, 
 		}
 	}
 	return refs
-}
-
-// enforcement counts, for each Ingress, the Ingresses on whose hosts its own guard is in force.
-type enforcement map[types.NamespacedName]int
-
-// replace returns those whose guards may have come into use, or gone out of it.
-func (e enforcement) replace(old, next []types.NamespacedName) (changed []types.NamespacedName) {
-	for _, name := range next {
-		if e[name]++; e[name] == 1 {
-			changed = append(changed, name)
-		}
-	}
-	for _, name := range old {
-		if e[name]--; e[name] == 0 {
-			delete(e, name)
-			changed = append(changed, name)
-		}
-	}
-	return changed
-}
-
-// withUnusedGuard adds a notice that no translation can, since it depends on those of all other Ingresses.
-func (j *judge) withUnusedGuard(name types.NamespacedName, result generator.Result) generator.Result {
-	if result.Guarded && len(result.Hosts) > 0 && j.enforced[name] == 0 {
-		result.Problems = append(slices.Clip(result.Problems), policy.UnusedGuard)
-	}
-	return result
 }

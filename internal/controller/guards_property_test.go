@@ -45,6 +45,8 @@ type drawnCluster struct {
 	owed     map[string][]demands
 	hosts    []string
 	enforced bool
+	// aliased are the Routes for which a tenant has an alias.
+	aliased []string
 }
 
 // guard draws a guard for an Ingress, in any spelling, and perhaps a prefix.
@@ -129,7 +131,7 @@ func (c *drawnCluster) addMapping(t *rapid.T, host, routedByHand string) {
 		path.RewriteHost, owed = pick(t, "next", "m.test", "n.test", "o.test"), nil
 	case "tenant":
 		throughAlias("evil", pick(t, "alias", ns.LocalHost(revision+"-private"), revision+".ns", target+".ns", system.LocalHost("activator-service")))
-		owed = nil
+		owed, c.aliased = nil, append(c.aliased, target)
 	}
 	ing.Labels = labels.Set{"serving.knative.dev/domainMappingUID": "1"}
 	c.hosts, c.owed[host] = append(c.hosts, host), append(slices.Clip(owed), c.guard(t, ing))
@@ -154,10 +156,12 @@ func drawCluster(t *rapid.T) (c *drawnCluster, fixed []metav1.Object) {
 	for _, host := range []string{"m.test", "n.test", "o.test"} {
 		c.addMapping(t, host, routedByHand)
 	}
-	return c, []metav1.Object{
-		ns.Service("plain"), system.Service(otherGateway), system.Service("activator-service"),
-		system.ConfigMap(config.Name, map[string]string{"policy-defaults": defaults, "jwt-issuers": "- {name: login, issuer: a, jwks-uri: 'http://a'}"}),
+	if pick(t, "wildcard", false, true) {
+		fixed = append(fixed, ns.Service("wildcard-private"), ns.Ingress("wildcard", fixture.Rule([]string{"*"}, ns.To("wildcard-private"))))
 	}
+	return c, append(fixed,
+		ns.Service("plain"), system.Service(otherGateway), system.Service("activator-service"),
+		system.ConfigMap(config.Name, map[string]string{"policy-defaults": defaults, "jwt-issuers": "- {name: login, issuer: a, jwks-uri: 'http://a'}"}))
 }
 
 // attempt is a request for a public host.
@@ -174,6 +178,9 @@ func (c *drawnCluster) admitted(t *rapid.T, r *replica) sets.Set[attempt] {
 		for _, path := range []string{"/", "/api"} {
 			for _, who := range []caller{{outsider, false, "s-00001"}, {outsider, true, "t-00001"}, {insider, false, "c-00001"}, {insider, true, "u-00001"}} {
 				for _, revision := range s.send(who, envoy.PublicHTTP, host, path, 12) {
+					if revision == "wildcard" { // It is open to all, and rightly takes over the host of an Ingress that is deleted.
+						continue
+					}
 					admitted.Insert(attempt{who, host, path})
 					if slices.ContainsFunc(slices.Concat(c.owed[host], c.owed[revision]), func(d demands) bool { return !d.areMetBy(who) }) {
 						t.Fatalf("%+v reaches %s by %s%s, which ask for %+v and %+v", who, revision, host, path, c.owed[revision], c.owed[host])
@@ -211,9 +218,12 @@ func (c *drawnCluster) damage(t *rapid.T, r *replica) (wasARule bool) {
 		service.Spec.Ports = []corev1.ServicePort{{Name: "other", Port: 1}}
 		r.set(service)
 	}
+	has := func(names ...string) bool {
+		return slices.ContainsFunc(group, func(o metav1.Object) bool { return slices.Contains(names, o.GetName()) })
+	}
 	// A revision does not name the Routes that others have made to it, so its mappings lose such a Route's guard with that Route.
-	byHand := slices.IndexFunc(group, func(o metav1.Object) bool { return o.GetName() == "byhand" })
-	return byHand >= 0 && c.owed["c-00001"] == nil
+	// And a Route's Service is what makes a tenant's alias for it a forbidden one.
+	return (has("byhand") && c.owed["c-00001"] == nil) || has(c.aliased...)
 }
 
 func TestNoWayInSkipsAGuard(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/explain"
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/test/fixture"
@@ -44,7 +46,7 @@ func TestACopyOutlastsItsRoutesRolloutButNotItsRoute(t *testing.T) {
 
 		r.drop(moved)
 		wantAdmitted(outsider, false)
-		elapse(delayLimit + status.Patience)
+		elapse(rolloutLimit + status.Patience)
 		wantAdmitted(insider, false)
 		r.wantState(t, copyOf("b"), corev1.ConditionUnknown, "TargetMissing", "no Route leads to the revision ns/b")
 	})
@@ -67,4 +69,39 @@ func TestAGuardSaysSoWhileItCoversNothing(t *testing.T) {
 		r.apply(target)
 		r.wantReady(t, target)
 	})
+}
+
+func TestExplainDescribesWhatIsServedWhileTheObjectsAreAhead(t *testing.T) {
+	target := guarded(ns.Route("target", ns.To("a")))
+	for name, c := range map[string]struct {
+		ing    *v1alpha1.Ingress
+		paused bool
+		change func(*replica)
+	}{
+		"it is deleted":               {site("s", "a", prize), true, func(r *replica) { r.drop(site("s", "a", prize)) }},
+		"its target is deleted":       {mapping(prize), true, func(r *replica) { r.drop(target) }},
+		"its Route loses its guard":   {copyOf("a"), true, func(r *replica) { r.apply(ns.Route("target", ns.To("a"))) }},
+		"its Route has left it there": {copyOf("a"), false, func(r *replica) { r.apply(guarded(ns.Route("target", ns.To("b")))) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *replica) {
+				explained := func() (outcomes string) {
+					for _, client := range []netip.Addr{insider, outsider} {
+						outcomes += fixture.Must(explain.Explain(t.Context(), r, explain.Request{URL: prize, Client: client})).Outcome + "; "
+					}
+					return outcomes
+				}
+				r.start(back).apply(target)
+				r.apply(c.ing)
+				elapse(time.Minute)
+				before := explained()
+				if c.paused {
+					r.Lagging(source.Services, nil)
+				}
+				c.change(r)
+				fixture.Equal(t, "the outcomes", explained(), before)
+				elapse(time.Minute)
+			})
+		})
+	}
 }

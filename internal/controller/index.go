@@ -42,16 +42,14 @@ type index struct {
 type ingress struct {
 	// served is the version whose translation is in the snapshot, if any.
 	object, served *v1alpha1.Ingress
-	// services are those that served was translated with.
-	services []*corev1.Service
 	// claims are the hosts that its spec asks for, sorted.
 	claims []string
 	// edited is when this spec was first seen. For delayStart, see delay.go.
 	edited, delayStart time.Time
 	// hurried means that its delay holds back only its TLS entries, because a gateway would not wait; see catchup.go.
 	hurried bool
-	// outrun means that a Route has just left a revision that this Ingress names; see guards.go.
-	outrun bool
+	// behindRollout means that a Route has just left a revision that this Ingress names; see awaitRollout.
+	behindRollout bool
 }
 
 func newIndex(source Source) *index {

@@ -11,7 +11,6 @@ import (
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/problem"
-	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/snapshot"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/config"
@@ -128,23 +127,8 @@ func (c *Controller) Lookup(ctx context.Context, q snapshot.Query) (snapshot.Fou
 	return ask(ctx, c, func() snapshot.Found {
 		found := c.snapshot.Lookup(q)
 		found.Served = c.judge.served(found.Owner)
-		for _, host := range c.modelOf(found.Owner) {
-			if slices.Contains(host.Domains, found.Domain) {
-				found.VirtualHost = host
-			}
-		}
 		return found
 	})
-}
-
-// modelOf translates what is served of an Ingress once more, from the same objects. To keep every model would cost too much memory.
-func (c *Controller) modelOf(name types.NamespacedName) []*route.VirtualHost {
-	ing := c.index.ingresses[name]
-	if ing == nil || ing.served == nil {
-		return nil
-	}
-	_, model := c.translator.translate(name, ing.served, asServed{c.newLookups(), ing.services})
-	return model
 }
 
 // ask runs a question in the controller's goroutine, once all that came before it has been dealt with.

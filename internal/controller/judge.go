@@ -9,19 +9,21 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/pkg/generator"
 )
 
 // judge gathers the facts that a status depends on, and hands them to the status.Reporter.
 type judge struct {
 	*core
-	settings *settings
-	delays   *delays
-	review   review
-	enforced enforcement
+	settings   *settings
+	delays     *delays
+	review     review
+	guardUsers guardUsers
 	// lacks is nil until the gateways are asked.
 	lacks *readiness.Lacks
 }
@@ -112,4 +114,31 @@ func (j *judge) setLacks(lacks readiness.Lacks) {
 			j.marks.unjudged.add(name)
 		}
 	}
+}
+
+// guardUsers counts, for each Ingress, the Ingresses on whose hosts its own guard is in force.
+type guardUsers map[types.NamespacedName]int
+
+// replace returns those whose guards may have come into use, or gone out of it.
+func (e guardUsers) replace(old, next []types.NamespacedName) (changed []types.NamespacedName) {
+	for _, name := range next {
+		if e[name]++; e[name] == 1 {
+			changed = append(changed, name)
+		}
+	}
+	for _, name := range old {
+		if e[name]--; e[name] == 0 {
+			delete(e, name)
+			changed = append(changed, name)
+		}
+	}
+	return changed
+}
+
+// withUnusedGuard adds a notice that no translation can, since it depends on those of all other Ingresses.
+func (j *judge) withUnusedGuard(name types.NamespacedName, result generator.Result) generator.Result {
+	if result.HasGuard && len(result.Hosts) > 0 && j.guardUsers[name] == 0 {
+		result.Problems = append(slices.Clip(result.Problems), policy.UnusedGuard)
+	}
+	return result
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -127,30 +128,32 @@ func (c *Controller) translate(name types.NamespacedName) {
 		result.Problems = []problem.Problem{{Reason: undecodable, Message: cause}}
 	}
 
-	if wait := c.delays.lengthFor(name, result.Result, objects.made); wait > 0 {
+	if wait := c.delays.lengthFor(name, result.Result, slices.Collect(maps.Keys(objects.answers))); wait > 0 {
 		c.delays.begin(name, wait)
-		// The routes that stay in the meantime still depend on what they did.
-		objects.made = append(objects.made, c.index.references[name]...)
 		if ing.hurried {
 			edit := ing.withServedTLS()
 			result, _ = c.translator.translate(name, edit, objects)
+			result.Remodel = c.remodel(name, ing, slices.Collect(maps.Values(objects.answers)))
 			c.serve(name, result, edit != ing.served)
-			ing.served, ing.services = edit, objects.services
+			ing.served = edit
 		}
-	} else {
-		c.serve(name, result, ing.served != ing.object)
-		ing.served, ing.services, ing.hurried, ing.outrun = ing.object, objects.services, false, false
-		c.statuses.Outdate(name)
-		c.marks.unjudged.add(name)
+		// The routes that stay in the meantime still depend on what they did.
+		c.index.refer(name, slices.AppendSeq(slices.Clip(c.index.references[name]), maps.Keys(objects.answers)))
+		return
 	}
-	c.index.refer(name, objects.made)
+	result.Remodel = c.remodel(name, ing, slices.Collect(maps.Values(objects.answers)))
+	c.serve(name, result, ing.served != ing.object)
+	ing.served, ing.hurried, ing.behindRollout = ing.object, false, false
+	c.statuses.Outdate(name)
+	c.marks.unjudged.add(name)
+	c.index.refer(name, slices.Collect(maps.Keys(objects.answers)))
 }
 
 // serve replaces an Ingress's share of the snapshot, and marks its mappings and its targets. With edited, it is of another version.
 func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, edited bool) {
 	old := c.snapshot.Served(name)
 	c.snapshot.Serve(name, result)
-	c.marks.unjudged.add(c.judge.enforced.replace(old.Enforced, result.Enforced)...)
+	c.marks.unjudged.add(c.judge.guardUsers.replace(old.GuardsInUse, result.GuardsInUse)...)
 	for _, target := range slices.Concat(old.Targets, result.Targets) {
 		c.judge.reprove(target.Ingress)
 	}

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"cmp"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,9 +9,8 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/certificate"
-	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/problem"
-	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/internal/route"
 )
 
 // reference names an object that a translation looked up, whether or not it exists.
@@ -35,73 +33,81 @@ const (
 // settingsUser stands for the settings among the users of a Secret. No Ingress has an empty name.
 var settingsUser types.NamespacedName
 
+// answer is what a translation found under a reference.
+type answer struct {
+	reference
+	service *corev1.Service
+	// serving is the version that is served of a host's Ingress. That is where a second hop would lead, and not to an edit that is delayed.
+	serving *v1alpha1.Ingress
+	listed  []*v1alpha1.Ingress
+}
+
 // lookups implements generator.Objects for one translation, and notes what is looked up.
 type lookups struct {
-	*hosts.Registry
-	index          *index
-	snapshot       *snapshot.Snapshot
+	*core
 	trustsBackends bool
-	made           []reference
-	// services are those that were found.
-	services []*corev1.Service
+	holder         func(host string) types.NamespacedName
+	answers        map[reference]answer
 }
 
 func (c *Controller) newLookups() *lookups {
-	return &lookups{index: c.index, Registry: c.hosts, snapshot: c.snapshot, trustsBackends: c.settings.trustsBackends}
+	return &lookups{c.core, c.settings.trustsBackends, c.hosts.Holder, map[reference]answer{}}
+}
+
+// remodel returns what builds the model of a translation again for `kourier explain`, since to keep every model would cost too much memory.
+// It repeats the answers of that time: during a pause or a delay, the objects are ahead of what is served.
+func (c *Controller) remodel(name types.NamespacedName, ing *ingress, answers []answer) func() []*route.VirtualHost {
+	return func() []*route.VirtualHost {
+		objects := c.newLookups()
+		objects.holder = c.snapshot.Owner
+		for _, earlier := range answers {
+			objects.answers[earlier.reference] = earlier
+		}
+		_, model := c.translator.translate(name, ing.served, objects)
+		return model
+	}
+}
+
+func (l *lookups) find(ref reference) answer {
+	found, known := l.answers[ref]
+	if known {
+		return found
+	}
+	switch found.reference = ref; ref.kind {
+	case serviceKind:
+		found.service = l.index.services[ref.name]
+	case hostKind:
+		found.serving = cmp.Or(l.index.ingresses[l.snapshot.Owner(ref.name.Name)], &ingress{}).served
+	default:
+	}
+	for _, name := range l.index.listed[ref] {
+		found.listed = append(found.listed, l.index.ofAnyClass(name))
+	}
+	l.answers[ref] = found
+	return found
 }
 
 func (l *lookups) Service(name types.NamespacedName) *corev1.Service {
-	l.made = append(l.made, reference{serviceKind, name})
-	service := l.index.services[name]
-	if service != nil && !slices.Contains(l.services, service) {
-		l.services = append(l.services, service)
-	}
-	return service
+	return l.find(reference{serviceKind, name}).service
 }
 
 func (l *lookups) Certificate(name types.NamespacedName) (*certificate.Certificate, *problem.Problem) {
-	l.made = append(l.made, reference{secretKind, name})
-	return l.index.certificate(name)
+	return l.index.certificate(l.find(reference{secretKind, name}).name)
 }
 
-// IngressServing returns the version that is served, which is where a second hop would lead, and not an edit that is delayed.
 func (l *lookups) IngressServing(domain string) *v1alpha1.Ingress {
-	l.made = append(l.made, hostReference(domain))
-	return cmp.Or(l.index.ingresses[l.snapshot.Owner(domain)], &ingress{}).served
+	return l.find(hostReference(domain)).serving
 }
 
 func (l *lookups) IngressesOfOtherClasses(host string) []*v1alpha1.Ingress {
-	return l.listed(hostReference(host))
+	return l.find(hostReference(host)).listed
 }
 
 func (l *lookups) RoutesTo(service types.NamespacedName) []*v1alpha1.Ingress {
-	return l.listed(reference{routesKind, service})
+	return l.find(reference{routesKind, service}).listed
 }
 
-func (l *lookups) listed(ref reference) (ingresses []*v1alpha1.Ingress) {
-	l.made = append(l.made, ref)
-	for _, name := range l.index.listed[ref] {
-		ingresses = append(ingresses, l.index.ofAnyClass(name))
-	}
-	return ingresses
-}
-
-// asServed answers as the objects were when an Ingress was last served. During a pause, Services and holders may have changed since.
-type asServed struct {
-	*lookups
-	services []*corev1.Service
-}
-
-func (s asServed) Holder(host string) types.NamespacedName { return s.snapshot.Owner(host) }
-
-func (s asServed) Service(name types.NamespacedName) *corev1.Service {
-	for _, service := range s.services {
-		if service.Namespace == name.Namespace && service.Name == name.Name {
-			return service
-		}
-	}
-	return nil
-}
+func (l *lookups) Holder(host string) types.NamespacedName { return l.holder(host) }
 
 func hostReference(host string) reference {
 	return reference{hostKind, types.NamespacedName{Name: host}}

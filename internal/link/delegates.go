@@ -30,6 +30,7 @@ type delegator interface {
 func (l *linker) join(d delegation) (routes []*route.Route) {
 	target := l.targetOf(d.target)
 	prefix, _ := d.by.(*prefixed)
+	l.unsure = l.unsure || (prefix == nil && mayHaveLostAGuard(d.target))
 	for _, inner := range d.host.Routes() {
 		if inner.Challenge { // It is about the target's own domain.
 			continue
@@ -45,7 +46,7 @@ func (l *linker) join(d delegation) (routes []*route.Route) {
 			routes = append(routes, joined)
 			if inner.IsBroken() {
 				target.Broken = true
-				l.Problems.Addf(reasonForTarget(d.outer), "Ingress %s, which this one leads to, is not served whole: its status says why", target.Name)
+				l.Problems.Addf(reasonForTarget(d.outer), "%s leads to Ingress %s, which is not served whole: its status says why", d.outer.Name, target.Name)
 			}
 			if match.Prefix == d.outer.Match.Prefix && maps.Equal(match.Headers, d.outer.Match.Headers) {
 				return routes // It takes all the requests that are left.

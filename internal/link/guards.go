@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
@@ -30,9 +31,10 @@ type checkpoint struct {
 // request comes from the gateway and names a cluster-local host, and a revision checks nothing, so this is the only place to stop it.
 func (l *linker) addGuards(from *route.Object, r *route.Route) {
 	l.closeEmptyHops(r)
-	before := r.Policy
-	for i, c := range l.checkpointsAfter(from, r) {
-		key := guarding{r.Policy, c, i == 0 && !from.IsRoute && !c.ownHop && c.object != nil}
+	before, checkpoints := r.Policy, l.checkpointsAfter(from, r)
+	for i, c := range checkpoints {
+		// The authorizer is asked once, in the place of the first object behind the route, unless the request has a hop of its own for that.
+		key := guarding{base: r.Policy, checkpoint: c, relabelled: i == 0 && !from.IsRoute && !c.ownHop && c.object != nil}
 		if l.guarded[key] == nil {
 			l.guarded[key] = r.Policy.With(l.guardsFrom(c)...)
 			if key.relabelled {
@@ -41,15 +43,16 @@ func (l *linker) addGuards(from *route.Object, r *route.Route) {
 		}
 		r.Policy = l.guarded[key]
 	}
+	// A challenge is exempt from all guards, so it must not lead to what another's guard protects.
+	if r.Challenge && len(checkpoints) > 0 {
+		r.Challenge = !slices.ContainsFunc(r.Policy.Guards(), func(g policy.Guard) bool {
+			return g.Ingress != l.self.Name && (g.Restricts() || (l.cfg.Authorization.Enabled() && g.NeedsAuthorizer()))
+		})
+	}
 	added := r.Policy.Guards()[len(before.Guards()):]
 	if len(added) == 0 {
 		return
 	}
-	// A challenge is exempt from all guards, so it must not lead to what they guard.
-	guards := func(g policy.Guard) bool {
-		return g.Restricts() || (l.cfg.Authorization.Enabled() && g.NeedsAuthorizer())
-	}
-	r.Challenge = r.Challenge && !slices.ContainsFunc(added, guards)
 	forward := r.Forward()
 	forward.Headers, forward.Splits = l.withoutCredentials(r, forward.Headers, added), slices.Clone(forward.Splits)
 	for i := range forward.Splits {
@@ -62,7 +65,7 @@ func (l *linker) addGuards(from *route.Object, r *route.Route) {
 type guarding struct {
 	base       *policy.Policy
 	checkpoint checkpoint
-	// relabelled means that an authorizer is told the checkpoint's labels, since it is asked only once, and in that object's place.
+	// relabelled means that an authorizer is told the checkpoint's labels.
 	relabelled bool
 }
 
@@ -98,6 +101,7 @@ func (l *linker) checkpointsAfter(from *route.Object, r *route.Route) (checkpoin
 	forward := r.Forward()
 	host := typed.Host(forward.RewriteHost)
 	for _, split := range forward.Splits {
+		l.unsure = l.unsure || split.Dangling
 		switch {
 		case !split.IsUsable() && host == "":
 		case split.Revision.Name != "" || isCopy(from, r):
@@ -110,13 +114,7 @@ func (l *linker) checkpointsAfter(from *route.Object, r *route.Route) (checkpoin
 		case host != "":
 			// Any backend may be some gateway, so the host counts if an Ingress has it. A Route's Service certainly is one.
 			// One that is unusable may have been, and its loss must not open the route's other splits.
-			holders := l.holdersOf(host)
-			for _, holder := range holders {
-				checkpoints = append(checkpoints, checkpoint{object: holder, routesAgain: true})
-			}
-			if len(holders) == 0 && (split.RouteService || !split.IsUsable()) {
-				checkpoints = append(checkpoints, checkpoint{missing: missingTarget(host)})
-			}
+			checkpoints = append(checkpoints, l.checkpointsAt(host, split.RouteService || !split.IsUsable())...)
 		}
 	}
 	return checkpoints
@@ -135,16 +133,21 @@ func (l *linker) checkpointsWithin(object *route.Object) []checkpoint {
 				c.routesAgain = c.routesAgain || isCopy(object, r) // A copy has its target's prefixes too.
 				checkpoints = append(checkpoints, c)
 			}
-			if r.Mapped && r.IsBroken() {
-				checkpoints = append(checkpoints, checkpoint{missing: fmt.Sprintf("Ingress %s, which this one leads to, has lost a target: its status says why", object.Name)})
-			}
 		}
 	}
+	if mayHaveLostAGuard(object) {
+		checkpoints = append(checkpoints, checkpoint{missing: fmt.Sprintf("Ingress %s, which this one leads to, has a broken path: its status says why", object.Name)})
+	}
 	for _, prefix := range l.policyOf(object).Prefixes {
-		checkpoints = append(checkpoints, checkpoint{l.serving(l.hostOf(prefix)), missingTarget(l.hostOf(prefix)), true, true})
+		checkpoints = append(checkpoints, l.checkpointsAt(l.hostOf(prefix), true)...)
 	}
 	l.checkpoints[object] = checkpoints
 	return checkpoints
+}
+
+// mayHaveLostAGuard is so of an object with a broken route. But a Knative Service's routes lead only to its own revisions.
+func mayHaveLostAGuard(object *route.Object) bool {
+	return (!object.IsRoute || object.Meta.Labels[backend.ServiceLabel] == "") && slices.ContainsFunc(object.VirtualHosts, (*route.VirtualHost).IsBroken)
 }
 
 // ownersOf returns at least one checkpoint: those whose guards protect the revision that a split leads to. The Knative Service
@@ -152,27 +155,27 @@ func (l *linker) checkpointsWithin(object *route.Object) []checkpoint {
 func (l *linker) ownersOf(from *route.Object, r *route.Route, split route.Split) (checkpoints []checkpoint) {
 	revision := cmp.Or(split.Revision, split.Service)
 	if split.KnativeService != "" {
-		host := split.KnativeService + "." + revision.Namespace + ".svc"
-		holders := l.holdersOf(host) // This name is the same whatever the cluster's domain.
-		if host += "." + l.cfg.ClusterDomain; len(holders) == 0 {
-			holders = l.holdersOf(host)
+		host := split.KnativeService + "." + revision.Namespace + ".svc" // This name is the same whatever the cluster's domain.
+		if checkpoints = l.checkpointsAt(host, false); checkpoints == nil {
+			checkpoints = l.checkpointsAt(host+"."+l.cfg.ClusterDomain, false)
 		}
-		for _, holder := range holders {
-			checkpoints = append(checkpoints, checkpoint{object: holder})
+		if checkpoints == nil {
+			return []checkpoint{{missing: fmt.Sprintf("no Ingress holds the host \"%s.%s\", whose guards protect the revision %s", host, l.cfg.ClusterDomain, revision)}}
 		}
-		if len(holders) == 0 {
-			return []checkpoint{{missing: fmt.Sprintf("no Ingress holds the host %q, whose guards protect the revision %s", host, revision)}}
+		for i := range checkpoints {
+			checkpoints[i].routesAgain = false
 		}
 	}
 	if from.IsRoute {
 		return append(checkpoints, checkpoint{object: from})
 	}
-	for _, owner := range l.finder.RoutesTo(revision) {
+	routes := l.finder.RoutesTo(revision)
+	for _, owner := range routes {
 		if !slices.ContainsFunc(checkpoints, func(c checkpoint) bool { return c.object.Name == owner.Name }) {
 			checkpoints = append(checkpoints, checkpoint{object: owner})
 		}
 	}
-	if len(checkpoints) == 0 {
+	if len(checkpoints) == 0 || (len(routes) == 0 && isCopy(from, r)) { // A copy may be of a Route that had a guard of its own.
 		return []checkpoint{{missing: fmt.Sprintf("no Route leads to the revision %s, so its guards are not known", revision)}}
 	}
 	if from == l.self && isCopy(from, r) {
@@ -181,12 +184,21 @@ func (l *linker) ownersOf(from *route.Object, r *route.Route, split route.Split)
 	return checkpoints
 }
 
-// holdersOf returns the object that has exactly this host on our gateways, or else those that may have it on others.
-func (l *linker) holdersOf(host string) []*route.Object {
-	if ours := l.serving(host); ours != nil {
-		return []*route.Object{ours}
+// checkpointsAt returns whoever serves exactly this host: on our gateways, and on others unless ours is a Route. If one is required, it is never empty.
+func (l *linker) checkpointsAt(host string, required bool) (checkpoints []checkpoint) {
+	ours := l.serving(host)
+	if ours != nil {
+		checkpoints = append(checkpoints, checkpoint{object: ours, routesAgain: true})
 	}
-	return l.finder.OfOtherClasses(host)
+	if ours == nil || !ours.IsRoute {
+		for _, other := range l.finder.OfOtherClasses(host) {
+			checkpoints = append(checkpoints, checkpoint{object: other, routesAgain: true})
+		}
+	}
+	if checkpoints == nil && required {
+		return []checkpoint{{missing: missingTarget(host)}}
+	}
+	return checkpoints
 }
 
 func missingTarget(host string) string {

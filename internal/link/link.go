@@ -40,10 +40,10 @@ type Result struct {
 	Problems     problem.List
 	// Inherited is how many of its targets' routes it has taken, as route.Count has it.
 	Inherited int
-	// Enforced are the Ingresses, itself among them, whose own guards are in force on some of its routes.
-	Enforced []types.NamespacedName
-	// Guarded means that it has a guard of its own, which should be in force somewhere.
-	Guarded bool
+	// GuardsInUse are the Ingresses, itself among them, whose own guards are in force on some of its routes.
+	GuardsInUse []types.NamespacedName
+	// HasGuard means that it has a guard of its own, which should be in force somewhere.
+	HasGuard bool
 }
 
 // An edit of a target translates all its mappings at once, so each may inherit only so many routes.
@@ -59,6 +59,8 @@ type linker struct {
 	own *policy.Policy
 	// allowance is how much it may inherit by its own size, and limit how much the caller allows.
 	allowance, limit int
+	// unsure means that some route may have lost a target, and so a guard. It still forwards, but a mapping's prefixes do not.
+	unsure bool
 	// steps counts the routes of other objects that have been searched for guards.
 	steps int
 
@@ -162,6 +164,7 @@ func (l *linker) serving(domain string) *route.Object {
 func (l *linker) answering(host string) (*route.Object, *route.VirtualHost) {
 	for _, domain := range hosts.Patterns(host) {
 		if found := l.serving(domain); found != nil && found.ByHost[domain] != nil {
+			l.unsure = l.unsure || domain != host // A wildcard takes over the host of an Ingress that is deleted.
 			return found, found.ByHost[domain]
 		}
 	}

@@ -22,7 +22,7 @@ type usualRoute struct {
 func (l *linker) withPrefixes(routes []*route.Route, rule *route.Rule, usual *usualRoute, hosts int) []*route.Route {
 	host, place, known := l.own, 0, usual != nil || !rule.Incomplete
 	if usual != nil && usual.mapped {
-		host, known = usual.last.Policy, !usual.last.IsBroken()
+		host, known = usual.last.Policy, !l.unsure && (usual.last.Target != nil || !usual.last.IsBroken())
 		if ownsPaths(usual.last.Target, host) {
 			place = usual.start // A target's prefixes get only the requests that the mapping has left to it.
 		}

@@ -23,7 +23,7 @@ func (l *linker) reportGuards() {
 		affected[p] = append(affected[p], hosts...)
 	}
 	own := l.policyOf(l.self).Guards()[0]
-	l.Guarded = own.IsOwn()
+	l.HasGuard = own.IsOwn()
 	for _, fault := range own.Refusals() { // They count even if there is no host to close.
 		note(l.describeRefusal(fault, false), nil)
 	}
@@ -41,8 +41,8 @@ func (l *linker) reportGuards() {
 				for _, fault := range guard.Renamings() {
 					note(fault.Problem, host.Domains)
 				}
-				if guard.IsOwn() && !slices.Contains(l.Enforced, guard.Ingress) {
-					l.Enforced = append(l.Enforced, guard.Ingress)
+				if guard.IsOwn() && !slices.Contains(l.GuardsInUse, guard.Ingress) {
+					l.GuardsInUse = append(l.GuardsInUse, guard.Ingress)
 				}
 			}
 		}

@@ -27,7 +27,8 @@ type Checker struct {
 	cfg *config.Config
 	// routes are the Ingresses that mappings may lead to.
 	routes map[types.NamespacedName]*v1alpha1.Ingress
-	// published are those that a mapping or a prefix among the objects leads to.
+	// published are those that a mapping or a prefix among the objects leads to. One with no name stands for its
+	// whole namespace, where a Route or a mapping to a plain Service may lead to any revision.
 	published sets.Set[types.NamespacedName]
 }
 
@@ -38,8 +39,11 @@ func NewChecker(objects []Object, cfg *config.Config) *Checker {
 		if ing := ingressOfRoute(object); ing != nil {
 			c.routes[types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}] = ing
 		}
-		if mapping, isMapping := object.(*DomainMapping); isMapping {
+		_, isRoute := object.(*Route)
+		if mapping, isMapping := object.(*DomainMapping); isMapping && strings.HasPrefix(mapping.Spec.Ref.APIVersion, ServingGroup+"/") {
 			c.published.Insert(types.NamespacedName{Namespace: mapping.Namespace, Name: mapping.Spec.Ref.Name})
+		} else if isMapping || (isRoute && object.GetLabels()[networking.VisibilityLabelKey] != "cluster-local") {
+			c.published.Insert(types.NamespacedName{Namespace: object.GetNamespace()})
 		}
 		for _, prefix := range policy.Of(&ingressOf(object, nil).ObjectMeta, cmp.Or(cfg, &config.Config{})).Prefixes {
 			c.published.Insert(types.NamespacedName{Namespace: object.GetNamespace(), Name: prefix.Service})
@@ -84,7 +88,7 @@ func (c *Checker) checkIngress(ing, target *v1alpha1.Ingress) []problem.Problem 
 	for _, fault := range guard.Renamings() {
 		problems.Add(fault.Problem)
 	}
-	public := ing.Labels[networking.VisibilityLabelKey] != "cluster-local" || c.published.Has(guard.Ingress)
+	public := ing.Labels[networking.VisibilityLabelKey] != "cluster-local" || c.published.HasAny(guard.Ingress, types.NamespacedName{Namespace: ing.Namespace})
 	if guard.IsOwn() && !own.IsGuarded(public) {
 		problems.Add(policy.UnusedGuard)
 	}
@@ -100,6 +104,7 @@ func allowing(ing, target *v1alpha1.Ingress) *config.Config {
 		}
 		for key, text := range each.Annotations {
 			if strings.EqualFold(key, annotation.Prefix+annotation.Issuer) {
+				text, _ = typed.WithoutNotes(text)
 				for _, name := range typed.List(strings.ToLower(text)) {
 					if len(validation.IsDNS1123Subdomain(name)) == 0 { // Not a URL, say, which no issuer can have as its name.
 						cfg.Issuers = append(cfg.Issuers, config.Issuer{Name: name, ID: name})

@@ -61,10 +61,17 @@ func (v value) withoutNotes(a Annotation) (string, error) {
 		return v.text, nil
 	}
 	text, notes := typed.WithoutNotes(v.text)
-	if a.item != nil && !strings.Contains(v.text, "\n") && a.item.MatchString(notes) {
+	hidesItem := a.item != nil && !strings.Contains(v.text, "\n") && slices.ContainsFunc(notes, a.item.MatchString)
+	if hidesItem || slices.ContainsFunc(notes, typed.SeemsJoined) {
 		return "", errors.New("a note runs to the end of the line, and this one seems to hold an item; write the list after |, with a line for each")
 	}
 	return text, nil
+}
+
+// items are for an explanation.
+func (v value) items() []string {
+	bare, _ := typed.WithoutNotes(v.text)
+	return typed.List(bare)
 }
 
 // annotationsOf returns an Ingress's annotations over the operator's defaults for it.

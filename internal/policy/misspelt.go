@@ -43,7 +43,8 @@ func (m misspelt) advice() string {
 	case m.isLabel:
 		return fmt.Sprintf("label %s is not read, and looks like the annotation %s", key, ours)
 	case m.Unsupported:
-		return fmt.Sprintf("annotation %s asks for a check that Kourier does not make; replace it with %s", key, ours)
+		return fmt.Sprintf("annotation %s asks for a check that Kourier does not make; remove it once the host has %s%s, a token or the operator's authorizer",
+			key, annotation.Prefix, annotation.SourceRanges)
 	default:
 		return fmt.Sprintf("annotation %s is unknown, and looks like %s", key, ours)
 	}

@@ -52,7 +52,7 @@ func (p *Policy) rangeRules() (rules []rule) {
 		for _, list := range g.ranges {
 			if !slices.ContainsFunc(all, func(known []netip.Prefix) bool { return slices.Equal(known, list.value) }) {
 				all = append(all, list.value)
-				rules = append(rules, list.explained(rangeList{list.value, list.from.text}.explain))
+				rules = append(rules, list.explained(rangeList(list).explain))
 			}
 		}
 	}
@@ -63,14 +63,11 @@ func (p *Policy) rangeRules() (rules []rule) {
 }
 
 // rangeList only explains. A host has one filter for all its lists, and so one option.
-type rangeList struct {
-	allowed []netip.Prefix
-	written string
-}
+type rangeList demand[[]netip.Prefix]
 
 func (r rangeList) explain(req *Request) Effect {
-	effect := Effect{Summary: fmt.Sprintf("%s: only %s, others get 403", sourceRanges.Name, strings.Join(typed.List(r.written), ", "))}
-	if req.Client.IsValid() && !slices.ContainsFunc(r.allowed, func(allowed netip.Prefix) bool { return allowed.Contains(req.Client) }) {
+	effect := Effect{Summary: fmt.Sprintf("%s: only %s, others get 403", sourceRanges.Name, strings.Join(r.from.items(), ", "))}
+	if req.Client.IsValid() && !slices.ContainsFunc(r.value, func(allowed netip.Prefix) bool { return allowed.Contains(req.Client) }) {
 		effect.Status, effect.Outcome = http.StatusForbidden, fmt.Sprintf("the client's address, %s, is not in %s", req.Client, sourceRanges.Name)
 	}
 	return effect

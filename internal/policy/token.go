@@ -49,7 +49,7 @@ func (p *Policy) tokenRules() (rules []rule, clashes []Fault) {
 		if len(joined.Issuers) == 0 {
 			return nil, []Fault{g.issuers.from.fault(problem.InvalidAnnotation, jwtIssuer, errors.New("names none of the issuers that the target accepts"))}
 		}
-		line := fmt.Sprintf("%s: a valid token from %s, or 401", jwtIssuer.Name, strings.Join(typed.List(g.issuers.from.text), " or "))
+		line := fmt.Sprintf("%s: a valid token from %s, or 401", jwtIssuer.Name, strings.Join(g.issuers.from.items(), " or "))
 		rules = slices.Insert(rules, 0, g.issuers.explained(says(line)))
 	}
 	for _, a := range []Annotation{jwtAudiences, jwtClaims} {

@@ -150,7 +150,7 @@ func (h Handshake) showsCertificate(ctx context.Context, address string) (bool, 
 	switch err := client.HandshakeContext(ctx); {
 	case err == nil:
 		return sha256.Sum256(client.ConnectionState().PeerCertificates[0].Raw) == h.Fingerprint, nil
-	case strings.Contains(err.Error(), "failed to parse certificate"): // The library has no type for this, and keeps the chain to itself.
+	case strings.Contains(err.Error(), "certificate"): // The library has no type for this, and keeps the chain to itself.
 		return h.Opaque, nil
 	default:
 		return false, err

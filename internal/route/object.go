@@ -83,6 +83,12 @@ func (v *VirtualHost) Routes() []*Route {
 	return slices.Concat(challenges, others)
 }
 
+// IsBroken reports whether a route, other than an ACME challenge's, is broken or left out.
+func (v *VirtualHost) IsBroken() bool {
+	broken := func(r *Route) bool { return r.IsBroken() && !r.Challenge }
+	return slices.ContainsFunc(v.Rules, func(rule *Rule) bool { return rule.Incomplete || slices.ContainsFunc(rule.Routes, broken) })
+}
+
 // RedirectsToHTTPS reports whether one of the host's routes takes no plaintext request.
 func (v *VirtualHost) RedirectsToHTTPS(r *Route) bool {
 	return v.HTTPSOnly && !r.Match.Local && !r.Challenge

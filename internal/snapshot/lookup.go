@@ -31,10 +31,9 @@ type Found struct {
 	Certificate *certificate.Certificate
 	Config      *config.Config
 	// Domain is the host, or the wildcard over it, that is served. If there is none, the rest is empty too.
-	Domain string
-	Owner  types.NamespacedName
-	Served generator.Result
-	// VirtualHost is for the controller to fill in, since the snapshot keeps no model.
+	Domain      string
+	Owner       types.NamespacedName
+	Served      generator.Result
 	VirtualHost *route.VirtualHost
 	// Addresses are by cluster.
 	Addresses map[string][]netip.AddrPort
@@ -59,6 +58,11 @@ func (s *Snapshot) Lookup(q Query) Found {
 	}
 	sh := s.hosts[domains[i]]
 	found.Domain, found.Owner, found.Served = domains[i], sh.owner, sh.Result
+	for _, host := range sh.Remodel() {
+		if slices.Contains(host.Domains, found.Domain) {
+			found.VirtualHost = host
+		}
+	}
 	for _, b := range sh.Backends {
 		found.Addresses[b.Name] = s.backend(b).addresses
 	}

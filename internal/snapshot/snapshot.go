@@ -79,12 +79,14 @@ func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot
 type Encoded struct {
 	// Result is without its virtual hosts and their model, which are far larger than their encoding.
 	generator.Result
-	parts []tablePart
+	// Remodel builds that model again, for Lookup.
+	Remodel func() []*route.VirtualHost
+	parts   []tablePart
 }
 
 // Encode is apart from Serve because it changes nothing, so that a panic in it can be recovered from.
 func Encode(result generator.Result) Encoded {
-	encoded := Encoded{result, encodeParts(result.VirtualHosts)}
+	encoded := Encoded{Result: result, parts: encodeParts(result.VirtualHosts)}
 	encoded.VirtualHosts, encoded.Model = nil, nil
 	return encoded
 }

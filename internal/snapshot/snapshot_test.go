@@ -16,6 +16,7 @@ import (
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/generator"
@@ -192,6 +193,7 @@ func TestAHostMayPassToItsNextHolderInEitherOrder(t *testing.T) {
 		if !nextFirst {
 			w.serve("next", "app.example.com", "next", "")
 		}
+		w.shares[named("next")].Remodel = func() []*route.VirtualHost { return nil }
 		found := w.Lookup(Query{Host: "app.example.com", ServerName: "app.example.com"})
 		if found.Owner != named("next") || found.Secret != "" || len(found.Addresses["ns/next"]) != 1 {
 			t.Errorf("found %+v", found)

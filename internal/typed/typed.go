@@ -76,27 +76,32 @@ func Choice[T ~string](text string, choices ...T) (T, error) {
 }
 
 // note matches a note, or the double quotes that protect a # from being taken for one.
-var note = regexp.MustCompile(`(?m)"[^"\n]*"|(^|[ \t,])#.*$|^[ \t]*-[ \t]+`)
+var note = regexp.MustCompile(`(?m)"[^"\n]*"|(^[ \t]*|[ \t,])#.*$|^[ \t]*-[ \t]+`)
 
 // WithoutNotes removes what YAML would, had the text not been a string: a # at the start of a line or after a space, with
-// the rest of that line, and the hyphen before an item. It returns the notes too.
-func WithoutNotes(text string) (bare, notes string) {
+// the rest of that line, and the hyphen before an item. It returns the notes that follow an item too.
+func WithoutNotes(text string) (bare string, notes []string) {
 	if !strings.Contains(text, "#") && !strings.Contains(text, "- ") {
-		return strings.TrimSpace(text), ""
+		return strings.TrimSpace(text), nil
 	}
 	bare = note.ReplaceAllStringFunc(text, func(found string) string {
 		if strings.HasPrefix(found, `"`) {
 			return found
 		}
-		notes += found
+		notes = append(notes, found)
 		return ""
 	})
-	return strings.TrimSpace(bare), notes
+	return strings.TrimSpace(bare), slices.DeleteFunc(notes, func(n string) bool { return strings.Contains("\n"+text, "\n"+n) })
 }
 
-// List splits at commas and white space, and drops notes and empty items.
+// SeemsJoined reports whether a note holds another. YAML's > joins lines, so "a # one b # two" may well have been two items.
+func SeemsJoined(note string) bool { return strings.Count(note, " # ") > 1 }
+
+// List splits at commas and white space, and drops empty items. It drops notes too, if the text has kept its lines.
 func List(text string) []string {
-	text, _ = WithoutNotes(text)
+	if bare, notes := WithoutNotes(text); strings.Contains(strings.TrimSpace(text), "\n") && !slices.ContainsFunc(notes, SeemsJoined) {
+		text = bare
+	}
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 

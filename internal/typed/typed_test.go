@@ -27,3 +27,15 @@ func TestQuoteIsShortAndOnOneLine(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAListLosesItsNotesOnlyIfItHasKeptItsLines(t *testing.T) {
+	for text, want := range map[string]string{
+		"a # one\n  # b # two\nc # see #3": "a c",
+		"a # one b\n":                      "a # one b",
+		"a # one b # two\nc":               "a # one b # two c",
+	} {
+		if got := strings.Join(List(text), " "); got != want {
+			t.Errorf("%q has the items %q, want %q", text, got, want)
+		}
+	}
+}

@@ -38,7 +38,7 @@ type Store struct {
 type Update struct {
 	// Resources maps a key to its new content, or to nil to remove it. The store adds and removes each table's scope.
 	Resources map[Key]*Resource
-	// FormerClusters replaces those of each owner that it names; see former.go.
+	// FormerClusters replaces those of each owner that it names; see swap.go.
 	FormerClusters map[string][]*Resource
 	// Listeners is nil if they have not changed.
 	Listeners *Listeners

@@ -85,6 +85,7 @@ func TestABadDefaultKeepsItsLastGoodValueOrRefuses(t *testing.T) {
 		"{namespaces: [a], set: {}, jwt-issuer: a}":             "refuse[a]",
 		"{namespaces: [a], selector: '!=', set: {extauthz: 1}}": "refuse[a]",
 		"{namespace: a, set: {extauthz: enabled}}":              "refuse[]",
+		"{namespaces: 'a # one b', set: {extauthz: enabled}}":   "refuse[]",
 		"text": "refuse[]",
 		"{namespaces: [a], selector: , set: {extauthz: 0}}":  "refuse[a]",
 		"{namespaces: [a], set: {response-headers: {A: b}}}": "map[] [a]",

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/annotation"
@@ -14,6 +15,7 @@ import (
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/generator"
+	"github.com/kourier/kourier/test/fixture"
 )
 
 const issuers = "[{name: a, issuer: a, jwks-uri: 'http://a'}, {name: b, issuer: b, jwks-uri: 'http://b'}]"
@@ -174,7 +176,7 @@ func TestAMappingAddsToItsTargetsRules(t *testing.T) {
 		for shape, mapping := range mappingShapes() {
 			mapping.Labels = pairs{"serving.knative.dev/domainMappingUID": "1"}
 			target := annotated(ns.Route("target", ns.To("revision")), c.target)
-			target.Labels = pairs{"serving.knative.dev/service": "target"}
+			target.Labels = pairs{"serving.knative.dev/service": "target", "serving.knative.dev/route": "target"}
 			result := newWorld(pairs{"jwt-issuers": issuers, "policy-defaults": c.defaults}, back, labelledRevision(), target).translate(t, annotated(mapping, c.own))
 			equal(t, fmt.Sprint(shape, c), explanations(result, "app.example.com"), c.want)
 			wantProblem(t, result.Problems, c.problem, "")
@@ -237,9 +239,13 @@ func TestACopyHasTheGuardsOfEveryRouteThatItMayBeFor(t *testing.T) {
 
 func TestAChallengeToAnothersRevisionIsNotExempt(t *testing.T) {
 	w := newWorld(nil, labelledRevision(), annotated(ns.Route("target", ns.To("revision")), pairs{"allow-source-ranges": "::1"}))
-	result := w.translate(t, app(ns.Path(challenge, "revision", 80)))
-	equal(t, "guards", explanations(result, "app.example.com"), "allow-source-ranges Ingress ns/target")
-	equal(t, "exemptions", len(result.VirtualHosts[0].GetRoutes()[1].GetTypedPerFilterConfig()), 0)
+	copied := app(ns.Path(challenge, "revision", 80), ns.To("revision"))
+	copied.Labels = mappingShapes()["copied paths"].Labels
+	for _, ing := range []*ingress{app(ns.Path(challenge, "revision", 80)), copied} {
+		result := w.translate(t, ing)
+		equal(t, "guards", explanations(result, "app.example.com"), "allow-source-ranges Ingress ns/target")
+		equal(t, "whether it is exempt", result.Model[0].Routes()[0].Challenge, false)
+	}
 }
 
 func TestLosingOneSplitsTargetDoesNotOpenTheOthers(t *testing.T) {
@@ -247,4 +253,26 @@ func TestLosingOneSplitsTargetDoesNotOpenTheOthers(t *testing.T) {
 	path.RewriteHost, path.Splits = ns.LocalHost("gone"), []v1alpha1.IngressBackendSplit{ns.Split("gone", 50), ns.Split("a", 50)}
 	result := newWorld(nil).translate(t, app(path))
 	equal(t, "refusals", len(result.Model[0].Routes()[0].Policy.Refusals()), 1)
+}
+
+func TestACopyThatNoRouteAccountsForIsRefused(t *testing.T) {
+	result := newWorld(nil, labelledRevision(), ns.Route("target", ns.To("a"))).translate(t, mappingShapes()["copied paths"])
+	wantProblem(t, result.Problems, problem.TargetMissing, "no Route leads to the revision ns/revision")
+}
+
+func TestAMappingsPrefixesAreRefusedOnlyWhileItsUsualGuardsAreUnknown(t *testing.T) {
+	halfBroken := ns.Route("target", ns.To("a"))
+	halfBroken.Spec.Rules[0].HTTP.Paths[0].Splits = []v1alpha1.IngressBackendSplit{ns.Split("a", 50), ns.Split("gone", 50)}
+	for name, c := range map[string]struct {
+		objects []metav1.Object
+		refused bool
+	}{
+		"a wildcard has taken its host":     {[]metav1.Object{back, ns.Ingress("all", fixture.Rule([]string{"*"}, ns.To("a")))}, true},
+		"its alias dangles":                 {[]metav1.Object{ns.ExternalName(back.Name, "gone.ns")}, true},
+		"a Knative Service lacks a backend": {[]metav1.Object{back, halfBroken}, false},
+	} {
+		w := newWorld(nil, append(c.objects, ns.Route("api", ns.To("b")))...)
+		prefix := w.translate(t, annotated(app(mapped("", "target")), pairs{"paths": "/api=api"})).Model[0].Routes()[0]
+		equal(t, "refused when "+name, prefix.UnderPrefix && len(prefix.Policy.Refusals()) > 0, c.refused)
+	}
 }

@@ -148,9 +148,11 @@ func TestWhereAnExternalNameLeads(t *testing.T) {
 	revision, routeService, selecting := other.Service("safe-00001-private"), other.ExternalName("safe", back.Spec.ExternalName), other.Service("metrics")
 	revision.Labels, routeService.Labels = pairs{backend.RevisionLabel: "safe-00001"}, pairs{backend.RouteLabel: "safe"}
 	selecting.Spec.Selector = pairs{backend.ServiceLabel: "safe"}
-	w := newWorld(nil, revision, routeService, selecting, other.Service("dispatcher"), other.ExternalName("on", "safe-00001-private.other"), other.ExternalName("in", "localhost"))
+	byUID := other.Service("byuid")
+	byUID.Spec.Selector = pairs{"serving.knative.dev/revisionUID": "1"}
+	w := newWorld(nil, revision, routeService, selecting, byUID, other.Service("dispatcher"), other.ExternalName("on", "safe-00001-private.other"), other.ExternalName("in", "localhost"))
 	for name, want := range map[string]problem.Reason{
-		"example.org": "", "dispatcher.other.svc.cluster.local": "", "remote.mesh.svc.cluster.local": "", "safe.other.": "", "our-private.com": "",
+		"example.org": "", "dispatcher.other.svc.cluster.local": "", "remote.mesh.svc.cluster.local": "", "safe.other.": "", "our-private.com": "", "www.pizza-10115.de": "",
 		"safe-00001-private.other":                    problem.ForbiddenBackend,
 		"Safe-00001-Private.other.svc.cluster.local.": problem.ForbiddenBackend,
 		"10-0-0-1.safe-00001-private.other.svc":       problem.ForbiddenBackend,
@@ -160,7 +162,9 @@ func TestWhereAnExternalNameLeads(t *testing.T) {
 		"in.other":                                    problem.ForbiddenBackend,
 		"activator-service":                           problem.ForbiddenBackend,
 		"activator-service.knative-serving.svc":       problem.ForbiddenBackend,
-		"safe-00002.other":                            problem.ServiceMissing,
+		"byuid.other":                                 problem.ForbiddenBackend,
+		"safe-00002-private.other":                    problem.ServiceMissing,
+		"safe-00002.other.svc":                        problem.ServiceMissing,
 		"safe-blue-private.other.svc":                 problem.ServiceMissing,
 		"s.ns":                                        problem.ServiceMissing,
 	} {

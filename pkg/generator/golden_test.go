@@ -122,7 +122,7 @@ func describeMatch(match *routev3.RouteMatch) string {
 	for _, header := range match.GetHeaders() {
 		value := header.GetStringMatch()
 		pattern := cmp.Or(value.GetExact(), value.GetSafeRegex().GetRegex(), value.GetPrefix()+"*"+value.GetSuffix())
-		text += " " + strings.TrimPrefix(header.GetName(), "x-kourier-") + "=" + pattern
+		text += " " + strings.TrimPrefix(header.GetName(), "x-kourier-") + map[bool]string{true: "!=", false: "="}[header.GetInvertMatch()] + pattern
 	}
 	return text
 }

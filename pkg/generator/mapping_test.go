@@ -118,7 +118,7 @@ func TestWhereARewriteHostLeads(t *testing.T) {
 			others: []metav1.Object{fixture.Namespace("knative-serving").Service("kourier-internal"), ns.Route("target", ns.To("b"))}},
 		"nobody": {mapping: app(mapped("", "target")), want: "/ 404", problem: `no Ingress holds the host "target.ns.svc.cluster.local"`},
 		"a broken target": {mapping: app(mapped("", "target")), others: []metav1.Object{ns.Route("target", ns.To("absent"))}, want: "/ 503",
-			problem: "Ingress ns/target, which this one leads to, is not served whole"},
+			problem: "leads to Ingress ns/target, which is not served whole"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := newWorld(nil, append(c.others, back)...).translate(t, c.mapping)

@@ -27,7 +27,7 @@ func TestEverySpellingOfAGuardGuardsOrCloses(t *testing.T) {
 		{key: nginx + "whitelist-source-ranges", want: closed, advice: "allow-source-ranges"},
 		{key: nginx + "allow-source-ranges", want: closed, advice: "allow-source-ranges"},
 		{key: nginx + "denylist-source-range", want: closed, advice: "allow-source-ranges"},
-		{key: nginx + "auth-url", want: closed, advice: "extauthz"},
+		{key: nginx + "auth-url", want: closed, advice: "allow-source-ranges"},
 		{key: knative + "allow-source-ranges", want: closed, advice: "allow-source-ranges"},
 		{key: "networkng.knative.dev/jwt-issuer", want: closed, advice: "jwt-issuer"},
 		{key: "kourier.knative.dev.jwt-claims", want: closed, advice: "jwt-claims"},
@@ -63,8 +63,8 @@ func TestASynonymAddsToOurRangesAndALabelMayRepeatThem(t *testing.T) {
 func TestNotesBesideTheItemsOfAList(t *testing.T) {
 	for name, c := range map[string]struct{ clean, noted, folded string }{
 		"allow-source-ranges": {"10.0.0.0/8, ::1", "# who\r\n- 10.0.0.0/8  # office, not 10.9.0.0/16\r\n#192.0.2.1\r\n::1,#VPN\r\n", "10.0.0.0/8 # office ::1 # VPN"},
-		"jwt-claims":          {`a=#1, b="x #y"`, "a=#1  # one\n# c=3\nb=\"x #y\"  # two", "a=1 # one b=2 # two"},
-		"jwt-audiences":       {"a, b", "- a # ours\n- b\t# theirs", ""},
+		"jwt-claims":          {`a=#1, b="x #y"`, "a=#1  # one\n# c=3\nb=\"x #y\"  # two", "a=1 # one b=2 # two\nc=3"},
+		"jwt-audiences":       {"a, b", "- a # ours\n- b\t# theirs", "a # one b # two"},
 		"cors-allow-origins":  {"https://a.test, https://b.test", "https://a.test # see https://c.test\nhttps://b.test", "https://a.test # one https://b.test"},
 		"paths":               {"/a=api, /b=api", "/a=api # one, or two\n# /c=api\n- /b=api", "/a=api # one /b=api"},
 		"response-headers":    {"A: #fff\nB: x #y", "# Note: this\nA: #fff\n  # C: 1\nB: x #y", ""},

@@ -43,9 +43,9 @@ type Result struct {
 	// Former are not routed to. They keep upstream's routes working on a gateway that still has them.
 	Former  []backend.Former
 	Targets []Target
-	// Enforced are the Ingresses, this one among them, whose own guards are in force on its hosts. Guarded means that it has one.
-	Enforced []types.NamespacedName
-	Guarded  bool
+	// GuardsInUse are the Ingresses, this one among them, whose own guards are in force on its hosts. HasGuard means that it has one.
+	GuardsInUse []types.NamespacedName
+	HasGuard    bool
 	// Hash is what Probes are answered with once a gateway has these routes.
 	Hash     string
 	Probes   []probe.Request
@@ -56,22 +56,28 @@ type Result struct {
 func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
 	object, readProblems := knative.Read(ing, objects, cfg)
 	others := &finder{objects, cfg, map[*v1alpha1.Ingress]*route.Object{}}
-	// A large target must not take a host down, so an Ingress that is past a limit first inherits less and less.
-	for inheritable := route.MaxRoutes; ; {
-		linked := link.Link(object, others, cfg, inheritable)
-		problems := slices.Clone(readProblems)
+	try := func(inheritable int) (result Result, inherited int, excess *problem.Problem) {
+		linked, problems := link.Link(object, others, cfg, inheritable), slices.Clone(readProblems)
 		problems.Add(linked.Problems...)
-		result, excess := render(object, linked.VirtualHosts, problems, cfg)
-		switch {
-		case excess == nil:
-			result.Enforced, result.Guarded = linked.Enforced, linked.Guarded
-			return result
-		case linked.Inherited == 0:
-			readProblems.Add(*excess)
-			return unavailable(object, "over a limit", readProblems, cfg)
-		}
-		inheritable = linked.Inherited / 2
+		result, excess = render(object, linked.VirtualHosts, problems, cfg)
+		result.GuardsInUse, result.HasGuard = linked.GuardsInUse, linked.HasGuard
+		return result, linked.Inherited, excess
 	}
+	result, inherited, excess := try(route.MaxRoutes)
+	// A large target must not take a host down. If the Ingress fits with nothing inherited, it inherits what fits.
+	if excess != nil && inherited > 0 {
+		result, _, excess = try(0)
+		for inherited /= 3; excess == nil && inherited > 0; inherited /= 3 {
+			if more, _, over := try(inherited); over == nil {
+				return more
+			}
+		}
+	}
+	if excess != nil {
+		readProblems.Add(*excess)
+		return unavailable(object, "over a limit", readProblems, cfg)
+	}
+	return result
 }
 
 // Unavailable is what to serve of an Ingress that cannot be translated: 503 on the hosts that it holds. Its earlier routes

@@ -69,6 +69,7 @@ var writings = map[string]func(der []byte) []byte{
 	"indented": func(der []byte) []byte {
 		return replaced(slices.Concat([]byte("\n"), pemOf("CERTIFICATE", der)), "\n", "\n \t")
 	},
+	"pasted":   func(der []byte) []byte { return replaced(pemOf("CERTIFICATE", der), "\n", "\u00a0\n") },
 	"one-line": func(der []byte) []byte { return replaced(pemOf("CERTIFICATE", der), "\n", " ") },
 	"unended":  func(der []byte) []byte { return bytes.TrimSpace(pemOf("CERTIFICATE", der)) },
 	"noted": func(der []byte) []byte {
@@ -99,6 +100,9 @@ func TestSecretsAsPeopleHaveThem(t *testing.T) {
 	for name, write := range writings {
 		files[name] = &fixture.Certificate{Leaf: leaf.Leaf, PEM: slices.Concat(write(leaf.Leaf.Raw), write(root.Leaf.Raw)), KeyPEM: leaf.KeyPEM}
 	}
+	hugeKey := &rsa.PublicKey{N: new(big.Int).SetBytes(bytes.Repeat([]byte{0xff}, 1280)), E: 65537}
+	hugeIssuer := fixture.Must(x509.CreateCertificate(rand.Reader, root.Leaf, root.Leaf, hugeKey, root.Key))
+	files["huge-issuer"] = &fixture.Certificate{PEM: slices.Concat(leaf.PEM, pemOf("CERTIFICATE", hugeIssuer)), KeyPEM: leaf.KeyPEM}
 	refused := map[string]error{} // The leaves that Go cannot parse.
 	for name, change := range oddities {
 		odd := pemOf("CERTIFICATE", replaced(root.Leaf.Raw, change[0], change[1]))

@@ -34,10 +34,13 @@ func (s *slimmer) slim(object runtime.Object) {
 	case *v1alpha1.Ingress:
 		s.slimIngress(o)
 	case *corev1.Service:
-		labels := knativeLabels(o.Labels)
+		labels, selector := only(o.Labels, isOwnersLabel), only(o.Spec.Selector, backend.IsServingLabel)
+		if labels[backend.RevisionLabel] != "" { // Each of Serving's own has a selector that says no more than its labels.
+			selector = only(selector, isOwnersLabel)
+		}
 		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
 			Type: o.Spec.Type, ExternalName: o.Spec.ExternalName, Ports: s.servicePorts.shared(o.Spec.Ports), IPFamilies: o.Spec.IPFamilies,
-			Selector: knativeLabels(o.Spec.Selector),
+			Selector: selector,
 		}}
 		o.Labels = s.serviceLabels.shared(labels)
 	case *discoveryv1.EndpointSlice:
@@ -54,12 +57,16 @@ func (s *slimmer) slim(object runtime.Object) {
 	}
 }
 
-// knativeLabels returns those that say whose revision a Service leads to. It is nil if there are none.
-func knativeLabels(all map[string]string) (kept map[string]string) {
-	for _, name := range backend.Labels {
-		if value := all[name]; value != "" && kept == nil {
+func isOwnersLabel(name string) bool {
+	return name == backend.ServiceLabel || name == backend.RevisionLabel || name == backend.RouteLabel
+}
+
+// only returns nil if no label is wanted.
+func only(labels map[string]string, wanted func(name string) bool) (kept map[string]string) {
+	for name, value := range labels {
+		if wanted(name) && kept == nil {
 			kept = map[string]string{name: value}
-		} else if value != "" {
+		} else if wanted(name) {
 			kept[name] = value
 		}
 	}

@@ -72,7 +72,7 @@ func (d *decoder) decodeDocuments(text []byte, linesBefore int, inherited *envel
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			return
 		} else if err != nil {
-			d.fail(Place{File: d.Name}, "", err)
+			d.fail(Place{d.Name, linesBefore + min(linesBefore, 1)}, "", err) // The library's own line counts from the part's start.
 			return
 		}
 		root := document.Content[0]

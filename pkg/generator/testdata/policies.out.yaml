@@ -61,15 +61,15 @@ hosts:
   envoy.filters.http.ext_authz: {"check_settings":{"context_extensions":{"client":"kourier","visibility":"ExternalIP"}}}
   settings: {"retry_policy":{"retry_on":"reset,connect-failure","num_retries":3,"retry_host_predicate":[{"name":"envoy.retry_host_predicates.previous_hosts","typed_config":{"@type":"type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate"}}],"host_selection_retry_max_attempts":"5"},"request_body_buffer_limit":"1048576"}
   routes: |
-    / role=traffic/* cookie=(\C*[;, ])?canary=d53b356d3e1e([;, ]\C*)? role=traffic/public/* :authority=site.example.com :authority=site.example.com:* role=*/https -> redirect {"scheme_redirect":"https","host_redirect":"site.example.com","regex_rewrite":{"pattern":{"regex":"^/"},"substitution":"/old/"},"response_code":"PERMANENT_REDIRECT"}
+    / role=traffic/* cookie=(\C*[;, ])?canary=d53b356d3e1e([;, ]\C*)? role=traffic/public/* :authority!=site.example.com :authority!=site.example.com:* role=*/https -> redirect {"scheme_redirect":"https","host_redirect":"site.example.com","regex_rewrite":{"pattern":{"regex":"^/"},"substitution":"/old/"},"response_code":"PERMANENT_REDIRECT"}
       envoy.filters.http.ext_authz: {"disabled":true}
-    / role=traffic/* cookie=(\C*[;, ])?canary=d53b356d3e1e([;, ]\C*)? role=traffic/public/* :authority=site.example.com :authority=site.example.com:* -> redirect {"scheme_redirect":"https","host_redirect":"site.example.com","regex_rewrite":{"pattern":{"regex":"^/"},"substitution":"/old/"},"response_code":"PERMANENT_REDIRECT"}
+    / role=traffic/* cookie=(\C*[;, ])?canary=d53b356d3e1e([;, ]\C*)? role=traffic/public/* :authority!=site.example.com :authority!=site.example.com:* -> redirect {"scheme_redirect":"https","host_redirect":"site.example.com","regex_rewrite":{"pattern":{"regex":"^/"},"substitution":"/old/"},"response_code":"PERMANENT_REDIRECT"}
       envoy.filters.http.ext_authz: {"disabled":true}
     / role=traffic/* cookie=(\C*[;, ])?canary=d53b356d3e1e([;, ]\C*)? role=*/https -> default/api (answer strict-transport-security=max-age=600)
     / role=traffic/* cookie=(\C*[;, ])?canary=d53b356d3e1e([;, ]\C*)? -> default/api
-    / role=traffic/* role=traffic/public/* :authority=site.example.com :authority=site.example.com:* role=*/https -> redirect {"scheme_redirect":"https","host_redirect":"site.example.com","regex_rewrite":{"pattern":{"regex":"^/"},"substitution":"/old/"},"response_code":"PERMANENT_REDIRECT"}
+    / role=traffic/* role=traffic/public/* :authority!=site.example.com :authority!=site.example.com:* role=*/https -> redirect {"scheme_redirect":"https","host_redirect":"site.example.com","regex_rewrite":{"pattern":{"regex":"^/"},"substitution":"/old/"},"response_code":"PERMANENT_REDIRECT"}
       envoy.filters.http.ext_authz: {"disabled":true}
-    / role=traffic/* role=traffic/public/* :authority=site.example.com :authority=site.example.com:* -> redirect {"scheme_redirect":"https","host_redirect":"site.example.com","regex_rewrite":{"pattern":{"regex":"^/"},"substitution":"/old/"},"response_code":"PERMANENT_REDIRECT"}
+    / role=traffic/* role=traffic/public/* :authority!=site.example.com :authority!=site.example.com:* -> redirect {"scheme_redirect":"https","host_redirect":"site.example.com","regex_rewrite":{"pattern":{"regex":"^/"},"substitution":"/old/"},"response_code":"PERMANENT_REDIRECT"}
       envoy.filters.http.ext_authz: {"disabled":true}
     / role=traffic/* role=*/https -> default/api (answer set-cookie=canary=d53b356d3e1e; Path=/; HttpOnly; SameSite=Lax strict-transport-security=max-age=600)
     / role=traffic/* -> default/api (answer set-cookie=canary=d53b356d3e1e; Path=/; HttpOnly; SameSite=Lax)
