@@ -19,7 +19,7 @@ import (
 type index struct {
 	source    Source
 	ingresses map[types.NamespacedName]*ingress
-	// foreign are the Ingresses of other classes, and listed has those that can be found by a reference; see guards.go.
+	// foreign are the Ingresses of other classes, and listed has those that can be found by a reference; see references.go.
 	foreign  map[types.NamespacedName]*v1alpha1.Ingress
 	listed   map[reference]users
 	services map[types.NamespacedName]*corev1.Service

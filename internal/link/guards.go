@@ -110,11 +110,18 @@ func (l *linker) checkpointsAfter(from *route.Object, r *route.Route) (checkpoin
 			checkpoints = append(checkpoints, checkpoint{object: from, routesAgain: true, ownHop: true}, checkpoint{object: l.self, routesAgain: true, ownHop: true})
 		case split.OurGateways:
 			target, _ := l.answering(host)
+			if split.RouteService && l.serving(host) == nil { // A wildcard has taken the place of a Route.
+				target = nil
+			}
 			checkpoints = append(checkpoints, checkpoint{target, missingTarget(host), true, true})
 		case host != "":
 			// Any backend may be some gateway, so the host counts if an Ingress has it. A Route's Service certainly is one.
 			// One that is unusable may have been, and its loss must not open the route's other splits.
-			checkpoints = append(checkpoints, l.checkpointsAt(host, split.RouteService || !split.IsUsable())...)
+			beyond := checkpoint{routesAgain: true}
+			if split.RouteService || !split.IsUsable() {
+				beyond.missing = missingTarget(host)
+			}
+			checkpoints = append(checkpoints, l.checkpointsAt(host, beyond)...)
 		}
 	}
 	return checkpoints
@@ -139,7 +146,8 @@ func (l *linker) checkpointsWithin(object *route.Object) []checkpoint {
 		checkpoints = append(checkpoints, checkpoint{missing: fmt.Sprintf("Ingress %s, which this one leads to, has a broken path: its status says why", object.Name)})
 	}
 	for _, prefix := range l.policyOf(object).Prefixes {
-		checkpoints = append(checkpoints, l.checkpointsAt(l.hostOf(prefix), true)...)
+		host := l.hostOf(prefix)
+		checkpoints = append(checkpoints, l.checkpointsAt(host, checkpoint{missing: missingTarget(host), routesAgain: true, ownHop: true})...)
 	}
 	l.checkpoints[object] = checkpoints
 	return checkpoints
@@ -156,14 +164,11 @@ func (l *linker) ownersOf(from *route.Object, r *route.Route, split route.Split)
 	revision := cmp.Or(split.Revision, split.Service)
 	if split.KnativeService != "" {
 		host := split.KnativeService + "." + revision.Namespace + ".svc" // This name is the same whatever the cluster's domain.
-		if checkpoints = l.checkpointsAt(host, false); checkpoints == nil {
-			checkpoints = l.checkpointsAt(host+"."+l.cfg.ClusterDomain, false)
+		if checkpoints = l.checkpointsAt(host, checkpoint{}); checkpoints == nil {
+			checkpoints = l.checkpointsAt(host+"."+l.cfg.ClusterDomain, checkpoint{})
 		}
 		if checkpoints == nil {
 			return []checkpoint{{missing: fmt.Sprintf("no Ingress holds the host \"%s.%s\", whose guards protect the revision %s", host, l.cfg.ClusterDomain, revision)}}
-		}
-		for i := range checkpoints {
-			checkpoints[i].routesAgain = false
 		}
 	}
 	if from.IsRoute {
@@ -184,19 +189,17 @@ func (l *linker) ownersOf(from *route.Object, r *route.Route, split route.Split)
 	return checkpoints
 }
 
-// checkpointsAt returns whoever serves exactly this host: on our gateways, and on others unless ours is a Route. If one is required, it is never empty.
-func (l *linker) checkpointsAt(host string, required bool) (checkpoints []checkpoint) {
-	ours := l.serving(host)
-	if ours != nil {
-		checkpoints = append(checkpoints, checkpoint{object: ours, routesAgain: true})
+// checkpointsAt returns a checkpoint like c for each object that serves exactly this host: ours, and those
+// of other classes unless ours is a Route. If there is none, it returns c itself, provided that c says what is missing.
+func (l *linker) checkpointsAt(host string, c checkpoint) (checkpoints []checkpoint) {
+	holders := []*route.Object{l.serving(host)}
+	if holders[0] == nil || !holders[0].IsRoute {
+		holders = append(holders, l.finder.OfOtherClasses(host)...)
 	}
-	if ours == nil || !ours.IsRoute {
-		for _, other := range l.finder.OfOtherClasses(host) {
-			checkpoints = append(checkpoints, checkpoint{object: other, routesAgain: true})
+	for _, c.object = range holders {
+		if c.object != nil || (len(holders) == 1 && c.missing != "") {
+			checkpoints = append(checkpoints, c)
 		}
-	}
-	if checkpoints == nil && required {
-		return []checkpoint{{missing: missingTarget(host)}}
 	}
 	return checkpoints
 }

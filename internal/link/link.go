@@ -25,13 +25,13 @@ import (
 )
 
 // Finder finds the objects that routes lead to. It returns the same pointer each time for the same object.
-type Finder interface {
+type Finder struct {
 	// Serving returns the object whose routes have exactly this domain on our gateways, or nil. The domain may be a wildcard.
-	Serving(domain string) *route.Object
+	Serving func(domain string) *route.Object
 	// OfOtherClasses returns the objects that ask another controller for exactly this host.
-	OfOtherClasses(host string) []*route.Object
+	OfOtherClasses func(host string) []*route.Object
 	// RoutesTo returns the Knative Routes, of any class, that send requests to a Service.
-	RoutesTo(service types.NamespacedName) []*route.Object
+	RoutesTo func(service types.NamespacedName) []*route.Object
 }
 
 // Result is an object's virtual hosts, with no delegate left, and a policy on every route.

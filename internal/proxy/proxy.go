@@ -3,11 +3,23 @@
 package proxy
 
 import (
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
 	"time"
 
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	tracev3 "github.com/envoyproxy/go-control-plane/envoy/config/trace/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/kourier/kourier/internal/wire"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 func fromADS() *corev3.ConfigSource {
@@ -66,4 +78,96 @@ func durationUnlessZero(d time.Duration) *durationpb.Duration {
 		return nil
 	}
 	return durationpb.New(d)
+}
+
+// The names of the resources that belong to no Ingress. None has a slash, so none can be a tenant's.
+const (
+	authorizerCluster   = "extAuthz"
+	collectorCluster    = "otel-collector"
+	issuerClusterPrefix = "jwks-"
+	// UnavailableCluster is for a share of requests whose backend is unusable. It answers 503.
+	UnavailableCluster = "unavailable"
+	// BackendTrustSecret has the roots for backends, and RemoteTrustSecret those for the other servers that gateways call.
+	BackendTrustSecret = "backend-trust"
+	RemoteTrustSecret  = "remote-trust"
+)
+
+// Trust is the roots, as certificate.Roots returns them, that a gateway may verify servers against.
+type Trust struct {
+	// Remotes are for the authorizer, the collector and the issuers of tokens.
+	Backends, Remotes string
+}
+
+// Shared is the resources that belong to no Ingress, apart from the listeners.
+type Shared struct {
+	Clusters []*clusterv3.Cluster
+	Secrets  []*tlsv3.Secret
+}
+
+// NewShared returns the clusters and roots that a configuration needs.
+func NewShared(cfg *config.Config, trust Trust) Shared {
+	shared := Shared{Clusters: []*clusterv3.Cluster{Cluster{Name: UnavailableCluster}.Build()}}
+	if trust.Backends != "" {
+		shared.Secrets = append(shared.Secrets, newTrustSecret(BackendTrustSecret, trust.Backends))
+	}
+	if trust.Remotes != "" {
+		shared.Secrets = append(shared.Secrets, newTrustSecret(RemoteTrustSecret, trust.Remotes))
+	}
+	add := func(cluster Cluster, server config.Server) {
+		// With no address, or no root to verify the server against, calls fail rather than go to a server that nobody checked.
+		if server.Host != "" && (!server.TLS || trust.Remotes != "") {
+			cluster.Host, cluster.Port = server.Host, server.Port
+			if server.GRPC {
+				cluster.Protocol = HTTP2
+			}
+			if server.TLS {
+				cluster.Peer = &Peer{Trust: RemoteTrustSecret, Names: []string{server.Host}, ServerName: server.Host}
+			}
+		}
+		shared.Clusters = append(shared.Clusters, cluster.Build())
+	}
+	if cfg.Authorization.Enabled() {
+		add(Cluster{Name: authorizerCluster, Balanced: true, PreferIPv6: !slices.ContainsFunc(cfg.ListenAddresses, netip.Addr.Is4)}, cfg.Authorization.Server)
+	}
+	if cfg.Tracing.Host != "" {
+		add(Cluster{Name: collectorCluster}, cfg.Tracing.Server)
+	}
+	for _, issuer := range cfg.Issuers {
+		if issuer.Server.Host != "" {
+			add(Cluster{Name: issuerClusterPrefix + issuer.Name}, issuer.Server)
+		}
+	}
+	return shared
+}
+
+const exportTimeout = 5 * time.Second
+
+func authorityOf(server config.Server) string {
+	return net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port)))
+}
+
+func grpcService(cluster string, server config.Server, timeout time.Duration) *corev3.GrpcService {
+	return &corev3.GrpcService{
+		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: cluster, Authority: authorityOf(server)}},
+		Timeout:         durationpb.New(timeout),
+	}
+}
+
+// httpURI's scheme means nothing to Envoy: the cluster decides on TLS.
+func httpURI(cluster, authorityAndPath string, timeout time.Duration) *corev3.HttpUri {
+	return &corev3.HttpUri{Uri: "http://" + authorityAndPath, HttpUpstreamType: &corev3.HttpUri_Cluster{Cluster: cluster}, Timeout: durationpb.New(timeout)}
+}
+
+// tracingTo sends spans for a share of the requests to an OTLP collector.
+func tracingTo(collector config.Tracing) *hcmv3.HttpConnectionManager_Tracing {
+	exporter := &tracev3.OpenTelemetryConfig{ServiceName: collector.ServiceName}
+	if collector.GRPC {
+		exporter.GrpcService = grpcService(collectorCluster, collector.Server, exportTimeout)
+	} else {
+		exporter.HttpService = &corev3.HttpService{HttpUri: httpURI(collectorCluster, authorityOf(collector.Server)+collector.Path, exportTimeout)}
+	}
+	return &hcmv3.HttpConnectionManager_Tracing{
+		RandomSampling: &typev3.Percent{Value: 100 * collector.SamplingRate},
+		Provider:       &tracev3.Tracing_Http{Name: "envoy.tracers.opentelemetry", ConfigType: &tracev3.Tracing_Http_TypedConfig{TypedConfig: wire.Pack(exporter)}},
+	}
 }

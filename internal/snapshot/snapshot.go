@@ -40,7 +40,7 @@ type Snapshot struct {
 	// backends are by Service, and certificates by Secret.
 	backends     map[types.NamespacedName][]*servedBackend
 	certificates map[types.NamespacedName]*servedCertificate
-	// kept is by name, and nil unless backends are being kept; see kept.go.
+	// kept is by name, and nil unless backends are being kept; see SetKeeping.
 	kept map[string]backend.Backend
 	// mappings has, for each target, the owners that serve its paths.
 	mappings map[types.NamespacedName]sets.Set[types.NamespacedName]

@@ -14,7 +14,7 @@
 // that are no longer needed. kind.go has what differs by type of resource. server.go starts streams, and listen.go runs gRPC.
 //
 // Before a stream starts, admission.go decides whether its caller is a gateway, and doubts.go what this replica may replace
-// on it. Both go by the Standing that the controller declares. stale.go does the same for single secrets.
+// on it. Both go by the Standing that the controller declares. Single secrets can be in doubt too.
 //
 // A table is a RouteConfiguration. A gateway with the scoped layout has many small ones, each with a scope that leads
 // to it. One with the plain layout gets them all joined into a single table.

@@ -6,17 +6,13 @@ import (
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	previoushostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/kourier/kourier/internal/wire"
 )
 
-const (
-	// Neither list names a status, so nothing that the application answers is retried.
-	anyDroppedConnection = "reset,connect-failure"
-	neverDelivered       = wire.NeverDelivered
-)
+// Neither this nor wire.NeverDelivered names a status, so nothing that the application answers is retried.
+const anyDroppedConnection = "reset,connect-failure"
 
 type retrySettings struct {
 	attempts     uint32
@@ -76,9 +72,8 @@ func (s retrySettings) withCautiousTwins(routes []*routev3.Route) []*routev3.Rou
 	all := make([]*routev3.Route, 0, 2*len(routes))
 	for _, route := range routes {
 		if route.GetRoute() != nil && !slices.ContainsFunc(route.GetMatch().GetHeaders(), onlyGET) {
-			twin := proto.CloneOf(route)
-			twin.Match.Headers = append(twin.Match.Headers, wire.Header(":method", wire.Matching("POST|PATCH")))
-			twin.GetRoute().RetryPolicy = s.policy(neverDelivered, failedDial)
+			twin := variantOf(route, wire.Header(":method", wire.Matching("POST|PATCH")))
+			twin.GetRoute().RetryPolicy = s.policy(wire.NeverDelivered, failedDial)
 			all = append(all, twin)
 		}
 		all = append(all, route)

@@ -55,7 +55,7 @@ type Result struct {
 // Translate turns one Ingress into resources that Envoy accepts, whatever the Ingress holds.
 func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
 	object, readProblems := knative.Read(ing, objects, cfg)
-	others := &finder{objects, cfg, map[*v1alpha1.Ingress]*route.Object{}}
+	others := finderOf(objects, cfg)
 	try := func(inheritable int) (result Result, inherited int, excess *problem.Problem) {
 		linked, problems := link.Link(object, others, cfg, inheritable), slices.Clone(readProblems)
 		problems.Add(linked.Problems...)
@@ -95,34 +95,21 @@ func unavailable(object *route.Object, why string, problems problem.List, cfg *c
 	return result
 }
 
-// finder implements link.Finder. It reads each Ingress once.
-type finder struct {
-	objects Objects
-	cfg     *config.Config
-	read    map[*v1alpha1.Ingress]*route.Object
-}
-
-func (f *finder) Serving(domain string) *route.Object {
-	if ing := f.objects.IngressServing(domain); ing != nil {
-		return f.readAll(ing)[0]
-	}
-	return nil
-}
-
-func (f *finder) OfOtherClasses(host string) []*route.Object {
-	return f.readAll(f.objects.IngressesOfOtherClasses(host)...)
-}
-
-func (f *finder) RoutesTo(service types.NamespacedName) []*route.Object {
-	return f.readAll(f.objects.RoutesTo(service)...)
-}
-
-func (f *finder) readAll(ingresses ...*v1alpha1.Ingress) (objects []*route.Object) {
-	for _, ing := range ingresses {
-		if f.read[ing] == nil {
-			f.read[ing] = knative.ReadTarget(ing, f.objects, f.cfg)
+// finderOf reads each Ingress once.
+func finderOf(objects Objects, cfg *config.Config) link.Finder {
+	known := map[*v1alpha1.Ingress]*route.Object{}
+	read := func(ingresses ...*v1alpha1.Ingress) (all []*route.Object) {
+		for _, ing := range ingresses {
+			if known[ing] == nil && ing != nil {
+				known[ing] = knative.ReadTarget(ing, objects, cfg)
+			}
+			all = append(all, known[ing])
 		}
-		objects = append(objects, f.read[ing])
+		return all
 	}
-	return objects
+	return link.Finder{
+		Serving:        func(domain string) *route.Object { return read(objects.IngressServing(domain))[0] },
+		OfOtherClasses: func(host string) []*route.Object { return read(objects.IngressesOfOtherClasses(host)...) },
+		RoutesTo:       func(service types.NamespacedName) []*route.Object { return read(objects.RoutesTo(service)...) },
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"io"
 	"slices"
 	"strings"
@@ -48,15 +50,21 @@ type envelope struct {
 	Items      []yaml.Node `yaml:"items"`
 }
 
-func decodeText(name string, text []byte, systemNamespace string, kinds []usedKind) File {
+// decodeText reads every document in a file, unless the reading of its text has failed. Kinds that are not listed are passed over.
+func decodeText(name string, text []byte, err error, systemNamespace string, kinds []usedKind) File {
 	d := &decoder{File: File{Name: name}, systemNamespace: systemNamespace, kinds: kinds, budget: newFileBudget()}
-	if list, isList := readJSONList(text); isList {
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	switch list, isList := readJSONList(text); {
+	case err != nil || (!isList && len(text) > maxFileBytes):
+		d.fail(Place{File: name}, "", cmp.Or(err, errSize))
+	case isList:
 		for _, item := range list.Items {
 			d.decodeDocuments(text[item.start:item.end], item.linesBefore, &envelope{APIVersion: list.APIVersion, Kind: list.element()})
 		}
-	} else if len(text) > maxFileBytes {
-		d.fail(Place{File: name}, "", errSize)
-	} else {
+	default:
+		d.Empty = len(text) == 0
 		d.decodeDocuments(text, 0, nil)
 	}
 	if d.unlisted > 0 {
@@ -90,12 +98,6 @@ func moveDown(node *yaml.Node, lines int) {
 	for _, child := range node.Content {
 		moveDown(child, lines)
 	}
-}
-
-func unreadable(name string, err error) File {
-	d := &decoder{File: File{Name: name}}
-	d.fail(Place{File: name}, "", err)
-	return d.File
 }
 
 // decode reads an object or a list. For an item of a list, inherited is what the list says of its kind.

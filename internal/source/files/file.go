@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -75,7 +73,7 @@ func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, erro
 	for _, path := range paths {
 		if path == "-" {
 			text, err := readLimited(stdin)
-			all = append(all, decodeOrFail(StandardInput, text, err, systemNamespace, kindsWithManifests))
+			all = append(all, decodeText(StandardInput, text, err, systemNamespace, kindsWithManifests))
 			continue
 		}
 		found, err := walk(path, func(string) error { return nil })
@@ -87,7 +85,7 @@ func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, erro
 		}
 		for _, file := range found.files {
 			text, err := found.read(file)
-			all = append(all, decodeOrFail(file.name, text, err, systemNamespace, kindsWithManifests))
+			all = append(all, decodeText(file.name, text, err, systemNamespace, kindsWithManifests))
 		}
 	}
 	return all, nil
@@ -124,16 +122,4 @@ func readLimited(reader io.Reader) ([]byte, error) {
 		return nil, errSize
 	}
 	return text, err
-}
-
-func decodeOrFail(name string, text []byte, err error, systemNamespace string, kinds []usedKind) File {
-	if err == nil {
-		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	}
-	if err != nil {
-		return unreadable(name, err)
-	}
-	file := decodeText(name, text, systemNamespace, kinds)
-	file.Empty = file.Empty || len(text) == 0
-	return file
 }

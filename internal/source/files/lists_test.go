@@ -18,7 +18,7 @@ func TestAJSONListIsReadItemByItemAsIfWhole(t *testing.T) {
 				t.Error("it is parsed whole")
 			}
 			// With a note, it is YAML.
-			byItem, whole := decodeText("f", []byte(text), "system", usedKinds), decodeText("f", []byte(text+" # end"), "system", usedKinds)
+			byItem, whole := decodeText("f", []byte(text), nil, "system", usedKinds), decodeText("f", []byte(text+" # end"), nil, "system", usedKinds)
 			if !reflect.DeepEqual(byItem, whole) || len(whole.Objects) < count {
 				t.Errorf("by item: %q and %q\nwhole: %q and %q", names(byItem.Objects), byItem.Problems, names(whole.Objects), whole.Problems)
 			}
