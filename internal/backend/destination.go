@@ -34,11 +34,12 @@ const (
 	maxAliases = 8
 )
 
-// The names of revisions' Services, such as app-00001-private. The looser form fits names outside the cluster too, such as vm-12345.internal.
-var (
-	revisionName      = regexp.MustCompile(`-\d{5}-private$`)
-	looseRevisionName = regexp.MustCompile(`-(\d{5}|private)$`)
-)
+// These match the names of revisions' Services. The first fits names outside the cluster too, such as vm-12345.internal.
+var revisionName, privateRevisionName = regexp.MustCompile(`-(\d{5}|private)$`), regexp.MustCompile(`-\d{5}-private$`)
+
+func mayBeRevision(name string, surelyInCluster bool) bool {
+	return privateRevisionName.MatchString(name) || (surelyInCluster && revisionName.MatchString(name))
+}
 
 // Destination is where a backend's requests end up, as far as that decides which guards they must meet.
 // It is empty for an ordinary Service, and for a name outside the cluster.
@@ -71,7 +72,7 @@ func follow(first *corev1.Service, port int32, services Services, cfg *config.Co
 			return d, nil
 		case name.Name == activatorService && ((service != nil && name.Namespace != first.Namespace) || name.Namespace == cfg.SystemNamespace):
 			return forbid("the activator, which takes a request to any revision without its guards")
-		case service == nil && (revisionName.MatchString(name.Name) || (surelyInCluster && looseRevisionName.MatchString(name.Name))):
+		case service == nil && mayBeRevision(name.Name, surelyInCluster):
 			// DNS may know a revision's Service before we do, or for longer. Other names may be a mesh's, for another cluster.
 			return d, problem.New(problem.ServiceMissing, "Service %q is an alias for Service %q, which does not exist", nameOf(first), name)
 		case service == nil:
