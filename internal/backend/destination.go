@@ -70,7 +70,7 @@ func follow(first *corev1.Service, port int32, services Services, cfg *config.Co
 		case name.Namespace == cfg.GatewayNamespace && (name.Name == config.LocalService || name.Name == config.PublicService):
 			d.OurGateways, d.overLoopback = true, name.Name == config.LocalService && port == localServicePort
 			return d, nil
-		case name.Name == activatorService && ((service != nil && name.Namespace != first.Namespace) || name.Namespace == cfg.SystemNamespace):
+		case name.Name == activatorService && (service != nil || name.Namespace == cfg.SystemNamespace):
 			return forbid("the activator, which takes a request to any revision without its guards")
 		case service == nil && mayBeRevision(name.Name, surelyInCluster):
 			// DNS may know a revision's Service before we do, or for longer. Other names may be a mesh's, for another cluster.

@@ -21,9 +21,6 @@ const delayLimit = time.Second
 // unreadLimit is how much longer it waits for a Secret that is not known to be missing, only slow to read.
 const unreadLimit = 30 * time.Second
 
-// rolloutLimit is how long a mapping waits for Serving to copy a Route's new paths; see awaitRollout.
-const rolloutLimit = 10 * time.Second
-
 // delays has the Ingresses whose edit is not served yet, each with the timer that ends its wait.
 type delays struct {
 	*core
@@ -45,7 +42,7 @@ func (d *delays) lengthFor(name types.NamespacedName, next generator.Result, ref
 		return host.Certificate != nil && d.index.secrets[host.Certificate.Secret].certificate == nil
 	}
 	switch {
-	case !d.running || (next.Hash == served.Hash && !d.index.ingresses[name].behindRollout) || len(served.Hosts) == 0 || slices.ContainsFunc(served.Hosts, mustGo):
+	case !d.running || next.Hash == served.Hash || len(served.Hosts) == 0 || slices.ContainsFunc(served.Hosts, mustGo):
 		return 0
 	case slices.ContainsFunc(references, d.index.unread):
 		return left + unreadLimit
@@ -100,15 +97,5 @@ func (d *delays) hurry(asOf time.Time) {
 	for _, name := range d.begunBy(asOf) {
 		d.index.ingresses[name].hurried = true
 		d.marks.stale.add(name)
-	}
-}
-
-// awaitRollout is for the mappings that name a revision which no Route has any more. In a rollout Serving is about to copy the Route's
-// new paths into them. So like an edit that lacks something they are delayed, under the guards that they have, before they refuse.
-func (d *delays) awaitRollout(mappings users) {
-	for _, name := range mappings {
-		if ing := d.index.ingresses[name]; ing != nil && d.timers[name] == nil {
-			ing.behindRollout, ing.delayStart = true, time.Now().Add(rolloutLimit-delayLimit)
-		}
 	}
 }

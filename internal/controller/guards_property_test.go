@@ -181,7 +181,9 @@ func (c *drawnCluster) admitted(t *rapid.T, r *replica) sets.Set[attempt] {
 					if revision == "wildcard" { // It is open to all, and rightly takes over the host of an Ingress that is deleted.
 						continue
 					}
-					admitted.Insert(attempt{who, host, path})
+					if revision != "plain" { // It shares a route with a revision, whose guards go when the revision does.
+						admitted.Insert(attempt{who, host, path})
+					}
 					if slices.ContainsFunc(slices.Concat(c.owed[host], c.owed[revision]), func(d demands) bool { return !d.areMetBy(who) }) {
 						t.Fatalf("%+v reaches %s by %s%s, which ask for %+v and %+v", who, revision, host, path, c.owed[revision], c.owed[host])
 					}

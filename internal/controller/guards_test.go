@@ -34,20 +34,23 @@ func TestACopyOutlastsItsRoutesRolloutButNotItsRoute(t *testing.T) {
 			reached := simulation{r.objects, r.virtualHosts()}.send(caller{address: who}, envoy.PublicHTTP, prize, "/", 3)
 			fixture.Equal(t, "admitted from "+who.String(), len(reached) > 0, want)
 		}
-		r.start().apply(guarded(ns.Route("byhand", ns.To("a"))))
+		r.start().apply(ns.Route("byhand", ns.To("a")))
 		r.apply(copyOf("a"))
 		elapse(time.Minute)
+		wantAdmitted(outsider, true)
 		moved := guarded(ns.Route("byhand", ns.To("b")))
-		for _, step := range []*v1alpha1.Ingress{moved, copyOf("b")} {
-			r.apply(step)
-			wantAdmitted(insider, true)
-			wantAdmitted(outsider, false)
-		}
+		r.apply(moved)
+		elapse(rolloutLimit / 2)
+		wantAdmitted(insider, true)
+		wantAdmitted(outsider, false)
+		elapse(rolloutLimit)
+		wantAdmitted(insider, false)
+		r.apply(copyOf("b"))
+		wantAdmitted(insider, true)
 
 		r.drop(moved)
-		wantAdmitted(outsider, false)
-		elapse(rolloutLimit + status.Patience)
 		wantAdmitted(insider, false)
+		elapse(status.Patience)
 		r.wantState(t, copyOf("b"), corev1.ConditionUnknown, "TargetMissing", "no Route leads to the revision ns/b")
 	})
 }

@@ -48,8 +48,6 @@ type ingress struct {
 	edited, delayStart time.Time
 	// hurried means that its delay holds back only its TLS entries, because a gateway would not wait; see catchup.go.
 	hurried bool
-	// behindRollout means that a Route has just left a revision that this Ingress names; see awaitRollout.
-	behindRollout bool
 }
 
 func newIndex(source Source) *index {

@@ -143,7 +143,7 @@ func (c *Controller) translate(name types.NamespacedName) {
 	}
 	result.Remodel = c.remodel(name, ing, slices.Collect(maps.Values(objects.answers)))
 	c.serve(name, result, ing.served != ing.object)
-	ing.served, ing.hurried, ing.behindRollout = ing.object, false, false
+	ing.served, ing.hurried = ing.object, false
 	c.statuses.Outdate(name)
 	c.marks.unjudged.add(name)
 	c.index.refer(name, slices.Collect(maps.Keys(objects.answers)))

@@ -180,7 +180,7 @@ func (r *replica) mustEndEmpty(t *rapid.T) {
 	for what, left := range map[string]int{
 		"ingresses": len(x.ingresses), "services": len(x.services), "slices": len(x.slices) + len(x.sliceOwners),
 		"secrets": len(x.secrets) + len(x.outdatedSecrets), "unread secrets": x.unreadSecrets, "followed secrets": len(r.followed),
-		"references": len(x.references) + len(x.users), "listings": len(x.foreign) + len(x.listed) + len(r.judge.guardUsers), "bundles": len(r.settings.bundles),
+		"references": len(x.references) + len(x.users), "listings": len(x.foreign) + len(x.listed) + len(r.recorder.left) + len(r.judge.guardUsers), "bundles": len(r.settings.bundles),
 		"delays": len(r.delays.timers), "unsettled statuses": len(r.statuses.Unsettled()), "probes": len(r.probes),
 	} {
 		if left != 0 {

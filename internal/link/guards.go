@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/policy"
@@ -116,9 +117,9 @@ func (l *linker) checkpointsAfter(from *route.Object, r *route.Route) (checkpoin
 			checkpoints = append(checkpoints, checkpoint{target, missingTarget(host), true, true})
 		case host != "":
 			// Any backend may be some gateway, so the host counts if an Ingress has it. A Route's Service certainly is one.
-			// One that is unusable may have been, and its loss must not open the route's other splits.
+			// One that is unusable may have been one too, and its loss must not open the route's other splits.
 			beyond := checkpoint{routesAgain: true}
-			if split.RouteService || !split.IsUsable() {
+			if split.RouteService || (!split.IsUsable() && strings.Contains(host+".", ".svc.")) {
 				beyond.missing = missingTarget(host)
 			}
 			checkpoints = append(checkpoints, l.checkpointsAt(host, beyond)...)
@@ -140,11 +141,12 @@ func (l *linker) checkpointsWithin(object *route.Object) []checkpoint {
 				c.routesAgain = c.routesAgain || isCopy(object, r) // A copy has its target's prefixes too.
 				checkpoints = append(checkpoints, c)
 			}
+			if r.Mapped && r.IsBroken() {
+				checkpoints = append(checkpoints, checkpoint{missing: fmt.Sprintf("Ingress %s, which this one leads to, has lost a target: its status says why", object.Name)})
+			}
 		}
 	}
-	if mayHaveLostAGuard(object) {
-		checkpoints = append(checkpoints, checkpoint{missing: fmt.Sprintf("Ingress %s, which this one leads to, has a broken path: its status says why", object.Name)})
-	}
+	l.unsure = l.unsure || mayHaveLostAGuard(object)
 	for _, prefix := range l.policyOf(object).Prefixes {
 		host := l.hostOf(prefix)
 		checkpoints = append(checkpoints, l.checkpointsAt(host, checkpoint{missing: missingTarget(host), routesAgain: true, ownHop: true})...)

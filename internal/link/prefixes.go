@@ -31,7 +31,7 @@ func (l *linker) withPrefixes(routes []*route.Route, rule *route.Rule, usual *us
 		return routes
 	}
 	if !known {
-		host = host.With(policy.Denial(*problem.New(problem.PathTargetMissing, "they need the guards of the host's usual target, which is missing or broken")))
+		host = host.With(policy.Denial(*problem.New(problem.PathTargetMissing, "they need the guards of the host's usual target, which is missing or broken; an ExternalName outside the cluster may need a final dot")))
 	}
 	l.allowance += inheritedPerOwnRoute * hosts * len(host.Prefixes)
 	var added []*route.Route

@@ -63,7 +63,7 @@ func (v value) withoutNotes(a Annotation) (string, error) {
 	text, notes := typed.WithoutNotes(v.text)
 	hidesItem := a.item != nil && !strings.Contains(v.text, "\n") && slices.ContainsFunc(notes, a.item.MatchString)
 	if hidesItem || slices.ContainsFunc(notes, typed.SeemsJoined) {
-		return "", errors.New("a note runs to the end of the line, and this one seems to hold an item; write the list after |, with a line for each")
+		return "", errors.New("a note runs to the end of the line, and this one seems to hold an item; write the list after |, with a line for each, and one # in each note")
 	}
 	return text, nil
 }

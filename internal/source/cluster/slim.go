@@ -62,13 +62,10 @@ func isOwnersLabel(name string) bool {
 }
 
 // only returns nil if no label is wanted.
-func only(labels map[string]string, wanted func(name string) bool) (kept map[string]string) {
-	for name, value := range labels {
-		if wanted(name) && kept == nil {
-			kept = map[string]string{name: value}
-		} else if wanted(name) {
-			kept[name] = value
-		}
+func only(labels map[string]string, wanted func(name string) bool) map[string]string {
+	kept := maps.Clone(labels)
+	if maps.DeleteFunc(kept, func(name, _ string) bool { return !wanted(name) }); len(kept) == 0 {
+		return nil
 	}
 	return kept
 }
