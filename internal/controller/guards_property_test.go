@@ -224,8 +224,8 @@ func (c *drawnCluster) damage(t *rapid.T, r *replica) (wasARule bool) {
 		return slices.ContainsFunc(group, func(o metav1.Object) bool { return slices.Contains(names, o.GetName()) })
 	}
 	// A revision does not name the Routes that others have made to it, so its mappings lose such a Route's guard with that Route.
-	// And a Route's Service is what makes a tenant's alias for it a forbidden one.
-	return (has("byhand") && c.owed["c-00001"] == nil) || has(c.aliased...)
+	// That Route has the revision's guard only as long as the revision exists. And a Route's Service is what makes a tenant's alias for it a forbidden one.
+	return (has("byhand", "s") && c.owed["c-00001"] == nil) || has(c.aliased...)
 }
 
 func TestNoWayInSkipsAGuard(t *testing.T) {

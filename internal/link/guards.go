@@ -222,6 +222,7 @@ func (l *linker) closeEmptyHops(r *route.Route) {
 		return
 	}
 	l.Problems.Addf(reasonForTarget(r), "%s", missingTarget(host))
+	l.unsure = l.unsure || !r.UnderPrefix
 	forward.Splits = slices.Clone(forward.Splits)
 	for i, split := range forward.Splits {
 		if split.IsGateway() {

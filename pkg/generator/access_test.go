@@ -263,12 +263,16 @@ func TestACopyThatNoRouteAccountsForIsRefused(t *testing.T) {
 func TestAMappingsPrefixesAreRefusedOnlyWhileItsUsualGuardsAreUnknown(t *testing.T) {
 	halfBroken := ns.Route("target", ns.To("a"))
 	halfBroken.Spec.Rules[0].HTTP.Paths[0].Splits = []v1alpha1.IngressBackendSplit{ns.Split("a", 50), ns.Split("gone", 50)}
+	byHand := halfBroken.DeepCopy()
+	delete(byHand.Labels, "serving.knative.dev/service")
 	for name, c := range map[string]struct {
 		objects []metav1.Object
 		refused bool
 	}{
 		"a wildcard has taken its host":     {[]metav1.Object{back, ns.Ingress("all", fixture.Rule([]string{"*"}, ns.To("a")))}, true},
 		"its alias dangles":                 {[]metav1.Object{ns.ExternalName(back.Name, "gone.ns")}, true},
+		"a chain has lost its end":          {[]metav1.Object{back, ns.Ingress("target", fixture.Rule([]string{ns.LocalHost("target")}, mapped("", "gone")))}, true},
+		"a Route by hand lacks a backend":   {[]metav1.Object{back, byHand}, true},
 		"a Knative Service lacks a backend": {[]metav1.Object{back, halfBroken}, false},
 	} {
 		w := newWorld(nil, append(c.objects, ns.Route("api", ns.To("b")))...)
