@@ -41,7 +41,7 @@ func setting(p path, name, value string) path {
 // traffic describes the first host's routes, leaving out those for probes, and the role that they all ask for.
 func traffic(result generator.Result) (lines []string) {
 	for _, route := range result.VirtualHosts[0].GetRoutes() {
-		if match := describeMatch(route.GetMatch()); !strings.Contains(match, "k-network-") && !strings.Contains(match, "hops=") {
+		if match := describeMatch(route.GetMatch()); !strings.Contains(match, "role=*probe") && !strings.Contains(match, "hops=") {
 			target := strings.Join(clustersOf(route), "+")
 			if target == "" {
 				target = describeAction(route)

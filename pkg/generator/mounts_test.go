@@ -14,7 +14,7 @@ import (
 // prefixes lists the first host's prefixes, each with its outcome and any rewrite.
 func prefixes(result generator.Result) (lines []string) {
 	for _, route := range result.VirtualHosts[0].GetRoutes() {
-		if match := route.GetMatch(); !strings.Contains(describeMatch(match), "k-network-") {
+		if match := route.GetMatch(); !strings.Contains(describeMatch(match), "role=*probe") {
 			outcome := strings.Join(clustersOf(route), "+")
 			if outcome == "" {
 				outcome = describeAction(route)

@@ -56,21 +56,13 @@ func probedOf(routes []*route.Route) (all []probed) {
 	return all
 }
 
-func targetsOf(routes []*route.Route) (targets []*route.Target) {
-	for _, r := range routes {
-		if r.Target != nil && !slices.Contains(targets, r.Target) {
-			targets = append(targets, r.Target)
-		}
-	}
-	return targets
-}
-
 // probeRoutes returns a route to each backend for Kourier's own probes, unless they can take the host's ordinary one.
-func (r renderer) probeRoutes(routes []*route.Route) (built []*routev3.Route) {
+func (r renderer) probeRoutes(routes []*route.Route, targets []*route.Target) (built []*routev3.Route) {
 	// These reach no backend, so that nothing which is wrong with a mapping can keep its target from turning Ready.
-	for _, target := range targetsOf(routes) {
-		if !target.Broken {
-			built = append(built, envoy.NewStatusRoute("probe", probeMatch(target.Hash), http.StatusNoContent))
+	for _, target := range targets {
+		if !target.Broken { // A site may have 64, and each header that is matched costs a gateway memory.
+			byHash := envoy.Match{Audience: envoy.Probes, Prefix: probe.Path, Headers: map[string]string{envoy.ProbeHeader: target.Hash}}
+			built = append(built, envoy.NewStatusRoute("probe", byHash, http.StatusNoContent))
 		}
 	}
 	backends := probedOf(routes)
@@ -142,21 +134,20 @@ func (r *Result) planProbes() {
 	}
 }
 
-// planTargetProbes gives each target a host to probe in every table that leads to it.
-func (r *Result) planTargetProbes() {
-	planned := sets.New[string]()
-	for _, host := range r.Model {
-		for _, target := range targetsOf(host.Routes()) {
-			key := target.Name.String() + " " + envoy.TableFor(host.Domains[0])
-			if planned.Has(key) {
-				continue
-			}
+// planTargetProbes returns the targets that are probed on a virtual host: those that no earlier one in its table leads to.
+func (r *Result) planTargetProbes(host *route.VirtualHost, planned sets.Set[string]) (targets []*route.Target) {
+	for _, each := range host.Routes() {
+		if each.Target == nil {
+			continue
+		}
+		if key := each.Target.Name.String() + " " + envoy.TableFor(host.Domains[0]); !planned.Has(key) {
 			planned.Insert(key)
-			i := slices.IndexFunc(r.Targets, func(listed Target) bool { return listed.Ingress == target.Name })
+			i := slices.IndexFunc(r.Targets, func(listed Target) bool { return listed.Ingress == each.Target.Name })
 			if i < 0 {
-				i, r.Targets = len(r.Targets), append(r.Targets, Target{Ingress: target.Name})
+				i, r.Targets = len(r.Targets), append(r.Targets, Target{Ingress: each.Target.Name})
 			}
-			r.Targets[i].ProbeHosts = append(r.Targets[i].ProbeHosts, probe.Host(host.Domains[0], r.Hash))
+			r.Targets[i].ProbeHosts, targets = append(r.Targets[i].ProbeHosts, probe.Host(host.Domains[0], r.Hash)), append(targets, each.Target)
 		}
 	}
+	return targets
 }

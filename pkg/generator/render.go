@@ -25,12 +25,12 @@ type renderer struct {
 // render builds linked virtual hosts, and lists what they need. It stops with a problem once they are past a limit.
 func render(object *route.Object, hosts []*route.VirtualHost, problems problem.List, cfg *config.Config) (Result, *problem.Problem) {
 	result := Result{Hosts: object.Hosts, Model: hosts, Hash: object.Hash, Problems: problems}
-	r, total := renderer{object, cfg, problems.OnlyNotices()}, envoy.Size{}
+	r, total, planned := renderer{object, cfg, problems.OnlyNotices()}, envoy.Size{}, sets.New[string]()
 	for _, host := range hosts {
-		routes := host.Routes()
+		routes, targets := host.Routes(), result.planTargetProbes(host, planned)
 		// Options can make dozens of routes out of one, so a long list is tried in growing parts, and refused early.
 		for count := 256; ; count *= 4 {
-			built := r.virtualHost(host, routes[:min(count, len(routes))])
+			built := r.virtualHost(host, routes[:min(count, len(routes))], targets)
 			size := total.Plus(built)
 			if excess := checkSize(size); excess != nil {
 				return Result{}, excess
@@ -43,7 +43,6 @@ func render(object *route.Object, hosts []*route.VirtualHost, problems problem.L
 	}
 	result.listBackends(object)
 	result.planProbes()
-	result.planTargetProbes()
 	return result, nil
 }
 
@@ -60,7 +59,7 @@ func checkSize(size envoy.Size) *problem.Problem {
 }
 
 // virtualHost puts the routes for Kourier's probes first, and then those of the model, each behind its redirect if it has one.
-func (r renderer) virtualHost(host *route.VirtualHost, routes []*route.Route) *routev3.VirtualHost {
+func (r renderer) virtualHost(host *route.VirtualHost, routes []*route.Route, targets []*route.Target) *routev3.VirtualHost {
 	var sections []envoy.Section
 	var last *policy.Policy
 	mayLeadBack := false
@@ -80,7 +79,7 @@ func (r renderer) virtualHost(host *route.VirtualHost, routes []*route.Route) *r
 	}
 
 	audience := audienceOf(!host.Public)
-	built, opts := r.probeRoutes(routes), []envoy.VirtualHostOption{
+	built, opts := r.probeRoutes(routes, targets), []envoy.VirtualHostOption{
 		envoy.WithOwner(r.object.Name.String()), envoy.WithProbeHash(audience, r.object.Hash),
 		envoy.WithLoopGuard(audience, mayLeadBack), envoy.WithProxyErrorFilterOff(),
 	}
