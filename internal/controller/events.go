@@ -60,7 +60,7 @@ type recorder struct {
 	settings   *settings
 	translator *translator
 	delays     *delays
-	// left has the revisions that each Route has just left, and that mappings still name; see relist.
+	// left has the revisions that each Route has just left; see relist.
 	left map[types.NamespacedName][]reference
 	// gatewayPods are the addresses that count as gateways'; see findGateways.
 	gatewayPods []netip.Addr

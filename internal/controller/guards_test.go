@@ -43,7 +43,10 @@ func TestACopyOutlastsItsRoutesRolloutButNotItsRoute(t *testing.T) {
 		elapse(rolloutLimit / 2)
 		wantAdmitted(insider, true)
 		wantAdmitted(outsider, false)
-		elapse(rolloutLimit)
+		moved = moved.DeepCopy()
+		moved.Labels["edited"] = "yes" // This does not lengthen the wait.
+		r.apply(moved)
+		elapse(rolloutLimit * 3 / 4)
 		wantAdmitted(insider, false)
 		r.apply(copyOf("b"))
 		wantAdmitted(insider, true)

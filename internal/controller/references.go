@@ -165,39 +165,40 @@ func (r *recorder) relist(name types.NamespacedName, next *v1alpha1.Ingress, our
 	if old != nil && next != nil && reflect.DeepEqual(old.Spec, next.Spec) && sameMetadata(old, next) {
 		return
 	}
-	before, after := slices.Concat(r.listingsOf(name, old, wasOurs), r.left[name]), r.listingsOf(name, next, ours)
+	before, after := r.listingsOf(name, old, wasOurs), r.listingsOf(name, next, ours)
 	// In a rollout, Serving copies a Route's new paths into its mappings a moment later. Until then they need it under the old revision.
-	left := slices.DeleteFunc(slices.Clone(before), func(ref reference) bool {
-		return ref.kind != routesKind || next == nil || next.UID != old.UID || x.users[ref] == nil || slices.Contains(after, ref)
-	})
-	delete(r.left, name)
-	r.replaceListings(name, before, slices.Concat(after, left))
-	if len(left) == 0 {
-		return
+	goesNow := func(ref reference) bool {
+		return ref.kind != routesKind || next == nil || next.UID != old.UID || slices.Contains(after, ref)
 	}
-	r.left[name] = left
-	time.AfterFunc(rolloutLimit, func() {
-		r.post(func() {
-			if latest := r.left[name]; len(latest) > 0 && &latest[0] == &left[0] {
-				delete(r.left, name)
-				r.replaceListings(name, left, nil)
-			}
+	justLeft, listed := slices.DeleteFunc(slices.Clone(before), goesNow), slices.Concat(before, r.left[name])
+	left := slices.DeleteFunc(slices.Clone(listed), goesNow)
+	r.replaceListings(name, listed, after, left)
+	if len(justLeft) > 0 {
+		time.AfterFunc(rolloutLimit, func() {
+			r.post(func() {
+				due := func(ref reference) bool { return slices.Contains(justLeft, ref) }
+				r.replaceListings(name, r.left[name], nil, slices.DeleteFunc(slices.Clone(r.left[name]), due))
+			})
 		})
-	})
+	}
 }
 
 // rolloutLimit is how long a Route stays listed under a revision that it has left.
 const rolloutLimit = 10 * time.Second
 
-func (r *recorder) replaceListings(name types.NamespacedName, before, after []reference) {
+// replaceListings takes an Ingress out of before, and lists it under both after and left.
+func (r *recorder) replaceListings(name types.NamespacedName, before, after, left []reference) {
 	x := r.index
+	if r.left[name] = left; len(left) == 0 {
+		delete(r.left, name)
+	}
 	for _, ref := range before {
 		r.marks.stale.add(x.users[ref]...)
 		if x.listed[ref] = x.listed[ref].without(name); len(x.listed[ref]) == 0 {
 			delete(x.listed, ref)
 		}
 	}
-	for _, ref := range after {
+	for _, ref := range slices.Concat(after, left) {
 		r.marks.stale.add(x.users[ref]...)
 		x.listed[ref] = x.listed[ref].with(name)
 	}

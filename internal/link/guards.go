@@ -146,7 +146,12 @@ func (l *linker) checkpointsWithin(object *route.Object) []checkpoint {
 			}
 		}
 	}
-	l.unsure = l.unsure || mayHaveLostAGuard(object)
+	if mayHaveLostAGuard(object) {
+		l.unsure = true
+		if l.serving(object.VirtualHosts[0].Domains[0]) != object { // Another controller may well forward a path that we cannot read.
+			checkpoints = append(checkpoints, checkpoint{missing: fmt.Sprintf("Ingress %s, which this one leads to, has a path that cannot be followed", object.Name)})
+		}
+	}
 	for _, prefix := range l.policyOf(object).Prefixes {
 		host := l.hostOf(prefix)
 		checkpoints = append(checkpoints, l.checkpointsAt(host, checkpoint{missing: missingTarget(host), routesAgain: true, ownHop: true})...)
@@ -222,7 +227,7 @@ func (l *linker) closeEmptyHops(r *route.Route) {
 		return
 	}
 	l.Problems.Addf(reasonForTarget(r), "%s", missingTarget(host))
-	l.unsure = l.unsure || !r.UnderPrefix
+	l.unsure = l.unsure || (!r.UnderPrefix && r.Target != nil && r.Match.TakesAll())
 	forward.Splits = slices.Clone(forward.Splits)
 	for i, split := range forward.Splits {
 		if split.IsGateway() {

@@ -280,3 +280,17 @@ func TestAMappingsPrefixesAreRefusedOnlyWhileItsUsualGuardsAreUnknown(t *testing
 		equal(t, "refused when "+name, prefix.UnderPrefix && len(prefix.Policy.Refusals()) > 0, c.refused)
 	}
 }
+
+func TestAPathOfAnotherClassThatCannotBeReadIsRefused(t *testing.T) {
+	front := ns.Ingress("front", fixture.Rule([]string{ns.LocalHost("front")}, ns.Path("/café", "revision", 80)))
+	front.Annotations["networking.knative.dev/ingress.class"] = "other"
+	path := ns.To("a")
+	path.RewriteHost = ns.LocalHost("front")
+	wantProblem(t, newWorld(nil, labelledRevision(), front).translate(t, app(path)).Problems, problem.TargetMissing, "has a path that cannot be followed")
+}
+
+func TestALostTargetOnAnotherPathLeavesThePrefixesAlone(t *testing.T) {
+	w := newWorld(nil, back, ns.Route("target", ns.To("a")), ns.Route("api", ns.To("b")))
+	prefix := w.translate(t, annotated(app(mapped("/old", "gone"), mapped("", "target")), pairs{"paths": "/api=api"})).Model[0].Routes()[0]
+	equal(t, "whether the prefix is served", prefix.UnderPrefix && len(prefix.Policy.Refusals()) == 0, true)
+}
