@@ -107,7 +107,7 @@ func New(opts Options) *Controller {
 	c.translator = &translator{c.core, c.settings, generator.Translate}
 	c.delays = &delays{c.core, map[types.NamespacedName]*time.Timer{}}
 	c.judge = &judge{core: c.core, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
-	c.recorder = &recorder{core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, left: map[types.NamespacedName][]reference{}}
+	c.recorder = &recorder{core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, left: map[types.NamespacedName]map[reference]time.Time{}}
 	return c
 }
 

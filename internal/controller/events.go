@@ -60,8 +60,8 @@ type recorder struct {
 	settings   *settings
 	translator *translator
 	delays     *delays
-	// left has the revisions that each Route has just left; see relist.
-	left map[types.NamespacedName][]reference
+	// left has the revisions that each Route has just left, and until when it is listed under each; see relist.
+	left map[types.NamespacedName]map[reference]time.Time
 	// gatewayPods are the addresses that count as gateways'; see findGateways.
 	gatewayPods []netip.Addr
 }

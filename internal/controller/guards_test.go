@@ -38,6 +38,9 @@ func TestACopyOutlastsItsRoutesRolloutButNotItsRoute(t *testing.T) {
 		r.apply(copyOf("a"))
 		elapse(time.Minute)
 		wantAdmitted(outsider, true)
+		r.apply(ns.Route("byhand", ns.To("b"))) // A rollout that is undone does not shorten the next one's wait.
+		r.apply(ns.Route("byhand", ns.To("a")))
+		elapse(rolloutLimit * 3 / 4)
 		moved := guarded(ns.Route("byhand", ns.To("b")))
 		r.apply(moved)
 		elapse(rolloutLimit / 2)

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -167,28 +168,28 @@ func (r *recorder) relist(name types.NamespacedName, next *v1alpha1.Ingress, our
 	}
 	before, after := r.listingsOf(name, old, wasOurs), r.listingsOf(name, next, ours)
 	// In a rollout, Serving copies a Route's new paths into its mappings a moment later. Until then they need it under the old revision.
-	goesNow := func(ref reference) bool {
-		return ref.kind != routesKind || next == nil || next.UID != old.UID || slices.Contains(after, ref)
+	left := map[reference]time.Time{}
+	maps.Copy(left, r.left[name])
+	for _, ref := range before {
+		left[ref] = time.Now().Add(rolloutLimit)
 	}
-	justLeft, listed := slices.DeleteFunc(slices.Clone(before), goesNow), slices.Concat(before, r.left[name])
-	left := slices.DeleteFunc(slices.Clone(listed), goesNow)
-	r.replaceListings(name, listed, after, left)
-	if len(justLeft) > 0 {
-		time.AfterFunc(rolloutLimit, func() {
-			r.post(func() {
-				due := func(ref reference) bool { return slices.Contains(justLeft, ref) }
-				r.replaceListings(name, r.left[name], nil, slices.DeleteFunc(slices.Clone(r.left[name]), due))
-			})
-		})
+	maps.DeleteFunc(left, func(ref reference, _ time.Time) bool {
+		return ref.kind != routesKind || next == nil || next.UID != old.UID || slices.Contains(after, ref)
+	})
+	r.replaceListings(name, before, after, left)
+	if len(left) > 0 {
+		time.AfterFunc(rolloutLimit, func() { r.post(func() { r.replaceListings(name, nil, nil, maps.Clone(r.left[name])) }) })
 	}
 }
 
 // rolloutLimit is how long a Route stays listed under a revision that it has left.
 const rolloutLimit = 10 * time.Second
 
-// replaceListings takes an Ingress out of before, and lists it under both after and left.
-func (r *recorder) replaceListings(name types.NamespacedName, before, after, left []reference) {
+// replaceListings takes an Ingress out of before, and lists it under after, and under those of left whose time is not up.
+func (r *recorder) replaceListings(name types.NamespacedName, before, after []reference, left map[reference]time.Time) {
+	maps.DeleteFunc(left, func(_ reference, until time.Time) bool { return !time.Now().Before(until) })
 	x := r.index
+	before, after = slices.AppendSeq(before, maps.Keys(r.left[name])), slices.AppendSeq(after, maps.Keys(left))
 	if r.left[name] = left; len(left) == 0 {
 		delete(r.left, name)
 	}
@@ -198,7 +199,7 @@ func (r *recorder) replaceListings(name types.NamespacedName, before, after, lef
 			delete(x.listed, ref)
 		}
 	}
-	for _, ref := range slices.Concat(after, left) {
+	for _, ref := range after {
 		r.marks.stale.add(x.users[ref]...)
 		x.listed[ref] = x.listed[ref].with(name)
 	}

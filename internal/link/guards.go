@@ -148,7 +148,8 @@ func (l *linker) checkpointsWithin(object *route.Object) []checkpoint {
 	}
 	if mayHaveLostAGuard(object) {
 		l.unsure = true
-		if l.serving(object.VirtualHosts[0].Domains[0]) != object { // Another controller may well forward a path that we cannot read.
+		servedByUs := func(host route.Host) bool { return cmp.Or(l.serving(host.Name), &route.Object{}).Name == object.Name }
+		if !slices.ContainsFunc(object.Hosts, servedByUs) { // Another controller may well forward a path that we cannot read.
 			checkpoints = append(checkpoints, checkpoint{missing: fmt.Sprintf("Ingress %s, which this one leads to, has a path that cannot be followed", object.Name)})
 		}
 	}
