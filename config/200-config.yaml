@@ -45,11 +45,14 @@ data:
     # Require the PROXY protocol on the public ports, and take the client's address from it.
     enable-proxy-protocol: "false"
 
-    # Take the client's address from the connection, and add it to X-Forwarded-For.
-    use-remote-address: "false"
+    # false passes on X-Forwarded-For and the headers like it as a client wrote them. true appends the connection's address on the cluster-local ports and behind trusted hops too, and replaces X-Request-Id.
+    use-remote-address: ""
 
-    # How many proxies in front of the gateway are trusted to write X-Forwarded-For and X-Forwarded-Proto.
+    # How many proxies in front of the gateway are trusted to write X-Forwarded-For and the headers like it.
     trusted-hops-count: "0"
+
+    # Let private source ranges admit clients on the public ports although the Service has externalTrafficPolicy: Cluster. Set it if your network keeps clients' addresses anyway, or if all callers are internal.
+    trust-private-source-ranges: "false"
 
     # End a request that has been silent for this long. 0s never does, unless the gateway is out of memory.
     stream-idle-timeout: "0s"
@@ -84,7 +87,7 @@ data:
     # The same for an HTTP/2 stream to a backend, and so for a download from one.
     backend-http2-window-bytes: "256Ki"
 
-    # standard resolves dot segments and needless escapes before routing and authorization. merge-slashes also turns // into /. none leaves paths as sent.
+    # standard resolves dot segments and needless escapes before routing and authorization, and refuses hidden ones. merge-slashes also turns // into /. none leaves paths as sent.
     path-normalization: "standard"
 
     # Remove every request header with an underscore in its name, and not only those that pass for one of the gateway's.

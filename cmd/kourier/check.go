@@ -19,6 +19,8 @@ type checkResult struct {
 	// KnativeObjects counts the kinds of package manifest.
 	KnativeObjects int             `json:"knativeObjects"`
 	Problems       []files.Problem `json:"problems"`
+	// UpgradeSteps are listed only with --in-cluster.
+	UpgradeSteps []string `json:"upgradeSteps,omitempty"`
 }
 
 func checkCommand() *cobra.Command {
@@ -29,6 +31,7 @@ func checkCommand() *cobra.Command {
 		Long: `Read files, folders or - (standard input), and print each problem with its file, object and reason.
 It checks Ingresses and what they name, the annotations of Knative Services, Routes and DomainMappings,
 and the settings in config-kourier or a KnativeServing. Other kinds are passed over.
+With --in-cluster it is the dry run of a swap or an upgrade, and also lists the steps that apply.
 The exit status is 1 if there is any problem, or no object at all.`,
 		Example: "  kourier check service.yaml\n  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o json |\n" +
 			"    KOURIER_GATEWAY_NAMESPACE=kourier-system kourier check --in-cluster -",
@@ -69,7 +72,9 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 		places[object.String()] = object.Place
 	}
 	result := checkResult{Ingresses: report.Ingresses, KnativeObjects: len(o.manifests), Problems: append([]files.Problem{}, o.problems...)}
-	if !flags.inCluster {
+	if flags.inCluster {
+		result.UpgradeSteps = upgradeSteps(report.Config, o.objects)
+	} else {
 		result.Problems = append(result.Problems, files.CheckProbes(o.objects)...)
 	}
 	add := func(object, reason, message string) {
@@ -138,6 +143,12 @@ func checkManifests(written []files.Object, cfg *config.Config) (problems []file
 func printCheck(p *page, result checkResult) {
 	for _, problem := range result.Problems {
 		p.linef("%s", problem)
+	}
+	if len(result.UpgradeSteps) > 0 {
+		p.linef("Before you swap or upgrade to this release:")
+	}
+	for _, step := range result.UpgradeSteps {
+		p.linef("- %s", step)
 	}
 	others := ""
 	if result.KnativeObjects > 0 {

@@ -201,3 +201,38 @@ func TestTheDryRunNamesTheHostsOfAMisspeltGuard(t *testing.T) {
 		expect(t, out, "Ingress default/safe: "+want, key, "kourier.knative.dev/allow-source-ranges", "(on safe.default.example.com)")
 	}
 }
+
+func TestTheDryRunNamesTheHostsThatHiddenClientsClose(t *testing.T) {
+	t.Setenv("KOURIER_GATEWAY_NAMESPACE", "kourier-system")
+	ns := fixture.Namespace("default")
+	dryRun := func(service, settings string, flags ...string) string {
+		items := []string{`{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "kourier", "namespace": "kourier-system"}, "spec": {` + service + `}}`,
+			`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "config-kourier", "namespace": "knative-serving"}, "data": {` + settings + `}}`}
+		for name, ranges := range map[string]string{"inner": "192.168.1.0/24", "office": "192.0.2.0/24", "open": "0.0.0.0/0"} {
+			ing := ns.Route(name, ns.To("hello-00001"))
+			ing.Annotations["kourier.knative.dev/allow-source-ranges"], ing.APIVersion, ing.Kind = ranges, "networking.internal.knative.dev/v1alpha1", "Ingress"
+			items = append(items, string(fixture.Must(json.Marshal(ing))))
+		}
+		out, _ := run(t, `{"kind": "List", "items": [`+strings.Join(items, ",")+"]}", append([]string{"check", "-", examples + "/hello.yaml"}, flags...)...)
+		return out
+	}
+	const balancer = `"type": "LoadBalancer"`
+	out := dryRun(balancer, "", "--in-cluster")
+	expect(t, out, "Ingress default/inner: ClientsHidden", "(on inner.default.example.com)", "Before you swap or upgrade", "- Service kourier-system/kourier gives", "node ports", "X-Forwarded-For")
+	fixture.Equal(t, "hosts that close", strings.Count(out, "ClientsHidden"), 1)
+	for what, c := range map[string]struct {
+		out    string
+		closes bool
+	}{
+		"a node port":          {dryRun(`"type": "NodePort", "externalTrafficPolicy": "Cluster"`, "", "--in-cluster"), true},
+		"an external IP":       {dryRun(`"externalIPs": ["192.0.2.1"]`, "", "--in-cluster"), true},
+		"headers as written":   {dryRun(balancer, `"use-remote-address": "false"`, "--in-cluster"), true},
+		"Local":                {dryRun(balancer+`, "externalTrafficPolicy": "Local"`, "", "--in-cluster"), false},
+		"a ClusterIP":          {dryRun("", "", "--in-cluster"), false},
+		"the PROXY protocol":   {dryRun(balancer, `"enable-proxy-protocol": "true"`, "--in-cluster"), false},
+		"the operator's trust": {dryRun(balancer, `"trust-private-source-ranges": "true"`, "--in-cluster"), false},
+		"standalone mode":      {dryRun(balancer, ""), false},
+	} {
+		fixture.Equal(t, "closed with "+what, strings.Contains(c.out, "ClientsHidden"), c.closes)
+	}
+}

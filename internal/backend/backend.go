@@ -43,10 +43,11 @@ type Backend struct {
 
 // connection is how a Service is spoken to. It has one cluster for each way that some Ingress uses.
 type connection struct {
-	port     int32
-	portName string
-	protocol proxy.Protocol
-	tls      bool
+	port         int32
+	portName     string
+	protocol     proxy.Protocol
+	tls          bool
+	leastRequest bool
 }
 
 // Cluster returns the backend's cluster.
@@ -55,7 +56,7 @@ func (b Backend) Cluster() *clusterv3.Cluster { return b.clusterNamed(b.Name) }
 func (b Backend) clusterNamed(name string) *clusterv3.Cluster {
 	cluster := proxy.Cluster{Name: name, Host: b.externalName, Port: uint16(b.port), Address: b.loopback, Protocol: b.protocol, Limits: &b.limits}
 	if b.HasEndpoints() {
-		cluster.Endpoints = b.EndpointsName()
+		cluster.Endpoints, cluster.LeastRequest = b.EndpointsName(), b.leastRequest
 	}
 	if b.tls {
 		names := []string{certificates.DataPlaneRoutingSAN, certificates.DataPlaneUserSAN(b.Service.Namespace)}
@@ -91,10 +92,31 @@ func (b Backend) Speaking(onlyHTTP1, grpcWeb bool) Backend {
 	return b
 }
 
+// ForWebsockets returns false if websockets can take the backend itself. Over HTTP/2 they need an extension
+// that few servers have, and Knative's proxies do not. But those, like most h2c servers, speak HTTP/1.1 on the same port.
+func (b Backend) ForWebsockets() (Backend, bool) {
+	if b.protocol != proxy.HTTP2 || b.IsGateway() {
+		return b, false
+	}
+	return b.Speaking(true, false), true
+}
+
+// Balancing returns the backend as it is under the annotation load-balancing.
+func (b Backend) Balancing(leastRequest bool) Backend {
+	if leastRequest && b.Name != "" && b.HasEndpoints() {
+		b.leastRequest = true
+		b.Name = b.longName()
+	}
+	return b
+}
+
 func (b Backend) longName() string {
 	name := fmt.Sprintf("%s/%d/%s", b.Service, b.port, b.protocol)
 	if b.tls {
 		name += "/tls"
+	}
+	if b.leastRequest {
+		name += "/least-request"
 	}
 	return name
 }
@@ -170,7 +192,7 @@ func OfEndpoints(name string, find func(types.NamespacedName) *corev1.Service, c
 			b := newBackend(service, cfg)
 			b.connection = connectionTo(service, port, tls)
 			b, _ = b.named(service, tls)
-			for _, candidate := range []Backend{b, b.Speaking(true, false)} {
+			for _, candidate := range []Backend{b, b.Speaking(true, false), b.Balancing(true), b.Balancing(true).Speaking(true, false)} {
 				if candidate.EndpointsName() == name {
 					return candidate, true
 				}

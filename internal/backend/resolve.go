@@ -14,6 +14,7 @@ import (
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -42,7 +43,7 @@ type Resolved struct {
 }
 
 // ClusterName is what a route names. For an unusable backend, that cluster answers 503.
-func (r Resolved) ClusterName() string { return cmp.Or(r.Name, proxy.UnavailableCluster) }
+func (r Resolved) ClusterName() string { return cmp.Or(r.Name, wire.UnavailableCluster) }
 
 // Resolve finds a Service and its port, follows its aliases, and decides how to speak to it.
 func Resolve(ref Reference, services Services, cfg *config.Config) (Resolved, *problem.Problem) {

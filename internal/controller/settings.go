@@ -31,7 +31,9 @@ type settings struct {
 	deleted          sets.Set[string]
 	// bundles has the files of each trust bundle, by their keys.
 	bundles map[string]map[string][]byte
-	stale   bool
+	// hiding has the Services of hiding.go.
+	hiding sets.Set[string]
+	stale  bool
 	// withdrawing has the keys that a rejection has changed, until the settings are next applied.
 	withdrawing sets.Set[string]
 	suspicions  map[string]suspicion
@@ -55,7 +57,7 @@ func newSettings(shared *core, w *watches) *settings {
 	loader.CheckPolicy = policy.CheckDefault
 	return &settings{
 		core: shared, watches: w, loader: loader, bundles: map[string]map[string][]byte{}, stale: true,
-		deleted: sets.New[string](), withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
+		deleted: sets.New[string](), hiding: sets.New[string](), withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
 	}
 }
 
@@ -138,6 +140,9 @@ func (s *settings) apply() {
 	cfg, problems := s.loader.Load(dataOf(s.kourier), dataOf(s.network))
 	for _, name := range sets.List(s.deleted) {
 		problems = append(problems, config.Problem{Key: name, Message: fmt.Sprintf("ConfigMap %s/%s has been deleted; keeping its last settings", cfg.SystemNamespace, name)})
+	}
+	if len(s.hiding) > 0 {
+		cfg.HidingService = cfg.GatewayNamespace + "/" + sets.List(s.hiding)[0]
 	}
 	s.awaitsBundles = s.holdBackForBundles(&cfg)
 	var routing types.NamespacedName

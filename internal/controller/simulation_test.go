@@ -124,7 +124,12 @@ func admits(host *routev3.VirtualHost, taken *routev3.Route, who caller) bool {
 	if setting("source_ranges").UnmarshalTo(&ranges) != nil || ranges.GetRbac() == nil {
 		return true
 	}
-	return slices.ContainsFunc(ranges.GetRbac().GetRules().GetPolicies()["admitted"].GetPrincipals(), who.is)
+	for _, denied := range ranges.GetRbac().GetRules().GetPolicies() {
+		if slices.ContainsFunc(denied.GetPrincipals(), who.is) {
+			return false
+		}
+	}
+	return true
 }
 
 // is takes the caller to be connected directly, with no trusted proxy.
@@ -140,6 +145,6 @@ func (c caller) is(p *rbacv3.Principal) bool {
 		cidr := p.GetDirectRemoteIp()
 		return netip.PrefixFrom(netip.MustParseAddr(cidr.GetAddressPrefix()), int(cidr.GetPrefixLen().GetValue())).Contains(c.address)
 	default:
-		return false
+		return p.GetAny()
 	}
 }

@@ -37,7 +37,7 @@ func TestAChangeCostsWhatItChanges(t *testing.T) {
 		"the last endpoint":         {ns.Slice("a"), work{0, 1, false}},
 		"a renewal":                 {ns.Secret("shared", renewed), work{}},
 		"a Secret that nobody uses": {ns.Secret("other", renewed), work{}},
-		"a setting at its default":  {settings("use-remote-address", "false"), work{}},
+		"a setting at its default":  {settings("trusted-hops-count", "0"), work{}},
 		"a setting":                 {settings("use-remote-address", "true"), work{bystanders + 1, bystanders + 1, true}},
 	} {
 		t.Run(name, func(t *testing.T) {

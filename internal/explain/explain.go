@@ -113,13 +113,15 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	if target.Scheme == "https" && found.Certificate != nil {
 		answer.describe(found.Certificate, serverName)
 	}
-	switch {
+	switch arrived := arrive(req, target, authority, found.Config); {
 	case target.Scheme == "https" && answer.Certificate == "":
 		answer.Outcome = fmt.Sprintf("the TLS handshake fails: %s has no certificate on this port, and there is no default one", target.Hostname())
+	case arrived.hidesDots && (found.VirtualHost == nil || arrived.firstMatch(found.VirtualHost) == nil):
+		answer.Status, answer.Outcome = http.StatusBadRequest, urlpath.HidesDots
 	case found.VirtualHost == nil:
 		answer.Status, answer.Outcome = http.StatusNotFound, "no Ingress holds the host "+host
 	default:
-		answer.follow(found, arrive(req, target, authority, found.Config))
+		answer.follow(found, arrived)
 	}
 	if next, again := answer.secondHop(req, pathOf(target, found.Config), found.Config); again && hopsLeft > 1 {
 		answer.Next = &Answer{}
@@ -164,7 +166,7 @@ func (a *Answer) follow(found snapshot.Found, req arrival) {
 	host := found.VirtualHost
 	r := req.firstMatch(host)
 	if r == nil {
-		a.Status, a.Outcome = http.StatusNotFound, "none of the host's paths matches this path and these headers"
+		a.Status, a.Outcome = int(route.NoPath.Status), route.NoPath.Why
 		if req.local = true; req.firstMatch(host) != nil {
 			a.Outcome = "the path is cluster-local, and is not served on the public ports"
 		}
@@ -176,15 +178,23 @@ func (a *Answer) follow(found snapshot.Found, req arrival) {
 	req.Redirected, req.Forwarded = toHTTPS, !toHTTPS && len(forward.Splits) > 0
 	req.Exempt, req.Movable = r.Challenge && req.Forwarded, !req.local && !strings.HasPrefix(r.Match.Prefix, urlpath.ChallengePrefix)
 	_, req.Tagged = r.Match.Headers[wire.TagHeader]
+	if req.isWebsocket() {
+		forward, _ = forward.ForWebsockets()
+	}
 	forward.Splits, req.Stuck = req.splitsOf(forward)
 	retry, moved := a.meet(r.Policy, host.Public, req.Request)
 
 	switch response, responds := r.Action.(route.Respond); {
 	case a.Status != 0: // A policy answers before the router sees the request.
+	case req.hidesDots:
+		a.Status, a.Outcome = http.StatusBadRequest, urlpath.HidesDots
 	case moved:
 		a.Status, a.Outcome = http.StatusPermanentRedirect, "redirected, because of the annotation redirect-to"
 	case toHTTPS:
 		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
+		if req.Method != http.MethodGet && req.Method != http.MethodHead {
+			a.Status = http.StatusPermanentRedirect
+		}
 	case responds:
 		a.Status, a.Outcome = int(response.Status), response.Why
 	default:

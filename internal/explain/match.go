@@ -5,13 +5,13 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/route"
-	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/internal/urlpath"
 	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/pkg/config"
@@ -35,12 +35,14 @@ type arrival struct {
 	policy.Request
 	// local means the cluster-local ports, and plaintext that a redirect to HTTPS would apply.
 	local, plaintext bool
+	// hidesDots means that the listener refuses its path.
+	hidesDots bool
 }
 
 func arrive(req Request, target *url.URL, authority string, cfg *config.Config) arrival {
 	a := arrival{local: req.ClusterLocal, Request: policy.Request{
 		Method: strings.ToUpper(cmp.Or(req.Method, http.MethodGet)), Host: strings.ToLower((&url.URL{Host: authority}).Hostname()),
-		Path: pathOf(target, cfg), Headers: map[string]string{}, Client: clientOf(req, cfg), Time: time.Now(),
+		Path: pathOf(target, cfg), Headers: map[string]string{}, Client: clientOf(req, cfg), Hidden: cfg.HidesClients() && !req.ClusterLocal, Time: time.Now(),
 	}}
 	h := a.Headers
 	for name, values := range req.Headers {
@@ -50,8 +52,15 @@ func arrive(req Request, target *url.URL, authority string, cfg *config.Config) 
 		}
 	}
 	h[":method"], h[":scheme"], h[":authority"], h[":path"] = a.Method, target.Scheme, authority, a.Path
+	a.hidesDots = cfg.NormalizePaths && urlpath.HasHiddenDots(a.Path)
 	// With the connection's address and no proxy to trust, Envoy overwrites what a client says.
-	overwritten := cfg.TrustedHops == 0 && (cfg.UseRemoteAddress || (cfg.ProxyProtocol && !req.ClusterLocal))
+	overwritten := cfg.TrustedHops == 0 && (cfg.UseRemoteAddress || (!req.ClusterLocal && (cfg.ProxyProtocol || cfg.ReplacesForwarding())))
+	if !req.ClusterLocal && cfg.ReplacesForwarding() {
+		h[wire.ForwardedForHeader] = a.Client.String()
+	}
+	if !req.ClusterLocal && cfg.KnowsClients() {
+		h[wire.RealIPHeader] = a.Client.String()
+	}
 	if overwritten || h["x-forwarded-proto"] == "" {
 		h["x-forwarded-proto"] = target.Scheme
 	}
@@ -65,19 +74,26 @@ func arrive(req Request, target *url.URL, authority string, cfg *config.Config) 
 
 // clientOf returns the address that source ranges go by, if it is known.
 func clientOf(req Request, cfg *config.Config) netip.Addr {
-	client := req.Client
-	forwarded := strings.Split(strings.Join(req.Headers.Values("X-Forwarded-For"), ","), ",")
-	if hops := int(cfg.TrustedHops); !req.ClusterLocal && hops > 0 && hops <= len(forwarded) {
-		// Envoy falls back on the connection if that entry is no address.
-		_ = typed.Into(&client)(netip.ParseAddr(strings.TrimSpace(forwarded[len(forwarded)-hops])))
+	list, hops := strings.Join(req.Headers.Values(wire.ForwardedForHeader), ","), int(cfg.TrustedHops)
+	if req.ClusterLocal || hops == 0 || list == "" {
+		return req.Client.Unmap()
 	}
-	return client.Unmap()
+	if entries := strings.Split(list, ","); hops <= len(entries) {
+		entry := strings.TrimSpace(entries[len(entries)-hops])
+		if client, err := netip.ParseAddr(forwardedPort.ReplaceAllString(entry, "$1$2")); err == nil {
+			return client.Unmap()
+		}
+	}
+	return netip.MustParseAddr(wire.UnknownClient)
 }
+
+var forwardedPort = regexp.MustCompile(`^([\d.]+):\d+$|^\[(.*)\](?::\d+)?$`)
 
 // removedOnArrival knows the headers that a listener removes in their usual spelling, which is how a route would name them.
 func removedOnArrival(name string, req Request, cfg *config.Config) bool {
 	identity := cfg.Authorization.Enabled() && slices.Contains(cfg.Authorization.UpstreamHeaders, name) && name != "authorization" && name != "cookie"
-	return identity || strings.HasPrefix(name, "x-envoy-") || name == envoy.ClaimsHeader || (slices.Contains(wire.NotFromOutside, name) && !req.ClusterLocal) ||
+	fromProxy := slices.Contains(wire.OnlyFromProxies, name) && cfg.ReplacesForwarding()
+	return identity || strings.HasPrefix(name, "x-envoy-") || name == envoy.ClaimsHeader || ((fromProxy || slices.Contains(wire.NotFromOutside, name)) && !req.ClusterLocal) ||
 		(cfg.DropUnderscoreHeaders && strings.Contains(name, "_"))
 }
 
@@ -96,9 +112,16 @@ func (a arrival) matches(m route.Match) bool {
 			return false
 		}
 	}
+	if m.Lookalikes {
+		return urlpath.LookalikeOf(m.Prefix).Matches(a.Path) && (a.local || !m.Local)
+	}
 	rest, begins := strings.CutPrefix(a.Path, m.Prefix)
 	endsSegment := !m.WholeSegments || rest == "" || rest[0] == '/' || rest[0] == '?'
 	return begins && endsSegment && (a.local || !m.Local)
+}
+
+func (a arrival) isWebsocket() bool {
+	return a.Method == http.MethodGet && strings.EqualFold(a.Headers["upgrade"], "websocket") && strings.Contains(strings.ToLower(a.Headers["connection"]), "upgrade")
 }
 
 // splitsOf returns the one split whose sticky cookie the request has, or else all.

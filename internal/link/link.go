@@ -7,6 +7,7 @@
 //   - A delegate, which is a mapping or a prefix, is replaced by its target's routes, with the target's guard added (delegates.go).
 //   - Every route that forwards then gets the guards of whatever lies behind its backends (guards.go).
 //   - A mapping's prefixes start from the guards of its usual route, as they are part of the same site (prefixes.go).
+//   - Other spellings of a prefix are refused, where they would fall to a route with laxer guards (gaps.go).
 package link
 
 import (
@@ -100,6 +101,7 @@ func Link(self *route.Object, finder Finder, cfg *config.Config, limit int) Resu
 			}
 			next.Rules = append(next.Rules, linked[rule])
 		}
+		l.closeGaps(next)
 		l.VirtualHosts = append(l.VirtualHosts, next)
 	}
 	l.reportGuards()
@@ -134,7 +136,7 @@ func (l *linker) finish(from *route.Object, r *route.Route, prefix *prefixed) *r
 	}
 	forward.Splits = slices.Clone(forward.Splits)
 	for i := range forward.Splits {
-		forward.Splits[i].Backend = forward.Splits[i].Speaking(r.Policy.DisableHTTP2, r.Policy.GRPCWeb)
+		forward.Splits[i].Backend = forward.Splits[i].Speaking(r.Policy.DisableHTTP2, r.Policy.GRPCWeb).Balancing(r.Policy.LeastRequest)
 	}
 	forward.Cookie = cookieOf(r, prefix)
 	r.Action = forward

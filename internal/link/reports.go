@@ -6,6 +6,7 @@ import (
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 // hostsShown is how many of the hosts that a problem affects are named.
@@ -38,8 +39,8 @@ func (l *linker) reportGuards() {
 				note(l.describeRefusal(fault, r.UnderPrefix), host.Domains)
 			}
 			for _, guard := range r.Policy.Guards() {
-				for _, fault := range guard.Renamings() {
-					note(fault.Problem, host.Domains)
+				for _, notice := range l.noticesOf(guard, host.Public) {
+					note(notice, host.Domains)
 				}
 				if guard.IsOwn() && !slices.Contains(l.GuardsInUse, guard.Ingress) {
 					l.GuardsInUse = append(l.GuardsInUse, guard.Ingress)
@@ -53,6 +54,18 @@ func (l *linker) reportGuards() {
 		}
 		l.Problems.Add(p)
 	}
+}
+
+// noticesOf says how a guard that is in force on a public or a cluster-local host differs from what was written.
+func (l *linker) noticesOf(guard policy.Guard, public bool) (notices problem.List) {
+	for _, fault := range guard.Renamings() {
+		notices.Add(fault.Problem)
+	}
+	if public && l.cfg.HidesClients() && guard.MayAdmitNodes() {
+		notices.Addf(problem.ClientsHidden, "private source ranges admit nobody on the public ports, because Service %s gives every outside client a node's address. "+
+			"The operator can set its externalTrafficPolicy to Local, or %s in %s", l.cfg.HidingService, config.TrustPrivateRangesKey, config.Name)
+	}
+	return notices
 }
 
 // describeRefusal keeps the text of another namespace's annotations to that namespace.

@@ -66,15 +66,23 @@ func (g Guard) NeedsAuthorizer() bool {
 	return g.authorizer.value != noHosts && !askedAnyway
 }
 
-// authorizerRules follows the strictest guard.
-func (p *Policy) authorizerRules(public bool) []rule {
-	var strictest demand[authorizedHosts]
+func (p *Policy) strictestAuthorizer() (strictest demand[authorizedHosts]) {
 	for i, g := range p.guards {
 		if i == 0 || (g.authorizer.value > strictest.value && g.NeedsAuthorizer()) {
 			strictest = g.authorizer
 		}
 	}
-	a := authorization{Authorization: p.cfg.Authorization, exempt: strictest.value == noHosts || (strictest.value == publicHosts && !public)}
+	return strictest
+}
+
+func (h authorizedHosts) exempts(public bool) bool {
+	return h == noHosts || (h == publicHosts && !public)
+}
+
+// authorizerRules follows the strictest guard.
+func (p *Policy) authorizerRules(public bool) []rule {
+	strictest := p.strictestAuthorizer()
+	a := authorization{Authorization: p.cfg.Authorization, exempt: strictest.value.exempts(public)}
 	rules := []rule{{explain: a.explain}}
 	if strictest.found {
 		rules[0] = strictest.explained(a.explain)

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
@@ -57,4 +58,21 @@ func readProtocol(r *reader) {
 		r.apply(envoy.WithGRPCWeb(), says("grpc-web: translated to gRPC"))
 	}
 	read(r, disableHTTP2, &r.DisableHTTP2, typed.Bool)
+}
+
+var loadBalancing = Annotation{
+	Name: "load-balancing", Default: "round-robin",
+	Help: "round-robin gives pods equal shares. least-request prefers those with the fewest unfinished requests, which suits slow and uneven ones.",
+}
+
+// readBalancing applies no option either.
+func readBalancing(r *reader) {
+	read(r, loadBalancing, &r.LeastRequest, func(text string) (bool, error) {
+		// Envoy and Istio write LEAST_REQUEST.
+		choice, err := typed.Choice(strings.NewReplacer("_", "-", " ", "-").Replace(text), "round-robin", "least-request")
+		return choice == "least-request", err
+	})
+	if r.LeastRequest {
+		r.apply(nil, says("load-balancing: prefers the pods with the fewest unfinished requests"))
+	}
 }

@@ -45,7 +45,7 @@ func readCORS(r *reader) {
 	if r.GRPCWeb {
 		c.ExposeHeaders = append(c.ExposeHeaders, "grpc-status", "grpc-message")
 	}
-	if len(c.Origins) > 0 {
+	if r.HasCORS = len(c.Origins) > 0; r.HasCORS {
 		r.apply(envoy.WithCORS(envoy.CORS(c)), c.explain)
 	}
 }
@@ -53,8 +53,7 @@ func readCORS(r *reader) {
 func (c cors) explain(req *Request) Effect {
 	effect := Effect{Summary: "cors: allows " + strings.Join(c.Origins, ", ")}
 	preflight := req.Method == http.MethodOptions && req.Headers["origin"] != "" && req.Headers["access-control-request-method"] != ""
-	// Envoy's filter does nothing on a route that redirects, or that the gateway answers itself.
-	if preflight && req.Forwarded {
+	if preflight {
 		effect.Status, effect.Outcome = http.StatusOK, "the gateway answers this CORS preflight itself"
 	}
 	return effect

@@ -82,6 +82,11 @@ func (g Guard) Restricts() bool {
 	return len(g.ranges)+len(g.refusals) > 0 || g.AsksForToken() || g.audiences.found || g.claims.found || g.clientLimit.value.requests > 0
 }
 
+// MayAdmitNodes reports whether one of the guard's source ranges counts only where clients have their own addresses.
+func (g Guard) MayAdmitNodes() bool {
+	return slices.ContainsFunc(g.ranges, func(list demand[[]netip.Prefix]) bool { return slices.ContainsFunc(list.value, envoy.MayHoldNodes) })
+}
+
 // AsksForToken reports whether the guard names an issuer.
 func (g Guard) AsksForToken() bool { return len(g.issuers.value) > 0 }
 
@@ -180,8 +185,13 @@ type rangeList demand[[]netip.Prefix]
 
 func (r rangeList) explain(req *Request) Effect {
 	effect := Effect{Summary: fmt.Sprintf("%s: only %s, others get 403", sourceRanges.Name, strings.Join(r.from.items(), ", "))}
-	if req.Client.IsValid() && !slices.ContainsFunc(r.value, func(allowed netip.Prefix) bool { return allowed.Contains(req.Client) }) {
+	counts := func(allowed netip.Prefix) bool { return !req.Hidden || !envoy.MayHoldNodes(allowed) }
+	holds := func(allowed netip.Prefix) bool { return allowed.Contains(req.Client) || !req.Client.IsValid() }
+	switch {
+	case !slices.ContainsFunc(r.value, holds):
 		effect.Status, effect.Outcome = http.StatusForbidden, fmt.Sprintf("the client's address, %s, is not in %s", req.Client, sourceRanges.Name)
+	case !slices.ContainsFunc(r.value, func(allowed netip.Prefix) bool { return holds(allowed) && counts(allowed) }):
+		effect.Status, effect.Outcome = http.StatusForbidden, "private source ranges admit nobody on the public ports while a Service hides clients' addresses"
 	}
 	return effect
 }

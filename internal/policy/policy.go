@@ -35,6 +35,7 @@ type Settings struct {
 	Prefixes              []Prefix
 	StickyCookie          string
 	DisableHTTP2, GRPCWeb bool
+	LeastRequest, HasCORS bool
 	Timeout               time.Duration
 	// RateCounter names the Ingress that set rate-limit. A host has one count for each.
 	RateCounter string
@@ -73,7 +74,7 @@ func OfMapping(mapping, target *metav1.ObjectMeta, cfg *config.Config) *Policy {
 }
 
 // aboutTheBackend are the annotations that say how to treat an application. Under a prefix they are the target's alone.
-var aboutTheBackend = []string{retrySwitch.Name, retryProxyErrors.Name, retryNonIdempotent.Name, disableHTTP2.Name, grpcWeb.Name}
+var aboutTheBackend = []string{retrySwitch.Name, retryProxyErrors.Name, retryNonIdempotent.Name, disableHTTP2.Name, grpcWeb.Name, loadBalancing.Name}
 
 // UnderPrefix returns the policy of the routes that a prefix takes from its target, on a host that has p.
 // The target's settings count, and the host's where it has none.
@@ -136,6 +137,17 @@ func (p *Policy) IsGuarded(public bool) bool {
 	return public || p.alwaysPublic || slices.ContainsFunc(p.guards, Guard.protectsClusterLocal)
 }
 
+// AsksMoreThan reports whether, on a public or a cluster-local host, a request that another policy admits may fail this one's guards.
+func (p *Policy) AsksMoreThan(other *Policy, public bool) bool {
+	lacking := func(g Guard) bool {
+		return g.Restricts() && (!other.IsGuarded(public) || !slices.ContainsFunc(other.guards, func(theirs Guard) bool { return theirs.Ingress == g.Ingress }))
+	}
+	asksAuthorizer := func(p *Policy) bool {
+		return p.cfg.Authorization.Enabled() && !p.strictestAuthorizer().value.exempts(public || p.alwaysPublic)
+	}
+	return (p.IsGuarded(public) && slices.ContainsFunc(p.guards, lacking)) || (asksAuthorizer(p) && !asksAuthorizer(other))
+}
+
 // Options returns what puts the policy in force on a public or a cluster-local host.
 func (p *Policy) Options(public bool) (options []envoy.VirtualHostOption) {
 	for _, r := range p.rules(public) {
@@ -178,6 +190,8 @@ type Request struct {
 	Headers            map[string]string
 	// Client is the address that source ranges go by, if it is known.
 	Client netip.Addr
+	// Hidden means that the request has come to a public port where a private address may be a node's.
+	Hidden bool
 	Time   time.Time
 	// OverHTTPS is as far as the gateway can tell, which behind a balancer is by X-Forwarded-Proto.
 	OverHTTPS bool

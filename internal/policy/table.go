@@ -43,6 +43,7 @@ var (
 		{readTimeout, []Annotation{timeout}},
 		{readRetry, []Annotation{retrySwitch, retryProxyErrors, retryNonIdempotent}},
 		{readProtocol, []Annotation{disableHTTP2, grpcWeb}},
+		{readBalancing, []Annotation{loadBalancing}},
 		{readCORS, []Annotation{corsOrigins, corsMethods, corsHeaders, corsExposeHeaders, corsCredentials, corsMaxAge}},
 	}
 	afterGuards = []row{

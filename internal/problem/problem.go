@@ -43,6 +43,7 @@ const (
 	GuardRenamed      Reason = "GuardRenamed"
 	GuardUnused       Reason = "GuardUnused"
 	TargetAmbiguous   Reason = "TargetAmbiguous"
+	ClientsHidden     Reason = "ClientsHidden"
 
 	CertificateExpired     Reason = "CertificateExpired"
 	CertificateNotYetValid Reason = "CertificateNotYetValid"
@@ -66,7 +67,7 @@ const (
 func (r Reason) Severity() Severity {
 	switch r {
 	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored, RenewalIgnored, PathTargetMissing, PathIgnored,
-		GuardRenamed, GuardUnused, TargetAmbiguous, CertificateExpired, CertificateNotYetValid, CertificateMismatch:
+		GuardRenamed, GuardUnused, TargetAmbiguous, ClientsHidden, CertificateExpired, CertificateNotYetValid, CertificateMismatch:
 		return Notice
 	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints, TargetMissing:
 		return Missing

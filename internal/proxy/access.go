@@ -2,18 +2,24 @@ package proxy
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
 	tometadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_to_metadata/v3"
 	jwtv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/jwt_authn/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	inputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
+	metadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/input_matchers/metadata/v3"
 	previoushostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -31,11 +37,8 @@ func authorizerFilters(a config.Authorization) []*hcmv3.HttpFilter {
 		return []*hcmv3.HttpFilter{wire.HTTPFilter(wire.AuthorizationFilter, bodiless)}
 	}
 	const key = "content-type"
-	bodiless.FilterEnabledMetadata = &matcherv3.MetadataMatcher{
-		Filter: wire.MetadataNamespace,
-		Path:   []*matcherv3.MetadataMatcher_PathSegment{{Segment: &matcherv3.MetadataMatcher_PathSegment_Key{Key: key}}},
-		Value:  &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_StringMatch{StringMatch: wire.Matching(`application/grpc([+;].*)?`)}},
-	}
+	bodiless.FilterEnabledMetadata = wire.MetadataAt(wire.MetadataNamespace, []string{key},
+		&matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_StringMatch{StringMatch: wire.Matching(`application/grpc([+;].*)?`)}})
 	withBody := proto.CloneOf(bodiless)
 	withBody.FilterEnabledMetadata.Invert = true
 	withBody.WithRequestBody = &authzv3.BufferSettings{MaxRequestBytes: a.MaxBodyBytes, AllowPartialMessage: true, PackAsBytes: a.PackAsBytes}
@@ -49,11 +52,15 @@ func authorizerFilters(a config.Authorization) []*hcmv3.HttpFilter {
 	}
 }
 
+// authorizerFailed tells a failed check from a refusal, until the listener makes it a 403 that says so. No authorizer uses that status.
+const authorizerFailed = http.StatusNotExtended
+
 func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 	timeout := cmp.Or(a.Timeout, 2*time.Second)
 	added := []*corev3.HeaderValue{{Key: "client", Value: "kourier"}}
 	check := &authzv3.ExtAuthz{
 		TransportApiVersion: corev3.ApiVersion_V3,
+		StatusOnError:       &typev3.HttpStatus{Code: authorizerFailed},
 		FailureModeAllow:    a.FailureModeAllow,
 		DisallowedHeaders:   headerList([]string{envoy.RoleHeader, scopeHeader}),
 	}
@@ -78,9 +85,25 @@ func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 			// Envoy 1.37.0 filters a refusal's headers by this list too.
 			AllowedUpstreamHeaders:        headerList(slices.Concat(a.UpstreamHeaders, loginHeaders)),
 			AllowedClientHeadersOnSuccess: headerList([]string{"set-cookie"}),
+			DynamicMetadataFromHeaders:    headerList([]string{"set-cookie"}),
 		},
 	}}
 	return check
+}
+
+// sessionCookieFilter follows an HTTP authorizer's. A cookie that it sets as it admits a request goes out on the
+// application's response, which may be public. A shared cache would then give that session to everyone.
+func sessionCookieFilter() *hcmv3.HttpFilter {
+	const name = "session_cookie"
+	cookie := &inputsv3.DynamicMetadataInput{
+		Filter: wire.AuthorizationFilter,
+		Path:   []*inputsv3.DynamicMetadataInput_PathSegment{{Segment: &inputsv3.DynamicMetadataInput_PathSegment_Key{Key: "set-cookie"}}},
+	}
+	present := &metadatav3.Metadata{Value: &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_PresentMatch{PresentMatch: true}}}
+	return wire.HTTPFilter(name, &matchingv3.ExtensionWithMatcher{
+		ExtensionConfig: wire.Extension(name, &mutationv3.HeaderMutation{Mutations: envoy.NotForSharedCaches()}),
+		XdsMatcher:      wire.SkipWhen(wire.Negated(wire.InputMeets(name, cookie, present))),
+	})
 }
 
 // loginHeaders are what a client needs from a refusal in order to log in.

@@ -61,7 +61,7 @@ func logFormat(l config.AccessLog) *corev3.SubstitutionFormatString {
 		"duration_ms":    "%DURATION%",
 		"bytes_received": "%BYTES_RECEIVED%",
 		"bytes_sent":     "%BYTES_SENT%",
-		"client":         "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%",
+		"client":         clientAddress,
 		"user_agent":     "%REQ(user-agent)%",
 		"request_id":     "%REQ(x-request-id)%",
 		"upstream":       "%UPSTREAM_HOST%",
@@ -145,7 +145,7 @@ func callEndingIn(statuses *accesslogv3.GrpcStatusFilter) *accesslogv3.AccessLog
 	return allFilters(
 		headerFilter(wire.Header("content-type", wire.StartingWith("application/grpc"))),
 		headerFilter(wire.Inverted(wire.HeaderPresent("x-grpc-web"))),
-		statusFilter(accesslogv3.ComparisonFilter_EQ, http.StatusOK),
+		answered(http.StatusOK),
 		&accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_GrpcStatusFilter{GrpcStatusFilter: statuses}})
 }
 

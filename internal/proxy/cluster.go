@@ -31,6 +31,8 @@ type Cluster struct {
 	Address              netip.AddrPort
 
 	Protocol Protocol
+	// LeastRequest prefers the endpoints with the fewest unfinished requests. Without it they take turns.
+	LeastRequest bool
 	// Peer is nil for plaintext.
 	Peer *Peer
 	// Limits is nil for the gateway's own servers.
@@ -86,6 +88,12 @@ func (c Cluster) Build() *clusterv3.Cluster {
 		},
 	}
 	c.setDiscovery(cluster)
+	if c.LeastRequest {
+		// With Envoy's two draws, one slow pod of three would still get a ninth of the requests. With a look at all pods a dead
+		// one, which has no request, would be the only choice, and a retry could not avoid it.
+		cluster.LbPolicy = clusterv3.Cluster_LEAST_REQUEST
+		cluster.LbConfig = &clusterv3.Cluster_LeastRequestLbConfig_{LeastRequestLbConfig: &clusterv3.Cluster_LeastRequestLbConfig{ChoiceCount: wrapperspb.UInt32(3)}}
+	}
 	if c.Peer != nil {
 		cluster.TransportSocket = clientTLS(c.Peer, c.Protocol)
 	}

@@ -19,15 +19,25 @@ import (
 // A header that the gateway vouches for must therefore be removed in each of those spellings.
 const anySeparator = `[-_.]`
 
-// forgeries are X-Envoy-* and ClaimsHeader with any separators, and X-Forwarded-* and Knative-Serving-* with another
-// in place of some hyphen. It is one expression because each one costs every header of every request. It compiles to
-// 96 of the 100 instructions that Envoy allows, which is why [!-~] stands for any character.
-const forgeries = `(x([-_.](envoy[-_.]|kourier[-_.]claims)|[_.]forwarded[-_.]|-forwarded(-[!-~]*)?[_.])|knative([_.]serving[-_.]|-serving[_.]))[!-~]*`
+// forgeries are X-Envoy-* and ClaimsHeader with any separators, and X-Forwarded-* and Knative-Serving-* with another in place of some
+// hyphen. On a public port, so are K-Original-Host and, unless it is passed on, X-Real-IP with any. It is one expression because each one
+// costs every header of every request. It needs nearly all of the 100 instructions that Envoy allows, and a range takes one: so [!-~]
+// stands for any character, [--_] for any separator, and [.-_] for one that is no hyphen. The digits in those do no harm.
+func forgeries(cfg *config.Config, role envoy.Role) string {
+	afterX, others := `envoy[--_]|kourier[--_]c`, `knative([.-_]serving[--_]|-serving[.-_])`
+	if role.IsPublic() {
+		others += `|k[--_]original`
+	}
+	if role.IsPublic() && cfg.KnowsClients() {
+		afterX += `|real[--_]ip`
+	}
+	return `(x([--_](` + afterX + `)|[.-_]forwarded[--_]|-forwarded(-[!-~]*)?[_.])|` + others + `)[!-~]*`
+}
 
 // removeForgeries removes the headers that an application or the gateway would take on trust. Envoy itself removes only some of
-// x-envoy-*. X-Forwarded-* in its proper spelling is left to the listener, and so is Knative-Serving-* on the cluster-local ports.
+// x-envoy-*. X-Forwarded-* in its proper spelling is left to identifyClient, and Knative-Serving-* passes the cluster-local ports.
 func removeForgeries(manager *hcmv3.HttpConnectionManager, cfg *config.Config, role envoy.Role) {
-	removeMatching(manager, wire.Matching(forgeries))
+	removeMatching(manager, wire.Matching(forgeries(cfg, role)))
 	if role.IsPublic() {
 		for _, name := range wire.NotFromOutside {
 			removeEarly(manager, name)
@@ -70,15 +80,19 @@ func removeMatching(manager *hcmv3.HttpConnectionManager, names *matcherv3.Strin
 }
 
 func setEarly(manager *hcmv3.HttpConnectionManager, name, format string) {
-	mutateEarly(manager, &mutationrulesv3.HeaderMutation{Action: &mutationrulesv3.HeaderMutation_Append{Append: wire.SetFormatted(name, format)}})
+	mutateEarly(manager, wire.Setting(wire.SetFormatted(name, format)))
 }
 
 func removeEarly(manager *hcmv3.HttpConnectionManager, name string) {
-	mutateEarly(manager, &mutationrulesv3.HeaderMutation{Action: &mutationrulesv3.HeaderMutation_Remove{Remove: name}})
+	mutateEarly(manager, wire.Removing(name))
 }
 
-// mutateEarly changes a request's headers before it is routed.
+// mutateEarly changes a request's headers before it is routed, after the changes that were asked for earlier.
 func mutateEarly(manager *hcmv3.HttpConnectionManager, mutation *mutationrulesv3.HeaderMutation) {
-	manager.EarlyHeaderMutationExtensions = append(manager.EarlyHeaderMutationExtensions,
-		wire.Extension("envoy.http.early_header_mutation.header_mutation", &mutationv3.HeaderMutation{Mutations: []*mutationrulesv3.HeaderMutation{mutation}}))
+	all := &mutationv3.HeaderMutation{}
+	for _, earlier := range manager.EarlyHeaderMutationExtensions {
+		_ = earlier.GetTypedConfig().UnmarshalTo(all) // This function packed it.
+	}
+	all.Mutations = append(all.Mutations, mutation)
+	manager.EarlyHeaderMutationExtensions = []*corev3.TypedExtensionConfig{wire.Extension("envoy.http.early_header_mutation.header_mutation", all)}
 }

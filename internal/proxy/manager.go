@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"net/http"
+	"regexp"
 	"slices"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/kourier/kourier/internal/probe"
+	"github.com/kourier/kourier/internal/urlpath"
 	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
@@ -38,16 +41,14 @@ func newManager(cfg *config.Config, tier envoy.Tier, role envoy.Role) *hcmv3.Htt
 			MaxHeadersCount: wrapperspb.UInt32(maxHeaderCount), IdleTimeout: durationUnlessZero(limits.ConnectionIdleTimeout),
 		},
 	}
-	if role.IsPublic() && cfg.BehindBalancer() {
-		setEarly(manager, envoy.RoleHeader, string(role.Proxied()))
-	} else {
-		setEarly(manager, envoy.RoleHeader, string(role))
+	if role != envoy.Probing { // This looks at every header, so it comes before the gateway adds its own.
+		removeForgeries(manager, cfg, role)
 	}
-	if role == envoy.LocalHTTP { // The worker threads answer this: 200, or 503 once the gateway is draining.
-		manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter("envoy.filters.http.health_check", &healthv3.HealthCheck{
-			PassThroughMode: wrapperspb.Bool(false),
-			Headers:         []*routev3.HeaderMatcher{wire.Header(":path", wire.Exactly("/ready")), wire.Header(":authority", wire.Exactly(probe.HealthHost))},
-		}))
+	setEarly(manager, envoy.RoleHeader, string(withClientSource(role, cfg)))
+	if role == envoy.LocalHTTP {
+		answerHealthChecks(manager, wire.Exactly(probe.HealthHost))
+	} else if role.IsPublic() { // A balancer names the pod or the node by its address, or over HTTP/1.0 not at all.
+		answerHealthChecks(manager, wire.Matching(`[\d.:]+|\[[!-~]*|`+regexp.QuoteMeta(unnamedHost)))
 	}
 	if tier == envoy.Scoped {
 		useScopedRoutes(manager)
@@ -61,7 +62,7 @@ func newManager(cfg *config.Config, tier envoy.Tier, role envoy.Role) *hcmv3.Htt
 	} else {
 		upstream = envoy.ProxyErrorFilter(tier)
 		acceptClients(manager, cfg, role)
-		removeForgeries(manager, cfg, role)
+		identifyClient(manager, cfg, role)
 		addPolicies(manager, cfg, tier, role)
 		observe(manager, cfg, tier, role)
 	}
@@ -70,7 +71,17 @@ func newManager(cfg *config.Config, tier envoy.Tier, role envoy.Role) *hcmv3.Htt
 	return manager
 }
 
-// acceptClients takes what HTTP allows and Envoy by default refuses or drops, and says who the client is.
+const healthFilterName = "envoy.filters.http.health_check"
+
+// answerHealthChecks has the worker threads answer /ready on some hosts: 200, or 503 once the gateway is draining.
+func answerHealthChecks(manager *hcmv3.HttpConnectionManager, hosts *matcherv3.StringMatcher) {
+	manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter(healthFilterName, &healthv3.HealthCheck{
+		PassThroughMode: wrapperspb.Bool(false),
+		Headers:         []*routev3.HeaderMatcher{wire.Header(":path", wire.Exactly("/ready")), wire.Header(":authority", hosts)},
+	}))
+}
+
+// acceptClients takes what HTTP allows and Envoy by default refuses or drops.
 func acceptClients(manager *hcmv3.HttpConnectionManager, cfg *config.Config, role envoy.Role) {
 	manager.StripTrailingHostDot = true
 	manager.UpgradeConfigs = []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "websocket"}}
@@ -101,17 +112,6 @@ func acceptClients(manager *hcmv3.HttpConnectionManager, cfg *config.Config, rol
 	if cfg.HideServerHeader {
 		manager.ServerHeaderTransformation = hcmv3.HttpConnectionManager_PASS_THROUGH
 	}
-
-	useRemote := cfg.UseRemoteAddress || (cfg.ProxyProtocol && role.IsPublic())
-	manager.UseRemoteAddress, manager.XffNumTrustedHops = wrapperspb.Bool(useRemote), cfg.TrustedHops
-	// Without use_remote_address, Envoy goes one entry of X-Forwarded-For further to the left, which is one that the client wrote.
-	if !useRemote && cfg.TrustedHops > 0 {
-		manager.XffNumTrustedHops--
-	}
-	// If the PROXY header says that the client dialled 443, the balancer has ended TLS. Envoy 1.36 and 1.37 ignore this.
-	if role == envoy.PublicHTTP && cfg.ProxyProtocol {
-		manager.ForwardProtoConfig = &hcmv3.ForwardProtoConfig{HttpsDestinationPorts: []uint32{443}}
-	}
 }
 
 func addPolicies(manager *hcmv3.HttpConnectionManager, cfg *config.Config, tier envoy.Tier, role envoy.Role) {
@@ -125,9 +125,17 @@ func addPolicies(manager *hcmv3.HttpConnectionManager, cfg *config.Config, tier 
 
 	plaintext := role == envoy.PublicHTTP || role == envoy.LocalHTTP
 	manager.HttpFilters = append(manager.HttpFilters, envoy.PolicyFilters(tier, tokenFilter(cfg.Issuers, plaintext))...)
-	manager.LocalReplyConfig = &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{envoy.DeclaredBodyReply()}}
+	manager.LocalReplyConfig = localReplies(cfg)
+	if cfg.NormalizePaths { // Of the filters that can refuse a request, this one costs the others least.
+		hasDot := wire.Header(":path", &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Contains{Contains: "."}}) // That spares many the expression.
+		hidesDots := wire.Header(":path", wire.Matching(urlpath.HiddenDots(`\C*`)))
+		manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter("hidden_dots", wire.Aborting(http.StatusBadRequest, hasDot, hidesDots)))
+	}
 	if cfg.Authorization.Enabled() { // After the policies, since preflights carry no credentials.
 		manager.HttpFilters = append(manager.HttpFilters, authorizerFilters(cfg.Authorization)...)
+		if !cfg.Authorization.GRPC {
+			manager.HttpFilters = append(manager.HttpFilters, sessionCookieFilter())
+		}
 	}
 }
 

@@ -30,9 +30,10 @@ func admitOnlyProbes(manager *hcmv3.HttpConnectionManager) {
 	for _, name := range slices.Sorted(maps.Keys(required)) {
 		conditions = append(conditions, wire.SentWith(wire.Header(name, wire.Exactly(required[name]))))
 	}
-	manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter("only_probes", wire.Admitting(wire.AllOf(conditions...)).GetRbac()))
+	onlyProbes := wire.Requirement{Rule: "only-probes", Who: wire.AllOf(conditions...)}
+	manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter("only_probes", wire.Requiring(onlyProbes).GetRbac()))
 	manager.LocalReplyConfig = &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{{
-		Filter: statusFilter(accesslogv3.ComparisonFilter_EQ, http.StatusForbidden), StatusCode: wrapperspb.UInt32(http.StatusNotFound), Body: wire.Inline("only probes are served here"),
+		Filter: answered(http.StatusForbidden), StatusCode: wrapperspb.UInt32(http.StatusNotFound), Body: wire.Inline("only probes are served here"),
 	}, {
 		Filter:       &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_NotHealthCheckFilter{}},
 		HeadersToAdd: []*corev3.HeaderValueOption{wire.SetFormatted(probe.HashHeader, probe.LocalReplyPrefix+"%RESPONSE_CODE_DETAILS%")},
@@ -46,9 +47,7 @@ func settingHash(role envoy.Role) *mutationv3.HeaderMutation {
 	if !role.IsPublic() {
 		format += wire.HostMetadata(wire.LocalHashKey) // A host has one of the two.
 	}
-	set := []*mutationrulesv3.HeaderMutation{{Action: &mutationrulesv3.HeaderMutation_Append{
-		Append: wire.SetFormatted(probe.HashHeader, format),
-	}}}
+	set := []*mutationrulesv3.HeaderMutation{wire.Setting(wire.SetFormatted(probe.HashHeader, format))}
 	return &mutationv3.HeaderMutation{Mutations: &mutationv3.Mutations{RequestMutations: set, ResponseMutations: set}}
 }
 

@@ -85,8 +85,6 @@ const (
 	authorizerCluster   = "extAuthz"
 	collectorCluster    = "otel-collector"
 	issuerClusterPrefix = "jwks-"
-	// UnavailableCluster is for a share of requests whose backend is unusable. It answers 503.
-	UnavailableCluster = "unavailable"
 	// BackendTrustSecret has the roots for backends, and RemoteTrustSecret those for the other servers that gateways call.
 	BackendTrustSecret = "backend-trust"
 	RemoteTrustSecret  = "remote-trust"
@@ -106,7 +104,7 @@ type Shared struct {
 
 // NewShared returns the clusters and roots that a configuration needs.
 func NewShared(cfg *config.Config, trust Trust) Shared {
-	shared := Shared{Clusters: []*clusterv3.Cluster{Cluster{Name: UnavailableCluster}.Build()}}
+	shared := Shared{Clusters: []*clusterv3.Cluster{Cluster{Name: wire.UnavailableCluster}.Build()}}
 	if trust.Backends != "" {
 		shared.Secrets = append(shared.Secrets, newTrustSecret(BackendTrustSecret, trust.Backends))
 	}

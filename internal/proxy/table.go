@@ -48,6 +48,10 @@ func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteCon
 	} else {
 		filters[overrideFilterName] = off
 	}
+	// A health check's host is an address or no name at all, and it finds no route at first unless an Ingress holds even that.
+	if name != PlainTable && name != envoy.FallbackTable && name != unnamedHost && !strings.ContainsAny(name[:1], "0123456789") {
+		filters[healthFilterName] = off
+	}
 	return &routev3.RouteConfiguration{
 		Name:                     name,
 		VirtualHosts:             hosts,

@@ -137,6 +137,8 @@ type Match struct {
 	Prefix string
 	// WholeSegments keeps the Prefix /api from matching /apiary. It must then not end in a slash.
 	WholeSegments bool
+	// Lookalikes takes the other spellings of the Prefix in its place; see urlpath.Lookalike.
+	Lookalikes bool
 	// Headers must have exactly these values. An empty value asks only that the header be there.
 	Headers map[string]string
 }
@@ -159,6 +161,17 @@ type Forward struct {
 	Cookie *Cookie
 }
 
+// ForWebsockets returns false if websockets go where the other requests do.
+func (f Forward) ForWebsockets() (_ Forward, differs bool) {
+	f.Splits = slices.Clone(f.Splits)
+	for i, s := range f.Splits {
+		if other, needed := s.ForWebsockets(); needed {
+			f.Splits[i].Backend, differs = other, true
+		}
+	}
+	return f, differs
+}
+
 // Split is one share of a route's requests. Its Backend has no name if it is unusable, and the share then gets 503.
 type Split struct {
 	backend.Resolved
@@ -166,7 +179,7 @@ type Split struct {
 	Headers map[string]string
 }
 
-// Respond has the gateway answer by itself.
+// Respond has the gateway answer by itself. Why is the body.
 type Respond struct {
 	Status uint32
 	Why    string
@@ -175,6 +188,8 @@ type Respond struct {
 // The gateway's own answers.
 var (
 	Unavailable   = Respond{http.StatusServiceUnavailable, "the path cannot be served"}
+	NoPath        = Respond{http.StatusNotFound, "none of the host's paths matches this path and these headers"}
+	Lookalike     = Respond{http.StatusBadRequest, "the path could be taken for a guarded one; write it without //, ; and escaped slashes"}
 	TargetMissing = Respond{http.StatusNotFound, "the path leads to another Ingress, which is missing"}
 	NotInTarget   = Respond{http.StatusNotFound, "the path leads to another Ingress, which has no path that matches"}
 )
@@ -203,7 +218,7 @@ func (r *Route) Forward() Forward {
 // IsBroken reports whether some of the route's requests fail for want of a backend or a target.
 func (r *Route) IsBroken() bool {
 	if response, responds := r.Action.(Respond); responds {
-		return response != NotInTarget
+		return response == Unavailable || response == TargetMissing
 	}
 	return slices.ContainsFunc(r.Forward().Splits, func(s Split) bool { return !s.IsUsable() })
 }

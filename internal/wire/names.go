@@ -43,5 +43,40 @@ const (
 	OriginalHostHeader = "k-original-host"
 )
 
-// NotFromOutside are the headers that the public ports remove from a client's request.
-var NotFromOutside = []string{OriginalHostHeader, RevisionHeader, NamespaceHeader}
+// NotFromOutside are the headers that the public ports remove from every request. With the last, a
+// queue-proxy would take the request for one that the activator has counted, and the autoscaler would miss it.
+var NotFromOutside = []string{OriginalHostHeader, RevisionHeader, NamespaceHeader, "knative-serving-default-route", "k-proxy-request"}
+
+// The headers by which a proxy describes its client.
+const (
+	ForwardedForHeader  = "x-forwarded-for"
+	ForwardedHostHeader = "x-forwarded-host"
+	RealIPHeader        = "x-real-ip"
+)
+
+// OnlyFromProxies are the others of that kind that web frameworks believe. The public ports remove them unless a proxy is trusted.
+var OnlyFromProxies = []string{
+	"forwarded", ForwardedHostHeader, "x-forwarded-port", "x-forwarded-prefix", "x-forwarded-protocol",
+	"x-forwarded-scheme", "x-forwarded-server", "x-forwarded-ssl", "x-forwarded-uri",
+}
+
+// UnknownClient is the address of a client whom a trusted proxy has not named in a way that can be read.
+const UnknownClient = "0.0.0.0"
+
+// Rule is the name by which a host tells the listener, and the access log, why it has refused a request with 403.
+type Rule string
+
+// The rules.
+const (
+	SourceRanges Rule = "allow-source-ranges"
+	Closed       Rule = "closed"
+	Issuer       Rule = "jwt-issuer"
+	Audiences    Rule = "jwt-audiences"
+	Claims       Rule = "jwt-claims"
+)
+
+// LimitHeader says on a 429 which kind of limit is spent.
+const LimitHeader = "x-kourier-limit"
+
+// UnavailableCluster is for requests whose backend is unusable. It answers 503. It has no slash, so it can be no tenant's.
+const UnavailableCluster = "unavailable"

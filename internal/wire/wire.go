@@ -8,15 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
-	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	actionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/matcher/action/v3"
-	rbacfilterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/rbac/v3"
+	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 )
@@ -110,6 +108,39 @@ func AddLiteral(name, text string) *corev3.HeaderValueOption {
 	return option
 }
 
+// IfAbsent makes a value one that a header gets only if it has none.
+func IfAbsent(option *corev3.HeaderValueOption) *corev3.HeaderValueOption {
+	option.AppendAction = corev3.HeaderValueOption_ADD_IF_ABSENT
+	return option
+}
+
+// Setting is a header's value as a filter takes it.
+func Setting(option *corev3.HeaderValueOption) *mutationrulesv3.HeaderMutation {
+	return &mutationrulesv3.HeaderMutation{Action: &mutationrulesv3.HeaderMutation_Append{Append: option}}
+}
+
+// Removing has a filter remove a header.
+func Removing(name string) *mutationrulesv3.HeaderMutation {
+	return &mutationrulesv3.HeaderMutation{Action: &mutationrulesv3.HeaderMutation_Remove{Remove: name}}
+}
+
+// MetadataAt matches a value that a filter has left for later ones.
+func MetadataAt(filter string, path []string, value *matcherv3.ValueMatcher) *matcherv3.MetadataMatcher {
+	matcher := &matcherv3.MetadataMatcher{Filter: filter, Value: value}
+	for _, key := range path {
+		matcher.Path = append(matcher.Path, &matcherv3.MetadataMatcher_PathSegment{Segment: &matcherv3.MetadataMatcher_PathSegment_Key{Key: key}})
+	}
+	return matcher
+}
+
+// Aborting answers the requests with all of these headers at once. The access log shows the flag FI.
+func Aborting(status uint32, when ...*routev3.HeaderMatcher) *faultv3.HTTPFault {
+	return &faultv3.HTTPFault{
+		Headers: when,
+		Abort:   &faultv3.FaultAbort{ErrorType: &faultv3.FaultAbort_HttpStatus{HttpStatus: status}, Percentage: &typev3.FractionalPercent{Numerator: 100}},
+	}
+}
+
 // Header matches a header's value.
 func Header(name string, value *matcherv3.StringMatcher) *routev3.HeaderMatcher {
 	return &routev3.HeaderMatcher{Name: name, HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: value}}
@@ -124,85 +155,4 @@ func HeaderPresent(name string) *routev3.HeaderMatcher {
 func Inverted(matcher *routev3.HeaderMatcher) *routev3.HeaderMatcher {
 	matcher.InvertMatch = true
 	return matcher
-}
-
-// Predicate is a condition in Envoy's generic matcher, which can decide whether a filter runs.
-type Predicate = xdsmatcherv3.Matcher_MatcherList_Predicate
-
-// SkipWhen keeps a filter from running under a condition.
-func SkipWhen(condition *Predicate) *xdsmatcherv3.Matcher {
-	return When(condition, OnMatch("skip", &actionv3.SkipFilter{}))
-}
-
-// When takes an action under a condition.
-func When(condition *Predicate, action *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
-	return &xdsmatcherv3.Matcher{MatcherType: &xdsmatcherv3.Matcher_MatcherList_{MatcherList: &xdsmatcherv3.Matcher_MatcherList{
-		Matchers: []*xdsmatcherv3.Matcher_MatcherList_FieldMatcher{{Predicate: condition, OnMatch: action}},
-	}}}
-}
-
-// OnMatch names an action.
-func OnMatch(name string, action proto.Message) *xdsmatcherv3.Matcher_OnMatch {
-	return &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Action{
-		Action: &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: Pack(action)},
-	}}
-}
-
-// AnyHolds needs two conditions or more.
-func AnyHolds(conditions ...*Predicate) *Predicate {
-	return &Predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_OrMatcher{
-		OrMatcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_PredicateList{Predicate: conditions},
-	}}
-}
-
-// Negated holds if the condition does not.
-func Negated(condition *Predicate) *Predicate {
-	return &Predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_NotMatcher{NotMatcher: condition}}
-}
-
-// RequestHeaderMatches is a condition on a request's header.
-func RequestHeaderMatches(name string, value *xdsmatcherv3.StringMatcher) *Predicate {
-	return ValueMatches(&xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: Pack(&matcherv3.HttpRequestHeaderMatchInput{HeaderName: name})}, value)
-}
-
-// ResponseHeaderContains is a condition on a response's header.
-func ResponseHeaderContains(name, part string) *Predicate {
-	return ValueMatches(
-		&xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: Pack(&matcherv3.HttpResponseHeaderMatchInput{HeaderName: name})},
-		&xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Contains{Contains: part}})
-}
-
-// ValueMatches is a condition on any input.
-func ValueMatches(input *xdscorev3.TypedExtensionConfig, value *xdsmatcherv3.StringMatcher) *Predicate {
-	return &Predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
-		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
-			Input: input, Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_ValueMatch{ValueMatch: value},
-		},
-	}}
-}
-
-// Admitting refuses everyone else.
-func Admitting(who *rbacv3.Principal) *rbacfilterv3.RBACPerRoute {
-	return &rbacfilterv3.RBACPerRoute{Rbac: &rbacfilterv3.RBAC{Rules: &rbacv3.RBAC{
-		Action: rbacv3.RBAC_ALLOW,
-		Policies: map[string]*rbacv3.Policy{"admitted": {
-			Permissions: []*rbacv3.Permission{{Rule: &rbacv3.Permission_Any{Any: true}}},
-			Principals:  []*rbacv3.Principal{who},
-		}},
-	}}}
-}
-
-// AnyOf is whoever is one of these.
-func AnyOf(principals ...*rbacv3.Principal) *rbacv3.Principal {
-	return &rbacv3.Principal{Identifier: &rbacv3.Principal_OrIds{OrIds: &rbacv3.Principal_Set{Ids: principals}}}
-}
-
-// AllOf is whoever is all of these.
-func AllOf(principals ...*rbacv3.Principal) *rbacv3.Principal {
-	return &rbacv3.Principal{Identifier: &rbacv3.Principal_AndIds{AndIds: &rbacv3.Principal_Set{Ids: principals}}}
-}
-
-// SentWith is whoever sends such a header.
-func SentWith(matcher *routev3.HeaderMatcher) *rbacv3.Principal {
-	return &rbacv3.Principal{Identifier: &rbacv3.Principal_Header{Header: matcher}}
 }

@@ -32,10 +32,15 @@ type Config struct {
 
 	ListenAddresses   []netip.Addr
 	ProxyProtocol     bool
-	UseRemoteAddress  bool
 	TrustedHops       uint32
 	StreamIdleTimeout time.Duration
 	HideServerHeader  bool
+
+	// UseRemoteAddress and PassForwarding are use-remote-address written as true and as false. By default neither is set.
+	UseRemoteAddress, PassForwarding bool
+	// HidingService names a Service that gives the gateways' clients a node's address, if there is one. The controller finds it.
+	HidingService      string
+	TrustPrivateRanges bool
 
 	// NormalizePaths resolves dot segments and needless escapes. MergeSlashes is never set without it.
 	NormalizePaths, MergeSlashes bool
@@ -57,6 +62,17 @@ func (c *Config) VerifiesServers() bool {
 
 // BehindBalancer reports whether X-Forwarded-Proto, and not the port, tells how the client connected.
 func (c *Config) BehindBalancer() bool { return c.TrustedHops > 0 || c.ProxyProtocol }
+
+// ReplacesForwarding reports whether the public ports distrust X-Forwarded-For and the headers like it.
+func (c *Config) ReplacesForwarding() bool { return c.TrustedHops == 0 && !c.PassForwarding }
+
+// KnowsClients reports whether the public ports put the client's address in X-Real-IP, rather than pass that header on.
+func (c *Config) KnowsClients() bool { return !c.PassForwarding || c.BehindBalancer() }
+
+// HidesClients reports whether a private address on a public port may be a node's, and stand for anyone.
+func (c *Config) HidesClients() bool {
+	return c.HidingService != "" && !c.BehindBalancer() && !c.TrustPrivateRanges
+}
 
 // Retry says whether and how requests are retried after a dropped connection.
 type Retry struct {

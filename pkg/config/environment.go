@@ -18,6 +18,12 @@ const (
 	LocalService  = "kourier-internal"
 )
 
+// The label of the gateways' pods, and its value.
+const (
+	GatewayLabel = "app"
+	GatewayApp   = "3scale-kourier-gateway"
+)
+
 // Environment is what stays fixed while the process runs.
 type Environment struct {
 	SystemNamespace  string

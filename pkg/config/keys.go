@@ -32,6 +32,9 @@ const (
 	defaultsKey          = "policy-defaults"
 )
 
+// TrustPrivateRangesKey is named in the messages about a Service that hides clients.
+const TrustPrivateRangesKey = "trust-private-source-ranges"
+
 var keys = []key{{
 	name: "retry-on-upstream-transient-failures", initial: "false",
 	help: "Retry a request when the gateway's own connection, to the activator or a queue-proxy, is refused or dropped. By itself this retries no status.",
@@ -84,13 +87,21 @@ var keys = []key{{
 	help: "Require the PROXY protocol on the public ports, and take the client's address from it.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.ProxyProtocol)(typed.Bool(v)) },
 }, {
-	name: "use-remote-address", initial: "false", stake: allHosts,
-	help: "Take the client's address from the connection, and add it to X-Forwarded-For.",
-	set:  func(c *Config, v string) error { return typed.Into(&c.UseRemoteAddress)(typed.Bool(v)) },
+	name: "use-remote-address", stake: allHosts,
+	help: "false passes on X-Forwarded-For and the headers like it as a client wrote them. true appends the connection's address on the cluster-local ports and behind trusted hops too, and replaces X-Request-Id.",
+	set: func(c *Config, v string) error {
+		use, err := typed.Bool(v)
+		c.UseRemoteAddress, c.PassForwarding = use, !use
+		return err
+	},
 }, {
 	name: "trusted-hops-count", initial: "0", stake: allHosts,
-	help: "How many proxies in front of the gateway are trusted to write X-Forwarded-For and X-Forwarded-Proto.",
+	help: "How many proxies in front of the gateway are trusted to write X-Forwarded-For and the headers like it.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.TrustedHops)(typed.Count(v, 0, 1000)) },
+}, {
+	name: TrustPrivateRangesKey, initial: "false", stake: someHosts,
+	help: "Let private source ranges admit clients on the public ports although the Service has externalTrafficPolicy: Cluster. Set it if your network keeps clients' addresses anyway, or if all callers are internal.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.TrustPrivateRanges)(typed.Bool(v)) },
 }, {
 	name: "stream-idle-timeout", initial: "0s",
 	help: "End a request that has been silent for this long. 0s never does, unless the gateway is out of memory.",
@@ -150,7 +161,7 @@ var keys = []key{{
 	},
 }, {
 	name: "path-normalization", initial: "standard", stake: allHosts,
-	help: "standard resolves dot segments and needless escapes before routing and authorization. merge-slashes also turns // into /. none leaves paths as sent.",
+	help: "standard resolves dot segments and needless escapes before routing and authorization, and refuses hidden ones. merge-slashes also turns // into /. none leaves paths as sent.",
 	set: func(c *Config, v string) error {
 		mode, err := parsePathNormalization(v)
 		c.NormalizePaths, c.MergeSlashes = mode != "none", mode == "merge-slashes"

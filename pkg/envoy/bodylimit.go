@@ -4,13 +4,10 @@ import (
 	"net/http"
 
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
-	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
 	bodysizev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/body_size_limit/v3"
 	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
-	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
-	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -23,16 +20,10 @@ const declaredBodyFilterName, countedBodyFilterName = "declared_body", "counted_
 // when that much has passed. Nothing is buffered, and websockets are exempt. For the plain table, see CountedBodies.
 func WithMaxRequestBody(size int64) VirtualHostOption {
 	return func(host *routev3.VirtualHost) {
-		// A route could answer this too, but without CORS headers, so that a page could not read the 413.
-		configureFilter(host, declaredBodyFilterName, &faultv3.HTTPFault{
-			Headers: []*routev3.HeaderMatcher{wire.Inverted(&routev3.HeaderMatcher{
-				Name: "content-length", HeaderMatchSpecifier: &routev3.HeaderMatcher_RangeMatch{RangeMatch: &typev3.Int64Range{End: size + 1}},
-			})},
-			Abort: &faultv3.FaultAbort{
-				ErrorType:  &faultv3.FaultAbort_HttpStatus{HttpStatus: http.StatusRequestEntityTooLarge},
-				Percentage: &typev3.FractionalPercent{Numerator: 100},
-			},
+		tooLarge := wire.Inverted(&routev3.HeaderMatcher{
+			Name: "content-length", HeaderMatchSpecifier: &routev3.HeaderMatcher_RangeMatch{RangeMatch: &typev3.Int64Range{End: size + 1}},
 		})
+		configureFilter(host, declaredBodyFilterName, wire.Aborting(http.StatusRequestEntityTooLarge, tooLarge))
 		// body_size_limit has no settings for a host, so the host brings the whole filter.
 		count := &compositev3.ExecuteFilterAction{
 			TypedConfig: wire.Extension(countedBodyFilterName, &bodysizev3.BodySizeLimit{MaxRequestBytes: wrapperspb.UInt64(uint64(size))}),
@@ -53,14 +44,4 @@ func removeBodyCounting(host *routev3.VirtualHost) {
 func unlessWebsocket(action *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
 	websocket := wire.RequestHeaderMatches("upgrade", &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: "websocket"}, IgnoreCase: true})
 	return wire.When(wire.Negated(websocket), action)
-}
-
-// DeclaredBodyReply is for a listener with PolicyFilters. It replaces the text "fault filter abort", which would tell a client nothing.
-func DeclaredBodyReply() *hcmv3.ResponseMapper {
-	return &hcmv3.ResponseMapper{
-		Filter: &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ResponseFlagFilter{
-			ResponseFlagFilter: &accesslogv3.ResponseFlagFilter{Flags: []string{"FI"}},
-		}},
-		Body: wire.Inline("request body too large"),
-	}
 }

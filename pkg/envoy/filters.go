@@ -3,14 +3,18 @@ package envoy
 import (
 	"slices"
 
+	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
+	actionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/matcher/action/v3"
 	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
 	corsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/cors/v3"
 	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
+	grpcwebv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/grpc_web/v3"
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
 	ratelimitv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/local_ratelimit/v3"
 	rbacfilterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/rbac/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/kourier/kourier/internal/wire"
 )
@@ -23,6 +27,8 @@ import (
 func PolicyFilters(tier Tier, token *hcmv3.HttpFilter) []*hcmv3.HttpFilter {
 	return slices.DeleteFunc([]*hcmv3.HttpFilter{
 		wire.HTTPFilter(varyFilterName, &mutationv3.HeaderMutation{}),
+		wire.HTTPFilter(privateFilterName, &mutationv3.HeaderMutation{}),
+		ownAnswersFilter(),
 		compressionFilter(tier == Scoped),
 		wire.HTTPFilter(corsFilterName, &corsv3.Cors{}),
 		wire.HTTPFilter(sourceFilterName, &rbacfilterv3.RBAC{}),
@@ -32,6 +38,15 @@ func PolicyFilters(tier Tier, token *hcmv3.HttpFilter) []*hcmv3.HttpFilter {
 		wire.HTTPFilter(rateLimitFilterName, &ratelimitv3.LocalRateLimit{StatPrefix: rateLimitFilterName}),
 		wire.HTTPFilter(declaredBodyFilterName, &faultv3.HTTPFault{}),
 		wire.HTTPFilter(countedBodyFilterName, &matchingv3.ExtensionWithMatcher{ExtensionConfig: wire.Extension(countedBodyFilterName, &compositev3.Composite{})}),
-		grpcWebFilter(),
+		skippedFilter(grpcWebFilterName, &grpcwebv3.GrpcWeb{}),
 	}, func(filter *hcmv3.HttpFilter) bool { return filter == nil })
+}
+
+// skippedFilter is skipped unless the host replaces its matcher. A filter that is merely disabled cannot
+// be enabled by a host that the Lua filter finds, since the chain is built before that.
+func skippedFilter(name string, filter proto.Message) *hcmv3.HttpFilter {
+	return wire.HTTPFilter(name, &matchingv3.ExtensionWithMatcher{
+		ExtensionConfig: wire.Extension(name, filter),
+		XdsMatcher:      &xdsmatcherv3.Matcher{OnNoMatch: wire.OnMatch("skip", &actionv3.SkipFilter{})},
+	})
 }

@@ -12,7 +12,6 @@ import (
 const (
 	maxHops    = 8
 	hopsHeader = "x-kourier-hops"
-	loopRoute  = "loop"
 )
 
 // WithLoopGuard stops a request that keeps coming back to the gateway. A host whose backends may lead back counts the request's
@@ -24,7 +23,7 @@ func WithLoopGuard(audience Audience, mayLeadBack bool) VirtualHostOption {
 			return
 		}
 		host.RequestHeadersToAdd = append(host.RequestHeadersToAdd, wire.SetFormatted(hopsHeader, "%REQ("+hopsHeader+")%+"))
-		guard := NewStatusRoute(loopRoute, Match{Prefix: "/", Audience: audience}, http.StatusLoopDetected)
+		guard := NewStatusRoute(loopRoute, Match{Prefix: "/", Audience: audience}, http.StatusLoopDetected, "the request keeps coming back to the gateway")
 		guard.Match.Headers = append(guard.Match.Headers, wire.Header(hopsHeader, wire.EndingWith(strings.Repeat("+", maxHops))))
 		host.Routes = append([]*routev3.Route{guard}, host.Routes...)
 	}

@@ -23,10 +23,14 @@ const rateLimitFilterName = "rate_limit"
 
 // WithRateLimit lets each gateway take so many requests in a period, and answers the rest 429 with Retry-After.
 func WithRateLimit(requests uint32, period time.Duration) VirtualHostOption {
-	return withFilter(rateLimitFilterName, newRateLimit(rateLimitFilterName, requests, period))
+	return func(host *routev3.VirtualHost) {
+		configureFilter(host, rateLimitFilterName, newRateLimit(rateLimitFilterName, "rate-limit", requests, period))
+		exposeToPages(host, "retry-after")
+	}
 }
 
-func newRateLimit(filter string, requests uint32, period time.Duration) *ratelimitv3.LocalRateLimit {
+// newRateLimit takes the name by which a refusal calls the limit.
+func newRateLimit(filter, name string, requests uint32, period time.Duration) *ratelimitv3.LocalRateLimit {
 	always := &corev3.RuntimeFractionalPercent{DefaultValue: &typev3.FractionalPercent{Numerator: 100}}
 	untilNextToken := int(math.Ceil(period.Seconds() / float64(requests)))
 	return &ratelimitv3.LocalRateLimit{
@@ -34,7 +38,9 @@ func newRateLimit(filter string, requests uint32, period time.Duration) *ratelim
 		TokenBucket:          &typev3.TokenBucket{MaxTokens: requests, TokensPerFill: wrapperspb.UInt32(requests), FillInterval: durationpb.New(period)},
 		FilterEnabled:        always,
 		FilterEnforced:       always,
-		ResponseHeadersToAdd: wire.SetLiterals(map[string]string{"retry-after": strconv.Itoa(untilNextToken)}),
+		ResponseHeadersToAdd: wire.SetLiterals(map[string]string{"retry-after": strconv.Itoa(untilNextToken), wire.LimitHeader: name}),
+		// UNAVAILABLE would tell a gRPC client to try again at once.
+		RateLimitedAsResourceExhausted: true,
 	}
 }
 
@@ -102,7 +108,7 @@ const (
 func WithClientRateLimit(name string, requests uint32, period time.Duration) VirtualHostOption {
 	const nameKey, clientKey = "limit", "client"
 	return func(host *routev3.VirtualHost) {
-		limit := newRateLimit(clientRateLimitFilterName, requests, period)
+		limit := newRateLimit(clientRateLimitFilterName, "rate-limit-per-client", requests, period)
 		// An entry with no value stands for every value, each with a bucket of its own.
 		limit.Descriptors = []*descriptorv3.LocalRateLimitDescriptor{{
 			Entries:     []*descriptorv3.RateLimitDescriptor_Entry{{Key: nameKey, Value: name}, {Key: clientKey}},
@@ -110,6 +116,7 @@ func WithClientRateLimit(name string, requests uint32, period time.Duration) Vir
 		}}
 		limit.TokenBucket, limit.Stage, limit.MaxDynamicDescriptors = bottomlessBucket(), clientStage, wrapperspb.UInt32(rememberedClients)
 		addClientLimits(host, limit)
+		exposeToPages(host, "retry-after")
 
 		// The address is chosen as in WithSourceRanges.
 		countBy := func(proxied bool, address proto.Message) *routev3.RateLimit {

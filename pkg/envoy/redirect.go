@@ -21,6 +21,7 @@ type Redirect struct {
 }
 
 // Routes answer 301 with the same URL over HTTPS, but never to the port that a request's Host names, which speaks no TLS.
+// The listener makes that 308 for the methods other than GET and HEAD.
 func (r Redirect) Routes(name string, match Match) []*routev3.Route {
 	newRoute := func() *routev3.Route {
 		route := &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_Redirect{Redirect: &routev3.RedirectAction{
@@ -73,7 +74,7 @@ func WithRedirectTo(base *url.URL, exceptPrefix string) VirtualHostOption {
 			excepted := exceptPrefix != "" && strings.HasPrefix(route.GetMatch().GetPrefix(), exceptPrefix)
 			if !excepted && !isFor(route, Probes, LocalTraffic) {
 				moved := variantOf(route, conditions...)
-				moved.Action, moved.RequestHeadersToAdd = &routev3.Route_Redirect{Redirect: redirect}, nil
+				moved.Action, moved.RequestHeadersToAdd, moved.ResponseHeadersToAdd = &routev3.Route_Redirect{Redirect: redirect}, nil, nil
 				WithoutRouteAuthorization()(moved) // A login would otherwise start on a host that only redirects.
 				routes = append(routes, moved)
 			}

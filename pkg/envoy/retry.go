@@ -14,6 +14,10 @@ import (
 // Neither this nor wire.NeverDelivered names a status, so nothing that the application answers is retried.
 const anyDroppedConnection = "reset,connect-failure"
 
+// hostDraws is how often a retry draws a pod, to find one that it has not tried. Balancing by least request draws a dead pod,
+// which has no request, seven times in eight if there are two. When all have been tried, a round robin of up to six ends on the last again.
+const hostDraws = 120
+
 type retrySettings struct {
 	attempts     uint32
 	maxBodyBytes uint32
@@ -94,7 +98,7 @@ func (s retrySettings) policy(conditions, reportedFailure string) *routev3.Retry
 			Name:       "envoy.retry_host_predicates.previous_hosts",
 			ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: wire.Pack(&previoushostsv3.PreviousHostsPredicate{})},
 		}},
-		HostSelectionRetryMaxAttempts: 5,
+		HostSelectionRetryMaxAttempts: hostDraws - 1,
 	}
 	if s.proxyErrors {
 		retryMarked(policy, reportedFailure)

@@ -30,7 +30,7 @@ func TestRetriesPreferAnotherPodAndTakeTheirOptions(t *testing.T) {
 	if policy.GetNumRetries().GetValue() != 7 || host.GetRequestBodyBufferLimit().GetValue() != 99 || len(host.GetRoutes()) != 1 {
 		t.Errorf("the options were not applied: %v", host)
 	}
-	if policy.GetRetryHostPredicate()[0].GetName() != "envoy.retry_host_predicates.previous_hosts" || policy.GetHostSelectionRetryMaxAttempts() != 5 {
+	if policy.GetRetryHostPredicate()[0].GetName() != "envoy.retry_host_predicates.previous_hosts" || policy.GetHostSelectionRetryMaxAttempts() != 119 {
 		t.Errorf("a retry may go to the pod that failed: %v", policy)
 	}
 	if err := host.ValidateAll(); err != nil {

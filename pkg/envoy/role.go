@@ -30,11 +30,14 @@ const (
 	Probing Role = "traffic/local/probe"
 )
 
-const publicPrefix, proxiedPrefix = "traffic/public/", "traffic/public/proxied/"
+const publicPrefix, proxiedPrefix, hiddenPrefix = "traffic/public/", "traffic/public/proxied/", "traffic/public/hidden/"
 
 // Proxied returns a public role for a listener that learns its clients' addresses from a proxy that it trusts.
 // On any other, source ranges and limits for each client go by the connection's own address.
 func (r Role) Proxied() Role { return Role(strings.Replace(string(r), publicPrefix, proxiedPrefix, 1)) }
+
+// Hidden returns a public role for a listener whose clients may have a node's address in place of their own.
+func (r Role) Hidden() Role { return Role(strings.Replace(string(r), publicPrefix, hiddenPrefix, 1)) }
 
 // IsPublic reports whether clients from outside reach a listener with this role.
 func (r Role) IsPublic() bool { return strings.HasPrefix(string(r), publicPrefix) }

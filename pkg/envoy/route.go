@@ -2,13 +2,17 @@ package envoy
 
 import (
 	"maps"
+	"net/http"
+	"regexp"
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/kourier/kourier/internal/urlpath"
 	"github.com/kourier/kourier/internal/wire"
 )
 
@@ -18,6 +22,8 @@ type Match struct {
 	Prefix   string
 	// WholeSegments keeps the Prefix /api from matching /apiary. It must then not end in a slash.
 	WholeSegments bool
+	// Lookalikes takes the other spellings of the Prefix in its place; see urlpath.Lookalike.
+	Lookalikes bool
 	// Headers must have exactly these values. An empty value asks only that the header be there.
 	Headers map[string]string
 }
@@ -58,11 +64,21 @@ func NewRoute(name string, match Match, splits []Split, opts ...RouteOption) *ro
 	return route
 }
 
-// NewStatusRoute returns a route that the gateway answers itself.
-func NewStatusRoute(name string, match Match, status uint32) *routev3.Route {
-	return &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_DirectResponse{
-		DirectResponse: &routev3.DirectResponseAction{Status: status},
-	}}
+// NewStatusRoute returns a route that the gateway answers itself, with a body that may be empty.
+func NewStatusRoute(name string, match Match, status uint32, body string) *routev3.Route {
+	response := &routev3.DirectResponseAction{Status: status}
+	if body != "" {
+		response.Body = wire.Inline(body)
+	}
+	return &routev3.Route{Name: name, Match: match.build(), Action: &routev3.Route_DirectResponse{DirectResponse: response}}
+}
+
+// ForWebsockets narrows a route to websockets. It goes before the route for the other requests.
+func ForWebsockets() RouteOption {
+	return func(route *routev3.Route) { // Envoy removes the header from every other request.
+		route.Name = websocketRoute
+		route.Match.Headers = append(route.Match.Headers, wire.HeaderPresent("upgrade"), wire.Header(":method", wire.Exactly(http.MethodGet)))
+	}
 }
 
 // WithRequestHeaders overwrites request headers with literal text.
@@ -79,11 +95,12 @@ func WithResponseHeaders(headers map[string]string) RouteOption {
 	}
 }
 
-// WithHostRewrite replaces the request's Host, unless host is empty.
+// WithHostRewrite replaces the request's Host, unless host is empty. X-Forwarded-Host then has the old one, unless an earlier hop has set it.
 func WithHostRewrite(host string) RouteOption {
 	return func(route *routev3.Route) {
 		if host != "" {
 			route.GetRoute().HostRewriteSpecifier = &routev3.RouteAction_HostRewriteLiteral{HostRewriteLiteral: host}
+			route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, wire.IfAbsent(wire.SetFormatted(wire.ForwardedHostHeader, "%REQ(:authority)%")))
 		}
 	}
 }
@@ -100,6 +117,11 @@ func (m Match) build() *routev3.RouteMatch {
 	}
 	if m.WholeSegments {
 		match.PathSpecifier = &routev3.RouteMatch_PathSeparatedPrefix{PathSeparatedPrefix: m.Prefix}
+	}
+	if m.Lookalikes {
+		like := urlpath.LookalikeOf(m.Prefix)
+		match.PathSpecifier = &routev3.RouteMatch_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: like.Odd}}
+		match.Headers = append(match.Headers, wire.Header(":path", wire.Matching(`[!->@-~]*`+regexp.QuoteMeta(like.Word)+`\C*`)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
 		if value := m.Headers[name]; value != "" {

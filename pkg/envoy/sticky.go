@@ -4,7 +4,10 @@ import (
 	"net/http"
 	"regexp"
 
+	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
+	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/kourier/kourier/internal/wire"
 )
@@ -19,9 +22,12 @@ type Sticky struct {
 	Values map[string]string
 }
 
-// Routes is NewRoute, behind a route for each split that takes the requests with its cookie. The others are given one.
+// Routes is NewRoute, behind a route for each split that takes the requests with its cookie. The others are given one,
+// on a response that no shared cache may keep: it would put everyone on that split.
 func (s Sticky) Routes(name string, match Match, splits []Split, opts ...RouteOption) (routes []*routev3.Route) {
 	placing := NewRoute(name, match, splits, opts...)
+	// A filter does it, since the host's response headers would overwrite the route's.
+	placing.TypedPerFilterConfig = map[string]*anypb.Any{privateFilterName: wire.Pack(&mutationv3.HeaderMutationPerRoute{Mutations: NotForSharedCaches()})}
 	for i, split := range splits {
 		value := s.Values[split.Cluster]
 		if value == "" {
@@ -41,4 +47,13 @@ func (s Sticky) Routes(name string, match Match, splits []Split, opts ...RouteOp
 		*responseHeaders = append(*responseHeaders, wire.AddLiteral("set-cookie", cookie.String()))
 	}
 	return append(routes, placing)
+}
+
+const privateFilterName = "private"
+
+// NotForSharedCaches makes a response private, which overrules public and s-maxage, and removes the headers that a CDN would obey instead.
+func NotForSharedCaches() *mutationv3.Mutations {
+	return &mutationv3.Mutations{ResponseMutations: []*mutationrulesv3.HeaderMutation{
+		wire.Setting(wire.AddLiteral("cache-control", "private")), wire.Removing("cdn-cache-control"), wire.Removing("surrogate-control"),
+	}}
 }

@@ -47,24 +47,25 @@ func WithToken(issuers []string, conditions [][]Claim) VirtualHostOption {
 		for _, name := range issuers {
 			signers = append(signers, verified([]string{name, "alg"}, &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_PresentMatch{PresentMatch: true}}))
 		}
-		needed := []*rbacv3.Principal{wire.AnyOf(schemes...), wire.AnyOf(signers...)}
+		needed := []wire.Requirement{{Rule: wire.Issuer, Who: wire.AllOf(wire.AnyOf(schemes...), wire.AnyOf(signers...))}}
 		for _, condition := range conditions {
 			var choices []*rbacv3.Principal
+			rule := wire.Audiences
 			for _, claim := range condition {
 				choices = append(choices, verified(slices.Concat([]string{wire.PayloadKey}, claim.Path), holding(claim.Value)))
+				if !slices.Equal(claim.Path, []string{"aud"}) {
+					rule = wire.Claims
+				}
 			}
-			needed = append(needed, wire.AnyOf(choices...))
+			needed = append(needed, wire.Requirement{Rule: rule, Who: wire.AnyOf(choices...)})
 		}
-		configureFilter(host, claimsFilterName, wire.Admitting(wire.AllOf(needed...)))
+		configureFilter(host, claimsFilterName, wire.Requiring(needed...))
+		exposeToPages(host, "www-authenticate")
 	}
 }
 
 func verified(path []string, value *matcherv3.ValueMatcher) *rbacv3.Principal {
-	matcher := &matcherv3.MetadataMatcher{Filter: tokenMetadata, Value: value}
-	for _, key := range path {
-		matcher.Path = append(matcher.Path, &matcherv3.MetadataMatcher_PathSegment{Segment: &matcherv3.MetadataMatcher_PathSegment_Key{Key: key}})
-	}
-	return &rbacv3.Principal{Identifier: &rbacv3.Principal_SourcedMetadata{SourcedMetadata: &rbacv3.SourcedMetadata{MetadataMatcher: matcher}}}
+	return &rbacv3.Principal{Identifier: &rbacv3.Principal_SourcedMetadata{SourcedMetadata: &rbacv3.SourcedMetadata{MetadataMatcher: wire.MetadataAt(tokenMetadata, path, value)}}}
 }
 
 // holding matches the JSON values that are written as text, and the lists that have one.

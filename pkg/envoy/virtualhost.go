@@ -3,6 +3,7 @@
 package envoy
 
 import (
+	"slices"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -33,15 +34,21 @@ func WithOwner(owner string) VirtualHostOption {
 }
 
 func setMetadata(host *routev3.VirtualHost, key, text string) {
-	ours := host.GetMetadata().GetFilterMetadata()[wire.MetadataNamespace]
+	host.Metadata = withEntry(host.GetMetadata(), key, text)
+}
+
+// withEntry changes and returns the metadata of a host or a route, which may be nil.
+func withEntry(metadata *corev3.Metadata, key, text string) *corev3.Metadata {
+	ours := metadata.GetFilterMetadata()[wire.MetadataNamespace]
 	if ours.GetFields() == nil {
 		ours = &structpb.Struct{Fields: map[string]*structpb.Value{}}
 	}
 	ours.Fields[key] = structpb.NewStringValue(text)
-	if host.GetMetadata().GetFilterMetadata() == nil {
-		host.Metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{}}
+	if metadata.GetFilterMetadata() == nil {
+		metadata = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{}}
 	}
-	host.Metadata.FilterMetadata[wire.MetadataNamespace] = ours
+	metadata.FilterMetadata[wire.MetadataNamespace] = ours
+	return metadata
 }
 
 // withFilter is the option that gives a host one setting of one filter.
@@ -83,9 +90,18 @@ func TableFor(domain string) string {
 	return domain[:len(first)+1+len(second)]
 }
 
+// The names of routes that follow from others.
+const (
+	loopRoute      = "loop"
+	websocketRoute = "websocket"
+	preflightRoute = "preflight"
+	// LookalikeRoute is for those whose Match has Lookalikes.
+	LookalikeRoute = "lookalike"
+)
+
 // Size is what some virtual hosts cost a gateway.
 type Size struct {
-	// Routes counts each split of each route, apart from those for probes and loops, which follow from the others.
+	// Routes counts each split of each route, apart from those for probes and those that follow from others.
 	Routes int
 	Bytes  int
 }
@@ -94,7 +110,7 @@ type Size struct {
 func (s Size) Plus(host *routev3.VirtualHost) Size {
 	s.Bytes += proto.Size(host)
 	for _, route := range host.GetRoutes() {
-		if route.GetName() != loopRoute && !isFor(route, Probes) {
+		if !slices.Contains([]string{loopRoute, websocketRoute, preflightRoute, LookalikeRoute}, route.GetName()) && !isFor(route, Probes) {
 			s.Routes += max(1, len(route.GetRoute().GetWeightedClusters().GetClusters()))
 		}
 	}

@@ -98,7 +98,7 @@ func TestTheTargetsHeadersOverwriteTheMappings(t *testing.T) {
 	wantProblem(t, result.Problems[1:], problem.HeaderIgnored, `"x_user"`)
 	routes := result.VirtualHosts[0].GetRoutes()
 	equal(t, "the route", describeAction(routes[len(routes)-1]),
-		"ns/a (set 1=outer split 2=outer path 3=inner split 4=inner split 4=inner path) (host target.ns.svc.cluster.local)")
+		"ns/a (set 1=outer split 2=outer path 3=inner split 4=inner split 4=inner path x-forwarded-host=%REQ(:authority)%) (host target.ns.svc.cluster.local)")
 }
 
 func TestWhereARewriteHostLeads(t *testing.T) {

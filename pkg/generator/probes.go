@@ -62,14 +62,14 @@ func (r renderer) probeRoutes(routes []*route.Route, targets []*route.Target) (b
 	for _, target := range targets {
 		if !target.Broken { // A site may have 64, and each header that is matched costs a gateway memory.
 			byHash := envoy.Match{Audience: envoy.Probes, Prefix: probe.Path, Headers: map[string]string{envoy.ProbeHeader: target.Hash}}
-			built = append(built, envoy.NewStatusRoute("probe", byHash, http.StatusNoContent))
+			built = append(built, envoy.NewStatusRoute("probe", byHash, http.StatusNoContent, ""))
 		}
 	}
 	backends := probedOf(routes)
 	var answer map[string]string
 	switch {
 	case len(backends) == 0: // A probe must not fall to a route for traffic that is not meant for it.
-		return append(built, envoy.NewStatusRoute("probe", probeMatch(""), http.StatusNotFound))
+		return append(built, envoy.NewStatusRoute("probe", probeMatch(""), http.StatusNotFound, ""))
 	case !r.complete:
 		answer = map[string]string{probe.HashHeader: incomplete}
 	case hasOneBackend(routes):

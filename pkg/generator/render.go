@@ -100,7 +100,7 @@ func (r renderer) redirectRoutes(host *route.VirtualHost, each *route.Route) []*
 	if domain := host.Domains[0]; !strings.HasPrefix(domain, "*") {
 		redirect.Host = domain
 	}
-	routes := redirect.Routes(each.Name, plaintext)
+	routes := redirect.Routes(nameOf(each), plaintext)
 	// They reach no backend, and a login must not start in plaintext, where browsers refuse its cookie.
 	if r.cfg.Authorization.Enabled() {
 		for _, built := range routes {
@@ -112,14 +112,28 @@ func (r renderer) redirectRoutes(host *route.VirtualHost, each *route.Route) []*
 
 func trafficRoutes(r *route.Route) []*routev3.Route {
 	if response, responds := r.Action.(route.Respond); responds {
-		return []*routev3.Route{envoy.NewStatusRoute(r.Name, matchOf(r.Match), response.Status)}
+		return []*routev3.Route{envoy.NewStatusRoute(nameOf(r), matchOf(r.Match), response.Status, response.Why)}
 	}
-	forward := r.Forward()
+	routes := forwardingRoutes(r, r.Forward())
+	if websockets, differs := r.Forward().ForWebsockets(); differs {
+		return append(forwardingRoutes(r, websockets, envoy.ForWebsockets()), routes...)
+	}
+	return routes
+}
+
+func nameOf(r *route.Route) string {
+	if r.Match.Lookalikes {
+		return envoy.LookalikeRoute
+	}
+	return r.Name
+}
+
+func forwardingRoutes(r *route.Route, forward route.Forward, opts ...envoy.RouteOption) []*routev3.Route {
 	var splits []envoy.Split
 	for _, s := range forward.Splits {
 		splits = append(splits, splitOf(s))
 	}
-	opts := optionsOf(forward)
+	opts = append(opts, optionsOf(forward)...)
 	if r.Challenge {
 		opts = append(opts, envoy.WithOpenAccess())
 	}
@@ -143,7 +157,7 @@ func audienceOf(local bool) envoy.Audience {
 }
 
 func matchOf(m route.Match) envoy.Match {
-	return envoy.Match{Audience: audienceOf(m.Local), Prefix: m.Prefix, WholeSegments: m.WholeSegments, Headers: m.Headers}
+	return envoy.Match{Audience: audienceOf(m.Local), Prefix: m.Prefix, WholeSegments: m.WholeSegments, Lookalikes: m.Lookalikes, Headers: m.Headers}
 }
 
 func splitOf(s route.Split) envoy.Split {
@@ -174,6 +188,9 @@ func splitsOf(hosts []*route.VirtualHost) (splits []route.Split) {
 	for _, host := range hosts {
 		for _, r := range host.Routes() {
 			splits = append(splits, r.Forward().Splits...)
+			if websockets, differs := r.Forward().ForWebsockets(); differs {
+				splits = append(splits, websockets.Splits...)
+			}
 		}
 	}
 	return splits

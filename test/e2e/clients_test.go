@@ -171,6 +171,11 @@ func TestRedirects(t *testing.T) {
 			location := g.Expect(request{Host: sent, Path: "/a%2Fb?c=%20"}, http.StatusMovedPermanently).Header.Get("Location")
 			fixture.Equal(t, "the redirect of "+sent, location, "https://"+want+"/a%2Fb?c=%20")
 		}
+		for method, status := range map[string]int{http.MethodHead: 301, http.MethodPost: 308, http.MethodDelete: 308, "QUERY": 308} {
+			r := request{Host: host, Method: method, Path: "/a?b", Headers: headers{"Content-Type": "text/plain"}}
+			fixture.Equal(t, "the redirect of "+method, g.Expect(r, status).Header.Get("Location"), "https://"+host+"/a?b")
+			fixture.Equal(t, "explain, for "+method, explained(t, in, r).Status, status)
+		}
 		via := func(host, scheme string) request {
 			return request{Host: host, Headers: headers{"X-Forwarded-Proto": scheme}}
 		}

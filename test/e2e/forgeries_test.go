@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -25,6 +26,7 @@ func TestForgedHeaders(t *testing.T) {
 			"X-Envoy-Original-Path", "X-Envoy-Original-Host", "X-Envoy-External-Address", "X-Envoy-Anything", "X_Envoy_External_Address",
 			"X_Forwarded_For", "X-Forwarded_Proto", "X-Forwarded-Client_Cert", "X-Forwarded-Client-Cert",
 			"Knative-Serving-Revision", "Knative_Serving_Revision", "Knative-Serving.Namespace", "K-Original-Host",
+			"K_Original_Host", "X_Real_IP", "X-Real_IP", "X_Real-IP", "X-Kourier_Claims",
 		} {
 			sent[name] = "forged"
 		}
@@ -35,8 +37,9 @@ func TestForgedHeaders(t *testing.T) {
 			return strings.Join(slices.Sorted(maps.Keys(seen)), " ")
 		}
 		for _, http2 := range []bool{false, true} {
-			fixture.Equal(t, "from outside", arrived(request{Host: in.Host("hello"), HTTP2: http2}), "Api_key X-Forwarded-Host X-Username")
-			fixture.Equal(t, "from the cluster", arrived(request{Port: rig.Local, Host: in.LocalHost("hello"), HTTP2: http2}), "Api_key K-Original-Host X-Forwarded-Host X-Username")
+			fixture.Equal(t, "from outside", arrived(request{Host: in.Host("hello"), HTTP2: http2}), "Api_key X-Username")
+			fixture.Equal(t, "from the cluster", arrived(request{Port: rig.Local, Host: in.LocalHost("hello"), HTTP2: http2}),
+				"Api_key K-Original-Host K_original_host X-Forwarded-Host X-Real_ip X-Username X_real-Ip X_real_ip")
 		}
 		g.Expect(request{Host: in.Host("hello"), Path: "/true", Headers: headers{"X-Envoy-Original-Path": "/forged"}}, http.StatusOK)
 		g.AwaitLog(t, `"GET /true HTTP/1.1"`)
@@ -45,7 +48,7 @@ func TestForgedHeaders(t *testing.T) {
 		strict := maps.Clone(chosen)
 		strict["drop-headers-with-underscores"] = "true"
 		in.Configure(strict)
-		fixture.Becomes(t, "with no underscores", func() string { return arrived(request{Host: in.Host("hello")}) }, "X-Forwarded-Host X-Username")
+		fixture.Becomes(t, "with no underscores", func() string { return arrived(request{Host: in.Host("hello")}) }, "X-Username")
 	})
 }
 
@@ -67,6 +70,46 @@ func TestPathsCannotDodgeTheAuthorizer(t *testing.T) {
 		for _, path := range []string{"/public/../secret", "/public/%2e%2E/secret", `/public/..\secret`, "/public/..", "/.well-known/acme-challenge/../../secret", "/public/./../secret"} {
 			fixture.Equal(t, path, rawGET(in.Gateway, in.Host("app"), path).Status, http.StatusForbidden)
 		}
+		for _, path := range []string{
+			"/public/..%2Fadmin", "/public/%2e%2e%2fadmin", "/public/%2e%2e;/admin", "/public/.%2e;x/admin", "/public/..%5cadmin", "/public/a%2F..%2F..",
+			"/public/a%2F..?b", "/public/..%3B/admin", "/public/.%2Fa", "/.well-known/acme-challenge/..%2F..%2Fadmin",
+		} {
+			contains(t, rawGET(in.Gateway, in.Host("app"), path).Body, "hides a . or .. segment")
+			in.Gateway.Expect(request{Port: rig.Local, Host: in.LocalHost("app"), Path: path, HTTP2: true}, http.StatusBadRequest)
+			fixture.Equal(t, "explain, for "+path, explained(t, in, request{Host: in.Host("app"), Path: path}).Status, http.StatusBadRequest)
+		}
+		in.Gateway.Expect(request{Host: in.Host("app"), Path: "/public/..%2Fadmin?\xff", HTTP2: true}, http.StatusBadRequest)
+		for _, path := range []string{"/public/group%2Fproject", "/public/a%2F.github", "/public/...%2Fa", "/public/a..%2Fb", "/public/a;b", "/public/?next=/..%2F"} {
+			fixture.Equal(t, "what the application gets", rawGET(in.Gateway, in.Host("app"), path).Echo().Path, path)
+		}
+	})
+}
+
+func TestOtherSpellingsOfAGuardedPrefix(t *testing.T) {
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		in.Revision("app-1")
+		deep := strings.Repeat("/a", 5) + "/" + strings.Repeat("b", 200)
+		in.Serve(in.Route("open", in.To("app-1")), annotate(in.Route("admin", in.To("app-1")), settings{"allow-source-ranges": rig.NodeIP}))
+		in.Serve(annotate(in.Route("site", in.To("app-1")), settings{"paths": "/admin=admin, /api=open, /api/keys=admin, /caf%C3%A9=admin, " + deep + "=admin, /deeper" + deep + "=admin"}))
+		in.Serve(mappingTo(in, "site.test", "site"))
+		stranger := in.NewHost(t)
+		check := func(status int, fromStranger []int, paths ...string) {
+			for _, path := range paths {
+				for _, host := range []string{in.Host("site"), "site.test"} {
+					fixture.Equal(t, host+path, rawGET(in.Gateway, host, path).Status, status)
+					fixture.Equal(t, "explain, for "+host+path, cmp.Or(explained(t, in, request{Host: host, Path: path}).Status, http.StatusOK), status)
+					conn := fixture.Must(stranger.Dial(t.Context(), "tcp", in.Gateway.At(rig.Public)))
+					_, _ = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", path, host)
+					got := rig.ReadResponse(conn).Status
+					fixture.Equal(t, fmt.Sprint("a stranger's ", got, " for ", host, path), slices.Contains(fromStranger, got), true)
+					fixture.NoError(t, conn.Close())
+				}
+			}
+		}
+		check(http.StatusBadRequest, []int{http.StatusBadRequest, http.StatusForbidden}, "//admin", "///admin/users", "/admin%2Fusers", "/admin%2f", "/admin;x", "/admin;x/users?a", "/;x/admin",
+			"/%2Fadmin", "/admin%5Cusers", "/api//keys", "/api;x/keys", "/api%2Fkeys", "//api/keys", "/api/keys;x", "/caf%c3%a9", "/"+deep, "/deeper"+deep+";x")
+		check(http.StatusOK, []int{http.StatusForbidden}, "/admin", "/admin/a%2Fb", "/admin//users;x", "/api/keys/a;b")
+		check(http.StatusOK, []int{http.StatusOK}, "//shop", "/login;id=1?next=/admin", "/administration", "/shop/group%2Fadmin", "/api/group%2Fproject", "/api;x")
 	})
 }
 
@@ -89,7 +132,7 @@ func TestPathNormalization(t *testing.T) {
 			}
 		}
 		check(map[string]string{
-			"/x/../admin": "admin /admin", "/%61dmin?%61=/../": "admin /admin?%61=/../", "//admin": "app //admin", "/x%2F..%2Fadmin": "app /x%2F..%2Fadmin",
+			"/x/../admin": "admin /admin", "/%61dmin?%61=/../": "admin /admin?%61=/../", "//admin": "app //admin", "/x%2Fadmin": "app /x%2Fadmin",
 			"/%7Eroot/{a}//": "admin /~root/%7Ba%7D//", "/.env": "admin /.env",
 		})
 
@@ -115,7 +158,11 @@ func TestPathNormalization(t *testing.T) {
 		agree := func(mergeSlashes bool) {
 			for _, path := range paths {
 				path = "/a/b/c" + path
-				fixture.Equal(t, "Envoy's form of "+path, rawGET(g, host, path).Echo().Path, urlpath.Normalize(path, mergeSlashes))
+				if normal := urlpath.Normalize(path, mergeSlashes); urlpath.HasHiddenDots(normal) {
+					fixture.Equal(t, path, rawGET(g, host, path).Status, http.StatusBadRequest)
+				} else {
+					fixture.Equal(t, "Envoy's form of "+path, rawGET(g, host, path).Echo().Path, normal)
+				}
 			}
 		}
 		agree(false)
@@ -124,6 +171,6 @@ func TestPathNormalization(t *testing.T) {
 		check(map[string]string{"//admin": "admin /admin", "/%7Eroot/{a}//": "admin /~root/%7Ba%7D/"})
 		agree(true)
 		in.Configure(settings{"path-normalization": "none"})
-		check(map[string]string{"/x/../admin": "app /x/../admin", "/%7Eroot/{a}//": "admin /%7Eroot/{a}//"})
+		check(map[string]string{"/x/../admin": "app /x/../admin", "/x%2F..%2Fadmin": "app /x%2F..%2Fadmin", "/%7Eroot/{a}//": "admin /%7Eroot/{a}//"})
 	})
 }

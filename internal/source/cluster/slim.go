@@ -13,6 +13,7 @@ import (
 
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/source"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 // slimmer makes the objects of one watch small. It is not safe for concurrent use.
@@ -37,10 +38,12 @@ func (s *slimmer) slim(object runtime.Object) {
 		labels, selector := only(o.Labels, isOwnersLabel), only(o.Spec.Selector, backend.IsServingLabel)
 		if labels[backend.RevisionLabel] != "" { // Each of Serving's own has a selector that says no more than its labels.
 			selector = only(selector, isOwnersLabel)
+		} else if o.Spec.Selector[config.GatewayLabel] == config.GatewayApp {
+			selector = o.Spec.Selector
 		}
 		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
 			Type: o.Spec.Type, ExternalName: o.Spec.ExternalName, Ports: s.servicePorts.shared(o.Spec.Ports), IPFamilies: o.Spec.IPFamilies,
-			Selector: selector,
+			Selector: selector, ExternalIPs: o.Spec.ExternalIPs, ExternalTrafficPolicy: o.Spec.ExternalTrafficPolicy,
 		}}
 		o.Labels = s.serviceLabels.shared(labels)
 	case *discoveryv1.EndpointSlice:

@@ -22,6 +22,7 @@ metadata:
     kourier.knative.dev/cors-allow-credentials: "true"
     kourier.knative.dev/cors-max-age: 1h
     kourier.knative.dev/grpc-web: "true"
+    kourier.knative.dev/load-balancing: least-request
     kourier.knative.dev/rate-limit: 20/m
 spec:
   rules:

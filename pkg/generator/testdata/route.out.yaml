@@ -14,13 +14,16 @@ hosts:
       source_ranges: {}
       token: {"disabled":true}
     / role=*/http knative-serving-tag=next -> redirect {"https_redirect":true,"host_redirect":"shop.example.com"}
+    / role=traffic/* knative-serving-tag=next upgrade=* :method=GET -> default/shop-00002/81/http1
     / role=traffic/* knative-serving-tag=next -> default/shop-00002
     / role=*/http -> redirect {"https_redirect":true,"host_redirect":"shop.example.com"}
+    / role=traffic/* upgrade=* :method=GET -> 90% default/shop-00001 knative-serving-revision=shop-00001 10% default/shop-00002/81/http1 knative-serving-revision=shop-00002 (set x-sale=100%%)
     / role=traffic/* -> 90% default/shop-00001 knative-serving-revision=shop-00001 10% default/shop-00002 knative-serving-revision=shop-00002 (set x-sale=100%%)
 backends:
 - default/shop-00001 http1
 - default/solver http1
 - default/shop-00002 http2
+- default/shop-00002/81/http1 http1
 probes:
 - {host: shop.default, backend: "", foreign: false}
 - {host: shop.example.com, backend: "", foreign: false}

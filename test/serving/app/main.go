@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/gorilla/websocket"
+
 	"github.com/kourier/kourier/test/serving/echo"
 )
 
@@ -33,6 +35,10 @@ func main() {
 }
 
 func serve(w http.ResponseWriter, r *http.Request) {
+	if websocket.IsWebSocketUpgrade(r) {
+		echoMessage(w, r)
+		return
+	}
 	order, err := takeOrder(r)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
@@ -57,6 +63,18 @@ func serve(w http.ResponseWriter, r *http.Request) {
 			Host: r.Host, Path: r.RequestURI, Method: r.Method, Proto: r.Proto, Header: r.Header, BodyBytes: bodyBytes,
 		})
 		answer(w, http.StatusOK, body)
+	}
+}
+
+// echoMessage sends a websocket's first message back.
+func echoMessage(w http.ResponseWriter, r *http.Request) {
+	conn, err := (&websocket.Upgrader{}).Upgrade(w, r, nil)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	if kind, message, err := conn.ReadMessage(); err == nil {
+		_ = conn.WriteMessage(kind, message)
 	}
 }
 

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/source/files"
+	"github.com/kourier/kourier/pkg/config"
+)
+
+// upgradeSteps returns what an installation with these settings and objects must check before it takes this controller.
+// They depend on balancers and clients that no object shows, so they are no problems, and do not fail the dry run.
+func upgradeSteps(cfg *config.Config, objects []files.Object) (steps []string) {
+	addIf := func(applies bool, step string) {
+		if applies {
+			steps = append(steps, step)
+		}
+	}
+	anyIngress := func(test func(*v1alpha1.Ingress) bool) bool { return anyOf(objects, test) }
+	annotated := func(name string) bool {
+		return anyIngress(func(ing *v1alpha1.Ingress) bool { return ing.Annotations[annotation.Prefix+name] != "" }) ||
+			slices.ContainsFunc(cfg.PolicyDefaults, func(d config.PolicyDefault) bool { return d.Set[name] != "" })
+	}
+
+	addIf(cfg.HidesClients(), "Service "+cfg.HidingService+" gives outside clients a node's address, so private source ranges admit nobody on the public ports, and clients "+
+		"share rate-limit-per-client. Set its externalTrafficPolicy to Local. If addresses are kept anyway, or all callers are internal, set "+config.TrustPrivateRangesKey+".")
+	addIf(anyOf(objects, func(s *corev1.Service) bool {
+		return s.Namespace == cfg.GatewayNamespace && s.Name == config.PublicService &&
+			s.Spec.Type == corev1.ServiceTypeLoadBalancer && s.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal
+	}), "Kourier's manifests and chart set externalTrafficPolicy: Local on the Service kourier. Keep Cluster if anything calls its node ports without checking which nodes have a gateway.")
+	addIf(cfg.ReplacesForwarding(), "The public ports replace or remove X-Forwarded-For, -Proto, -Host, -Port and -Prefix, Forwarded and X-Real-IP. "+
+		`If a proxy or CDN in front of the gateway writes them, set trusted-hops-count, or use-remote-address: "false".`)
+	addIf(cfg.TrustedHops > 0, "A request whose X-Forwarded-For has fewer entries than trusted-hops-count, or no address in that place, passes no source range but 0.0.0.0/0. "+
+		"X-Real-IP is replaced by the client's address.")
+	addIf(true, "The public ports remove Knative-Serving-Revision, -Namespace and -Default-Route, K-Proxy-Request and K-Original-Host, and answer /ready themselves if Host is an IP address.")
+	addIf(cfg.NormalizePaths, "A path that hides a dot segment, such as /a/..%2Fb, gets 400. If an application needs those, set path-normalization: none.")
+	addIf(annotated("paths"), "Where a prefix has more guards than the rest of its host, spellings such as //admin and /admin;x get 400.")
+	addIf(anyIngress(func(ing *v1alpha1.Ingress) bool { return ing.Spec.HTTPOption == v1alpha1.HTTPOptionRedirected }),
+		"The redirect to HTTPS is 308, and not 301, for methods other than GET and HEAD.")
+	addIf(annotated("cors-allow-origins"), "With cors-allow-origins, an application's own Access-Control-Allow-Origin and -Credentials are removed. "+
+		"List every origin there, and set cors-allow-credentials where cookies are needed.")
+	addIf(annotated("sticky-cookie"), "A response that sets a sticky-cookie is private, so let a CDN pass that cookie on.")
+	addIf(true, "A websocket reaches a port for HTTP/2 over HTTP/1.1, so a server that takes websockets there must speak both. Knative's own proxies do.")
+	addIf(true, "The gateway's own answers have new bodies and Cache-Control. A gRPC client gets RESOURCE_EXHAUSTED from a limit, and DEADLINE_EXCEEDED from a timeout.")
+	return steps
+}
+
+// anyOf tests the objects of one kind.
+func anyOf[T *corev1.Service | *v1alpha1.Ingress](objects []files.Object, test func(T) bool) bool {
+	return slices.ContainsFunc(objects, func(each files.Object) bool {
+		object, ofKind := each.Object.(T)
+		return ofKind && test(object)
+	})
+}

@@ -1,0 +1,117 @@
+package proxy
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/grpc/codes"
+
+	"github.com/kourier/kourier/internal/urlpath"
+	"github.com/kourier/kourier/internal/wire"
+	"github.com/kourier/kourier/pkg/config"
+)
+
+// reply changes some of the answers that the gateway makes itself. Its zero fields leave them as they are.
+type reply struct {
+	when   *accesslogv3.AccessLogFilter
+	status uint32
+	// body is a format. A gRPC client gets it as the message.
+	body string
+	// grpc replaces the code that Envoy would derive from the status.
+	grpc codes.Code
+	// caching replaces no-store, which overrides even a host's response-headers: those are meant for its content.
+	caching []*corev3.HeaderValueOption
+}
+
+// repliesOf returns what a traffic port makes of the gateway's own answers. The first that fits is used.
+func repliesOf(cfg *config.Config) (replies []reply) {
+	if cfg.Authorization.Enabled() {
+		replies = append(replies,
+			reply{when: allFilters(flagged("UAEX"), answered(authorizerFailed)), status: http.StatusForbidden, body: "the external authorizer gave no verdict"},
+			reply{when: flagged("UAEX")}) // The authorizer's own refusal, which may have any status.
+	}
+	if len(cfg.Issuers) > 0 {
+		replies = append(replies, reply{when: answered(http.StatusUnauthorized), body: "jwt-issuer asks for a valid bearer token: %LOCAL_REPLY_BODY%"})
+	}
+
+	const tooLarge = "request body too large for max-request-body"
+	call := headerFilter(wire.Header("content-type", wire.StartingWith("application/grpc")))
+	overBodyLimit := answered(http.StatusRequestEntityTooLarge)
+	moved := eitherOf(answered(http.StatusMovedPermanently), answered(http.StatusPermanentRedirect))
+	hasNoBody := eitherOf(headerFilter(wire.Header(":method", wire.Exactly(http.MethodGet))), headerFilter(wire.Header(":method", wire.Exactly(http.MethodHead))))
+	// A browser would otherwise remember a redirect for good, and a cache behind a balancer that ends TLS would give it to HTTPS clients.
+	forAnHour := []*corev3.HeaderValueOption{wire.IfAbsent(wire.SetLiteral("cache-control", "max-age=3600")), wire.AddLiteral("cache-control", "private")}
+
+	return append(replies,
+		reply{when: answered(http.StatusForbidden), body: refusalWords()},
+		reply{when: answered(http.StatusTooManyRequests), body: "too many requests for %RESP(" + wire.LimitHeader + ")%"},
+		reply{when: flagged("NR"), body: "nothing is served at this host and path"},
+		reply{when: allFilters(call, overBodyLimit), body: tooLarge, grpc: codes.ResourceExhausted},
+		reply{when: overBodyLimit, body: tooLarge},
+		reply{when: flagged("FI"), body: urlpath.HidesDots},
+		// UNAVAILABLE would invite the client to repeat a call that may have taken effect.
+		reply{when: allFilters(call, answered(http.StatusGatewayTimeout)), grpc: codes.DeadlineExceeded},
+		reply{when: allFilters(call, moved), grpc: codes.FailedPrecondition, body: "this service has moved to %RESP(location)%"},
+		reply{when: allFilters(moved, hasNoBody), caching: forAnHour},
+		// After a 301, a client repeats a POST as a GET. Routes could choose the status too, but would be twice as many.
+		reply{when: moved, status: http.StatusPermanentRedirect},
+		reply{when: statusFilter(accesslogv3.ComparisonFilter_GE, http.StatusOK)},
+	)
+}
+
+func localReplies(cfg *config.Config) *hcmv3.LocalReplyConfig {
+	all := &hcmv3.LocalReplyConfig{}
+	for _, r := range repliesOf(cfg) {
+		all.Mappers = append(all.Mappers, r.build())
+	}
+	return all
+}
+
+func (r reply) build() *hcmv3.ResponseMapper {
+	mapper := &hcmv3.ResponseMapper{Filter: r.when, StatusCode: numberUnlessZero(r.status), HeadersToAdd: r.caching}
+	if r.caching == nil {
+		mapper.HeadersToAdd = append(mapper.HeadersToAdd, wire.SetLiteral("cache-control", "no-store"))
+	}
+	if r.grpc != codes.OK {
+		mapper.HeadersToAdd = append(mapper.HeadersToAdd, wire.SetLiteral("grpc-status", strconv.Itoa(int(r.grpc))))
+	}
+	if r.body != "" {
+		mapper.BodyFormatOverride = &corev3.SubstitutionFormatString{Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: wire.Inline(r.body)}}
+	}
+	return mapper
+}
+
+func answered(status uint32) *accesslogv3.AccessLogFilter {
+	return statusFilter(accesslogv3.ComparisonFilter_EQ, status)
+}
+
+func flagged(responseFlag string) *accesslogv3.AccessLogFilter {
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ResponseFlagFilter{
+		ResponseFlagFilter: &accesslogv3.ResponseFlagFilter{Flags: []string{responseFlag}},
+	}}
+}
+
+// refusals say in plain words what each rule means.
+var refusals = map[wire.Rule]string{
+	wire.SourceRanges: "allow-source-ranges does not admit the address that this request came from",
+	wire.Closed:       "closed to everyone, because an access rule is broken or missing; the status of the service says which",
+	wire.Issuer:       "jwt-issuer does not accept this token",
+	wire.Audiences:    "the token has none of jwt-audiences",
+	wire.Claims:       "the token lacks a claim that jwt-claims asks for",
+}
+
+// refusalWords is a format. The RBAC filter writes its metadata only after it has answered, so the rule is found in the response's details.
+func refusalWords() string {
+	var choices strings.Builder
+	for _, rule := range slices.Sorted(maps.Keys(refusals)) {
+		fmt.Fprintf(&choices, "response.code_details.endsWith('[%s]') ? %q : ", rule, refusals[rule])
+	}
+	return "%CEL(" + choices.String() + "response.code_details)%"
+}
