@@ -48,7 +48,7 @@ gateway:
   service:
     type: LoadBalancer
     annotations: {}
-    # Local keeps the client's address. The default is Cluster.
+    # Local keeps the client's address, and is the default for a LoadBalancer. For a NodePort that is Cluster, with which every node answers.
     externalTrafficPolicy: ""
   # These are as for the controller. Its one variable is DRAIN_NOTICE_SECONDS.
   env: {}

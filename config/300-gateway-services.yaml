@@ -7,6 +7,8 @@ metadata:
     networking.knative.dev/ingress-provider: kourier
 spec:
   type: LoadBalancer
+  # With Cluster, every client would arrive with a node's address.
+  externalTrafficPolicy: Local
   selector:
     app: 3scale-kourier-gateway
   ports:

@@ -24,7 +24,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       # The longest that running requests get. An idle gateway leaves after DRAIN_NOTICE_SECONDS.
-      terminationGracePeriodSeconds: 310
+      terminationGracePeriodSeconds: 330
       # A preference, so that a cluster with one node, or one node with room, still runs both.
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
@@ -58,9 +58,9 @@ spec:
         - --log-level
         - warn
         env:
-        # How long Kubernetes and load balancers need to stop sending new connections.
+        # How long Kubernetes and load balancers need to stop sending new connections. AWS's wait for two failed checks, 10 s apart.
         - name: DRAIN_NOTICE_SECONDS
-          value: "10"
+          value: "30"
         - name: MEMORY_LIMIT
           valueFrom:
             resourceFieldRef: {resource: limits.memory}

@@ -2,6 +2,7 @@
 {{- $public := first $objects }}
 {{- $values := .Values.gateway.service }}
 {{- $_ := set $public.spec "type" $values.type }}
+{{- if ne $values.type "LoadBalancer" }}{{ $_ := unset $public.spec "externalTrafficPolicy" }}{{ end }}
 {{- with $values.annotations }}{{ $_ := set $public.metadata "annotations" . }}{{ end }}
 {{- with $values.externalTrafficPolicy }}
   {{- if eq $values.type "ClusterIP" }}

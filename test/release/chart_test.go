@@ -112,6 +112,14 @@ gateway: {minReplicas: 4, maxReplicas: 40, createNamespace: false, service: {typ
 	}
 }
 
+func TestOnlyALoadBalancerIsLocalByDefault(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]corev1.ServiceExternalTrafficPolicy{"": "Local", "externalTrafficPolicy: Cluster": "Cluster", "type: NodePort": "", "type: ClusterIP": ""} {
+		service := get[corev1.Service](t, render(t, "gateway: {service: {"+values+"}}"), "Service/kourier")
+		fixture.Equal(t, "the policy with "+values, service.Spec.ExternalTrafficPolicy, want)
+	}
+}
+
 func TestChartTakesSettingsAsPeopleWriteThem(t *testing.T) {
 	t.Parallel()
 	const values = `
