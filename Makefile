@@ -7,12 +7,10 @@ INSTALL := third_party/install.sh "$(KOURIER_TOOLS)"
 UNIT := ./cmd/... ./internal/... ./pkg/...
 FUZZ_TIME ?= 10m
 SOAK_TIME ?= 10m
-EDGE_BENCHMARKS := Siege|Throughput
+EDGE_BENCHMARKS := Siege
 DIST ?= dist
 # What is written or stored for this commit must keep working; see CONTRIBUTING.md.
 RELEASED := 6699d4be64c1b0b7fba8e414c8c43f4ab2094a6c
-# bench-edge measures what the limits on clients cost against this commit, which has none.
-WITHOUT_LIMITS := f15a8b5777d762ec80cbddae8ffe9dcdb863579a
 
 .PHONY: build run test test-unit test-e2e lint generate fuzz fuzz-properties released soak bench bench-edge dist licenses tools serving-programs
 
@@ -34,7 +32,7 @@ test-e2e: tools build serving-programs
 	go test -count=1 -p 1 -parallel 4 -timeout 25m ./test/...
 
 tools:
-	@$(INSTALL) envoy envoy-1.36 envoy-1.37 etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl oauth2-proxy promtool
+	@$(INSTALL) docker-registry envoy envoy-1.36 envoy-1.37 etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl oauth2-proxy promtool
 
 # The first compile of Knative Serving takes minutes, which would count against go test's timeout. Go caches the result.
 serving-programs:
@@ -85,5 +83,4 @@ bench: tools build
 	go test -count=1 -timeout 0 -v -run '^$$' -bench . -skip '$(EDGE_BENCHMARKS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)
 
 bench-edge: tools build
-	$(MAKE) released RELEASED=$(WITHOUT_LIMITS)
 	go test -count=1 -timeout 0 -v -run '^$$' -bench '$(EDGE_BENCHMARKS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)

@@ -30,11 +30,17 @@ func BenchmarkMapping(b *testing.B) {
 	compareHosts(b, in, in.Host("app"), "shop.test")
 }
 
-// compareHosts reports the gateway's CPU for a request to a host without a feature, and to one with it. Two gateways
-// run at once on one core, so that the machine's noise hits them alike, and they change hosts in each round.
+// compareHosts reports the gateway's CPU for a request to a host without a feature, and to one with it. Two gateways change hosts in each round.
 func compareHosts(b *testing.B, in *rig.Installation, without, with string) {
-	const rounds, requests = 16, 10_000
 	gateways := []*rig.Gateway{in.Gateway, in.StartGateway()}
+	compare(b, gateways, func(side, round int) (*rig.Gateway, rig.Request) {
+		return gateways[(side+round)%2], rig.Request{Host: []string{without, with}[side]}
+	})
+}
+
+// compare reports the CPU for a request on side 0 and on side 1. The gateways run at once on one core, so that the machine's noise hits them alike.
+func compare(b *testing.B, gateways []*rig.Gateway, choose func(side, round int) (*rig.Gateway, rig.Request)) {
+	const rounds, requests = 16, 10_000
 	for _, g := range gateways {
 		pin(g.Pid)
 	}
@@ -43,11 +49,11 @@ func compareHosts(b *testing.B, in *rig.Installation, without, with string) {
 	var ratios []float64
 	for round := range rounds {
 		var running sync.WaitGroup
-		for i, host := range []string{without, with} {
-			g := gateways[(i+round)%2]
+		for i := range costs {
+			g, r := choose(i, round)
 			running.Go(func() {
 				before := g.CPU()
-				atOnce(b, 0, requests, func(int) error { return g.Try(rig.Request{Host: host}).Is(http.StatusOK) })
+				atOnce(b, 0, requests, func(int) error { return g.Try(r).Is(http.StatusOK) })
 				costs[i] = append(costs[i], float64((g.CPU()-before).Microseconds())/requests)
 			})
 		}
