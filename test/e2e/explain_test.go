@@ -18,6 +18,7 @@ import (
 
 type explanation struct {
 	Status                                int
+	Outcome                               string
 	Certificate, RewriteHost, RewritePath string
 	Retried                               bool
 	Splits                                []explainedSplit
@@ -31,7 +32,7 @@ func (e explanation) mentions(text string) bool {
 // checkResponse compares what the policies are said to do to a response with what they did.
 func (e explanation) checkResponse(t *testing.T, what string, resp rig.Response) {
 	t.Helper()
-	if resp.Status == http.StatusPermanentRedirect {
+	if resp.Status == http.StatusPermanentRedirect && !strings.Contains(e.Outcome, "to HTTPS") {
 		fixture.Equal(t, what+"the location", slices.Contains(e.Policies, "redirect-to: "+resp.Header.Get("Location")), true)
 	}
 	if e.Status == 0 {

@@ -50,7 +50,7 @@ func TestMaxRequestBody(t *testing.T) {
 			r.Method, r.Body = http.MethodPost, strings.Repeat("a", 1024)
 			g.Expect(r, http.StatusOK)
 			refused := g.Raw(rig.Public, fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nOrigin: https://a.test\r\nContent-Length: 1025\r\n\r\n", r.Path, r.Host))
-			fixture.Equal(t, "the answer before any of the body", fmt.Sprint(refused.Status, " ", refused.Body), "413 request body too large")
+			fixture.Equal(t, "the answer before any of the body", fmt.Sprint(refused.Status, " ", refused.Body), "413 request body too large for max-request-body")
 			wantHeaders(t, r, refused, headers{"Access-Control-Allow-Origin": "https://a.test"})
 			fixture.Equal(t, "a stream of the largest size to "+r.Host, upload(r, 1024, ""), http.StatusOK)
 			fixture.Equal(t, "a larger stream to "+r.Host, upload(r, 1025, ""), undeclared)

@@ -96,9 +96,9 @@ func TestClientAddress(t *testing.T) {
 			sent := g.Await(request{Host: host, Headers: headers{"X-Forwarded-For": "192.0.2.1"}}, http.StatusOK).Echo().Header
 			return sent.Get("X-Forwarded-For") + " from " + sent.Get("X-Envoy-External-Address")
 		}
-		fixture.Equal(t, "by default", seen(), "192.0.2.1 from ")
-		in.Configure(settings{"use-remote-address": "true"})
-		fixture.Becomes(t, "with use-remote-address", seen, "192.0.2.1,"+rig.NodeIP+" from "+rig.NodeIP)
+		fixture.Equal(t, "by default", seen(), rig.NodeIP+" from "+rig.NodeIP)
+		in.Configure(settings{"use-remote-address": "false"})
+		fixture.Becomes(t, "without use-remote-address", seen, "192.0.2.1 from ")
 		in.Configure(settings{"use-remote-address": "true", "trusted-hops-count": "1"})
 		fixture.Becomes(t, "with one trusted hop", seen, "192.0.2.1,"+rig.NodeIP+" from 192.0.2.1")
 
