@@ -33,11 +33,11 @@ func upgradeSteps(cfg *config.Config, objects []files.Object) (steps []string) {
 	}), "Kourier's manifests and chart set externalTrafficPolicy: Local on the Service kourier. Keep Cluster if anything calls its node ports without checking which nodes have a gateway.")
 	addIf(cfg.ReplacesForwarding(), "The public ports replace or remove X-Forwarded-For, -Proto, -Host, -Port and -Prefix, Forwarded and X-Real-IP. "+
 		`If a proxy or CDN in front of the gateway writes them, set trusted-hops-count, or use-remote-address: "false".`)
-	addIf(cfg.TrustedHops > 0, "A request whose X-Forwarded-For has fewer entries than trusted-hops-count, or no address in that place, passes no source range but 0.0.0.0/0. "+
-		"X-Real-IP is replaced by the client's address.")
+	addIf(cfg.TrustedHops > 0, "A request whose X-Forwarded-For has some entries but fewer than trusted-hops-count, or no address in that place, passes no ordinary source range. "+
+		"One with none still has the connection's address, so let only your balancer reach the public ports. X-Real-IP is replaced by the client's address.")
 	addIf(true, "The public ports remove Knative-Serving-Revision, -Namespace and -Default-Route, K-Proxy-Request and K-Original-Host, and answer /ready themselves if Host is an IP address.")
 	addIf(cfg.NormalizePaths, "A path that hides a dot segment, such as /a/..%2Fb, gets 400. If an application needs those, set path-normalization: none.")
-	addIf(annotated("paths"), "Where a prefix has more guards than the rest of its host, spellings such as //admin and /admin;x get 400.")
+	addIf(annotated("paths"), "Where a prefix has more guards than the rest of its host, spellings such as //admin and /admin;x are refused.")
 	addIf(anyIngress(func(ing *v1alpha1.Ingress) bool { return ing.Spec.HTTPOption == v1alpha1.HTTPOptionRedirected }),
 		"The redirect to HTTPS is 308, and not 301, for methods other than GET and HEAD.")
 	addIf(annotated("cors-allow-origins"), "With cors-allow-origins, an application's own Access-Control-Allow-Origin and -Credentials are removed. "+

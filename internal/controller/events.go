@@ -73,8 +73,8 @@ func (r *recorder) record(object metav1.Object, exists bool) {
 		r.recordIngress(name, o, exists && o.DeletionTimestamp == nil)
 	case *corev1.Service:
 		r.marks.stale.add(r.index.setService(name, orNil(o, exists))...)
-		if name.Namespace == r.Environment.GatewayNamespace {
-			r.settings.noteService(name.Name, orNil(o, exists))
+		if name.Namespace == r.Environment.GatewayNamespace && !r.Environment.Standalone {
+			r.settings.setService(name.Name, orNil(o, exists))
 		}
 	case *discoveryv1.EndpointSlice:
 		services := r.index.setSlice(name, orNil(o, exists))

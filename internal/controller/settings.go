@@ -30,10 +30,9 @@ type settings struct {
 	kourier, network *corev1.ConfigMap
 	deleted          sets.Set[string]
 	// bundles has the files of each trust bundle, by their keys.
-	bundles map[string]map[string][]byte
-	// hiding has the Services of hiding.go.
-	hiding sets.Set[string]
-	stale  bool
+	bundles   map[string]map[string][]byte
+	entrances entrances
+	stale     bool
 	// withdrawing has the keys that a rejection has changed, until the settings are next applied.
 	withdrawing sets.Set[string]
 	suspicions  map[string]suspicion
@@ -57,7 +56,7 @@ func newSettings(shared *core, w *watches) *settings {
 	loader.CheckPolicy = policy.CheckDefault
 	return &settings{
 		core: shared, watches: w, loader: loader, bundles: map[string]map[string][]byte{}, stale: true,
-		deleted: sets.New[string](), hiding: sets.New[string](), withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
+		deleted: sets.New[string](), entrances: entrances{hides: map[string]bool{}}, withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
 	}
 }
 
@@ -88,6 +87,13 @@ func (s *settings) setConfigMap(name string, object *corev1.ConfigMap) {
 			s.bundles[name][key] = []byte(text)
 		}
 	}
+}
+
+// setService takes those of the gateways' namespace, and nil for one that was deleted.
+func (s *settings) setService(name string, service *corev1.Service) {
+	before := s.entrances.hiding()
+	s.entrances.note(name, service, s.Environment.Ports)
+	s.stale = s.stale || s.entrances.hiding() != before
 }
 
 func dataOf(object *corev1.ConfigMap) map[string]string {
@@ -141,8 +147,8 @@ func (s *settings) apply() {
 	for _, name := range sets.List(s.deleted) {
 		problems = append(problems, config.Problem{Key: name, Message: fmt.Sprintf("ConfigMap %s/%s has been deleted; keeping its last settings", cfg.SystemNamespace, name)})
 	}
-	if len(s.hiding) > 0 {
-		cfg.HidingService = cfg.GatewayNamespace + "/" + sets.List(s.hiding)[0]
+	if name := s.entrances.hiding(); name != "" {
+		cfg.HidingService = cfg.GatewayNamespace + "/" + name
 	}
 	s.awaitsBundles = s.holdBackForBundles(&cfg)
 	var routing types.NamespacedName

@@ -113,7 +113,7 @@ func (a arrival) matches(m route.Match) bool {
 		}
 	}
 	if m.Lookalikes {
-		return urlpath.LookalikeOf(m.Prefix).Matches(a.Path) && (a.local || !m.Local)
+		return urlpath.IsLookalike(a.Path, m.Prefix, m.WholeSegments) && (a.local || !m.Local)
 	}
 	rest, begins := strings.CutPrefix(a.Path, m.Prefix)
 	endsSegment := !m.WholeSegments || rest == "" || rest[0] == '/' || rest[0] == '?'

@@ -25,16 +25,16 @@ func (l *linker) closeGaps(host *route.VirtualHost) {
 // with laxer guards. The application behind that route might take //admin for /admin, which it must not serve to all.
 func refuseLookalikes(routes []*route.Route, public bool) []*route.Route {
 	type stem struct {
-		prefix string
-		local  bool
+		prefix             string
+		local, endsSegment bool
 	}
 	var reversed []*route.Route
 	later, refused := map[string][]*policy.Policy{}, map[stem]bool{}
 	for _, r := range slices.Backward(routes) {
-		key := stem{strings.TrimRight(r.Match.Prefix, "/"), r.Match.Local}
+		key := stem{strings.TrimRight(r.Match.Prefix, "/"), r.Match.Local, r.Match.WholeSegments || strings.HasSuffix(r.Match.Prefix, "/")}
 		if !r.Challenge && !refused[key] && fallsToLaxer(r, later, public) {
 			refused[key] = true
-			match := route.Match{Local: r.Match.Local, Prefix: r.Match.Prefix, Lookalikes: true}
+			match := route.Match{Local: r.Match.Local, Prefix: r.Match.Prefix, WholeSegments: r.Match.WholeSegments, Lookalikes: true}
 			reversed = append(reversed, &route.Route{Name: r.Name, Match: match, Action: route.Lookalike, Policy: r.Policy, UnderPrefix: r.UnderPrefix})
 		}
 		if !slices.Contains(later[r.Match.Prefix], r.Policy) {

@@ -145,7 +145,8 @@ func (p *Policy) AsksMoreThan(other *Policy, public bool) bool {
 	asksAuthorizer := func(p *Policy) bool {
 		return p.cfg.Authorization.Enabled() && !p.strictestAuthorizer().value.exempts(public || p.alwaysPublic)
 	}
-	return (p.IsGuarded(public) && slices.ContainsFunc(p.guards, lacking)) || (asksAuthorizer(p) && !asksAuthorizer(other))
+	sameQuestion := asksAuthorizer(other) && (!p.cfg.Authorization.GRPC || maps.Equal(p.labels, other.labels))
+	return (p.IsGuarded(public) && slices.ContainsFunc(p.guards, lacking)) || (asksAuthorizer(p) && !sameQuestion)
 }
 
 // Options returns what puts the policy in force on a public or a cluster-local host.

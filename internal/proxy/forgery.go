@@ -22,7 +22,7 @@ const anySeparator = `[-_.]`
 // forgeries are X-Envoy-* and ClaimsHeader with any separators, and X-Forwarded-* and Knative-Serving-* with another in place of some
 // hyphen. On a public port, so are K-Original-Host and, unless it is passed on, X-Real-IP with any. It is one expression because each one
 // costs every header of every request. It needs nearly all of the 100 instructions that Envoy allows, and a range takes one: so [!-~]
-// stands for any character, [--_] for any separator, and [.-_] for one that is no hyphen. The digits in those do no harm.
+// stands for any character, [--_] for any separator, and [.-_] for one that is no hyphen. The digits and other signs in those do no harm.
 func forgeries(cfg *config.Config, role envoy.Role) string {
 	afterX, others := `envoy[--_]|kourier[--_]c`, `knative([.-_]serving[--_]|-serving[.-_])`
 	if role.IsPublic() {

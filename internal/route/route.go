@@ -137,7 +137,7 @@ type Match struct {
 	Prefix string
 	// WholeSegments keeps the Prefix /api from matching /apiary. It must then not end in a slash.
 	WholeSegments bool
-	// Lookalikes takes the other spellings of the Prefix in its place; see urlpath.Lookalike.
+	// Lookalikes takes the other spellings of the Prefix in its place; see urlpath.Lookalikes.
 	Lookalikes bool
 	// Headers must have exactly these values. An empty value asks only that the header be there.
 	Headers map[string]string

@@ -2,6 +2,7 @@ package urlpath
 
 import (
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,38 +25,75 @@ var hiddenDots = regexp.MustCompile(`^` + HiddenDots(`.*`) + `$`)
 // HasHiddenDots reports whether HiddenDots matches.
 func HasHiddenDots(path string) bool { return hiddenDots.MatchString(path) }
 
-// Lookalike describes the paths that could be read as below a prefix, as //admin, /admin%2Fusers and /admin;x could for /admin.
-// An exact expression would be too long for Envoy, so it takes in a few more: those that are odd where the prefix stands, and have its Word.
-type Lookalike struct {
-	// Odd matches a whole path, without its query, that has an empty segment, an escaped slash or a parameter within the prefix's depth.
-	Odd string
-	// Word is a part of the prefix that every spelling has.
-	Word string
-}
-
-// Envoy's limit on an expression allows so much of a prefix to count.
-const lookalikeDepth, lookalikeWordBytes = 6, 64
-
-// notInAWord is what has another spelling: an escape, or a character that could be escaped.
-var notInAWord = regexp.MustCompile(`%..|[^\w.~-]`)
-
-// LookalikeOf takes a normalized prefix other than /.
-func LookalikeOf(prefix string) Lookalike {
+// Lookalikes returns expressions that a path with its query matches, all of them, if it could be read as below a normalized prefix
+// other than /. For /admin, such are //admin, /admin%2Fusers and /admin;x. One exact expression would be too long for Envoy, so these ask for
+// the prefix's first segment at the start, its last one anywhere, and something odd within its depth. For anything, see HiddenDots.
+func Lookalikes(prefix string, wholeSegments bool, anything string) []string {
+	const (
+		slash, semicolon = `[/\\]|%2[fF]|%5[cC]`, `;|%3[bB]`
+		// These are the characters of a path, and those of one segment.
+		inPath, inSegment = `[!->@-~]*`, `[!-.0->@-~]*`
+		// deepest keeps the first expression within Envoy's limit.
+		deepest = 6
+	)
 	segments := strings.Split(strings.Trim(prefix, "/"), "/")
-	earlier, oddity := fmt.Sprintf("{0,%d}", len(segments)-1), `[;\\]|%2[fF]|%5[cC]|%3[bB]`
-	if len(segments) > lookalikeDepth {
+	last := len(segments) - 1
+	segmentThenRest := func(i int) string {
+		pattern, complete := inAnySpelling(segments[i])
+		if !complete || (i == last && !wholeSegments && !strings.HasSuffix(prefix, "/")) {
+			return pattern + anything
+		}
+		return pattern + `((\?|` + slash + `|` + semicolon + `)` + anything + `)?`
+	}
+
+	earlier, oddity := fmt.Sprintf("{0,%d}", last), `\\|%2[fF]|%5[cC]|`+semicolon
+	if last >= deepest {
 		earlier = "*"
 	}
-	if slices.ContainsFunc(segments, notInAWord.MatchString) {
-		oddity = `[;\\%]`
+	if strings.ContainsFunc(prefix, func(r rune) bool { return r != '/' && !strings.ContainsRune(unreserved, r) }) {
+		oddity = `[\\;%` + subDelimiters + `]` // The prefix's own characters have two spellings.
 	}
-	word := slices.MaxFunc(notInAWord.Split(segments[len(segments)-1], -1), func(a, b string) int { return len(a) - len(b) })
-	const segment = `[!-.0-~]*`
-	return Lookalike{Odd: `(/` + segment + `)` + earlier + `/(/|` + segment + `(` + oddity + `)).*`, Word: word[:min(len(word), lookalikeWordBytes)]}
+	all := []string{
+		`(/` + inSegment + `)` + earlier + `/(/|` + inSegment + `(` + oddity + `))` + anything,
+		`(` + slash + `|(` + semicolon + `)` + inSegment + `)+` + segmentThenRest(0),
+	}
+	if last > 0 {
+		all = append(all, inPath+`(`+slash+`)`+segmentThenRest(last))
+	}
+	return all
 }
 
-// Matches takes a path with its query.
-func (l Lookalike) Matches(path string) bool {
-	path, _, _ = strings.Cut(path, "?")
-	return strings.Contains(path, l.Word) && regexp.MustCompile(`^`+l.Odd+`$`).MatchString(path)
+// subDelimiters are the characters that normalization neither escapes nor unescapes.
+const subDelimiters = `!$&'()*+,:=@\[\]`
+
+var character = regexp.MustCompile(`%[0-9a-fA-F]{2}|.`)
+
+// inAnySpelling matches a segment whichever of its characters are escaped, and in whichever case. Of a long one it matches only the start.
+func inAnySpelling(segment string) (pattern string, complete bool) {
+	instructions := 40 // What Envoy's limit leaves.
+	for _, written := range character.FindAllString(segment, -1) {
+		plain, err := url.PathUnescape(written)
+		if err != nil {
+			plain = written
+		}
+		part, cost := regexp.QuoteMeta(written), 1
+		if !strings.Contains(unreserved, plain) {
+			part, cost = fmt.Sprintf(`(?i:%%%02x)`, plain[0]), 3
+			if plain[0] > ' ' && plain[0] <= '~' && plain != "?" {
+				part, cost = `(`+part+`|`+regexp.QuoteMeta(plain)+`)`, 7
+			}
+		}
+		if instructions -= cost; instructions < 0 {
+			return pattern, false
+		}
+		pattern += part
+	}
+	return pattern, true
+}
+
+// IsLookalike reports whether a path with its query matches all Lookalikes.
+func IsLookalike(path, prefix string, wholeSegments bool) bool {
+	return !slices.ContainsFunc(Lookalikes(prefix, wholeSegments, `.*`), func(pattern string) bool {
+		return !regexp.MustCompile(`^` + pattern + `$`).MatchString(path)
+	})
 }

@@ -3,11 +3,9 @@ package envoy
 import (
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -22,7 +20,7 @@ type Match struct {
 	Prefix   string
 	// WholeSegments keeps the Prefix /api from matching /apiary. It must then not end in a slash.
 	WholeSegments bool
-	// Lookalikes takes the other spellings of the Prefix in its place; see urlpath.Lookalike.
+	// Lookalikes takes the other spellings of the Prefix in its place; see urlpath.Lookalikes.
 	Lookalikes bool
 	// Headers must have exactly these values. An empty value asks only that the header be there.
 	Headers map[string]string
@@ -119,9 +117,10 @@ func (m Match) build() *routev3.RouteMatch {
 		match.PathSpecifier = &routev3.RouteMatch_PathSeparatedPrefix{PathSeparatedPrefix: m.Prefix}
 	}
 	if m.Lookalikes {
-		like := urlpath.LookalikeOf(m.Prefix)
-		match.PathSpecifier = &routev3.RouteMatch_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: like.Odd}}
-		match.Headers = append(match.Headers, wire.Header(":path", wire.Matching(`[!->@-~]*`+regexp.QuoteMeta(like.Word)+`\C*`)))
+		match.PathSpecifier = &routev3.RouteMatch_Prefix{Prefix: "/"}
+		for _, pattern := range urlpath.Lookalikes(m.Prefix, m.WholeSegments, `\C*`) {
+			match.Headers = append(match.Headers, wire.Header(":path", wire.Matching(pattern)))
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
 		if value := m.Headers[name]; value != "" {

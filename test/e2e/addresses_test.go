@@ -89,6 +89,16 @@ func TestAServiceThatHidesClientsClosesPrivateRanges(t *testing.T) {
 		expect("with a node port of the operator's own", http.StatusForbidden)
 		in.Delete(second)
 		expect("once that is deleted", http.StatusOK)
+
+		editPublicService(t, in, withPolicy(corev1.ServiceExternalTrafficPolicyCluster))
+		in.Delete(service)
+		in.Revision("later-1") // It comes by the same watch, so the deletion has been seen once this Route is Ready.
+		in.Serve(in.Route("later", in.To("later-1")))
+		awaitDrained(t, in)
+		expect("while the only Service is deleted", http.StatusForbidden)
+		second.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
+		in.Apply(second)
+		expect("once another has taken its place", http.StatusOK)
 	})
 }
 

@@ -90,7 +90,11 @@ func TestOtherSpellingsOfAGuardedPrefix(t *testing.T) {
 		in.Revision("app-1")
 		deep := strings.Repeat("/a", 5) + "/" + strings.Repeat("b", 200)
 		in.Serve(in.Route("open", in.To("app-1")), annotate(in.Route("admin", in.To("app-1")), settings{"allow-source-ranges": rig.NodeIP}))
-		in.Serve(annotate(in.Route("site", in.To("app-1")), settings{"paths": "/admin=admin, /api=open, /api/keys=admin, /caf%C3%A9=admin, " + deep + "=admin, /deeper" + deep + "=admin"}))
+		in.Serve(annotate(in.Route("site", in.To("app-1")), settings{"paths": "/api=open, " + strings.Join([]string{
+			"/admin", "/api/keys", "/caf%C3%A9", "/@me", "/v1/x", deep, "/deeper" + deep,
+			// These make the longest expressions.
+			"/" + strings.Repeat("k", 40), "/" + strings.Repeat("k", 40) + "/" + strings.Repeat("s", 40), strings.Repeat("/@@@@@kkkkk", 6), "/" + strings.Repeat("%E7", 13) + "k",
+		}, "=admin, ") + "=admin"}))
 		in.Serve(mappingTo(in, "site.test", "site"))
 		stranger := in.NewHost(t)
 		check := func(status int, fromStranger []int, paths ...string) {
@@ -107,9 +111,21 @@ func TestOtherSpellingsOfAGuardedPrefix(t *testing.T) {
 			}
 		}
 		check(http.StatusBadRequest, []int{http.StatusBadRequest, http.StatusForbidden}, "//admin", "///admin/users", "/admin%2Fusers", "/admin%2f", "/admin;x", "/admin;x/users?a", "/;x/admin",
-			"/%2Fadmin", "/admin%5Cusers", "/api//keys", "/api;x/keys", "/api%2Fkeys", "//api/keys", "/api/keys;x", "/caf%c3%a9", "/"+deep, "/deeper"+deep+";x")
+			"/%2Fadmin", "/admin%5Cusers", "/api//keys", "/api;x/keys", "/api%2Fkeys", "//api/keys", "/api/keys;x", "/caf%c3%a9", "/%40me", "//@me/a", "/"+deep, "/deeper"+deep+";x")
 		check(http.StatusOK, []int{http.StatusForbidden}, "/admin", "/admin/a%2Fb", "/admin//users;x", "/api/keys/a;b")
-		check(http.StatusOK, []int{http.StatusOK}, "//shop", "/login;id=1?next=/admin", "/administration", "/shop/group%2Fadmin", "/api/group%2Fproject", "/api;x")
+		check(http.StatusOK, []int{http.StatusOK}, "//shop", "/login;id=1?next=/admin", "/administration", "/shop/group%2Fadmin", "/api/group%2Fproject", "/api;x",
+			"/badmin;id=1", "/admins;id=1", "/group%2Fproject/admin/x", "/api/team%2Fkeys-tools", "/p/group%2Fproject/x", "/home%20page", "/%E6%97%A5", "/api/a/keys")
+	})
+}
+
+func TestOtherSpellingsOfAPrefixWhoseLabelsTheAuthorizerSees(t *testing.T) {
+	authorizer, address := startGRPCAuthorizer(t)
+	authorizer.open.Store(true)
+	onBothLayouts(t, rig.Options{Settings: settings{"extauthz-host": address}}, func(t *testing.T, in *rig.Installation) {
+		in.Revision("app-1")
+		in.Serve(in.Route("admin", in.To("app-1")), annotate(in.Route("site", in.To("app-1")), settings{"paths": "/admin=admin"}))
+		in.Gateway.Await(request{Host: in.Host("site"), Path: "/admin"}, http.StatusOK)
+		fixture.NoError(t, rawGET(in.Gateway, in.Host("site"), "//admin").Is(http.StatusBadRequest))
 	})
 }
 
