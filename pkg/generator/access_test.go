@@ -289,6 +289,14 @@ func TestAPathOfAnotherClassThatCannotBeReadIsRefused(t *testing.T) {
 	wantProblem(t, newWorld(nil, labelledRevision(), front).translate(t, app(path)).Problems, problem.TargetMissing, "has a path that cannot be followed")
 }
 
+func TestOneOfOursThatHasLostAHostIsNotTakenForAnotherClass(t *testing.T) {
+	front := ns.Ingress("front", fixture.Rule([]string{"a.test"}, ns.To("a")), fixture.Rule([]string{ns.LocalHost("front")}, ns.Path("/café", "a", 80), ns.To("a")))
+	path := ns.To("a")
+	path.RewriteHost = ns.LocalHost("front")
+	lost := annotated(ns.Ingress("app", fixture.Rule([]string{"a.test"}, path)), nil)
+	equal(t, "problems", len(newWorld(nil, front).translate(t, lost).Problems), 0)
+}
+
 func TestALostTargetOnAnotherPathLeavesThePrefixesAlone(t *testing.T) {
 	w := newWorld(nil, back, ns.Route("target", ns.To("a")), ns.Route("api", ns.To("b")))
 	prefix := w.translate(t, annotated(app(mapped("/old", "gone"), mapped("", "target")), pairs{"paths": "/api=api"})).Model[0].Routes()[0]
