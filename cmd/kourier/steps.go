@@ -36,7 +36,7 @@ func upgradeSteps(cfg *config.Config, objects []files.Object) (steps []string) {
 	addIf(cfg.TrustedHops > 0, "A request whose X-Forwarded-For has some entries but fewer than trusted-hops-count, or no address in that place, passes no ordinary source range. "+
 		"One with none still has the connection's address, so let only your balancer reach the public ports. X-Real-IP is replaced by the client's address.")
 	addIf(true, "The public ports remove Knative-Serving-Revision, -Namespace and -Default-Route, K-Proxy-Request and K-Original-Host, and answer /ready themselves if Host is an IP address.")
-	addIf(cfg.NormalizePaths, "A path that hides a dot segment, such as /a/..%2Fb, gets 400. If an application needs those, set path-normalization: none.")
+	addIf(cfg.NormalizePaths, "A path that hides a dot segment, such as /a/..%2Fb, gets 400. If an application needs those, set path-normalization: none, with which such a path can dodge a guard.")
 	addIf(annotated("paths"), "Where a prefix has more guards than the rest of its host, spellings such as //admin and /admin;x are refused.")
 	addIf(anyIngress(func(ing *v1alpha1.Ingress) bool { return ing.Spec.HTTPOption == v1alpha1.HTTPOptionRedirected }),
 		"The redirect to HTTPS is 308, and not 301, for methods other than GET and HEAD.")

@@ -13,7 +13,7 @@ import (
 type entrances struct {
 	// hides says of each, by name, whether it gives outside clients a node's address.
 	hides map[string]bool
-	// deleted names the last one, if it has gone. It counts until there is another: `kubectl replace --force`
+	// deleted names the only one, if that has gone. It counts until there is another: `kubectl replace --force`
 	// deletes it too, and clients may come through the new one before we have heard of it.
 	deleted string
 }

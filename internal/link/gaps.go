@@ -1,6 +1,7 @@
 package link
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -21,40 +22,53 @@ func (l *linker) closeGaps(host *route.VirtualHost) {
 	}
 }
 
-// refuseLookalikes adds a refusal behind the routes of each prefix whose other spellings would fall to a route
-// with laxer guards. The application behind that route might take //admin for /admin, which it must not serve to all.
-func refuseLookalikes(routes []*route.Route, public bool) []*route.Route {
+// refuseLookalikes adds a refusal for each prefix whose other spellings would fall to a route with laxer guards. The application
+// behind that route might take //admin for /admin, which it must not serve to all. The refusal stands as late as it can,
+// just before the first route that could take such a request, so that it never shadows a prefix that only resembles its own.
+func refuseLookalikes(routes []*route.Route, public bool) (all []*route.Route) {
 	type stem struct {
 		prefix             string
 		local, endsSegment bool
 	}
-	var reversed []*route.Route
-	later, refused := map[string][]*policy.Policy{}, map[stem]bool{}
-	for _, r := range slices.Backward(routes) {
+	// later has the routes that have been passed on the way back: for each prefix their policies, and the place of the first.
+	later, refused, refusalsAt := map[string]laterRoutes{}, map[stem]bool{}, map[int][]*route.Route{}
+	for i, r := range slices.Backward(routes) {
 		key := stem{strings.TrimRight(r.Match.Prefix, "/"), r.Match.Local, r.Match.WholeSegments || strings.HasSuffix(r.Match.Prefix, "/")}
-		if !r.Challenge && !refused[key] && fallsToLaxer(r, later, public) {
+		if place, laxer := fallsTo(r, later, public); laxer && !r.Challenge && !refused[key] {
 			refused[key] = true
 			match := route.Match{Local: r.Match.Local, Prefix: r.Match.Prefix, WholeSegments: r.Match.WholeSegments, Lookalikes: true}
-			reversed = append(reversed, &route.Route{Name: r.Name, Match: match, Action: route.Lookalike, Policy: r.Policy, UnderPrefix: r.UnderPrefix})
+			refusalsAt[place] = append(refusalsAt[place], &route.Route{Name: r.Name, Match: match, Action: route.Lookalike, Policy: r.Policy, UnderPrefix: r.UnderPrefix})
 		}
-		if !slices.Contains(later[r.Match.Prefix], r.Policy) {
-			later[r.Match.Prefix] = append(later[r.Match.Prefix], r.Policy)
+		policies := later[r.Match.Prefix].policies
+		if !slices.Contains(policies, r.Policy) {
+			policies = append(policies, r.Policy)
 		}
-		reversed = append(reversed, r)
+		later[r.Match.Prefix] = laterRoutes{i, policies}
 	}
-	slices.Reverse(reversed)
-	return reversed
+	for i, r := range routes {
+		all = append(append(all, refusalsAt[i]...), r)
+	}
+	return all
 }
 
-// fallsToLaxer takes the policies of the later routes, by their prefixes.
-func fallsToLaxer(r *route.Route, later map[string][]*policy.Policy, public bool) bool {
+type laterRoutes struct {
+	first    int
+	policies []*policy.Policy
+}
+
+// fallsTo returns the place of the first later route with a shorter part of a route's prefix, and whether any such route asks less.
+func fallsTo(r *route.Route, later map[string]laterRoutes, public bool) (place int, laxer bool) {
 	if strings.Trim(r.Match.Prefix, "/") == "" {
-		return false
+		return 0, false
 	}
+	// A target that is missing may have had any guard.
+	unknown := (r.UnderPrefix || r.Mapped) && r.Target == nil && r.IsBroken()
+	place = math.MaxInt
 	for end := 1; end < len(r.Match.Prefix); end++ {
-		if slices.ContainsFunc(later[r.Match.Prefix[:end]], func(other *policy.Policy) bool { return r.Policy.AsksMoreThan(other, public) }) {
-			return true
+		if shorter, found := later[r.Match.Prefix[:end]]; found {
+			place = min(place, shorter.first)
+			laxer = laxer || unknown || slices.ContainsFunc(shorter.policies, func(other *policy.Policy) bool { return r.Policy.AsksMoreThan(other, public) })
 		}
 	}
-	return false
+	return place, laxer
 }

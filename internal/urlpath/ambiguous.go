@@ -2,6 +2,7 @@ package urlpath
 
 import (
 	"fmt"
+	"iter"
 	"net/url"
 	"regexp"
 	"slices"
@@ -33,50 +34,60 @@ func Lookalikes(prefix string, wholeSegments bool, anything string) []string {
 		slash, semicolon = `[/\\]|%2[fF]|%5[cC]`, `;|%3[bB]`
 		// These are the characters of a path, and those of one segment.
 		inPath, inSegment = `[!->@-~]*`, `[!-.0->@-~]*`
-		// deepest keeps the first expression within Envoy's limit.
+		// deepest keeps the last expression within Envoy's limit.
 		deepest = 6
 	)
 	segments := strings.Split(strings.Trim(prefix, "/"), "/")
 	last := len(segments) - 1
-	segmentThenRest := func(i int) string {
-		pattern, complete := inAnySpelling(segments[i])
-		if !complete || (i == last && !wholeSegments && !strings.HasSuffix(prefix, "/")) {
-			return pattern + anything
+	// segmentAt matches a segment behind something. A long one takes two expressions, for its start and its end.
+	segmentAt := func(before string, i int) []string {
+		rest := `((\?|` + slash + `|` + semicolon + `)` + anything + `)?`
+		if i == last && !wholeSegments && !strings.HasSuffix(prefix, "/") {
+			rest = anything
 		}
-		return pattern + `((\?|` + slash + `|` + semicolon + `)` + anything + `)?`
+		characters := character.FindAllString(segments[i], -1)
+		start := inAnySpelling(slices.All(characters))
+		if len(start) == len(characters) {
+			return []string{before + strings.Join(start, "") + rest}
+		}
+		end := inAnySpelling(slices.Backward(characters))
+		slices.Reverse(end)
+		return []string{before + strings.Join(start, "") + anything, inPath + strings.Join(end, "") + rest}
 	}
 
 	earlier, oddity := fmt.Sprintf("{0,%d}", last), `\\|%2[fF]|%5[cC]|`+semicolon
 	if last >= deepest {
 		earlier = "*"
 	}
-	if strings.ContainsFunc(prefix, func(r rune) bool { return r != '/' && !strings.ContainsRune(unreserved, r) }) {
-		oddity = `[\\;%` + subDelimiters + `]` // The prefix's own characters have two spellings.
+	// The prefix's own characters may have a second spelling: @ is %40, and %C3 is %c3.
+	switch {
+	case escapedSign.MatchString(prefix):
+		oddity = `[\\;%!$&'()*+,:=@\[\]]`
+	case strings.ContainsFunc(prefix, func(r rune) bool { return r != '/' && !strings.ContainsRune(unreserved, r) }):
+		oddity = `[\\;%]`
 	}
-	all := []string{
-		`(/` + inSegment + `)` + earlier + `/(/|` + inSegment + `(` + oddity + `))` + anything,
-		`(` + slash + `|(` + semicolon + `)` + inSegment + `)+` + segmentThenRest(0),
-	}
+	all := segmentAt(`(`+slash+`|(`+semicolon+`)`+inSegment+`)+`, 0)
 	if last > 0 {
-		all = append(all, inPath+`(`+slash+`)`+segmentThenRest(last))
+		all = append(all, segmentAt(inPath+`(`+slash+`)`, last)...)
 	}
-	return all
+	return append(all, `(/`+inSegment+`)`+earlier+`/(/|`+inSegment+`(`+oddity+`))`+anything)
 }
 
-// subDelimiters are the characters that normalization neither escapes nor unescapes.
-const subDelimiters = `!$&'()*+,:=@\[\]`
+var (
+	character = regexp.MustCompile(`%[0-9a-fA-F]{2}|.`)
+	// escapedSign matches the escapes of the characters that normalization neither escapes nor unescapes.
+	escapedSign = regexp.MustCompile(`(?i)%(2[146-9a-c]|3[ad]|40|5[bd])`)
+)
 
-var character = regexp.MustCompile(`%[0-9a-fA-F]{2}|.`)
-
-// inAnySpelling matches a segment whichever of its characters are escaped, and in whichever case. Of a long one it matches only the start.
-func inAnySpelling(segment string) (pattern string, complete bool) {
-	instructions := 40 // What Envoy's limit leaves.
-	for _, written := range character.FindAllString(segment, -1) {
+// inAnySpelling returns an expression for each of a segment's characters, escaped or not and in either case, until Envoy's limit is near.
+func inAnySpelling(characters iter.Seq2[int, string]) (patterns []string) {
+	instructions := 40
+	for _, written := range characters {
 		plain, err := url.PathUnescape(written)
 		if err != nil {
 			plain = written
 		}
-		part, cost := regexp.QuoteMeta(written), 1
+		part, cost := regexp.QuoteMeta(written), len(written)
 		if !strings.Contains(unreserved, plain) {
 			part, cost = fmt.Sprintf(`(?i:%%%02x)`, plain[0]), 3
 			if plain[0] > ' ' && plain[0] <= '~' && plain != "?" {
@@ -84,11 +95,11 @@ func inAnySpelling(segment string) (pattern string, complete bool) {
 			}
 		}
 		if instructions -= cost; instructions < 0 {
-			return pattern, false
+			break
 		}
-		pattern += part
+		patterns = append(patterns, part)
 	}
-	return pattern, true
+	return patterns
 }
 
 // IsLookalike reports whether a path with its query matches all Lookalikes.

@@ -34,7 +34,7 @@ func TestPathsAsPeopleWriteThem(t *testing.T) {
 		{" /a/ = API ,\r\n/a/b=api\r\n", []string{"/a/b ns/b", "/a ns/b", "/ ns/a"}, ""},
 		{"/%7Ea/./b=api, /c=d=api", []string{"/~a/b ns/b", "/c=d ns/b", "/ ns/a"}, ""},
 		{"/=api", []string{"/ ns/b", "/ ns/a"}, ""},
-		{"/a=api, /b=absent", []string{"/a ns/b", "/b 503", "/ ns/a"}, problem.PathTargetMissing},
+		{"/a=api, /b=absent", []string{"/a ns/b", "/b 503", "/ 400", "/ ns/a"}, problem.PathTargetMissing},
 		{"/a=api, /a/=absent", []string{"/a ns/b", "/ ns/a"}, problem.InvalidAnnotation},
 		{"/a=api, /b/*=api", []string{"/a ns/b", "/ ns/a"}, problem.InvalidAnnotation},
 		{"/a=api, b=api", []string{"/a ns/b", "/ ns/a"}, problem.InvalidAnnotation},

@@ -55,6 +55,8 @@ func TestAFaultCostsOnlyItsPath(t *testing.T) {
 			want := []string{c.outcome, "/ ns/a"}
 			if c.outcome == leftOut {
 				want = want[1:]
+			} else if p.RewriteHost != "" { // Its target may have had guards, so its other spellings are refused.
+				want = []string{c.outcome, "/ 400", "/ ns/a"}
 			}
 			equal(t, "outcomes", outcomes(result), want)
 		})

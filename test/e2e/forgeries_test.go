@@ -89,9 +89,10 @@ func TestOtherSpellingsOfAGuardedPrefix(t *testing.T) {
 	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
 		in.Revision("app-1")
 		deep := strings.Repeat("/a", 5) + "/" + strings.Repeat("b", 200)
+		long := "/" + strings.Repeat("%D0%B0", 10)
 		in.Serve(in.Route("open", in.To("app-1")), annotate(in.Route("admin", in.To("app-1")), settings{"allow-source-ranges": rig.NodeIP}))
-		in.Serve(annotate(in.Route("site", in.To("app-1")), settings{"paths": "/api=open, " + strings.Join([]string{
-			"/admin", "/api/keys", "/caf%C3%A9", "/@me", "/v1/x", deep, "/deeper" + deep,
+		in.Serve(annotate(in.Route("site", in.To("app-1")), settings{"paths": "/api=open, /gone=gone, " + long + "b" + long[1:] + "=open, " + strings.Join([]string{
+			"/admin", "/api/keys", "/caf%C3%A9", "/@me", "/v1/x", "/users/@me", long + "a" + long[1:] + "%D0%B0", long + "%D0%BE", deep, "/deeper" + deep,
 			// These make the longest expressions.
 			"/" + strings.Repeat("k", 40), "/" + strings.Repeat("k", 40) + "/" + strings.Repeat("s", 40), strings.Repeat("/@@@@@kkkkk", 6), "/" + strings.Repeat("%E7", 13) + "k",
 		}, "=admin, ") + "=admin"}))
@@ -111,10 +112,11 @@ func TestOtherSpellingsOfAGuardedPrefix(t *testing.T) {
 			}
 		}
 		check(http.StatusBadRequest, []int{http.StatusBadRequest, http.StatusForbidden}, "//admin", "///admin/users", "/admin%2Fusers", "/admin%2f", "/admin;x", "/admin;x/users?a", "/;x/admin",
-			"/%2Fadmin", "/admin%5Cusers", "/api//keys", "/api;x/keys", "/api%2Fkeys", "//api/keys", "/api/keys;x", "/caf%c3%a9", "/%40me", "//@me/a", "/"+deep, "/deeper"+deep+";x")
+			"/%2Fadmin", "/admin%5Cusers", "/api//keys", "/api;x/keys", "/api%2Fkeys", "//api/keys", "/api/keys;x", "/caf%c3%a9", "/%40me", "//@me/a", "//gone", "/"+long+"%D0%BE", "/"+deep, "/deeper"+deep+";x")
 		check(http.StatusOK, []int{http.StatusForbidden}, "/admin", "/admin/a%2Fb", "/admin//users;x", "/api/keys/a;b")
 		check(http.StatusOK, []int{http.StatusOK}, "//shop", "/login;id=1?next=/admin", "/administration", "/shop/group%2Fadmin", "/api/group%2Fproject", "/api;x",
-			"/badmin;id=1", "/admins;id=1", "/group%2Fproject/admin/x", "/api/team%2Fkeys-tools", "/p/group%2Fproject/x", "/home%20page", "/%E6%97%A5", "/api/a/keys")
+			"/badmin;id=1", "/admins;id=1", "/group%2Fproject/admin/x", "/api/team%2Fkeys-tools", "/p/group%2Fproject/x", "/home%20page", "/%E6%97%A5", "/api/a/keys",
+			"/users/@bob/follows/@me", long+"%D1%8F", long+"b"+long[1:])
 	})
 }
 
@@ -187,6 +189,8 @@ func TestPathNormalization(t *testing.T) {
 		check(map[string]string{"//admin": "admin /admin", "/%7Eroot/{a}//": "admin /~root/%7Ba%7D/"})
 		agree(true)
 		in.Configure(settings{"path-normalization": "none"})
+		in.Serve(annotate(in.Route("guarded", in.To("admin")), settings{"allow-source-ranges": nobody}),
+			annotate(in.Route("escaped", in.To("app")), settings{"paths": "/" + strings.Repeat("%61", 40) + "=guarded"})) // Envoy must take its expressions.
 		check(map[string]string{"/x/../admin": "app /x/../admin", "/x%2F..%2Fadmin": "app /x%2F..%2Fadmin", "/%7Eroot/{a}//": "admin /%7Eroot/{a}//"})
 	})
 }
