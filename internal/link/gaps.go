@@ -2,6 +2,7 @@ package link
 
 import (
 	"math"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -29,21 +30,24 @@ func refuseLookalikes(routes []*route.Route, public bool) (all []*route.Route) {
 	type stem struct {
 		prefix             string
 		local, endsSegment bool
+		place              int
 	}
-	// later has the routes that have been passed on the way back: for each prefix their policies, and the place of the first.
+	// later has the routes that have been passed on the way back: for each unescaped prefix their policies, and the place of the first.
 	later, refused, refusalsAt := map[string]laterRoutes{}, map[stem]bool{}, map[int][]*route.Route{}
 	for i, r := range slices.Backward(routes) {
-		key := stem{strings.TrimRight(r.Match.Prefix, "/"), r.Match.Local, r.Match.WholeSegments || strings.HasSuffix(r.Match.Prefix, "/")}
-		if place, laxer := fallsTo(r, later, public); laxer && !r.Challenge && !refused[key] {
+		place, laxer := fallsTo(r, later, public)
+		key := stem{strings.TrimRight(r.Match.Prefix, "/"), r.Match.Local, r.Match.WholeSegments || strings.HasSuffix(r.Match.Prefix, "/"), place}
+		if laxer && !r.Challenge && !refused[key] {
 			refused[key] = true
 			match := route.Match{Local: r.Match.Local, Prefix: r.Match.Prefix, WholeSegments: r.Match.WholeSegments, Lookalikes: true}
 			refusalsAt[place] = append(refusalsAt[place], &route.Route{Name: r.Name, Match: match, Action: route.Lookalike, Policy: r.Policy, UnderPrefix: r.UnderPrefix})
 		}
-		policies := later[r.Match.Prefix].policies
+		prefix := unescaped(r.Match.Prefix)
+		policies := later[prefix].policies
 		if !slices.Contains(policies, r.Policy) {
 			policies = append(policies, r.Policy)
 		}
-		later[r.Match.Prefix] = laterRoutes{i, policies}
+		later[prefix] = laterRoutes{i, policies}
 	}
 	for i, r := range routes {
 		all = append(append(all, refusalsAt[i]...), r)
@@ -56,6 +60,14 @@ type laterRoutes struct {
 	policies []*policy.Policy
 }
 
+// unescaped returns a prefix as an application would read it, so that /%40me counts as a part of /@me/keys.
+func unescaped(prefix string) string {
+	if plain, err := url.PathUnescape(prefix); err == nil {
+		return plain
+	}
+	return prefix
+}
+
 // fallsTo returns the place of the first later route with a shorter part of a route's prefix, and whether any such route asks less.
 func fallsTo(r *route.Route, later map[string]laterRoutes, public bool) (place int, laxer bool) {
 	if strings.Trim(r.Match.Prefix, "/") == "" {
@@ -63,9 +75,9 @@ func fallsTo(r *route.Route, later map[string]laterRoutes, public bool) (place i
 	}
 	// A target that is missing may have had any guard.
 	unknown := (r.UnderPrefix || r.Mapped) && r.Target == nil && r.IsBroken()
-	place = math.MaxInt
-	for end := 1; end < len(r.Match.Prefix); end++ {
-		if shorter, found := later[r.Match.Prefix[:end]]; found {
+	place, prefix := math.MaxInt, unescaped(r.Match.Prefix)
+	for end := 1; end < len(prefix); end++ {
+		if shorter, found := later[prefix[:end]]; found {
 			place = min(place, shorter.first)
 			laxer = laxer || unknown || slices.ContainsFunc(shorter.policies, func(other *policy.Policy) bool { return r.Policy.AsksMoreThan(other, public) })
 		}

@@ -68,7 +68,7 @@ func Lookalikes(prefix string, wholeSegments bool, anything string) []string {
 	}
 	all := segmentAt(`(`+slash+`|(`+semicolon+`)`+inSegment+`)+`, 0)
 	if last > 0 {
-		all = append(all, segmentAt(inPath+`(`+slash+`)`, last)...)
+		all = append(all, segmentAt(`/`+inPath+`(`+slash+`)`, last)...)
 	}
 	return append(all, `(/`+inSegment+`)`+earlier+`/(/|`+inSegment+`(`+oddity+`))`+anything)
 }

@@ -91,8 +91,8 @@ func TestOtherSpellingsOfAGuardedPrefix(t *testing.T) {
 		deep := strings.Repeat("/a", 5) + "/" + strings.Repeat("b", 200)
 		long := "/" + strings.Repeat("%D0%B0", 10)
 		in.Serve(in.Route("open", in.To("app-1")), annotate(in.Route("admin", in.To("app-1")), settings{"allow-source-ranges": rig.NodeIP}))
-		in.Serve(annotate(in.Route("site", in.To("app-1")), settings{"paths": "/api=open, /gone=gone, " + long + "b" + long[1:] + "=open, " + strings.Join([]string{
-			"/admin", "/api/keys", "/caf%C3%A9", "/@me", "/v1/x", "/users/@me", long + "a" + long[1:] + "%D0%B0", long + "%D0%BE", deep, "/deeper" + deep,
+		in.Serve(annotate(in.Route("site", in.To("app-1")), settings{"paths": "/api=open, /gone=gone, /%40you=open, /%C3%A9=open, " + long + "b" + long[1:] + "=open, " + strings.Join([]string{
+			"/admin", "/api/keys", "/caf%C3%A9", "/@me", "/v1/x", "/users/@me", "/@you/keys", "/%C3%A9/%C3%A9", long + "a" + long[1:] + "%D0%B0", long + "%D0%BE", deep, "/deeper" + deep,
 			// These make the longest expressions.
 			"/" + strings.Repeat("k", 40), "/" + strings.Repeat("k", 40) + "/" + strings.Repeat("s", 40), strings.Repeat("/@@@@@kkkkk", 6), "/" + strings.Repeat("%E7", 13) + "k",
 		}, "=admin, ") + "=admin"}))
@@ -112,11 +112,19 @@ func TestOtherSpellingsOfAGuardedPrefix(t *testing.T) {
 			}
 		}
 		check(http.StatusBadRequest, []int{http.StatusBadRequest, http.StatusForbidden}, "//admin", "///admin/users", "/admin%2Fusers", "/admin%2f", "/admin;x", "/admin;x/users?a", "/;x/admin",
-			"/%2Fadmin", "/admin%5Cusers", "/api//keys", "/api;x/keys", "/api%2Fkeys", "//api/keys", "/api/keys;x", "/caf%c3%a9", "/%40me", "//@me/a", "//gone", "/"+long+"%D0%BE", "/"+deep, "/deeper"+deep+";x")
+			"/%2Fadmin", "/admin%5Cusers", "/api//keys", "/api;x/keys", "/api%2Fkeys", "//api/keys", "/api/keys;x", "/caf%c3%a9", "/%40me", "//@me/a", "//gone", "/%40you/keys", "/"+long+"%D0%BE", "/"+deep, "/deeper"+deep+";x")
+		twice := mappingTo(in, "twice.test", "site")
+		for _, first := range [][2]string{{"/api", "open"}, {"/api/keys/", "admin"}} {
+			path := mappingTo(in, "twice.test", first[1]).Spec.Rules[0].HTTP.Paths[0]
+			path.Path = first[0]
+			twice.Spec.Rules[0].HTTP.Paths = slices.Insert(twice.Spec.Rules[0].HTTP.Paths, 0, path)
+		}
+		in.Serve(twice)
+		fixture.Equal(t, "a prefix that the mapping and its target both have", rawGET(in.Gateway, "twice.test", "/api//keys/a").Status, http.StatusBadRequest)
 		check(http.StatusOK, []int{http.StatusForbidden}, "/admin", "/admin/a%2Fb", "/admin//users;x", "/api/keys/a;b")
 		check(http.StatusOK, []int{http.StatusOK}, "//shop", "/login;id=1?next=/admin", "/administration", "/shop/group%2Fadmin", "/api/group%2Fproject", "/api;x",
 			"/badmin;id=1", "/admins;id=1", "/group%2Fproject/admin/x", "/api/team%2Fkeys-tools", "/p/group%2Fproject/x", "/home%20page", "/%E6%97%A5", "/api/a/keys",
-			"/users/@bob/follows/@me", long+"%D1%8F", long+"b"+long[1:])
+			"/users/@bob/follows/@me", "/%40you/a", "/%C3%A9/a", long+"%D1%8F", long+"b"+long[1:])
 	})
 }
 
