@@ -2,12 +2,12 @@ package link
 
 import (
 	"math"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/route"
+	"github.com/kourier/kourier/internal/urlpath"
 )
 
 // closeGaps gives a linked host the routes for the requests that would otherwise escape a policy.
@@ -42,7 +42,7 @@ func refuseLookalikes(routes []*route.Route, public bool) (all []*route.Route) {
 			match := route.Match{Local: r.Match.Local, Prefix: r.Match.Prefix, WholeSegments: r.Match.WholeSegments, Lookalikes: true}
 			refusalsAt[place] = append(refusalsAt[place], &route.Route{Name: r.Name, Match: match, Action: route.Lookalike, Policy: r.Policy, UnderPrefix: r.UnderPrefix})
 		}
-		prefix := unescaped(r.Match.Prefix)
+		prefix := urlpath.Unescaped(r.Match.Prefix)
 		policies := later[prefix].policies
 		if !slices.Contains(policies, r.Policy) {
 			policies = append(policies, r.Policy)
@@ -60,14 +60,6 @@ type laterRoutes struct {
 	policies []*policy.Policy
 }
 
-// unescaped returns a prefix as an application would read it, so that /%40me counts as a part of /@me/keys.
-func unescaped(prefix string) string {
-	if plain, err := url.PathUnescape(prefix); err == nil {
-		return plain
-	}
-	return prefix
-}
-
 // fallsTo returns the place of the first later route with a shorter part of a route's prefix, and whether any such route asks less.
 func fallsTo(r *route.Route, later map[string]laterRoutes, public bool) (place int, laxer bool) {
 	if strings.Trim(r.Match.Prefix, "/") == "" {
@@ -75,7 +67,7 @@ func fallsTo(r *route.Route, later map[string]laterRoutes, public bool) (place i
 	}
 	// A target that is missing may have had any guard.
 	unknown := (r.UnderPrefix || r.Mapped) && r.Target == nil && r.IsBroken()
-	place, prefix := math.MaxInt, unescaped(r.Match.Prefix)
+	place, prefix := math.MaxInt, urlpath.Unescaped(r.Match.Prefix)
 	for end := 1; end < len(prefix); end++ {
 		if shorter, found := later[prefix[:end]]; found {
 			place = min(place, shorter.first)

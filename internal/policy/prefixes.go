@@ -71,7 +71,7 @@ func (r *reader) parsePrefixes(text string) (prefixes []Prefix, faults []error) 
 	if len(prefixes)+len(faults) == 0 {
 		return nil, []error{errors.New("want a prefix and a Knative Service, such as /api=api")}
 	}
-	slices.SortStableFunc(prefixes, func(a, b Prefix) int { return len(b.Path) - len(a.Path) })
+	slices.SortStableFunc(prefixes, func(a, b Prefix) int { return len(urlpath.Unescaped(b.Path)) - len(urlpath.Unescaped(a.Path)) })
 	return prefixes, faults
 }
 

@@ -83,10 +83,7 @@ var (
 func inAnySpelling(characters iter.Seq2[int, string]) (patterns []string) {
 	instructions := 40
 	for _, written := range characters {
-		plain, err := url.PathUnescape(written)
-		if err != nil {
-			plain = written
-		}
+		plain := Unescaped(written)
 		part, cost := regexp.QuoteMeta(written), len(written)
 		if !strings.Contains(unreserved, plain) {
 			part, cost = fmt.Sprintf(`(?i:%%%02x)`, plain[0]), 3
@@ -100,6 +97,14 @@ func inAnySpelling(characters iter.Seq2[int, string]) (patterns []string) {
 		patterns = append(patterns, part)
 	}
 	return patterns
+}
+
+// Unescaped returns a prefix as an application would read it, so that /%40me counts as a part of /@me/keys. A stray % stays.
+func Unescaped(prefix string) string {
+	return escape.ReplaceAllStringFunc(prefix, func(escaped string) string {
+		plain, _ := url.PathUnescape(escaped) // It is well formed.
+		return plain
+	})
 }
 
 // IsLookalike reports whether a path with its query matches all Lookalikes.

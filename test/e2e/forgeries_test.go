@@ -92,7 +92,7 @@ func TestOtherSpellingsOfAGuardedPrefix(t *testing.T) {
 		long := "/" + strings.Repeat("%D0%B0", 10)
 		in.Serve(in.Route("open", in.To("app-1")), annotate(in.Route("admin", in.To("app-1")), settings{"allow-source-ranges": rig.NodeIP}))
 		in.Serve(annotate(in.Route("site", in.To("app-1")), settings{"paths": "/api=open, /gone=gone, /%40you=open, /%C3%A9=open, " + long + "b" + long[1:] + "=open, " + strings.Join([]string{
-			"/admin", "/api/keys", "/caf%C3%A9", "/@me", "/v1/x", "/users/@me", "/@you/keys", "/%C3%A9/%C3%A9", long + "a" + long[1:] + "%D0%B0", long + "%D0%BE", deep, "/deeper" + deep,
+			"/admin", "/api/keys", "/caf%C3%A9", "/@me", "/v1/x", "/users/@me", "/@you/k", "/%40you/100%", "/%C3%A9/%C3%A9", long + "a" + long[1:] + "%D0%B0", long + "%D0%BE", deep, "/deeper" + deep,
 			// These make the longest expressions.
 			"/" + strings.Repeat("k", 40), "/" + strings.Repeat("k", 40) + "/" + strings.Repeat("s", 40), strings.Repeat("/@@@@@kkkkk", 6), "/" + strings.Repeat("%E7", 13) + "k",
 		}, "=admin, ") + "=admin"}))
@@ -112,7 +112,8 @@ func TestOtherSpellingsOfAGuardedPrefix(t *testing.T) {
 			}
 		}
 		check(http.StatusBadRequest, []int{http.StatusBadRequest, http.StatusForbidden}, "//admin", "///admin/users", "/admin%2Fusers", "/admin%2f", "/admin;x", "/admin;x/users?a", "/;x/admin",
-			"/%2Fadmin", "/admin%5Cusers", "/api//keys", "/api;x/keys", "/api%2Fkeys", "//api/keys", "/api/keys;x", "/caf%c3%a9", "/%40me", "//@me/a", "//gone", "/%40you/keys", "/"+long+"%D0%BE", "/"+deep, "/deeper"+deep+";x")
+			"/%2Fadmin", "/admin%5Cusers", "/api//keys", "/api;x/keys", "/api%2Fkeys", "//api/keys", "/api/keys;x", "/caf%c3%a9", "/%40me", "//@me/a", "//gone", "/%40you/k", "/"+long+"%D0%BE", "/"+deep, "/deeper"+deep+";x")
+		fixture.Equal(t, "a prefix with a stray %", rawGET(in.Gateway, "site.test", "/%40you//100%").Status, http.StatusBadRequest)
 		twice := mappingTo(in, "twice.test", "site")
 		for _, first := range [][2]string{{"/api", "open"}, {"/api/keys/", "admin"}} {
 			path := mappingTo(in, "twice.test", first[1]).Spec.Rules[0].HTTP.Paths[0]
