@@ -19,9 +19,8 @@ func upgradeSteps(cfg *config.Config, objects []files.Object) (steps []string) {
 			steps = append(steps, step)
 		}
 	}
-	anyIngress := func(test func(*v1alpha1.Ingress) bool) bool { return anyOf(objects, test) }
 	annotated := func(name string) bool {
-		return anyIngress(func(ing *v1alpha1.Ingress) bool { return ing.Annotations[annotation.Prefix+name] != "" }) ||
+		return anyOf(objects, func(ing *v1alpha1.Ingress) bool { return ing.Annotations[annotation.Prefix+name] != "" }) ||
 			slices.ContainsFunc(cfg.PolicyDefaults, func(d config.PolicyDefault) bool { return d.Set[name] != "" })
 	}
 
@@ -38,7 +37,7 @@ func upgradeSteps(cfg *config.Config, objects []files.Object) (steps []string) {
 	addIf(true, "The public ports remove Knative-Serving-Revision, -Namespace and -Default-Route, K-Proxy-Request and K-Original-Host, and answer /ready themselves if Host is an IP address.")
 	addIf(cfg.NormalizePaths, "A path that hides a dot segment, such as /a/..%2Fb, gets 400. If an application needs those, set path-normalization: none, with which such a path can dodge a guard.")
 	addIf(annotated("paths"), "Where a prefix has more guards than the rest of its host, spellings such as //admin and /admin;x are refused.")
-	addIf(anyIngress(func(ing *v1alpha1.Ingress) bool { return ing.Spec.HTTPOption == v1alpha1.HTTPOptionRedirected }),
+	addIf(anyOf(objects, func(ing *v1alpha1.Ingress) bool { return ing.Spec.HTTPOption == v1alpha1.HTTPOptionRedirected }),
 		"The redirect to HTTPS is 308, and not 301, for methods other than GET and HEAD.")
 	addIf(annotated("cors-allow-origins"), "With cors-allow-origins, an application's own Access-Control-Allow-Origin and -Credentials are removed. "+
 		"List every origin there, and set cors-allow-credentials where cookies are needed.")

@@ -92,14 +92,12 @@ func (b Backend) Speaking(onlyHTTP1, grpcWeb bool) Backend {
 	return b
 }
 
-// ForWebsockets returns false if websockets can take the backend itself. Over HTTP/2 they need an extension
+// DivertsWebsockets reports whether websockets need another cluster. Over HTTP/2 they need an extension
 // that few servers have, and Knative's proxies do not. But those, like most h2c servers, speak HTTP/1.1 on the same port.
-func (b Backend) ForWebsockets() (Backend, bool) {
-	if b.protocol != proxy.HTTP2 || b.IsGateway() {
-		return b, false
-	}
-	return b.Speaking(true, false), true
-}
+func (b Backend) DivertsWebsockets() bool { return b.protocol == proxy.HTTP2 && !b.IsGateway() }
+
+// ForWebsockets returns the backend that websockets take, which may be this one.
+func (b Backend) ForWebsockets() Backend { return b.Speaking(b.DivertsWebsockets(), false) }
 
 // Balancing returns the backend as it is under the annotation load-balancing.
 func (b Backend) Balancing(leastRequest bool) Backend {

@@ -27,6 +27,9 @@ func (l *linker) closeGaps(host *route.VirtualHost) {
 // behind that route might take //admin for /admin, which it must not serve to all. The refusal stands as late as it can,
 // just before the first route that could take such a request, so that it never shadows a prefix that only resembles its own.
 func refuseLookalikes(routes []*route.Route, public bool) (all []*route.Route) {
+	if len(routes) == 1 { // As on most hosts, there is nothing to fall to.
+		return routes
+	}
 	type stem struct {
 		prefix             string
 		local, endsSegment bool

@@ -162,14 +162,15 @@ type Forward struct {
 }
 
 // ForWebsockets returns false if websockets go where the other requests do.
-func (f Forward) ForWebsockets() (_ Forward, differs bool) {
+func (f Forward) ForWebsockets() (Forward, bool) {
+	if !slices.ContainsFunc(f.Splits, func(s Split) bool { return s.DivertsWebsockets() }) {
+		return f, false
+	}
 	f.Splits = slices.Clone(f.Splits)
 	for i, s := range f.Splits {
-		if other, needed := s.ForWebsockets(); needed {
-			f.Splits[i].Backend, differs = other, true
-		}
+		f.Splits[i].Backend = s.ForWebsockets()
 	}
-	return f, differs
+	return f, true
 }
 
 // Split is one share of a route's requests. Its Backend has no name if it is unusable, and the share then gets 503.
