@@ -117,7 +117,7 @@ data:
     # grpc, http or https. https verifies the authorizer against the system's roots and the trust bundles.
     extauthz-protocol: "grpc"
 
-    # Let requests in when the authorizer cannot be reached.
+    # Let requests in when the authorizer cannot be reached. Otherwise they get 503.
     extauthz-failure-mode-allow: "false"
 
     # How much of a request's body the authorizer sees. It sees none of a gRPC call's.
@@ -141,7 +141,7 @@ data:
     # Honour the annotation by which an Ingress skips the authorizer, on all its hosts or on the cluster-local ones.
     extauthz-allow-opt-out: "false"
 
-    # The issuers whose tokens an Ingress may ask for: a YAML list of name, issuer, and jwks-uri or an inline jwks, with an optional cache-duration.
+    # The issuers whose tokens an Ingress may ask for: a YAML list of name and issuer, with optional audiences, and jwks-uri or an inline jwks in place of discovery.
     jwt-issuers: ""
 
     # Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced. Later entries override earlier ones.

@@ -75,6 +75,24 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: A served certificate has expired, or will within a week. kourier status names its Secret.
+  - alert: KourierIssuerWithoutKeys
+    expr: max by (issuer, cause) (kourier_issuer_failing{has_keys="false"}) > 0
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: A controller has no keys of the issuer {{ $labels.issuer }} ({{ $labels.cause }}), so its tokens get 503 from a new gateway. kourier status says more.
+  - alert: KourierIssuerFailing
+    expr: max by (issuer, cause) (kourier_issuer_failing{has_keys="true"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The keys of the issuer {{ $labels.issuer }} cannot be fetched ({{ $labels.cause }}), so a new one would not count. kourier status says more.
+  - alert: KourierAuthorizerFailing
+    expr: sum(rate(envoy_cluster_ext_authz_error[2m])) > 0
+    for: 3m
+    labels: {severity: critical}
+    annotations:
+      summary: The external authorizer keeps giving no verdict, so requests get 503, or pass unchecked with extauthz-failure-mode-allow.
   - alert: KourierGatewayShortOfMemory
     expr: envoy_overload_memory_pressure > 70
     for: 2m

@@ -18,6 +18,8 @@ tests:
   - {series: kourier_invalid_settings, values: 0+0x20}
   - {series: 'kourier_watch_broken{watch="services"}', values: 0+0x17 1 0 0}
   - {series: kourier_certificate_expiry_seconds, values: 0+0x20}
+  - {series: 'kourier_issuer_failing{issuer="a", cause="unreachable", has_keys="true"}', values: _x18 1 1 1}
+  - {series: envoy_cluster_ext_authz_error, values: 2+0x18 3 3}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+99x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+1x20}
   - {series: envoy_overload_memory_pressure, values: 60+0x20}
@@ -46,6 +48,9 @@ tests:
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+90x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+10x20}
   - {series: envoy_overload_memory_pressure, values: 75+0x20}
+  - {series: 'kourier_issuer_failing{issuer="a", cause="bad-status", has_keys="false"}', values: 1+0x20}
+  - {series: 'kourier_issuer_failing{issuer="b", cause="unreachable", has_keys="true"}', values: 1+0x20}
+  - {series: envoy_cluster_ext_authz_error, values: 0+1x20}
   - {series: envoy_cluster_upstream_rq_retry_limit_exceeded, values: 0+1x20}
   - {series: 'envoy_kourier_failed_requests{ingress="a/b", code="grpc-error", flags="-", attempts="1"}', values: 0+100x20}
   - {series: 'envoy_kourier_failed_requests{ingress="a/c", code="429", flags="RL", attempts="0"}', values: 0+100x20}
@@ -64,6 +69,9 @@ tests:
     - {labels: '{alertname="KourierIngressesNotReady"}', value: 1}
     - {labels: '{alertname="KourierInvalidSettings"}', value: 1}
     - {labels: '{alertname="KourierCertificateExpiring"}', value: 1}
+    - {labels: '{alertname="KourierIssuerWithoutKeys"}', value: 1}
+    - {labels: '{alertname="KourierIssuerFailing"}', value: 1}
+    - {labels: '{alertname="KourierAuthorizerFailing"}', value: 1}
     - {labels: '{alertname="KourierGatewayShortOfMemory"}', value: 1}
     - {labels: '{alertname="KourierServerErrors"}', value: 1}
     - {labels: '{alertname="KourierServiceFailing"}', value: 1}

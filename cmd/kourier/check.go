@@ -73,7 +73,7 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 	}
 	result := checkResult{Ingresses: report.Ingresses, KnativeObjects: len(o.manifests), Problems: append([]files.Problem{}, o.problems...)}
 	if flags.inCluster {
-		result.UpgradeSteps = upgradeSteps(report.Config, o.objects)
+		result.UpgradeSteps = upgradeSteps(report.Config, o.objects, report.IssuerUsers)
 	} else {
 		result.Problems = append(result.Problems, files.CheckProbes(o.objects)...)
 	}

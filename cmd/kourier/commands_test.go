@@ -146,7 +146,7 @@ func TestExplainFollowsADomainMapping(t *testing.T) {
 
 func TestExplainKnowsABrokenAuthorizer(t *testing.T) {
 	const broken = "{apiVersion: v1, kind: ConfigMap, metadata: {name: config-kourier}, data: {extauthz-host: no port}}"
-	expect(t, fixture.Must(run(t, broken, "explain", "hello.example.com", "-f", "-", "-f", examples+"/hello.yaml")), "Outcome: 403")
+	expect(t, fixture.Must(run(t, broken, "explain", "hello.example.com", "-f", "-", "-f", examples+"/hello.yaml")), "Outcome: 503")
 }
 
 func TestTranslateKeepsKeysBack(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"knative.dev/pkg/logging"
 
 	"github.com/kourier/kourier/internal/debug"
+	"github.com/kourier/kourier/internal/issuer"
 	"github.com/kourier/kourier/internal/source/cluster"
 	"github.com/kourier/kourier/internal/xds"
 )
@@ -74,6 +75,11 @@ func runController(ctx context.Context, client knativeenvironment.ClientConfig) 
 	defer knative.flush()
 	p := newPipeline(env, knative.metrics, knative.log)
 	p.controller.AwaitsSettings = true
+	apiServer, err := issuer.APIServer(restConfig)
+	if err != nil {
+		return err
+	}
+	p.controller.Keys = &issuer.Fetcher{Cluster: apiServer}
 	go tuneCollector(p.controller.Running())
 	source, err := cluster.New(restConfig, env, p.controller, knative.log)
 	if err != nil {

@@ -33,7 +33,7 @@ func environment() (config.Environment, error) {
 }
 
 func newPipeline(env config.Environment, m *metrics.Metrics, log *zap.SugaredLogger) pipeline {
-	// Without the file, an HTTPS authorizer is verified against the trust bundles alone.
+	// Without the file, an HTTPS authorizer or issuer is verified against the trust bundles alone.
 	roots, _ := os.ReadFile(cmp.Or(os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt"))
 	store, tracker := xds.NewStore(), readiness.NewTracker(env.Ports.Probe, env.MaxProbeDelay, m)
 	c := controller.New(controller.Options{Environment: env, SystemRoots: roots, Store: store, Prober: tracker, Metrics: m, Log: log})

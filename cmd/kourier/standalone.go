@@ -18,6 +18,7 @@ import (
 
 	"github.com/kourier/kourier/internal/debug"
 	"github.com/kourier/kourier/internal/gateway"
+	"github.com/kourier/kourier/internal/issuer"
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/source/files"
 	"github.com/kourier/kourier/pkg/config"
@@ -64,6 +65,7 @@ func (s standalone) run(ctx context.Context, dir string) error {
 	limitMemory()
 	log := plainLogger()
 	p := newPipeline(env, metrics.Discard(), log)
+	p.controller.Keys = &issuer.Fetcher{}
 	source, err := files.NewFolder(dir, env, p.controller, log)
 	if err != nil {
 		return err

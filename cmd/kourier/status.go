@@ -20,7 +20,8 @@ func statusCommand() *cobra.Command {
 		Short: "Show a running controller's gateways, and what is wrong with what they serve",
 		Long: `Ask a running controller for the gateways connected to it, the clients that it has refused, each Ingress that is not Ready
 with what it waits for, each Service with no endpoints, the certificates that clients refuse or that
-expire within a week, the warnings, any watch that is broken, and any setting that is not used as written.
+expire within a week, the issuers whose keys cannot be fetched, the warnings,
+any watch that is broken, and any setting that is not used as written.
 The controller answers on loopback only.`,
 		Example: "  kubectl -n knative-serving exec deploy/net-kourier-controller -- kourier status",
 		Args:    cobra.NoArgs,
@@ -123,6 +124,17 @@ func printFindings(p *page, status debug.Status) {
 			users = slices.Concat([]string{config.Name}, users)
 		}
 		p.linef("%s\t%s\t%s\t%s", certificate.Secret, typed.FirstFew(users, 1), certificate.Reason, certificate.Message)
+	}
+
+	if len(status.Issuers) > 0 {
+		p.linef("\nIssuers whose keys cannot be fetched:\nISSUER\tKEYS\tCAUSE\tMESSAGE")
+	}
+	for _, failing := range status.Issuers {
+		keys := "none"
+		if failing.HasKeys {
+			keys = "the last good"
+		}
+		p.linef("%s\t%s\t%s\t%s", failing.Issuer, keys, failing.Cause, failing.Message)
 	}
 
 	if len(status.Warnings) > 0 {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -14,7 +15,9 @@ import (
 
 type translation struct {
 	Listeners []json.RawMessage `json:"listeners"`
+	// Listeners only name their Managers and these Filters.
 	Managers  []json.RawMessage `json:"managers,omitempty"`
+	Filters   []json.RawMessage `json:"filters"`
 	Scopes    []json.RawMessage `json:"scopes,omitempty"`
 	Tables    []json.RawMessage `json:"tables"`
 	Clusters  []json.RawMessage `json:"clusters"`
@@ -60,7 +63,7 @@ Private keys are left out. kourier check says why anything else is missing.`,
 func translate(store *xds.Store, scoped bool) (translation, error) {
 	var t translation
 	for kind, list := range map[xds.Kind]*[]json.RawMessage{
-		xds.Listener: &t.Listeners, xds.Manager: &t.Managers, xds.Scope: &t.Scopes, xds.Table: &t.Tables,
+		xds.Listener: &t.Listeners, xds.Extension: &t.Filters, xds.Scope: &t.Scopes, xds.Table: &t.Tables,
 		xds.Cluster: &t.Clusters, xds.Endpoints: &t.Endpoints, xds.Secret: &t.Secrets,
 	} {
 		for _, resource := range store.List(kind, scoped) {
@@ -75,7 +78,11 @@ func translate(store *xds.Store, scoped bool) (translation, error) {
 			if err != nil {
 				return t, err
 			}
-			*list = append(*list, text)
+			if extension, ok := message.(*corev3.TypedExtensionConfig); ok && extension.GetTypedConfig().MessageIs(&hcmv3.HttpConnectionManager{}) {
+				t.Managers = append(t.Managers, text)
+			} else {
+				*list = append(*list, text)
+			}
 		}
 	}
 	return t, nil

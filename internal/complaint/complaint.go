@@ -14,7 +14,6 @@ const (
 	Addresses    = "listen-ip-addresses"
 	CipherSuites = "cipher-suites"
 	CryptoMB     = "enable-cryptomb"
-	Issuers      = "jwt-issuers"
 )
 
 // Complaint is why a gateway rejected a resource.
@@ -41,7 +40,6 @@ var suspects = []struct {
 	{Template, regexp.MustCompile(`StreamInfo|^Incorrect configuration`)},
 	{CipherSuites, regexp.MustCompile(`^Failed to initialize cipher suites`)},
 	{CryptoMB, regexp.MustCompile(`cryptomb|private key (provider|method)|Multi-buffer`)},
-	{Issuers, regexp.MustCompile(`^Provider $`)},
 	{"", regexp.MustCompile(`certificate|private key|TLS context`)},
 	{Addresses, regexp.MustCompile(`bind|address|socket|^cannot listen|^error (adding|updating) listener`)},
 }

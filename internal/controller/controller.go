@@ -56,8 +56,10 @@ type Options struct {
 	AwaitsSettings bool
 	Store          *xds.Store
 	Prober         Prober
-	Metrics        *metrics.Metrics
-	Log            *zap.SugaredLogger
+	// Keys is nil where nothing may be fetched.
+	Keys    KeyFetcher
+	Metrics *metrics.Metrics
+	Log     *zap.SugaredLogger
 }
 
 // Controller is safe for concurrent use: its exported methods only post work to the goroutine in Run,
@@ -73,6 +75,7 @@ type Controller struct {
 	*core
 	// Each part has some state of its own, and uses only those before it.
 	watches    *watches
+	issuers    *issuers
 	settings   *settings
 	start      *start
 	translator *translator
@@ -102,11 +105,12 @@ type core struct {
 func New(opts Options) *Controller {
 	c := &Controller{core: &core{Options: opts, wake: wake.New(), hosts: hosts.NewRegistry()}}
 	c.watches = &watches{core: c.core, lags: map[source.Watch]*lag{}, paused: c.paused}
-	c.settings = newSettings(c.core, c.watches)
+	c.issuers = &issuers{core: c.core}
+	c.settings = newSettings(c.core, c.watches, c.issuers)
 	c.start = &start{core: c.core, watches: c.watches, settings: c.settings, failedReads: map[types.NamespacedName]error{}}
 	c.translator = &translator{c.core, c.settings, generator.Translate}
 	c.delays = &delays{c.core, map[types.NamespacedName]*time.Timer{}}
-	c.judge = &judge{core: c.core, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
+	c.judge = &judge{core: c.core, issuers: c.issuers, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
 	c.recorder = &recorder{core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, left: map[types.NamespacedName]map[reference]time.Time{}}
 	return c
 }
@@ -124,6 +128,7 @@ func (c *Controller) Run(ctx context.Context, objects Source) {
 	for {
 		select {
 		case <-ctx.Done():
+			c.issuers.stopAll()
 			for _, name := range c.statuses.Unsettled() {
 				c.statuses.Forget(name)
 			}

@@ -161,7 +161,7 @@ func drawCluster(t *rapid.T) (c *drawnCluster, fixed []metav1.Object) {
 	}
 	return c, append(fixed,
 		ns.Service("plain"), system.Service(otherGateway), system.Service("activator-service"),
-		system.ConfigMap(config.Name, map[string]string{"policy-defaults": defaults, "jwt-issuers": "- {name: login, issuer: a, jwks-uri: 'http://a'}"}))
+		system.ConfigMap(config.Name, map[string]string{"policy-defaults": defaults, "jwt-issuers": "- {name: login, issuer: a, audiences: '*', jwks-uri: 'http://a'}"}))
 }
 
 // attempt is a request for a public host.

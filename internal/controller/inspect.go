@@ -28,8 +28,11 @@ type Report struct {
 	Warnings     []Finding
 	NoEndpoints  []EmptyService
 	Certificates []CertificateFinding
-	Config       *config.Config
-	Settings     []config.Problem
+	Issuers      []IssuerFinding
+	// IssuerUsers has the Ingresses that accept each issuer's tokens, by its name.
+	IssuerUsers map[string][]string
+	Config      *config.Config
+	Settings    []config.Problem
 	// RoutesHeldFor has the keys for want of which running gateways keep their routes. With AllClosed, new ones wait too.
 	RoutesHeldFor []string
 	AllClosed     bool
@@ -54,7 +57,7 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 		report := Report{
 			Blocked: c.start.blocked(), BlockingSecret: c.start.blockingSecret(), Paused: c.paused(), BrokenWatches: c.watches.broken(),
 			Ingresses: len(c.index.ingresses), Config: c.settings.config, Settings: c.settings.problems,
-			RoutesHeldFor: c.settings.guesses.Keys, AllClosed: c.settings.allClosed(),
+			RoutesHeldFor: c.settings.guesses.Keys, AllClosed: c.settings.allClosed(), Issuers: c.issuers.findings(), IssuerUsers: map[string][]string{},
 		}
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
 			v := c.statuses.Recorded(c.index.ingresses[name].object)
@@ -62,6 +65,9 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 				report.NotReady = append(report.NotReady, Finding{name.String(), problem.Problem{Reason: problem.Reason(v.Reason), Message: v.Message}})
 			}
 			report.Warnings = append(report.Warnings, c.warnings(name, v)...)
+			for _, issuer := range c.snapshot.Served(name).Issuers {
+				report.IssuerUsers[issuer] = append(report.IssuerUsers[issuer], name.String())
+			}
 		}
 		if c.running {
 			report.NoEndpoints, report.Certificates = c.emptyServices(), c.judge.certificateFindings(time.Now(), nearExpiry)
@@ -72,10 +78,11 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 
 // warnings come from the translation, since a status has only the first few, and none while it is not Ready.
 func (c *Controller) warnings(name types.NamespacedName, recorded status.Verdict) (findings []Finding) {
-	problems := c.judge.withUnusedGuard(name, c.snapshot.Served(name)).Problems
+	served := c.judge.withUnusedGuard(name, c.snapshot.Served(name))
+	problems := slices.Concat(c.issuers.notices(served.Issuers, recorded), served.Problems)
 	for _, notice := range lackNotices {
 		if notice.isIn(recorded) { // Only the leader asks the gateways.
-			problems = append(slices.Clip(problems), notice.Problem)
+			problems = append(problems, notice.Problem)
 		}
 	}
 	for _, p := range problems {
@@ -126,7 +133,7 @@ func (c *Controller) Problems(ctx context.Context) ([]Finding, error) {
 func (c *Controller) Lookup(ctx context.Context, q snapshot.Query) (snapshot.Found, error) {
 	return ask(ctx, c, func() snapshot.Found {
 		found := c.snapshot.Lookup(q)
-		found.Served = c.judge.served(found.Owner)
+		found.Served, found.Keyless = c.judge.served(found.Owner), c.issuers.whyKeyless()
 		return found
 	})
 }

@@ -20,6 +20,7 @@ import (
 // judge gathers the facts that a status depends on, and hands them to the status.Reporter.
 type judge struct {
 	*core
+	issuers    *issuers
 	settings   *settings
 	delays     *delays
 	review     review

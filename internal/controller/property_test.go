@@ -138,7 +138,7 @@ func (r *replica) play(t *rapid.T, events []event) {
 
 // mustBeConsistent looks for what Envoy would reject or wait for.
 func (r *replica) mustBeConsistent(t *rapid.T) {
-	domains, clusters, secrets := sets.New[string](), r.names(xds.Cluster), r.names(xds.Secret).Insert("", "none")
+	domains, clusters, secrets := sets.New[string](), r.names(xds.Cluster), r.names(xds.Secret).Insert("all", "none")
 	for _, host := range r.virtualHosts() {
 		if domains.HasAny(host.GetDomains()...) {
 			t.Fatalf("one of %q is served twice", host.GetDomains())
@@ -152,7 +152,7 @@ func (r *replica) mustBeConsistent(t *rapid.T) {
 	}
 	for _, resource := range r.Store.List(xds.Listener, true) {
 		for _, chain := range fixture.Must(resource.Any().UnmarshalNew()).(*listenerv3.Listener).GetFilterChains() {
-			if !secrets.Has(chain.GetName()) {
+			if secret, _, _ := strings.Cut(chain.GetName(), "@"); !secrets.Has(secret) {
 				t.Fatalf("%s waits for the missing secret %s", resource.Name, chain.GetName())
 			}
 		}

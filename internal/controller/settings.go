@@ -25,6 +25,7 @@ import (
 type settings struct {
 	*core
 	watches *watches
+	issuers *issuers
 	loader  *config.Loader
 	// kourier and network are the last versions seen, or nil. deleted has the names of those that have gone since.
 	kourier, network *corev1.ConfigMap
@@ -51,11 +52,11 @@ type settings struct {
 // holdsRoutes reports whether running gateways must keep their routes, which may come from a good value that we never saw.
 func (s *settings) holdsRoutes() bool { return len(s.guesses.Keys) > 0 }
 
-func newSettings(shared *core, w *watches) *settings {
+func newSettings(shared *core, w *watches, i *issuers) *settings {
 	loader := config.NewLoader(shared.Environment)
 	loader.CheckPolicy = policy.CheckDefault
 	return &settings{
-		core: shared, watches: w, loader: loader, bundles: map[string]map[string][]byte{}, stale: true,
+		core: shared, watches: w, issuers: i, loader: loader, bundles: map[string]map[string][]byte{}, stale: true,
 		deleted: sets.New[string](), entrances: entrances{hides: map[string]bool{}}, withdrawing: sets.New[string](), suspicions: map[string]suspicion{},
 	}
 }
@@ -110,7 +111,8 @@ func (s *settings) routingSecret() types.NamespacedName {
 
 // trust gathers the roots that a configuration uses, and says which parts of them are left out.
 func (s *settings) trust(cfg *config.Config, routing types.NamespacedName) (trust proxy.Trust, problems []config.Problem) {
-	if !cfg.InternalTLS && !cfg.VerifiesServers() {
+	callsServers := cfg.VerifiesServers() || cfg.FetchesKeys()
+	if !cfg.InternalTLS && !callsServers {
 		return trust, nil
 	}
 	read := func(key, what string, text []byte) string {
@@ -133,7 +135,7 @@ func (s *settings) trust(cfg *config.Config, routing types.NamespacedName) (trus
 		}
 		trust.Backends = bundled + read(key, fmt.Sprintf("%s: ca.crt of Secret %q", key, routing), secret.authority)
 	}
-	if cfg.VerifiesServers() {
+	if callsServers {
 		system, _ := certificate.Roots(s.SystemRoots)
 		trust.Remotes = bundled + system
 	}
@@ -178,6 +180,7 @@ func (s *settings) apply() {
 		Config: &cfg, Shared: shared,
 		Public: certificate("certs-secret-name", cfg.PublicCertificate), Local: certificate("cluster-cert-secret", cfg.LocalCertificate),
 	})
+	s.issuers.configure(cfg.Issuers, trust.Remotes)
 	if !reflect.DeepEqual(s.config, &cfg) || s.trustsBackends != trustsBackends {
 		s.marks.bulk.add(slices.Collect(maps.Keys(s.index.ingresses))...)
 	}
@@ -231,9 +234,6 @@ func (s *settings) holdBackForBundles(next *config.Config) (held bool) {
 	}
 	if next.Tracing.TLS && next.Tracing.Server != old.Tracing.Server {
 		next.Tracing, held = old.Tracing, true
-	}
-	if slices.ContainsFunc(next.Issuers, func(issuer config.Issuer) bool { return issuer.Server.TLS && !slices.Contains(old.Issuers, issuer) }) {
-		next.Issuers, held = old.Issuers, true
 	}
 	return held
 }

@@ -86,9 +86,12 @@ func (s *secret) noteLapse(now time.Time) bool {
 	return (before == nil) != (s.lapse == nil) || (before != nil && *before != *s.lapse)
 }
 
-// served adds to an Ingress's translation the problems that depend on the clock.
+// served adds to an Ingress's translation the problems that depend on the clock, or on an issuer.
 func (j *judge) served(name types.NamespacedName) generator.Result {
 	result := j.withUnusedGuard(name, j.snapshot.Served(name))
+	if len(result.Issuers) > 0 { // These notices come first too, like that of a certificate below.
+		result.Problems = slices.Concat(j.issuers.notices(result.Issuers, j.statuses.Recorded(j.index.ingresses[name].object)), result.Problems)
+	}
 	for _, host := range result.Hosts {
 		if host.Certificate == nil {
 			continue

@@ -173,7 +173,7 @@ func (a *Answer) follow(found snapshot.Found, req arrival) {
 		return
 	}
 
-	a.Path = r.Name
+	a.Path, req.Keyless = r.Name, found.Keyless
 	forward, toHTTPS := r.Forward(), host.RedirectsToHTTPS(r) && req.plaintext
 	req.Redirected, req.Forwarded = toHTTPS, !toHTTPS && len(forward.Splits) > 0
 	req.Exempt, req.Movable = r.Challenge && req.Forwarded, !req.local && !strings.HasPrefix(r.Match.Prefix, urlpath.ChallengePrefix)

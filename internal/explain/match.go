@@ -91,9 +91,8 @@ var forwardedPort = regexp.MustCompile(`^([\d.]+):\d+$|^\[(.*)\](?::\d+)?$`)
 
 // removedOnArrival knows the headers that a listener removes in their usual spelling, which is how a route would name them.
 func removedOnArrival(name string, req Request, cfg *config.Config) bool {
-	identity := cfg.Authorization.Enabled() && slices.Contains(cfg.Authorization.UpstreamHeaders, name) && name != "authorization" && name != "cookie"
 	fromProxy := slices.Contains(wire.OnlyFromProxies, name) && cfg.ReplacesForwarding()
-	return identity || strings.HasPrefix(name, "x-envoy-") || name == envoy.ClaimsHeader || ((fromProxy || slices.Contains(wire.NotFromOutside, name)) && !req.ClusterLocal) ||
+	return strings.HasPrefix(name, "x-envoy-") || name == envoy.ClaimsHeader || ((fromProxy || slices.Contains(wire.NotFromOutside, name)) && !req.ClusterLocal) ||
 		(cfg.DropUnderscoreHeaders && strings.Contains(name, "_"))
 }
 

@@ -45,6 +45,8 @@ type Result struct {
 	GuardsInUse []types.NamespacedName
 	// HasGuard means that it has a guard of its own, which should be in force somewhere.
 	HasGuard bool
+	// Issuers are those whose tokens some of its routes accept.
+	Issuers []string
 }
 
 // An edit of a target translates all its mappings at once, so each may inherit only so many routes.

@@ -35,6 +35,7 @@ func (l *linker) reportGuards() {
 				continue
 			}
 			seen[r.Policy] = true
+			l.Issuers = slices.Compact(slices.Sorted(slices.Values(append(l.Issuers, r.Policy.Issuers()...))))
 			for _, fault := range r.Policy.Refusals() {
 				note(l.describeRefusal(fault, r.UnderPrefix), host.Domains)
 			}

@@ -18,6 +18,7 @@ import (
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/token"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -107,7 +108,7 @@ func allowing(ing, target *v1alpha1.Ingress) *config.Config {
 				text, _ = typed.WithoutNotes(text)
 				for _, name := range typed.List(strings.ToLower(text)) {
 					if len(validation.IsDNS1123Subdomain(name)) == 0 { // Not a URL, say, which no issuer can have as its name.
-						cfg.Issuers = append(cfg.Issuers, config.Issuer{Name: name, ID: name})
+						cfg.Issuers = append(cfg.Issuers, config.Issuer{Issuer: token.Issuer{Name: name, ID: name, Audiences: token.Audiences{token.AnyAudience}}})
 					}
 				}
 			}

@@ -22,6 +22,7 @@ type Metrics struct {
 	certificateExpiry            metric.Int64Gauge
 	readyGateways, routesHeld    metric.Int64Gauge
 	strangers                    atomic.Pointer[func() []netip.Addr]
+	failingIssuers               atomic.Pointer[[]FailingIssuer]
 }
 
 // New creates the instruments.
@@ -30,7 +31,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	describe, seconds := metric.WithDescription, metric.WithUnit("s")
 	buckets := metric.WithExplicitBucketBoundaries(.002, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60)
 	var m Metrics
-	var errs [13]error
+	var errs [14]error
 	m.ingresses, errs[0] = meter.Int64UpDownCounter("kourier.ingresses", describe("Ingresses by recorded state and reason."))
 	m.timeToReady, errs[1] = meter.Float64Histogram("kourier.ingress.ready.duration", describe("From seeing a generation to proving it."), seconds, buckets)
 	m.gateways, errs[2] = meter.Int64UpDownCounter("kourier.gateways", describe("Gateways connected to this replica."))
@@ -44,6 +45,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	m.readyGateways, errs[10] = meter.Int64Gauge("kourier.ready_gateways", describe("Gateways that the Service kourier-internal lists as ready."))
 	m.routesHeld, errs[11] = meter.Int64Gauge("kourier.routes_held", describe("1 while a setting has had no good value since this replica started."))
 	_, errs[12] = meter.Int64ObservableGauge("kourier.xds.strangers", describe("1 for each address that was lately refused xDS."), metric.WithInt64Callback(m.observeStrangers))
+	_, errs[13] = meter.Int64ObservableGauge("kourier.issuer.failing", describe("1 for each issuer whose keys could not be fetched at the last try."), metric.WithInt64Callback(m.observeIssuers))
 
 	// An alert on a counter's increase misses its first step unless the series starts at zero.
 	m.rejections.Add(context.Background(), 0)
@@ -118,6 +120,24 @@ func (m *Metrics) observeStrangers(_ context.Context, observer metric.Int64Obser
 	if list := m.strangers.Load(); list != nil {
 		for _, address := range (*list)() {
 			observer.Observe(1, metric.WithAttributes(attribute.String("address", address.String())))
+		}
+	}
+	return nil
+}
+
+// FailingIssuer is one of jwt-issuers whose last fetch failed. HasKeys means that an earlier one did not.
+type FailingIssuer struct {
+	Name, Cause string
+	HasKeys     bool
+}
+
+// FailingIssuers replaces the list.
+func (m *Metrics) FailingIssuers(all []FailingIssuer) { m.failingIssuers.Store(&all) }
+
+func (m *Metrics) observeIssuers(_ context.Context, observer metric.Int64Observer) error {
+	if all := m.failingIssuers.Load(); all != nil {
+		for _, each := range *all {
+			observer.Observe(1, metric.WithAttributes(attribute.String("issuer", each.Name), attribute.String("cause", each.Cause), attribute.Bool("has_keys", each.HasKeys)))
 		}
 	}
 	return nil

@@ -88,10 +88,13 @@ func (p *Policy) authorizerRules(public bool) []rule {
 		rules[0] = strictest.explained(a.explain)
 	}
 	switch {
-	case a.exempt: // Even with no authorizer: when one is turned on, the listeners change before all the tables have.
+	case !a.Enabled():
+	case a.exempt:
 		rules[0].option = envoy.WithoutAuthorization()
-	case a.Enabled() && a.GRPC: // The listeners ask about every host. Only a gRPC authorizer can be told more about this one.
-		rules[0].option = envoy.WithAuthorizationContext(authorizationContext(p.labels, public))
+	case a.GRPC:
+		rules[0].option = envoy.WithAuthorization(authorizationContext(p.labels, public))
+	default:
+		rules[0].option = envoy.WithAuthorization(nil)
 	}
 	if a.Enabled() && !a.exempt && a.MaxBodyBytes > min(p.cfg.Limits.ConnectionBufferBytes, p.cfg.Limits.HTTP2WindowBytes) {
 		rules = append(rules, rule{option: envoy.WithAuthorizationBody(a.MaxBodyBytes)})
@@ -125,7 +128,7 @@ func (a authorization) explain(req *Request) Effect {
 	case req.Redirected:
 		return Effect{Summary: "extauthz: not asked about a redirect"}
 	case a.Broken:
-		return Effect{Status: http.StatusForbidden, Outcome: "the authorizer's settings are broken, so every request is refused"}
+		return Effect{Status: http.StatusServiceUnavailable, Outcome: "the authorizer's settings are broken, so every request is refused"}
 	default:
 		return Effect{Summary: fmt.Sprintf("extauthz: only if %s, port %d, consents", a.Host, a.Port)}
 	}

@@ -27,12 +27,13 @@ type Guard struct {
 	AsksOnItsOwnHop bool
 
 	// ranges has several lists if synonyms are used. A client must be in each.
-	ranges            []demand[[]netip.Prefix]
-	clientLimit       demand[rate]
-	issuers           demand[[]config.Issuer]
-	audiences, claims demand[[]token.Condition]
-	authorizer        demand[authorizedHosts]
-	clusterLocal      demand[bool]
+	ranges       []demand[[]netip.Prefix]
+	clientLimit  demand[rate]
+	issuers      demand[[]token.Issuer]
+	audiences    demand[token.Audiences]
+	claims       demand[[]token.Condition]
+	authorizer   demand[authorizedHosts]
+	clusterLocal demand[bool]
 
 	// refusals are the values that cannot be read, and fail closed: while there is one, nobody passes. faults are the other problems.
 	refusals, faults []Fault
@@ -63,6 +64,9 @@ func readGuard(written annotations, ingress types.NamespacedName, cfg *config.Co
 	g.claims = readDemand(r, jwtClaims, token.ParseConditions)
 	g.refusals, r.faults = r.faults, nil
 
+	if doubt := token.Doubt(g.claims.value); doubt != nil {
+		r.faults = append(r.faults, g.claims.from.fault(problem.AnnotationUnclear, jwtClaims, doubt))
+	}
 	g.clientLimit = readDemand(r, clientRateLimit, parseRate)
 	g.authorizer = readAuthorizer(r)
 	g.faults = r.faults
@@ -106,8 +110,7 @@ func (p *Policy) Refusals() (refusals []Fault) {
 	for _, g := range p.guards {
 		refusals = append(refusals, g.refusals...)
 	}
-	_, clashes := p.tokenRules()
-	return append(refusals, clashes...)
+	return append(refusals, p.tokenRule().clashes...)
 }
 
 // guardRules turns all guards into rules, each of which a request must pass.
@@ -128,8 +131,10 @@ func (p *Policy) guardRules(public bool) (rules []rule) {
 		refused := Effect{Status: http.StatusForbidden, Outcome: refusals[0].Message + RefusesAll, Summary: "access: nobody"}
 		return append(rules, rule{option: envoy.WithRefusal(), explain: func(*Request) Effect { return refused }})
 	}
-	tokens, _ := p.tokenRules()
-	return append(rules, tokens...)
+	if asked := p.tokenRule(); len(asked.Issuers) > 0 {
+		return slices.Concat(rules, asked.rules(), p.forwardingRules())
+	}
+	return rules
 }
 
 var sourceRanges = Annotation{

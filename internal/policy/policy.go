@@ -46,6 +46,7 @@ type Settings struct {
 	written annotations
 	// early and late are the rules before and after the guards; see table.go.
 	early, late []rule
+	forwarding  demand[forwarding]
 	faults      []Fault
 }
 
@@ -62,7 +63,8 @@ func Of(ing *metav1.ObjectMeta, cfg *config.Config) *Policy {
 // OfMapping returns the policy of the routes that a mapping takes from its target.
 // The mapping's settings override the target's one by one, unless those are enforced.
 func OfMapping(mapping, target *metav1.ObjectMeta, cfg *config.Config) *Policy {
-	own, inherited := annotationsOf(mapping, cfg).withoutDefaultsOf(target, cfg), annotationsOf(target, cfg)
+	all := annotationsOf(mapping, cfg)
+	own, inherited := all.withoutDefaultsOf(target, cfg), annotationsOf(target, cfg)
 	written := maps.Clone(inherited)
 	for name, values := range own {
 		if !inherited.enforced(name) {
@@ -70,11 +72,15 @@ func OfMapping(mapping, target *metav1.ObjectMeta, cfg *config.Config) *Policy {
 		}
 	}
 	p := &Policy{Settings: readSettings(written, nameOf(mapping), cfg), labels: target.Labels}
-	return p.With(readGuard(own, nameOf(mapping), cfg), readGuard(inherited, nameOf(target), cfg))
+	behind := readGuard(inherited, nameOf(target), cfg)
+	if !behind.AsksForToken() && len(own[jwtIssuer.Name]) > 0 { // A default audience would lapse on the target, and the mapping needs it.
+		own[jwtAudiences.Name] = all[jwtAudiences.Name]
+	}
+	return p.With(readGuard(own, nameOf(mapping), cfg), behind)
 }
 
 // aboutTheBackend are the annotations that say how to treat an application. Under a prefix they are the target's alone.
-var aboutTheBackend = []string{retrySwitch.Name, retryProxyErrors.Name, retryNonIdempotent.Name, disableHTTP2.Name, grpcWeb.Name, loadBalancing.Name}
+var aboutTheBackend = []string{retrySwitch.Name, retryProxyErrors.Name, retryNonIdempotent.Name, disableHTTP2.Name, grpcWeb.Name, loadBalancing.Name, jwtForward.Name}
 
 // UnderPrefix returns the policy of the routes that a prefix takes from its target, on a host that has p.
 // The target's settings count, and the host's where it has none.
@@ -196,6 +202,8 @@ type Request struct {
 	Time   time.Time
 	// OverHTTPS is as far as the gateway can tell, which behind a balancer is by X-Forwarded-Proto.
 	OverHTTPS bool
+	// Keyless says, by their names, why some issuers have given no keys.
+	Keyless map[string]string
 
 	// Movable means that redirect-to applies: a public port got the request, and its route is not for ACME challenges.
 	Movable bool

@@ -47,6 +47,7 @@ var (
 		{readCORS, []Annotation{corsOrigins, corsMethods, corsHeaders, corsExposeHeaders, corsCredentials, corsMaxAge}},
 	}
 	afterGuards = []row{
+		{readForwarding, []Annotation{jwtForward}},
 		{readRateLimit, []Annotation{rateLimit}},
 		{readBodyLimit, []Annotation{maxRequestBody}},
 		{readResponseHeaders, []Annotation{responseHeaders}},

@@ -17,18 +17,18 @@ import (
 
 var (
 	jwtIssuer    = Annotation{Name: annotation.Issuer, Help: "Ask for a bearer token from one of these jwt-issuers, by name. Without a valid one, 401."}
-	jwtAudiences = Annotation{Name: annotation.Audiences, Help: "The audiences of which the token needs one, or else 403."}
+	jwtAudiences = Annotation{Name: annotation.Audiences, Help: "The audiences of which the token needs one, or else 403. * accepts any. Needed, unless the issuer's entry has audiences."}
 	jwtClaims    = Annotation{Name: annotation.Claims, Help: "What else it must hold, or else 403: groups=admin or groups=ops, email_verified=true.", item: regexp.MustCompile(`=`)}
 )
 
-func (r *reader) parseIssuers(text string) (issuers []config.Issuer, err error) {
+func (r *reader) parseIssuers(text string) (issuers []token.Issuer, err error) {
 	for _, name := range typed.List(strings.ToLower(text)) {
 		i := slices.IndexFunc(r.cfg.Issuers, func(known config.Issuer) bool { return known.Name == name })
 		if i < 0 {
 			return nil, fmt.Errorf("jwt-issuers in %s has no issuer with the name %s", config.Name, typed.Quote(name))
 		}
-		if !slices.Contains(issuers, r.cfg.Issuers[i]) {
-			issuers = append(issuers, r.cfg.Issuers[i])
+		if !hasIssuer(issuers, name) {
+			issuers = append(issuers, r.cfg.Issuers[i].Issuer)
 		}
 	}
 	if len(issuers) == 0 {
@@ -37,43 +37,88 @@ func (r *reader) parseIssuers(text string) (issuers []config.Issuer, err error) 
 	return issuers, nil
 }
 
-// tokenRules joins what all guards ask of the one token that a request has. The clashes are why no token could qualify.
-func (p *Policy) tokenRules() (rules []rule, clashes []Fault) {
-	joined := tokenRule{Known: p.cfg.Issuers}
-	for _, g := range slices.Backward(p.guards) {
+func hasIssuer(issuers []token.Issuer, name string) bool {
+	return slices.ContainsFunc(issuers, func(issuer token.Issuer) bool { return issuer.Name == name })
+}
+
+// tokenRule is what all guards together ask of the one token that a request has.
+type tokenRule struct {
+	token.Rule
+	cfg *config.Config
+	// lines explain it, and clashes are why no token could qualify.
+	lines   []rule
+	clashes []Fault
+}
+
+func (p *Policy) tokenRule() *tokenRule {
+	r := &tokenRule{cfg: p.cfg}
+	if r.joinIssuers(p.guards); len(r.clashes) > 0 {
+		return r
+	}
+	for i := range p.guards {
+		r.addAudiences(p.guards[i], p.guards[i+1:])
+	}
+	for i, g := range p.guards {
+		if len(g.claims.value) > 0 && r.counts(jwtClaims, g.claims.from, g, p.guards[i+1:]) {
+			r.add(jwtClaims, g.claims.value, g.claims.from.origin())
+		}
+	}
+	return r
+}
+
+// Issuers returns the names of those whose tokens the policy accepts, if it asks for one.
+func (p *Policy) Issuers() (names []string) {
+	for _, issuer := range p.tokenRule().Issuers {
+		names = append(names, issuer.Name)
+	}
+	return names
+}
+
+// joinIssuers finds those that every guard accepts.
+func (r *tokenRule) joinIssuers(guards []Guard) {
+	for _, g := range slices.Backward(guards) {
 		if !g.AsksForToken() {
 			continue
 		}
-		others := joined.Issuers
-		joined.Issuers = slices.DeleteFunc(slices.Clone(g.issuers.value), func(i config.Issuer) bool { return others != nil && !slices.Contains(others, i) })
-		if len(joined.Issuers) == 0 {
-			return nil, []Fault{g.issuers.from.fault(problem.InvalidAnnotation, jwtIssuer, errors.New("names none of the issuers that the target accepts"))}
+		others := r.Issuers
+		r.Issuers = slices.DeleteFunc(slices.Clone(g.issuers.value), func(i token.Issuer) bool { return others != nil && !hasIssuer(others, i.Name) })
+		if len(r.Issuers) == 0 {
+			r.clash(g.issuers.from, jwtIssuer, errors.New("names none of the issuers that the target accepts"))
+			return
 		}
 		line := fmt.Sprintf("%s: a valid token from %s, or 401", jwtIssuer.Name, strings.Join(g.issuers.from.items(), " or "))
-		rules = slices.Insert(rules, 0, g.issuers.explained(says(line)))
+		r.lines = slices.Insert(r.lines, 0, g.issuers.explained(says(line)))
 	}
-	for _, a := range []Annotation{jwtAudiences, jwtClaims} {
-		for i, g := range p.guards {
-			asked := g.claims
-			if a == jwtAudiences {
-				asked = g.audiences
-			}
-			// A condition needs a token to look at: its own guard must name an issuer, or one behind it.
-			hasIssuer := slices.ContainsFunc(p.guards[i:], func(g Guard) bool { return g.AsksForToken() || g.issuers.faulty })
-			switch {
-			case len(asked.value) == 0:
-			case hasIssuer:
-				joined.Conditions = append(joined.Conditions, asked.value...)
-				rules = append(rules, asked.explained(says(fmt.Sprintf("%s: %s, or 403", a.Name, token.Describe(asked.value)))))
-			case g.insistsOn(asked.from, a):
-				clashes = append(clashes, asked.from.fault(problem.InvalidAnnotation, a, errors.New("needs "+annotation.Prefix+jwtIssuer.Name)))
-			}
+}
+
+// addAudiences takes a guard's own audiences, or else those in its issuers' entries. With neither,
+// it may rely on a guard behind it, as a mapping does that only narrows its target's choice of issuers.
+func (r *tokenRule) addAudiences(g Guard, behind []Guard) {
+	lacking := slices.IndexFunc(r.Issuers, func(issuer token.Issuer) bool { return len(issuer.Audiences) == 0 })
+	switch {
+	case len(g.audiences.value) > 0:
+		if r.counts(jwtAudiences, g.audiences.from, g, behind) {
+			r.add(jwtAudiences, g.audiences.value.Conditions(), g.audiences.from.origin())
 		}
+	case !g.AsksForToken() || g.audiences.faulty:
+	case lacking < 0:
+		r.add(jwtAudiences, token.OwnAudiences(r.Issuers), "jwt-issuers")
+	case !slices.ContainsFunc(behind, func(other Guard) bool { return other.AsksForToken() && len(other.audiences.value) > 0 }):
+		r.clash(g.issuers.from, jwtIssuer, fmt.Errorf(`needs %s%s, or a token that %s has made for any other application would do. `+
+			`Name this application's audience, or "*" for any`, annotation.Prefix, jwtAudiences.Name, r.Issuers[lacking].Name))
 	}
-	if len(joined.Issuers) == 0 {
-		return nil, clashes
+}
+
+// counts reports whether a condition has a token to look at: its own guard must name an issuer, or one behind it.
+func (r *tokenRule) counts(a Annotation, condition value, g Guard, behind []Guard) bool {
+	namesIssuer := func(g Guard) bool { return g.AsksForToken() || g.issuers.faulty }
+	if namesIssuer(g) || slices.ContainsFunc(behind, namesIssuer) {
+		return true
 	}
-	return slices.Insert(rules, 0, rule{option: joined.option(), explain: joined.explain}), clashes
+	if g.insistsOn(condition, a) {
+		r.clash(condition, a, errors.New("needs "+annotation.Prefix+jwtIssuer.Name))
+	}
+	return false
 }
 
 // insistsOn reports whether a condition that has no issuer closes the host, rather than lapses.
@@ -88,17 +133,30 @@ func (g Guard) insistsOn(condition value, a Annotation) bool {
 	}
 }
 
-type tokenRule token.Rule
+func (r *tokenRule) add(a Annotation, conditions []token.Condition, origin string) {
+	line := a.Name + ": any"
+	if len(conditions) > 0 {
+		line = fmt.Sprintf("%s: %s, or 403", a.Name, token.Describe(conditions))
+	}
+	r.Conditions = append(r.Conditions, conditions...)
+	r.lines = append(r.lines, rule{explain: says(line), from: []string{origin}})
+}
 
-func (r tokenRule) option() envoy.VirtualHostOption {
+func (r *tokenRule) clash(v value, a Annotation, cause error) {
+	r.clashes = append(r.clashes, v.fault(problem.InvalidAnnotation, a, cause))
+}
+
+func (r *tokenRule) rules() []rule {
+	return slices.Insert(r.lines, 0, rule{option: r.option(), explain: r.explain})
+}
+
+func (r *tokenRule) option() envoy.VirtualHostOption {
 	var names []string
 	for _, issuer := range r.Issuers {
 		names = append(names, issuer.Name)
 		// Among several, Envoy stops at the first that verifies the token, which may be the same issuer by another name.
-		for _, other := range r.Known {
-			if len(r.Issuers) > 1 && other != issuer && other.ID == issuer.ID && other.Keys == issuer.Keys && other.Server == issuer.Server {
-				names = append(names, other.Name)
-			}
+		if len(r.Issuers) > 1 {
+			names = append(names, r.cfg.AliasesOf(issuer.Name)...)
 		}
 	}
 	var conditions [][]envoy.Claim
@@ -108,8 +166,12 @@ func (r tokenRule) option() envoy.VirtualHostOption {
 	return envoy.WithToken(names, conditions)
 }
 
-func (r tokenRule) explain(req *Request) Effect {
-	if status, why := token.Rule(r).Judge(req.Headers["authorization"], req.Time); status != 0 {
+func (r *tokenRule) explain(req *Request) Effect {
+	judged := r.Rule
+	for _, issuer := range r.cfg.Issuers {
+		judged.Known = append(judged.Known, issuer.Issuer)
+	}
+	if status, why := judged.Judge(req.Headers["authorization"], req.Time, req.Keyless); status != 0 {
 		return Effect{Status: status, Outcome: why}
 	}
 	return Effect{Summary: "jwt: the token qualifies if its signature is good, which only a gateway checks"}

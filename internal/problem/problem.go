@@ -35,6 +35,8 @@ const (
 
 	HeaderIgnored     Reason = "HeaderIgnored"
 	AnnotationIgnored Reason = "AnnotationIgnored"
+	AnnotationUnclear Reason = "AnnotationUnclear"
+	IssuerUnavailable Reason = "IssuerUnavailable"
 	TLSHostIgnored    Reason = "TLSHostIgnored"
 	TargetIgnored     Reason = "TargetIgnored"
 	RenewalIgnored    Reason = "RenewalIgnored"
@@ -66,7 +68,7 @@ const (
 // Severity returns what problems of this kind mean for readiness.
 func (r Reason) Severity() Severity {
 	switch r {
-	case HeaderIgnored, AnnotationIgnored, TLSHostIgnored, TargetIgnored, RenewalIgnored, PathTargetMissing, PathIgnored,
+	case HeaderIgnored, AnnotationIgnored, AnnotationUnclear, IssuerUnavailable, TLSHostIgnored, TargetIgnored, RenewalIgnored, PathTargetMissing, PathIgnored,
 		GuardRenamed, GuardUnused, TargetAmbiguous, ClientsHidden, CertificateExpired, CertificateNotYetValid, CertificateMismatch:
 		return Notice
 	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints, TargetMissing:

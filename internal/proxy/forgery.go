@@ -37,16 +37,10 @@ func forgeries(cfg *config.Config, role envoy.Role) string {
 // removeForgeries removes the headers that an application or the gateway would take on trust. Envoy itself removes only some of
 // x-envoy-*. X-Forwarded-* in its proper spelling is left to identifyClient, and Knative-Serving-* passes the cluster-local ports.
 func removeForgeries(manager *hcmv3.HttpConnectionManager, cfg *config.Config, role envoy.Role) {
-	removeMatching(manager, wire.Matching(forgeries(cfg, role)))
+	mutateEarly(manager, removingMatches(wire.Matching(forgeries(cfg, role))))
 	if role.IsPublic() {
 		for _, name := range wire.NotFromOutside {
 			removeEarly(manager, name)
-		}
-	}
-	for _, name := range cfg.Authorization.UpstreamHeaders {
-		// These two are the client's credentials, which the authorizer has to see.
-		if cfg.Authorization.Enabled() && name != "authorization" && name != "cookie" {
-			removeMatching(manager, inAnySpelling(name))
 		}
 	}
 	if cfg.DropUnderscoreHeaders {
@@ -73,10 +67,10 @@ func inAnySpelling(name string) *matcherv3.StringMatcher {
 	return wire.Matching(pattern)
 }
 
-func removeMatching(manager *hcmv3.HttpConnectionManager, names *matcherv3.StringMatcher) {
-	mutateEarly(manager, &mutationrulesv3.HeaderMutation{Action: &mutationrulesv3.HeaderMutation_RemoveOnMatch_{
+func removingMatches(names *matcherv3.StringMatcher) *mutationrulesv3.HeaderMutation {
+	return &mutationrulesv3.HeaderMutation{Action: &mutationrulesv3.HeaderMutation_RemoveOnMatch_{
 		RemoveOnMatch: &mutationrulesv3.HeaderMutation_RemoveOnMatch{KeyMatcher: names},
-	}})
+	}}
 }
 
 func setEarly(manager *hcmv3.HttpConnectionManager, name, format string) {

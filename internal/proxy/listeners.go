@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	httpinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/http_inspector/v3"
 	proxyprotocolv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/proxy_protocol/v3"
@@ -61,6 +62,32 @@ func withRoomForAuthorizer(cfg config.Config) *config.Config {
 
 // newListener returns a plaintext listener if certificates is nil.
 func newListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.Role, certificates *Certificates) *listenerv3.Listener {
+	listener := bareListener(cfg, tier, port, role, certificates != nil)
+	var generation Generation
+	if tier == envoy.Scoped {
+		lasting := bareListener(lastingSettings(*cfg), tier, port, role, certificates != nil)
+		if certificates != nil {
+			addChains(lasting, Certificates{Default: "any"}, cfg, "")
+		}
+		generation = newGeneration(lasting, packedManager(listener))
+	}
+	switch {
+	case certificates != nil:
+		addChains(listener, *certificates, cfg, generation)
+	case generation != "":
+		chain := &listenerv3.FilterChain{Name: generation.chain("all"), Filters: generation.filters(listener)}
+		listener.FilterChains[0].Name = generation.chain(placeholderChain)
+		listener.FilterChains, listener.FilterChainMatcher = append(listener.FilterChains, chain), &xdsmatcherv3.Matcher{OnNoMatch: useChain(chain.GetName())}
+	}
+	return listener
+}
+
+// placeholderChain names the first of several chains, which the matcher never chooses. A listener must
+// have a chain, and would drain if it were replaced when the first certificate comes.
+const placeholderChain = "none"
+
+// bareListener has one filter chain, with the connection manager.
+func bareListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.Role, overTLS bool) *listenerv3.Listener {
 	listener := &listenerv3.Listener{
 		Name:    fmt.Sprintf("listener_%d", port),
 		Address: socketAddress(cfg.ListenAddresses[0].String(), port),
@@ -90,9 +117,8 @@ func newListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.Ro
 	if cfg.ProxyProtocol && role.IsPublic() {
 		addFilter("proxy_protocol", &proxyprotocolv3.ProxyProtocol{})
 	}
-	if certificates != nil {
+	if overTLS {
 		addFilter("tls_inspector", &tlsinspectorv3.TlsInspector{})
-		addChains(listener, *certificates, cfg)
 	} else if role.IsPublic() {
 		// A request's timeout begins only with its first byte, so this filter waits for that, as the inspector of TLS does.
 		// Callers in the cluster may keep a connection that they have not used yet.
@@ -103,21 +129,18 @@ func newListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.Ro
 
 // addChains terminates TLS. Envoy drains the connections of a filter chain that changes, so each secret
 // has a chain that never does, and only the matcher knows the names.
-func addChains(listener *listenerv3.Listener, certificates Certificates, cfg *config.Config) {
+func addChains(listener *listenerv3.Listener, certificates Certificates, cfg *config.Config, generation Generation) {
 	secrets := slices.Collect(maps.Values(certificates.ByName))
 	if certificates.Default != "" {
 		secrets = append(secrets, certificates.Default)
 	}
 	slices.Sort(secrets)
-	listener.FilterChainMatcher = certificates.matcher()
-
-	// A listener must have a chain, and would drain if it were replaced when the first certificate comes.
-	// The matcher never chooses this one.
-	placeholder := listener.FilterChains[0]
-	placeholder.Name = "none"
+	listener.FilterChainMatcher = certificates.matcher(generation)
+	listener.FilterChains[0].Name = generation.chain(placeholderChain)
+	filters := generation.filters(listener)
 	for _, secret := range slices.Compact(secrets) {
 		listener.FilterChains = append(listener.FilterChains, &listenerv3.FilterChain{
-			Name: secret, Filters: placeholder.Filters, TransportSocket: serverTLS(secret, cfg.CipherSuites),
+			Name: generation.chain(secret), Filters: filters, TransportSocket: serverTLS(secret, cfg.CipherSuites),
 			TransportSocketConnectTimeout: durationUnlessZero(cfg.Limits.RequestHeadersTimeout),
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	codecv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/upstream_codec/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -66,9 +67,14 @@ func newManager(cfg *config.Config, tier envoy.Tier, role envoy.Role) *hcmv3.Htt
 		addPolicies(manager, cfg, tier, role)
 		observe(manager, cfg, tier, role)
 	}
-	router := &routerv3.Router{UpstreamHttpFilters: []*hcmv3.HttpFilter{upstream, wire.HTTPFilter("envoy.filters.http.upstream_codec", &codecv3.UpstreamCodec{})}}
+	router := &routerv3.Router{UpstreamHttpFilters: []*hcmv3.HttpFilter{upstream, upstreamCodec()}}
 	manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter("envoy.filters.http.router", router))
 	return manager
+}
+
+// upstreamCodec ends every list of filters that run between the router and a server.
+func upstreamCodec() *hcmv3.HttpFilter {
+	return wire.HTTPFilter("envoy.filters.http.upstream_codec", &codecv3.UpstreamCodec{})
 }
 
 const healthFilterName = "envoy.filters.http.health_check"
@@ -123,20 +129,26 @@ func addPolicies(manager *hcmv3.HttpConnectionManager, cfg *config.Config, tier 
 	}
 	manager.HttpFilters = slices.Insert(manager.HttpFilters, position, overrideFilter(role))
 
-	plaintext := role == envoy.PublicHTTP || role == envoy.LocalHTTP
-	manager.HttpFilters = append(manager.HttpFilters, envoy.PolicyFilters(tier, tokenFilter(cfg.Issuers, plaintext))...)
-	manager.LocalReplyConfig = localReplies(cfg)
+	manager.HttpFilters = append(manager.HttpFilters, envoy.PolicyFilters(tier, discovered(TokenFilter(nil)))...)
+	manager.LocalReplyConfig = localReplies()
 	if cfg.NormalizePaths { // Of the filters that can refuse a request, this one costs the others least.
 		hasDot := wire.Header(":path", &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Contains{Contains: "."}}) // That spares many the expression.
 		hidesDots := wire.Header(":path", wire.Matching(urlpath.HiddenDots(`\C*`)))
 		manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter("hidden_dots", wire.Aborting(http.StatusBadRequest, hasDot, hidesDots)))
 	}
-	if cfg.Authorization.Enabled() { // After the policies, since preflights carry no credentials.
-		manager.HttpFilters = append(manager.HttpFilters, authorizerFilters(cfg.Authorization)...)
-		if !cfg.Authorization.GRPC {
-			manager.HttpFilters = append(manager.HttpFilters, sessionCookieFilter())
-		}
-	}
+	// The authorizer comes after the policies, since preflights carry no credentials.
+	var none config.Authorization
+	manager.HttpFilters = append(manager.HttpFilters, discovered(identityFilter(none)), discovered(authorizerFilter(none)), sessionCookieFilter())
+}
+
+// discovered stands for a filter that gateways are sent by itself, with the name and the type of this one.
+// A new version of it then applies to the next request of every connection, and drains none.
+func discovered(like *corev3.TypedExtensionConfig) *hcmv3.HttpFilter {
+	return &hcmv3.HttpFilter{Name: like.GetName(), ConfigType: &hcmv3.HttpFilter_ConfigDiscovery{ConfigDiscovery: extensionSource(like.GetTypedConfig())}}
+}
+
+func extensionSource(like *anypb.Any) *corev3.ExtensionConfigSource {
+	return &corev3.ExtensionConfigSource{TypeUrls: []string{like.GetTypeUrl()}, ConfigSource: awaitedFromADS()}
 }
 
 func observe(manager *hcmv3.HttpConnectionManager, cfg *config.Config, tier envoy.Tier, role envoy.Role) {

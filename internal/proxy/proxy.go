@@ -82,9 +82,8 @@ func durationUnlessZero(d time.Duration) *durationpb.Duration {
 
 // The names of the resources that belong to no Ingress. None has a slash, so none can be a tenant's.
 const (
-	authorizerCluster   = "extAuthz"
-	collectorCluster    = "otel-collector"
-	issuerClusterPrefix = "jwks-"
+	authorizerCluster = "extAuthz"
+	collectorCluster  = "otel-collector"
 	// BackendTrustSecret has the roots for backends, and RemoteTrustSecret those for the other servers that gateways call.
 	BackendTrustSecret = "backend-trust"
 	RemoteTrustSecret  = "remote-trust"
@@ -92,7 +91,7 @@ const (
 
 // Trust is the roots, as certificate.Roots returns them, that a gateway may verify servers against.
 type Trust struct {
-	// Remotes are for the authorizer, the collector and the issuers of tokens.
+	// Remotes are for the authorizer and the collector. The controller has the same for issuers.
 	Backends, Remotes string
 }
 
@@ -100,15 +99,20 @@ type Trust struct {
 type Shared struct {
 	Clusters []*clusterv3.Cluster
 	Secrets  []*tlsv3.Secret
+	// Filters are those that listeners only name, but for the TokenFilter.
+	Filters []*corev3.TypedExtensionConfig
 }
 
-// NewShared returns the clusters and roots that a configuration needs.
+// NewShared returns the clusters, roots and filters that a configuration needs.
 func NewShared(cfg *config.Config, trust Trust) Shared {
-	shared := Shared{Clusters: []*clusterv3.Cluster{Cluster{Name: wire.UnavailableCluster}.Build()}}
+	shared := Shared{
+		Clusters: []*clusterv3.Cluster{Cluster{Name: wire.UnavailableCluster}.Build()},
+		Filters:  []*corev3.TypedExtensionConfig{identityFilter(cfg.Authorization), authorizerFilter(cfg.Authorization)},
+	}
 	if trust.Backends != "" {
 		shared.Secrets = append(shared.Secrets, newTrustSecret(BackendTrustSecret, trust.Backends))
 	}
-	if trust.Remotes != "" {
+	if trust.Remotes != "" && cfg.VerifiesServers() {
 		shared.Secrets = append(shared.Secrets, newTrustSecret(RemoteTrustSecret, trust.Remotes))
 	}
 	add := func(cluster Cluster, server config.Server) {
@@ -125,15 +129,14 @@ func NewShared(cfg *config.Config, trust Trust) Shared {
 		shared.Clusters = append(shared.Clusters, cluster.Build())
 	}
 	if cfg.Authorization.Enabled() {
-		add(Cluster{Name: authorizerCluster, Balanced: true, PreferIPv6: !slices.ContainsFunc(cfg.ListenAddresses, netip.Addr.Is4)}, cfg.Authorization.Server)
+		cluster := Cluster{Name: authorizerCluster, Balanced: true, PreferIPv6: !slices.ContainsFunc(cfg.ListenAddresses, netip.Addr.Is4)}
+		if !cfg.Authorization.GRPC {
+			cluster.Filter = consentFilter()
+		}
+		add(cluster, cfg.Authorization.Server)
 	}
 	if cfg.Tracing.Host != "" {
 		add(Cluster{Name: collectorCluster}, cfg.Tracing.Server)
-	}
-	for _, issuer := range cfg.Issuers {
-		if issuer.Server.Host != "" {
-			add(Cluster{Name: issuerClusterPrefix + issuer.Name}, issuer.Server)
-		}
 	}
 	return shared
 }

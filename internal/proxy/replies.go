@@ -10,12 +10,12 @@ import (
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	celv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/filters/cel/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/grpc/codes"
 
 	"github.com/kourier/kourier/internal/urlpath"
 	"github.com/kourier/kourier/internal/wire"
-	"github.com/kourier/kourier/pkg/config"
 )
 
 // reply changes some of the answers that the gateway makes itself. Its zero fields leave them as they are.
@@ -30,17 +30,11 @@ type reply struct {
 	caching []*corev3.HeaderValueOption
 }
 
-// repliesOf returns what a traffic port makes of the gateway's own answers. The first that fits is used.
-func repliesOf(cfg *config.Config) (replies []reply) {
-	if cfg.Authorization.Enabled() {
-		replies = append(replies,
-			reply{when: allFilters(flagged("UAEX"), answered(authorizerFailed)), status: http.StatusForbidden, body: "the external authorizer gave no verdict"},
-			reply{when: flagged("UAEX")}) // The authorizer's own refusal, which may have any status.
-	}
-	if len(cfg.Issuers) > 0 {
-		replies = append(replies, reply{when: answered(http.StatusUnauthorized), body: "jwt-issuer asks for a valid bearer token: %LOCAL_REPLY_BODY%"})
-	}
-
+// replies returns what a traffic port makes of the gateway's own answers. The first that fits is used. They depend
+// on no setting, since a connection keeps those that it began with, while it gets a new authorizer or issuer at once.
+func replies() []reply {
+	noToken := answered(http.StatusUnauthorized)
+	noKeys := allFilters(eitherOf(noToken, answered(http.StatusForbidden)), holds(refusedForWantOfKeys))
 	const tooLarge = "request body too large for max-request-body"
 	call := headerFilter(wire.Header("content-type", wire.StartingWith("application/grpc")))
 	overBodyLimit := answered(http.StatusRequestEntityTooLarge)
@@ -49,26 +43,30 @@ func repliesOf(cfg *config.Config) (replies []reply) {
 	// A browser would otherwise remember a redirect for good, and a cache behind a balancer that ends TLS would give it to HTTPS clients.
 	forAnHour := []*corev3.HeaderValueOption{wire.IfAbsent(wire.SetLiteral("cache-control", "max-age=3600")), wire.AddLiteral("cache-control", "private")}
 
-	return append(replies,
-		reply{when: answered(http.StatusForbidden), body: refusalWords()},
-		reply{when: answered(http.StatusTooManyRequests), body: "too many requests for %RESP(" + wire.LimitHeader + ")%"},
-		reply{when: flagged("NR"), body: "nothing is served at this host and path"},
-		reply{when: allFilters(call, overBodyLimit), body: tooLarge, grpc: codes.ResourceExhausted},
-		reply{when: overBodyLimit, body: tooLarge},
-		reply{when: flagged("FI"), body: urlpath.HidesDots},
+	return []reply{
+		{when: allFilters(flagged("UAEX"), holds(`response.code_details == 'ext_authz_error'`)), status: http.StatusServiceUnavailable, body: "the external authorizer gave no verdict"},
+		{when: flagged("UAEX")}, // The authorizer's own refusal, which may have any status.
+		{when: noKeys, status: http.StatusServiceUnavailable, body: "tokens cannot be verified yet: their issuer has given no keys"},
+		{when: noToken, body: "jwt-issuer asks for a valid bearer token: %LOCAL_REPLY_BODY%"},
+		{when: answered(http.StatusForbidden), body: refusalWords()},
+		{when: answered(http.StatusTooManyRequests), body: "too many requests for %RESP(" + wire.LimitHeader + ")%"},
+		{when: flagged("NR"), body: "nothing is served at this host and path"},
+		{when: allFilters(call, overBodyLimit), body: tooLarge, grpc: codes.ResourceExhausted},
+		{when: overBodyLimit, body: tooLarge},
+		{when: flagged("FI"), body: urlpath.HidesDots},
 		// UNAVAILABLE would invite the client to repeat a call that may have taken effect.
-		reply{when: allFilters(call, answered(http.StatusGatewayTimeout)), grpc: codes.DeadlineExceeded},
-		reply{when: allFilters(call, moved), grpc: codes.FailedPrecondition, body: "this service has moved to %RESP(location)%"},
-		reply{when: allFilters(moved, hasNoBody), caching: forAnHour},
+		{when: allFilters(call, answered(http.StatusGatewayTimeout)), grpc: codes.DeadlineExceeded},
+		{when: allFilters(call, moved), grpc: codes.FailedPrecondition, body: "this service has moved to %RESP(location)%"},
+		{when: allFilters(moved, hasNoBody), caching: forAnHour},
 		// After a 301, a client repeats a POST as a GET. Routes could choose the status too, but would be twice as many.
-		reply{when: moved, status: http.StatusPermanentRedirect},
-		reply{when: statusFilter(accesslogv3.ComparisonFilter_GE, http.StatusOK)},
-	)
+		{when: moved, status: http.StatusPermanentRedirect},
+		{when: statusFilter(accesslogv3.ComparisonFilter_GE, http.StatusOK)},
+	}
 }
 
-func localReplies(cfg *config.Config) *hcmv3.LocalReplyConfig {
+func localReplies() *hcmv3.LocalReplyConfig {
 	all := &hcmv3.LocalReplyConfig{}
-	for _, r := range repliesOf(cfg) {
+	for _, r := range replies() {
 		all.Mappers = append(all.Mappers, r.build())
 	}
 	return all
@@ -96,6 +94,14 @@ func flagged(responseFlag string) *accesslogv3.AccessLogFilter {
 	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ResponseFlagFilter{
 		ResponseFlagFilter: &accesslogv3.ResponseFlagFilter{Flags: []string{responseFlag}},
 	}}
+}
+
+// holds evaluates an expression of CEL.
+func holds(expression string) *accesslogv3.AccessLogFilter {
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ExtensionFilter{ExtensionFilter: &accesslogv3.ExtensionFilter{
+		Name:       "envoy.access_loggers.extension_filters.cel",
+		ConfigType: &accesslogv3.ExtensionFilter_TypedConfig{TypedConfig: wire.Pack(&celv3.ExpressionFilter{Expression: expression})},
+	}}}
 }
 
 // refusals say in plain words what each rule means.

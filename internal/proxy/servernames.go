@@ -16,10 +16,10 @@ import (
 
 // matcher chooses the filter chain of a secret: by an exact name, then by the longest wildcard, and then the default.
 // Envoy's ServerNameMatcher does all that in one, but is marked as unfinished.
-func (c Certificates) matcher() *xdsmatcherv3.Matcher {
+func (c Certificates) matcher(generation Generation) *xdsmatcherv3.Matcher {
 	exact, wildcards := map[string]*xdsmatcherv3.Matcher_OnMatch{}, map[string]*xdsmatcherv3.Matcher_OnMatch{}
 	for name, secret := range c.ByName {
-		names, chain := exact, useChain(secret)
+		names, chain := exact, useChain(generation.chain(secret))
 		if strings.HasPrefix(name, "*") {
 			names = wildcards
 		}
@@ -31,7 +31,7 @@ func (c Certificates) matcher() *xdsmatcherv3.Matcher {
 
 	matcher := &xdsmatcherv3.Matcher{}
 	if c.Default != "" {
-		matcher.OnNoMatch = useChain(c.Default)
+		matcher.OnNoMatch = useChain(generation.chain(c.Default))
 	}
 	if len(wildcards) > 0 {
 		matcher.MatcherType = longestWildcard(wildcards)

@@ -36,10 +36,13 @@ function envoy_on_request(request)
 end
 `
 
-// NewRouteTable returns a table of virtual hosts, each of which should have envoy.WithOwner.
+// NewRouteTable returns a table of virtual hosts, each of which should have envoy.WithOwner and envoy.WithAuthorizer.
 func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfiguration {
 	off := wire.Pack(&routev3.FilterConfig{Disabled: true})
-	filters := map[string]*anypb.Any{wire.MetadataNamespace: off, wire.TokenFilter: off}
+	filters := map[string]*anypb.Any{
+		wire.MetadataNamespace: off, wire.TokenFilter: off, wire.IdentityFilter: off, wire.SessionCookieFilter: off,
+		wire.AuthorizationFilter: wire.Pack(wire.Exemption()), // See envoy.WithAuthorizer.
+	}
 	for _, filter := range envoy.PolicyFilters(envoy.Plain, nil) {
 		filters[filter.GetName()] = off
 	}

@@ -30,6 +30,8 @@ type Found struct {
 	// Certificate is that Secret's.
 	Certificate *certificate.Certificate
 	Config      *config.Config
+	// Keyless says why some issuers have given no keys, by their names. The controller fills it in.
+	Keyless map[string]string
 	// Domain is the host, or the wildcard over it, that is served. If there is none, the rest is empty too.
 	Domain      string
 	Owner       types.NamespacedName

@@ -66,4 +66,10 @@ func (s *Snapshot) replaceShared(old, next proxy.Shared) {
 	for _, secret := range next.Secrets {
 		s.put(xds.Encode(secret))
 	}
+	for _, filter := range next.Filters {
+		s.put(xds.Encode(filter))
+	}
 }
+
+// SetKeys replaces the issuers whose tokens gateways can verify.
+func (s *Snapshot) SetKeys(issuers []xds.Issuer) { s.put(xds.EncodeKeys(issuers)) }

@@ -20,8 +20,12 @@ func HostMetadata(key string) string {
 const (
 	AuthorizationFilter = "envoy.filters.http.ext_authz"
 	TokenFilter         = "token"
-	// PayloadKey is where the token filter leaves a verified token's payload. Its header is under the name of the issuer.
-	PayloadKey = "/payload"
+	// IdentityFilter removes a client's own copies of the authorizer's headers. SessionCookieFilter keeps its cookies out of shared caches.
+	IdentityFilter      = "identity"
+	SessionCookieFilter = "session_cookie"
+	// TokenMetadata is where the token filter leaves a verified token: its payload under PayloadKey, and its header under the issuer's name.
+	TokenMetadata = "envoy.filters.http.jwt_authn"
+	PayloadKey    = "/payload"
 	// AnyIssuer names the token filter's requirement that any issuer's token meets.
 	AnyIssuer = "*"
 )

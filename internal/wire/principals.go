@@ -3,6 +3,7 @@ package wire
 import (
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 	rbacfilterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/rbac/v3"
 )
 
@@ -24,6 +25,11 @@ func Requiring(all ...Requirement) *rbacfilterv3.RBACPerRoute {
 		policy.Principals = append(policy.Principals, AllBut(each.Who))
 	}
 	return &rbacfilterv3.RBACPerRoute{Rbac: &rbacfilterv3.RBAC{Rules: rules}}
+}
+
+// Exemption is the setting with which the authorizer is not asked.
+func Exemption() *authzv3.ExtAuthzPerRoute {
+	return &authzv3.ExtAuthzPerRoute{Override: &authzv3.ExtAuthzPerRoute_Disabled{Disabled: true}}
 }
 
 // AllBut is everyone else.

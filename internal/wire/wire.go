@@ -133,6 +133,11 @@ func MetadataAt(filter string, path []string, value *matcherv3.ValueMatcher) *ma
 	return matcher
 }
 
+// Present matches any text, number or truth value in metadata.
+func Present() *matcherv3.ValueMatcher {
+	return &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_PresentMatch{PresentMatch: true}}
+}
+
 // Aborting answers the requests with all of these headers at once. The access log shows the flag FI.
 func Aborting(status uint32, when ...*routev3.HeaderMatcher) *faultv3.HTTPFault {
 	return &faultv3.HTTPFault{

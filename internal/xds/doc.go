@@ -11,7 +11,8 @@
 //	requests.go      what a gateway's request does: it answers a response, and changes what the gateway wants
 //
 // The exceptions to that path are rejection.go, for what a gateway refuses, and removal.go and swap.go, for clusters
-// that are no longer needed. kind.go has what differs by type of resource. server.go starts streams, and listen.go runs gRPC.
+// that are no longer needed. managers.go and keys.go have what depends on a gateway's past.
+// kind.go has what differs by type of resource. server.go starts streams, and listen.go runs gRPC.
 //
 // Before a stream starts, admission.go decides whether its caller is a gateway, and doubts.go what this replica may replace
 // on it. Both go by the Standing that the controller declares. Single secrets can be in doubt too.

@@ -58,6 +58,8 @@ func (d Doubts) ignores(kind Kind) bool {
 		return d.Endpoints
 	case Secret:
 		return d.Secrets
+	case Extension: // Issuers' keys do not come from the API server; see enqueueExtension.
+		return false
 	default:
 		return d.Routes
 	}

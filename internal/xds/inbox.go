@@ -131,7 +131,7 @@ func (b *inbox) noteLocked(key Key, how flags) {
 }
 
 // take empties the inbox, and returns the content of what changed, all from one version of the store.
-// Clusters and tables are taken only for a new round. The listeners are nil unless they are wanted and have changed.
+// Clusters, filters and tables are taken only for a new round. The listeners are nil unless they are wanted and have changed.
 func (b *inbox) take(newRound, wantListeners bool) (taken [kindCount][]change, listeners *Listeners) {
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
@@ -144,6 +144,24 @@ func (b *inbox) take(newRound, wantListeners bool) (taken [kindCount][]change, l
 		b.listeners, listeners = b.store.listeners, b.store.listeners
 	}
 	return taken, listeners
+}
+
+// retakeListeners counts the listeners as changed.
+func (b *inbox) retakeListeners() {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	b.listeners = nil
+	b.wake.Send()
+}
+
+// takeKind takes the changes of one kind, whatever the round.
+func (b *inbox) takeKind(kind Kind) []change {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	if len(b.changed[kind]) == 0 {
+		return nil
+	}
+	return b.takeKindLocked(kind)
 }
 
 func (b *inbox) takeKindLocked(kind Kind) []change {

@@ -8,10 +8,11 @@ const (
 	Cluster Kind = iota
 	Endpoints
 	Secret
+	// Extension is an HTTP filter or a connection manager that listeners only name.
+	Extension
 	Scope
 	Table
 	Listener
-	Manager
 	kindCount
 )
 
@@ -34,10 +35,10 @@ var kinds = [kindCount]struct {
 	Cluster:   {name: "cluster", typeURL: typePrefix + "config.cluster.v3.Cluster", wildcard: true, answeredWhenEmpty: true, inRounds: true, keptWhenRemoved: true},
 	Endpoints: {name: "endpoints", typeURL: typePrefix + "config.endpoint.v3.ClusterLoadAssignment", cuesProbes: true, keptWhenRemoved: true},
 	Secret:    {name: "secret", typeURL: typePrefix + "extensions.transport_sockets.tls.v3.Secret", cuesProbes: true},
+	Extension: {name: "extension", typeURL: typePrefix + "config.core.v3.TypedExtensionConfig", inRounds: true},
 	Scope:     {name: "scope", typeURL: typePrefix + "config.route.v3.ScopedRouteConfiguration", wildcard: true, answeredWhenEmpty: true},
 	Table:     {name: "table", typeURL: typePrefix + "config.route.v3.RouteConfiguration", inRounds: true, cuesProbes: true},
 	Listener:  {name: "listener", typeURL: typePrefix + "config.listener.v3.Listener", wildcard: true},
-	Manager:   {name: "manager", typeURL: typePrefix + "config.core.v3.TypedExtensionConfig"},
 }
 
 func (k Kind) String() string { return kinds[k].name }

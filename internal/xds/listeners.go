@@ -9,6 +9,7 @@ import (
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 
+	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -30,8 +31,22 @@ type Listeners struct {
 	forms map[listenerForm]func() listenerSet
 }
 
-// listenerSet is the listeners in one form, and the connection managers that they name.
-type listenerSet struct{ listeners, managers []*Resource }
+// listenerSet is the listeners in one form.
+type listenerSet []sharedListener
+
+// sharedListener is a listener as all gateways with one form get it, unless they keep earlier generations of its chains.
+type sharedListener struct {
+	*Resource
+	// The rest is set only if its chains name their manager. message is nil if they are too many to keep earlier ones.
+	generation proxy.Generation
+	manager    *Resource
+	message    *listenerv3.Listener
+}
+
+// has reports whether a listener that a gateway was sent is made from one of these.
+func (set listenerSet) has(sent *Resource) bool {
+	return slices.ContainsFunc(set, func(l sharedListener) bool { return strings.HasSuffix(sent.Version, l.Version) })
+}
 
 // NewListeners returns the listeners that build makes. It may be called later, from any goroutine.
 func NewListeners(build func(envoy.Tier) []*listenerv3.Listener) *Listeners {
@@ -46,12 +61,15 @@ func NewListeners(build func(envoy.Tier) []*listenerv3.Listener) *Listeners {
 
 func (f listenerForm) encodeAll(listeners []*listenerv3.Listener, published time.Time) (set listenerSet) {
 	for _, listener := range listeners {
-		if f.scoped() && len(listener.GetFilterChains()) > 1 {
-			set.managers = append(set.managers, shareManager(listener))
+		l := sharedListener{Resource: f.encode(listener), generation: proxy.GenerationOf(listener)}
+		l.published = published
+		if chains := len(listener.GetFilterChains()) - 1; l.generation != "" && chains > 0 {
+			l.Version, l.manager = string(l.generation)+generationEnd+l.Version, Encode(proxy.ManagerOf(listener))
+			if chains <= mostEarlierChains {
+				l.message = listener
+			}
 		}
-		r := f.encode(listener)
-		r.published = published
-		set.listeners = append(set.listeners, r)
+		set = append(set, l)
 	}
 	return set
 }
@@ -69,7 +87,7 @@ func (f listenerForm) encode(listener *listenerv3.Listener) *Resource {
 
 func (l *Listeners) of(form listenerForm) listenerSet {
 	if l == nil {
-		return listenerSet{}
+		return nil
 	}
 	return l.forms[form]()
 }

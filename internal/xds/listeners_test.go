@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
@@ -17,32 +18,58 @@ import (
 	"github.com/kourier/kourier/test/fixture"
 )
 
-func secureListeners(hideServer bool) *Listeners {
-	cfg := &config.Config{Environment: config.Environment{Ports: config.DefaultPorts()}, ListenAddresses: []netip.Addr{netip.IPv4Unspecified()}, HideServerHeader: hideServer}
+// secureListeners has only the public TLS listener, with so many certificates.
+func secureListeners(certificates int, edit func(*config.Config)) *Listeners {
+	cfg := &config.Config{Environment: config.Environment{Ports: config.DefaultPorts()}, ListenAddresses: []netip.Addr{netip.IPv4Unspecified()}}
+	edit(cfg)
+	public := proxy.Certificates{ByName: map[string]string{}}
+	for i := range certificates {
+		public.ByName[fmt.Sprint("host", i)] = fmt.Sprint("ns/secret", i)
+	}
 	return NewListeners(func(tier envoy.Tier) []*listenerv3.Listener {
-		all := proxy.Listeners(cfg, proxy.Certificates{ByName: map[string]string{"a": "ns/a", "b": "ns/b"}}, proxy.Certificates{}, tier)
+		all := proxy.Listeners(cfg, public, proxy.Certificates{}, tier)
 		return slices.DeleteFunc(all, func(l *listenerv3.Listener) bool { return l.GetName() != "listener_8443" })
 	})
 }
 
-func TestOnlyScopedListenersShareAManagerNamedForItsContent(t *testing.T) {
-	nameOf := func(l *Listeners) string { return l.of(listenerForm{tier: envoy.Scoped}).managers[0].Name }
-	fixture.Equal(t, "the same manager's name", nameOf(secureListeners(false)), nameOf(secureListeners(false)))
-	fixture.Equal(t, "another has another name", nameOf(secureListeners(true)) != nameOf(secureListeners(false)), true)
-	fixture.Equal(t, "managers with the plain table", len(secureListeners(false).of(listenerForm{}).managers), 0)
+func logging(template string) func(*config.Config) {
+	return func(cfg *config.Config) { cfg.AccessLog = config.AccessLog{Enabled: true, Template: template} }
+}
+
+func TestEarlierChainsAreKeptWithinBounds(t *testing.T) {
+	has := generations{}
+	send := func(certificates int, edit func(*config.Config)) (chains int) {
+		sent, _ := secureListeners(certificates, edit).of(listenerForm{tier: envoy.Scoped}).forGateway(has)
+		has = generationsIn(map[string]string{sent[0].Name: sent[0].Version}) // As after a reconnection.
+		var listener listenerv3.Listener
+		fixture.NoError(t, sent[0].Any().UnmarshalTo(&listener))
+		return len(listener.GetFilterChains()) - 1
+	}
+	fixture.Equal(t, "at first", send(2, logging("a")), 2)
+	fixture.Equal(t, "after an edit", send(2, logging("b")), 4)
+	fixture.Equal(t, "after it is undone", send(2, logging("a")), 4)
+	for i := range 2 * mostEarlierGenerations {
+		send(1, logging(fmt.Sprint(i)))
+	}
+	fixture.Equal(t, "after many", send(1, logging("a")), 1+mostEarlierGenerations)
+	fixture.Equal(t, "with many certificates", send(400, logging("a")), 1200)
+	fixture.Equal(t, "with too many", send(mostEarlierChains+1, logging("a")), mostEarlierChains+1)
+	fixture.Equal(t, "after another edit", send(2, logging("b")), 4)
+	fixture.Equal(t, "after one that guards depend on", send(2, func(cfg *config.Config) { cfg.TrustedHops = 1 }), 2)
 }
 
 // A gateway that reconnects while its listener warms may ask for the manager first.
 func TestAManagerIsSentWheneverItIsAskedFor(t *testing.T) {
 	p := start(t)
-	p.Publish(Update{Listeners: secureListeners(false)})
-	name := p.List(Manager, true)[0].Name
+	p.Publish(Update{Listeners: secureListeners(2, logging("a"))})
+	name := p.List(Extension, true)[0].Name
 	c := p.connect(deltaScoped)
-	c.subscribe(Manager, name)
+	c.subscribe(Extension, name)
 	c.fetch(Cluster)
-	c.fetch(Listener, "listener_8443")
-	c.ack(c.expect(Manager, name))
-	c.fetch(Manager, name)
+	c.subscribe(Listener)
+	c.ack(c.expect(Extension, name))
+	c.ack(c.expect(Listener, "listener_8443"))
+	c.fetch(Extension, name)
 }
 
 func TestListenersMergeWhileAGatewayIsBusyAndThenRests(t *testing.T) {

@@ -1,6 +1,8 @@
 package xds
 
 import (
+	"cmp"
+
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/genproto/googleapis/rpc/status"
@@ -28,6 +30,8 @@ type response struct {
 	nonce     string
 	resources []*Resource
 	removals  []string
+	// version replaces the usual one of a state-of-the-world response.
+	version string
 }
 
 // message is what the requests of both protocols have.
@@ -73,7 +77,7 @@ func (s *Server) StreamAggregatedResources(rpc discoveryv3.AggregatedDiscoverySe
 		return req, in.GetNode(), err
 	}
 	return s.serve(rpc.Context(), false, receive, func(r response) error {
-		out := &discoveryv3.DiscoveryResponse{TypeUrl: kinds[r.kind].typeURL, Nonce: r.nonce, VersionInfo: responseVersion(r.resources)}
+		out := &discoveryv3.DiscoveryResponse{TypeUrl: kinds[r.kind].typeURL, Nonce: r.nonce, VersionInfo: cmp.Or(r.version, responseVersion(r.resources))}
 		for _, resource := range r.resources {
 			out.Resources = append(out.Resources, resource.Any())
 		}

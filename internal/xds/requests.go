@@ -31,7 +31,7 @@ func (s *stream) receive(req request) {
 	case !sub.active:
 		s.subscribeAll(sub, req.versions, !s.delta)
 		if req.kind == Listener {
-			s.inheritedSockets = inheritsSockets(req)
+			s.inheritedSockets, s.generations = inheritsSockets(req), generationsIn(req.versions)
 		}
 		if req.kind == Cluster && req.version != "" {
 			s.store.offerFormerClusters(req.version)
@@ -100,6 +100,9 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 		sub.active = true
 		s.inbox.follow(sub.kind)
 	}
+	if first && sub.kind == Extension {
+		s.noteKeys(req)
+	}
 	if sub.kind == Endpoints && s.withheld.Routes && len(added) > 0 {
 		s.observer.KeptEndpoints(s.store.lacking(Endpoints, added))
 	}
@@ -121,7 +124,7 @@ func (s *stream) subscribeByName(sub *subscription, req request) {
 		}
 		if kept {
 			sub.acked.set(name, s.inbox.recognize(Key{sub.kind, name}, version))
-		} else if !sub.wants(name) || sub.kind == Manager { // See offerManagers.
+		} else if !sub.wants(name) || sub.kind == Extension { // See offerManagers.
 			sub.acked.set(name, nil)
 		}
 		// Whatever made Envoy ask is waiting for an answer, even if we have sent this version before. What it

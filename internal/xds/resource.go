@@ -37,6 +37,8 @@ type Resource struct {
 	hosts []*Hosts
 	// endpoints names the load assignment that a cluster warms for, if it needs one.
 	endpoints string
+	// issuers are what the token filter is made from; see keys.go.
+	issuers []Issuer
 	// versionOnly marks the record of something that a gateway has, and whose content we do not know.
 	versionOnly bool
 	// former marks a cluster that only another controller's routes name.
@@ -63,7 +65,7 @@ func Encode(message proto.Message) *Resource {
 	case *listenerv3.Listener:
 		r.Key = Key{Listener, m.GetName()}
 	case *corev3.TypedExtensionConfig:
-		r.Key = Key{Manager, m.GetName()}
+		r.Key = Key{Extension, m.GetName()}
 	default:
 		panic(fmt.Sprintf("xds: %T is not a resource", message))
 	}

@@ -127,9 +127,11 @@ func (s *Store) List(kind Kind, scoped bool) []*Resource {
 	sortByName(resources)
 	switch {
 	case kind == Listener:
-		return listeners.of(form).listeners
-	case kind == Manager:
-		return listeners.of(form).managers
+		all, _ := listeners.of(form).forGateway(generations{})
+		return all
+	case kind == Extension:
+		_, managers := listeners.of(form).forGateway(generations{})
+		return append(resources, managers...)
 	case kind == Scope && !scoped:
 		return nil
 	case kind == Table && !scoped:
@@ -182,8 +184,8 @@ func (s *Store) Current(rejection Rejection) bool {
 		s.mu.Lock()
 		listeners := s.listeners
 		s.mu.Unlock()
-		current := listeners.of(rejection.form).listeners
-		return !slices.ContainsFunc(rejection.listeners, func(c change) bool { return !slices.ContainsFunc(current, c.resource.sameAs) })
+		current := listeners.of(rejection.form)
+		return !slices.ContainsFunc(rejection.listeners, func(c change) bool { return !current.has(c.resource) })
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -19,9 +19,9 @@ const clustersPerResponse = 500
 // stream brings one gateway up to date. Envoy applies a route at once, and answers 503 until it has the route's
 // cluster and that cluster's endpoints. So a stream works in rounds:
 //
-//  1. It takes the changed clusters, tables and listeners from one version of the store, and sends the clusters.
+//  1. It takes the changed clusters, filters, tables and listeners from one version of the store, and sends the clusters.
 //  2. It sends their endpoints, and waits until the gateway has acknowledged the clusters.
-//  3. It queues the tables and listeners, which can now name no missing cluster, and starts the next round.
+//  3. It queues the filters, tables and listeners, which can now name no missing cluster, and starts the next round.
 //
 // Endpoints, secrets and scopes name no cluster, and go at once. Clusters are removed later; see removal.go.
 type stream struct {
@@ -37,7 +37,7 @@ type stream struct {
 	lastNonce int
 	subs      [kindCount]subscription
 
-	// afterClusters has the tables and listeners of this round, until its clusters are acknowledged.
+	// afterClusters has the filters, tables and listeners of this round, until its clusters are acknowledged.
 	afterClusters [kindCount][]change
 	// warming has the endpoints that have not been sent, and whose clusters have.
 	warming sets.Set[string]
@@ -49,6 +49,9 @@ type stream struct {
 	keptPlainVersion string
 	// managers are those of the listeners that were taken last. They are made with those, and so are not in the store.
 	managers []*Resource
+	// generations and keys are what the gateway has been given, here or by another replica; see managers.go and keys.go.
+	generations generations
+	keys        []Issuer
 	// restsUntil is when the gateway may be sent listeners again.
 	restsUntil time.Time
 }
@@ -107,6 +110,11 @@ func (s *stream) mayAwaitEndpoints(name string) bool {
 
 // collect moves changes from the inbox towards the subscriptions' queues.
 func (s *stream) collect() {
+	if s.withheld.Routes { // It is sent no clusters, so there are no rounds.
+		for _, c := range s.inbox.takeKind(Extension) {
+			s.enqueueExtension(c)
+		}
+	}
 	newRound := s.clustersSettled()
 	if newRound {
 		s.finishRound()
@@ -118,14 +126,16 @@ func (s *stream) collect() {
 		}
 	}
 	if listeners != nil {
-		set := listeners.of(s.listenerForm)
-		s.afterClusters[Listener], s.managers = s.subs[Listener].changesTo(set.listeners), set.managers
+		var own []*Resource
+		own, s.managers = listeners.of(s.listenerForm).forGateway(s.generations)
+		s.afterClusters[Listener] = s.subs[Listener].changesTo(own)
 	}
+	s.dropUnusedGenerations()
 	s.offerManagers()
 	if !newRound {
 		return
 	}
-	s.afterClusters[Table] = taken[Table]
+	s.afterClusters[Extension], s.afterClusters[Table] = taken[Extension], taken[Table]
 	if s.clustersSettled() { // No cluster has changed, so there is nothing to wait for.
 		s.finishRound()
 	}
@@ -143,10 +153,10 @@ func (s *stream) finishRound() {
 // enqueue queues a change, or what has to be sent in its place.
 func (s *stream) enqueue(kind Kind, c change) {
 	sub := &s.subs[kind]
-	if s.wasRejected(kind, c) {
-		return
-	}
 	switch {
+	case kind == Extension:
+		s.enqueueExtension(c)
+	case s.wasRejected(kind, c):
 	case kind == Cluster:
 		s.enqueueCluster(c)
 	case c.resource != nil:
@@ -200,6 +210,9 @@ func (s *stream) sendNext(sub *subscription) error {
 			sub.commit(sub.endResponse())
 			return nil
 		}
+	}
+	if sub.kind == Extension && s.keys != nil { // In state of the world, a gateway reports one version for the whole kind.
+		out.version = keysVersion(s.keys)
 	}
 	s.trackWarming(sub.kind, batch)
 	s.metrics.Pushed(sub.kind.String())

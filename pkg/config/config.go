@@ -55,9 +55,12 @@ type Config struct {
 	InternalTLS bool
 }
 
-// VerifiesServers reports whether gateways call an authorizer, a collector or an issuer over TLS, and so need roots.
-func (c *Config) VerifiesServers() bool {
-	return c.Authorization.TLS || c.Tracing.TLS || slices.ContainsFunc(c.Issuers, func(issuer Issuer) bool { return issuer.Server.TLS })
+// VerifiesServers reports whether gateways call an authorizer or a collector over TLS, and so need roots.
+func (c *Config) VerifiesServers() bool { return c.Authorization.TLS || c.Tracing.TLS }
+
+// FetchesKeys reports whether the controller calls any issuer.
+func (c *Config) FetchesKeys() bool {
+	return slices.ContainsFunc(c.Issuers, func(issuer Issuer) bool { return issuer.Keys == "" })
 }
 
 // BehindBalancer reports whether X-Forwarded-Proto, and not the port, tells how the client connected.

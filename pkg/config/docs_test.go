@@ -13,14 +13,14 @@ import (
 )
 
 func TestReferencePageListsEveryKey(t *testing.T) {
-	var rows [][3]string
+	var rows [][]string
 	for _, key := range config.Keys() {
 		if key.Variable != "" {
 			key.Help += " Variable: `" + key.Variable + "`."
 		}
-		rows = append(rows, [3]string{key.Name, key.Default, key.Help})
+		rows = append(rows, []string{key.Name, key.Default, key.Edit, key.Help})
 	}
-	fixture.GoldenTable(t, "../../docs/configuration.md", "Key", rows)
+	fixture.GoldenTable(t, "../../docs/configuration.md", []string{"Key", "Default", "An edit", "Meaning"}, rows)
 }
 
 func TestExampleBlockListsEveryKeyAtItsDefault(t *testing.T) {

@@ -2,36 +2,51 @@ package config
 
 import (
 	"cmp"
-	"crypto/ecdsa"
-	"crypto/ed25519"
-	"crypto/rsa"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kourier/kourier/internal/keyset"
+	"github.com/kourier/kourier/internal/token"
 	"github.com/kourier/kourier/internal/typed"
 )
 
 // maxIssuers bounds what every filter chain of the listeners repeats.
 const maxIssuers = 64
 
+// LongestRefresh is how often an issuer's keys are fetched at the least. A new key then counts within 30 s, even if a fetch fails.
+const LongestRefresh = 15 * time.Second
+
 // Issuer is an entry of jwt-issuers.
 type Issuer struct {
-	// Name is what annotations call it, and ID is the iss claim of its tokens.
-	Name, ID string
-	// Keys is a JSON Web Key Set with public keys alone. If it is empty, one is fetched from Server.
-	Keys          string
-	Server        Server
-	CacheDuration time.Duration
+	token.Issuer
+	// Keys is a JSON Web Key Set with public keys alone. If it is empty, one is fetched at
+	// each Refresh: from KeysURL, or if that is empty too, from where the issuer says.
+	Keys, KeysURL string
+	Refresh       time.Duration
+}
+
+// SharesKeysWith reports whether two entries are for one issuer, and take its keys from one place.
+func (i Issuer) SharesKeysWith(other Issuer) bool {
+	return i.ID == other.ID && i.Keys == other.Keys && i.KeysURL == other.KeysURL
+}
+
+// AliasesOf returns the other names of an issuer.
+func (c *Config) AliasesOf(name string) (aliases []string) {
+	named := c.Issuers[slices.IndexFunc(c.Issuers, func(issuer Issuer) bool { return issuer.Name == name })]
+	for _, other := range c.Issuers {
+		if other.Name != name && other.SharesKeysWith(named) {
+			aliases = append(aliases, other.Name)
+		}
+	}
+	return aliases
 }
 
 // loadIssuers lets a bad entry cost only itself. It keeps the last good one of its name.
@@ -75,47 +90,63 @@ func readIssuer(node *yaml.Node) (issuer Issuer, err error) {
 	id, idErr := entry.text("issuer")
 	uri, uriErr := entry.text("jwks-uri")
 	cache, cacheErr := entry.text("cache-duration")
-	issuer.Name, issuer.ID = strings.ToLower(name), id
+	audiences, audiencesErr := entry.text("audiences")
+	issuer.Name, issuer.ID, issuer.KeysURL = strings.ToLower(name), id, uri
 
-	switch err := cmp.Or(entry.only("name", "issuer", "jwks-uri", "jwks", "cache-duration"), nameErr, idErr, uriErr, cacheErr); {
+	switch err := cmp.Or(entry.only("name", "issuer", "audiences", "jwks-uri", "jwks", "cache-duration"), nameErr, idErr, uriErr, cacheErr, audiencesErr, checkIssuerID(id)); {
 	case err != nil:
 		return issuer, err
 	case len(validation.IsDNS1123Subdomain(issuer.Name)) > 0 || issuer.Name == "none":
 		return issuer, errors.New("want a name of letters, digits and hyphens, other than none")
-	case id == "" || strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r > '~' }):
-		return issuer, errors.New("want an issuer, which is the iss claim of its tokens")
-	case (uri == "") == (entry["jwks"] == nil):
-		return issuer, errors.New("want either jwks-uri or jwks")
-	case uri == "":
-		return issuer, typed.Into(&issuer.Keys)(publicKeys(entry["jwks"]))
+	case entry["audiences"] != nil:
+		if issuer.Audiences, err = token.ParseAudiences(audiences); err != nil {
+			return issuer, fmt.Errorf("audiences: %w", err)
+		}
 	}
-	if issuer.CacheDuration, err = parseTimeout(cmp.Or(cache, "5m")); err != nil {
+
+	switch pasted := entry["jwks"] != nil; {
+	case pasted && uri != "":
+		return issuer, errors.New("want either jwks-uri or jwks, not both")
+	case pasted:
+		return issuer, typed.Into(&issuer.Keys)(pastedKeys(entry["jwks"]))
+	case uri != "" && !isWebURL(uri):
+		return issuer, errors.New("jwks-uri is not an https or http URL, with no user name")
+	case uri == "" && !isWebURL(id):
+		return issuer, errors.New("want either jwks-uri or jwks, or an issuer that is an https URL, at which they can be discovered")
+	}
+	refresh, err := parseTimeout(cmp.Or(cache, LongestRefresh.String()))
+	if err != nil {
 		return issuer, fmt.Errorf("cache-duration: %w", err)
 	}
-	return issuer, typed.Into(&issuer.Server)(keyServer(uri))
+	issuer.Refresh = min(refresh, LongestRefresh)
+	return issuer, nil
 }
 
-func keyServer(uri string) (server Server, err error) {
-	invalid := errors.New("jwks-uri is not an https or http URL, with no user name")
-	parsed, err := url.Parse(uri)
-	if err != nil || (parsed.Scheme != "https" && parsed.Scheme != "http") || parsed.User != nil {
-		return server, invalid
+// notOneIssuer finds quotes, a pattern, a template's variable, or a second URL.
+var notOneIssuer = regexp.MustCompile(`["'*{}<>|;]|://.*[ ,]`)
+
+// checkIssuerID refuses what no token would have as its iss claim, which is compared letter for letter.
+func checkIssuerID(id string) error {
+	switch {
+	case id == "" || strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r > '~' }):
+		return errors.New("want an issuer, which is the iss claim of its tokens")
+	case notOneIssuer.MatchString(id):
+		return fmt.Errorf("the issuer %s is not one iss claim: want it as tokens have it, with no quotes or wildcards, and an entry for each", typed.Quote(id))
+	case strings.Contains(id, "/.well-known/"):
+		return fmt.Errorf("the issuer %s is the address of a document: want the iss claim of its tokens, which ends before /.well-known", typed.Quote(id))
+	default:
+		return nil
 	}
-	server.TLS = parsed.Scheme == "https"
-	usualPort := "80"
-	if server.TLS {
-		usualPort = "443"
-	}
-	server.Path, err = parsePath(parsed.RequestURI())
-	if err != nil || server.setAddress(net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), usualPort))) != nil {
-		return server, invalid
-	}
-	return server, nil
 }
 
-// publicKeys encodes anew the keys of a set that can verify a token. Its errors quote nothing, since a key may be private.
-func publicKeys(node *yaml.Node) (string, error) {
-	var written struct{ Keys []map[string]yaml.Node }
+func isWebURL(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && (parsed.Scheme == "https" || parsed.Scheme == "http") && parsed.Hostname() != "" && parsed.User == nil
+}
+
+// pastedKeys has errors that quote nothing, since a key may be private.
+func pastedKeys(node *yaml.Node) (string, error) {
+	var written keyset.Set
 	var text string
 	err := node.Decode(&written) // JSON that is pasted without quotes is a YAML mapping.
 	if node.Decode(&text) == nil {
@@ -124,42 +155,12 @@ func publicKeys(node *yaml.Node) (string, error) {
 	if err != nil {
 		return "", errors.New(`jwks is not a JSON Web Key Set, such as {"keys": [{"kty": "RSA", ...}]}`)
 	}
-	var usable jose.JSONWebKeySet
-	for _, members := range written.Keys {
-		if members["d"].Kind != 0 || members["k"].Kind != 0 {
-			return "", errors.New("jwks has a private or a shared key, which anyone who reads this ConfigMap could sign with")
-		}
-		public := map[string]string{}
-		for _, name := range []string{"kty", "kid", "alg", "crv", "n", "e", "x", "y"} {
-			if value := members[name].Value; value != "" {
-				public[name] = value
-			}
-		}
-		var key jose.JSONWebKey
-		asJSON, _ := json.Marshal(public) // Texts can be encoded.
-		if members["use"].Value != "enc" && key.UnmarshalJSON(asJSON) == nil && verifiesInEnvoy(key) {
-			usable.Keys = append(usable.Keys, key)
-		}
+	if slices.ContainsFunc(written.Keys, keyset.Key.IsSecret) {
+		return "", errors.New("jwks has a private or a shared key, which anyone who reads this ConfigMap could sign with")
 	}
-	encoded, err := json.Marshal(usable)
-	if err != nil || len(usable.Keys) == 0 {
-		return "", errors.New("jwks has no signing key: want RSA of 2,048 to 8,192 bits, ECDSA or Ed25519")
+	keys, err := written.ForGateways()
+	if err != nil {
+		return "", fmt.Errorf("jwks %w", err)
 	}
-	return string(encoded), nil
-}
-
-// verifiesInEnvoy matters because Envoy rejects a listener whose key set has no key that it can use.
-func verifiesInEnvoy(key jose.JSONWebKey) bool {
-	var algorithms []string
-	switch public := key.Key.(type) {
-	case *rsa.PublicKey:
-		if bits := public.N.BitLen(); bits >= 2048 && bits <= 8192 && public.N.Bit(0) == 1 && (public.E == 3 || public.E == 65537) {
-			algorithms = []string{"", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512"}
-		}
-	case *ecdsa.PublicKey:
-		algorithms = []string{"", map[string]string{"P-256": "ES256", "P-384": "ES384", "P-521": "ES512"}[public.Params().Name]}
-	case ed25519.PublicKey:
-		algorithms = []string{"", "EdDSA"}
-	}
-	return slices.Contains(algorithms, key.Algorithm)
+	return keys, nil
 }

@@ -22,7 +22,21 @@ type key struct {
 	list bool
 	// stake is what losing its value would cost; see stakes.go.
 	stake stake
+	// edit is what changing it does to the open connections of a scoped gateway. A test holds the listeners to it.
+	edit reach
 }
+
+// reach is how an edit meets the connections that are open.
+type reach int
+
+const (
+	// atOnce applies to their next request.
+	atOnce reach = iota
+	// newConnections leaves them as they are.
+	newConnections
+	// drains closes them: Envoy keeps the key in the listener or a filter chain, or guards depend on it.
+	drains
+)
 
 const (
 	authorizationPrefix  = "extauthz-"
@@ -56,38 +70,38 @@ var keys = []key{{
 	help: "If false, POST and PATCH are retried only where they cannot have reached the application.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.NonIdempotent)(typed.Bool(v)) },
 }, {
-	name: "enable-service-access-logging", initial: "true",
+	name: "enable-service-access-logging", initial: "true", edit: newConnections,
 	help: "Write an access log on the gateway's standard output.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.AccessLog.Enabled)(typed.Bool(v)) },
 }, {
-	name: "service-access-log-format", initial: "text",
+	name: "service-access-log-format", initial: "text", edit: newConnections,
 	help: "text or json. JSON lines name the Ingress, the revision, the attempts and the response flags.",
 	set: func(c *Config, v string) error {
 		format, err := typed.Choice(v, "text", "json")
 		return typed.Into(&c.AccessLog.JSON)(format == "json", err)
 	},
 }, {
-	name: "service-access-log-template", verbatim: true,
+	name: "service-access-log-template", verbatim: true, edit: newConnections,
 	help: "An Envoy format string for the text log. Without one, lines have Envoy's usual fields.",
 	set:  func(c *Config, v string) error { c.AccessLog.Template = v; return nil },
 }, {
-	name: "service-access-log-errors-only", initial: "false",
+	name: "service-access-log-errors-only", initial: "false", edit: newConnections,
 	help: "Log only requests with a status of 400 or more, or with a response flag.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.AccessLog.ErrorsOnly)(typed.Bool(v)) },
 }, {
-	name: "count-failed-requests", initial: "true",
+	name: "count-failed-requests", initial: "true", edit: newConnections,
 	help: "Count each Ingress's failed requests, for the dashboard and the alerts. An inherited gateway cannot.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.CountFailures)(typed.Bool(v)) },
 }, {
-	name: "listen-ip-addresses", initial: "0.0.0.0", stake: someHosts,
+	name: "listen-ip-addresses", initial: "0.0.0.0", stake: someHosts, edit: drains,
 	help: "The addresses that gateways listen on, comma-separated. Use :: for IPv6, and both for dual stack.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.ListenAddresses)(parseAddresses(v)) },
 }, {
-	name: "enable-proxy-protocol", initial: "false", stake: allHosts,
+	name: "enable-proxy-protocol", initial: "false", stake: allHosts, edit: drains,
 	help: "Require the PROXY protocol on the public ports, and take the client's address from it.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.ProxyProtocol)(typed.Bool(v)) },
 }, {
-	name: "use-remote-address", stake: allHosts,
+	name: "use-remote-address", stake: allHosts, edit: drains,
 	help: "false passes on X-Forwarded-For and the headers like it as a client wrote them. true appends the connection's address on the cluster-local ports and behind trusted hops too, and replaces X-Request-Id.",
 	set: func(c *Config, v string) error {
 		use, err := typed.Bool(v)
@@ -95,23 +109,23 @@ var keys = []key{{
 		return err
 	},
 }, {
-	name: "trusted-hops-count", initial: "0", stake: allHosts,
+	name: "trusted-hops-count", initial: "0", stake: allHosts, edit: drains,
 	help: "How many proxies in front of the gateway are trusted to write X-Forwarded-For and the headers like it.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.TrustedHops)(typed.Count(v, 0, 1000)) },
 }, {
-	name: TrustPrivateRangesKey, initial: "false", stake: someHosts,
+	name: TrustPrivateRangesKey, initial: "false", stake: someHosts, edit: drains,
 	help: "Let private source ranges admit clients on the public ports although the Service has externalTrafficPolicy: Cluster. Set it if your network keeps clients' addresses anyway, or if all callers are internal.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.TrustPrivateRanges)(typed.Bool(v)) },
 }, {
-	name: "stream-idle-timeout", initial: "0s",
+	name: "stream-idle-timeout", initial: "0s", edit: newConnections,
 	help: "End a request that has been silent for this long. 0s never does, unless the gateway is out of memory.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.StreamIdleTimeout)(typed.Duration(v, "")) },
 }, {
-	name: "request-headers-timeout", initial: "30s",
+	name: "request-headers-timeout", initial: "30s", edit: drains,
 	help: "How long a client may take over each of a PROXY header, a TLS handshake and a request's headers.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.RequestHeadersTimeout)(parseTimeout(v)) },
 }, {
-	name: "connection-idle-timeout", initial: "1h",
+	name: "connection-idle-timeout", initial: "1h", edit: newConnections,
 	help: "Close a client's connection that has had no request for this long. Keep it above your load balancer's.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.ConnectionIdleTimeout)(parseTimeout(v)) },
 }, {
@@ -134,21 +148,21 @@ var keys = []key{{
 		return typed.Into(&c.Limits.RequestsPerService)(typed.Count(v, 1, 1_000_000))
 	},
 }, {
-	name: "max-http2-streams", initial: "250",
+	name: "max-http2-streams", initial: "250", edit: newConnections,
 	help: "How many requests one HTTP/2 connection to a public port may have open. The cluster-local ports allow 1,024.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.HTTP2Streams)(typed.Count(v, 1, 100_000)) },
 }, {
-	name: "max-header-bytes", initial: "128Ki",
+	name: "max-header-bytes", initial: "128Ki", edit: newConnections,
 	help: "The most that the headers of a request, or of a response, may come to.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Limits.HeaderBytes)(parseBytes(v, "8Ki", "8Mi")) },
 }, {
-	name: "connection-buffer-bytes", initial: "128Ki",
+	name: "connection-buffer-bytes", initial: "128Ki", edit: drains,
 	help: "How much a gateway keeps for a connection whose peer does not read.",
 	set: func(c *Config, v string) error {
 		return typed.Into(&c.Limits.ConnectionBufferBytes)(parseBytes(v, "16Ki", "16Mi"))
 	},
 }, {
-	name: "http2-window-bytes", initial: "1Mi",
+	name: "http2-window-bytes", initial: "1Mi", edit: newConnections,
 	help: "The same for a client's HTTP/2 stream. An upload over HTTP/2 sends at most this much in each round trip.",
 	set: func(c *Config, v string) error {
 		return typed.Into(&c.Limits.HTTP2WindowBytes)(parseBytes(v, "64Ki", "16Mi"))
@@ -160,7 +174,7 @@ var keys = []key{{
 		return typed.Into(&c.Limits.BackendHTTP2WindowBytes)(parseBytes(v, "64Ki", "16Mi"))
 	},
 }, {
-	name: "path-normalization", initial: "standard", stake: allHosts,
+	name: "path-normalization", initial: "standard", stake: allHosts, edit: drains,
 	help: "standard resolves dot segments and needless escapes before routing and authorization, and refuses hidden ones. merge-slashes also turns // into /. none leaves paths as sent.",
 	set: func(c *Config, v string) error {
 		mode, err := parsePathNormalization(v)
@@ -168,31 +182,31 @@ var keys = []key{{
 		return err
 	},
 }, {
-	name: "drop-headers-with-underscores", initial: "false", stake: allHosts,
+	name: "drop-headers-with-underscores", initial: "false", stake: allHosts, edit: drains,
 	help: "Remove every request header with an underscore in its name, and not only those that pass for one of the gateway's.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.DropUnderscoreHeaders)(typed.Bool(v)) },
 }, {
-	name: "disable-envoy-server-header", initial: "false",
+	name: "disable-envoy-server-header", initial: "false", edit: newConnections,
 	help: "Add no server header to responses.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.HideServerHeader)(typed.Bool(v)) },
 }, {
-	name: "certs-secret-name", stake: someHosts,
+	name: "certs-secret-name", stake: someHosts, edit: drains,
 	help: "The Secret with the default certificate for public hosts. Defaults to CERTS_SECRET_NAME.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.PublicCertificate.Name)(parseObjectName(v)) },
 }, {
-	name: "certs-secret-namespace", stake: someHosts,
+	name: "certs-secret-namespace", stake: someHosts, edit: drains,
 	help: "That Secret's namespace. Defaults to CERTS_SECRET_NAMESPACE, then to the system namespace.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.PublicCertificate.Namespace)(parseObjectName(v)) },
 }, {
-	name: "cluster-cert-secret", stake: someHosts,
+	name: "cluster-cert-secret", stake: someHosts, edit: drains,
 	help: "The Secret in the system namespace with the default certificate for the cluster-local TLS port.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.LocalCertificate.Name)(parseObjectName(v)) },
 }, {
-	name: "cipher-suites", stake: guard,
+	name: "cipher-suites", stake: guard, edit: drains,
 	help: "The TLS 1.2 cipher suites that clients may use, comma-separated. Defaults to Envoy's.",
 	set:  func(c *Config, v string) error { c.CipherSuites = typed.List(strings.ToUpper(v)); return nil },
 }, {
-	name: "enable-cryptomb", initial: "false",
+	name: "enable-cryptomb", initial: "false", edit: newConnections,
 	help: "Sign handshakes with the CryptoMB provider. Needs Envoy's contrib build and a CPU with AVX-512.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.CryptoMB)(typed.Bool(v)) },
 }, {
@@ -209,7 +223,7 @@ var keys = []key{{
 	},
 }, {
 	name: "extauthz-failure-mode-allow", initial: "false", variable: "KOURIER_EXTAUTHZ_FAILUREMODEALLOW",
-	help: "Let requests in when the authorizer cannot be reached.",
+	help: "Let requests in when the authorizer cannot be reached. Otherwise they get 503.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.FailureModeAllow)(typed.Bool(v)) },
 }, {
 	name: "extauthz-max-request-body-bytes", initial: "8192", variable: "KOURIER_EXTAUTHZ_MAXREQUESTBYTES",
@@ -245,7 +259,7 @@ var keys = []key{{
 	set:  func(c *Config, v string) error { return typed.Into(&c.Authorization.AllowOptOut)(typed.Bool(v)) },
 }, {
 	name: issuersKey, list: true, verbatim: true, stake: someHosts,
-	help: "The issuers whose tokens an Ingress may ask for: a YAML list of name, issuer, and jwks-uri or an inline jwks, with an optional cache-duration.",
+	help: "The issuers whose tokens an Ingress may ask for: a YAML list of name and issuer, with optional audiences, and jwks-uri or an inline jwks in place of discovery.",
 }, {
 	name: defaultsKey, list: true, verbatim: true, stake: allHosts,
 	help: "Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced. Later entries override earlier ones.",
@@ -254,7 +268,7 @@ var keys = []key{{
 	help: "Addresses and CIDRs that get xDS, and with it every private key, besides the gateways' own. For a mesh or masquerading that hides those.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.GatewayRanges)(typed.Ranges(v)) },
 }, {
-	name: "tracing-protocol", initial: "grpc",
+	name: "tracing-protocol", initial: "grpc", edit: newConnections,
 	help: "grpc or http/protobuf.",
 	set: func(c *Config, v string) error {
 		protocol, err := typed.Choice(v, "grpc", "http/protobuf")
@@ -262,15 +276,15 @@ var keys = []key{{
 	},
 }, {
 	// After tracing-protocol, which decides the default port.
-	name: "tracing-endpoint",
+	name: "tracing-endpoint", edit: newConnections,
 	help: "The OTLP collector, as host:port or a URL. Traces carry the W3C trace context.",
 	set:  func(c *Config, v string) error { return c.Tracing.setEndpoint(v) },
 }, {
-	name: "tracing-sampling-rate", initial: "1.0",
+	name: "tracing-sampling-rate", initial: "1.0", edit: newConnections,
 	help: "The share of requests that are traced, from 0 to 1.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Tracing.SamplingRate)(parseShare(v)) },
 }, {
-	name: "tracing-service-name", initial: "kourier-knative",
+	name: "tracing-service-name", initial: "kourier-knative", edit: newConnections,
 	help: "The service name on the gateway's spans.",
 	set:  func(c *Config, v string) error { c.Tracing.ServiceName = v; return nil },
 }}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kourier/kourier/internal/token"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -65,7 +66,7 @@ var keyCases = map[string]struct {
 	"extauthz-upstream-headers":            {"X-User", func(c *cfg) { c.Authorization.UpstreamHeaders = []string{"x-user"} }, "X-Kourier-Role"},
 	"extauthz-allow-opt-out":               {"true", func(c *cfg) { c.Authorization.AllowOptOut = true }, ""},
 	"jwt-issuers": {"- {name: a, issuer: b, jwks-uri: 'https://c/d'}", func(c *cfg) {
-		c.Issuers = []config.Issuer{{Name: "a", ID: "b", Server: config.Server{Host: "c", Port: 443, Path: "/d", TLS: true}, CacheDuration: 5 * time.Minute}}
+		c.Issuers = []config.Issuer{{Issuer: token.Issuer{Name: "a", ID: "b"}, KeysURL: "https://c/d", Refresh: 15 * time.Second}}
 	}, "name: a"},
 	"policy-defaults":       {"- set: {a: b}", func(c *cfg) { c.PolicyDefaults = []config.PolicyDefault{{Set: data{"a": "b"}}} }, "- ["},
 	"tracing-protocol":      {"http/protobuf", func(c *cfg) { c.Tracing.GRPC = false }, "zipkin"},

@@ -34,6 +34,20 @@ func TestIssuersAsPeopleWriteThem(t *testing.T) {
 	}
 }
 
+func TestAnIssuerNeedsOnlyItsURL(t *testing.T) {
+	for fields, want := range map[string]string{
+		"":                       "[] 15s",
+		"cache-duration: 5m":     "[] 15s",
+		"cache-duration: 2s":     "[] 2s",
+		"audiences: [web, shop]": "[web shop] 15s",
+		"Audiences: 'web, shop'": "[web shop] 15s",
+		"audiences: '*'":         "[*] 15s",
+	} {
+		got := mustLoad(t, newLoader(t, nil), data{"jwt-issuers": "- name: a\n  issuer: https://a.test/\n  " + fields}).Issuers[0]
+		fixture.Equal(t, fields, fmt.Sprint(got.Audiences, got.Refresh), want)
+	}
+}
+
 func TestABadIssuerCostsOnlyItself(t *testing.T) {
 	const good = "- {name: good, issuer: g, jwks-uri: 'http://g/keys'}\n"
 	set := func(key jose.JSONWebKey) string {
@@ -41,14 +55,22 @@ func TestABadIssuerCostsOnlyItself(t *testing.T) {
 	}
 	private := set(jose.JSONWebKey{Key: fixture.NewCertificate("a").Key})
 	for entry, cause := range map[string]string{
-		"{name: a, issuer: i}":                                        "either jwks-uri or jwks",
-		"{name: a, jwks-uri: 'http://a'}":                             "iss claim",
-		"{name: a, issuer: i, jwks_uri: 'http://a'}":                  "jwks_uri",
-		"{name: a, issuer: i, jwks-uri: 'file:///keys'}":              "not an https or http URL",
-		"{name: a, issuer: i, jwks-uri: 'http://u:hidden@a'}":         "no user name",
-		"{name: a, issuer: i, jwks: '{}'}":                            "no signing key",
-		"{name: a, issuer: i, jwks: " + private + "}":                 "private",
-		"{name: a, issuer: i, jwks: {keys: [{kty: oct, k: hidden}]}}": "shared",
+		`{name: a, issuer: "'https://a'"}`:                                "no quotes or wildcards",
+		"{name: a, issuer: 'https://*.a'}":                                "no quotes or wildcards",
+		"{name: a, issuer: 'https://a/{tenantid}/v2.0'}":                  "no quotes or wildcards",
+		"{name: a, issuer: 'https://a, https://b'}":                       "an entry for each",
+		"{name: a, issuer: 'https://a/.well-known/openid-configuration'}": "ends before",
+		"{name: a, issuer: 'https://a', audiences: 'web;shop'}":           "not an audience",
+		"{name: a, issuer: 'https://a', audiences: []}":                   "1 to 64",
+		"{name: a, issuer: 'https://a', audience: web}":                   "nearest known one is audiences",
+		"{name: a, issuer: i}":                                            "either jwks-uri or jwks",
+		"{name: a, jwks-uri: 'http://a'}":                                 "iss claim",
+		"{name: a, issuer: i, jwks_uri: 'http://a'}":                      "jwks_uri",
+		"{name: a, issuer: i, jwks-uri: 'file:///keys'}":                  "not an https or http URL",
+		"{name: a, issuer: i, jwks-uri: 'http://u:hidden@a'}":             "no user name",
+		"{name: a, issuer: i, jwks: '{}'}":                                "no signing key",
+		"{name: a, issuer: i, jwks: " + private + "}":                     "private",
+		"{name: a, issuer: i, jwks: {keys: [{kty: oct, k: hidden}]}}":     "shared",
 		"{name: a, issuer: i, jwks: " + set(jose.JSONWebKey{Key: &fixture.Must(rsa.GenerateKey(rand.Reader, 1024)).PublicKey}) + "}": "2,048",
 	} {
 		loader := newLoader(t, nil)

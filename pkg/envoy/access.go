@@ -7,7 +7,6 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 	jwtv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/jwt_authn/v3"
 	rbacfilterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/rbac/v3"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -84,38 +83,7 @@ func WithOpenAccess() RouteOption {
 			wire.TokenFilter:          wire.Pack(&jwtv3.PerRouteConfig{RequirementSpecifier: &jwtv3.PerRouteConfig_Disabled{Disabled: true}}),
 			claimsFilterName:          wire.Pack(&rbacfilterv3.RBACPerRoute{}),
 			rateLimitFilterName:       wire.Pack(noRateLimit()),
-			wire.AuthorizationFilter:  wire.Pack(exemption()),
+			wire.AuthorizationFilter:  wire.Pack(wire.Exemption()),
 		}
 	}
-}
-
-// WithAuthorizationContext sends these context extensions to a gRPC authorizer.
-func WithAuthorizationContext(extensions map[string]string) VirtualHostOption {
-	return withFilter(wire.AuthorizationFilter, &authzv3.ExtAuthzPerRoute{
-		Override: &authzv3.ExtAuthzPerRoute_CheckSettings{CheckSettings: &authzv3.CheckSettings{ContextExtensions: extensions}},
-	})
-}
-
-// WithAuthorizationBody makes room for the part of a body that the authorizer sees. Envoy answers 413 if that is more
-// than the connection's buffer. It comes after the option for retries, which sets the same limit.
-func WithAuthorizationBody(size uint32) VirtualHostOption {
-	return func(host *routev3.VirtualHost) {
-		host.RequestBodyBufferLimit = wrapperspb.UInt64(max(host.GetRequestBodyBufferLimit().GetValue(), uint64(size)))
-	}
-}
-
-// WithoutAuthorization exempts a virtual host from the authorizer.
-func WithoutAuthorization() VirtualHostOption {
-	return withFilter(wire.AuthorizationFilter, exemption())
-}
-
-// WithoutRouteAuthorization exempts one route from the authorizer.
-func WithoutRouteAuthorization() RouteOption {
-	return func(route *routev3.Route) {
-		route.TypedPerFilterConfig = map[string]*anypb.Any{wire.AuthorizationFilter: wire.Pack(exemption())}
-	}
-}
-
-func exemption() *authzv3.ExtAuthzPerRoute {
-	return &authzv3.ExtAuthzPerRoute{Override: &authzv3.ExtAuthzPerRoute_Disabled{Disabled: true}}
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/kourier/kourier/internal/wire"
 )
 
-// PolicyFilters returns the filters behind the options of virtual hosts, in the order in which they run. The token filter, which may be
-// nil, depends on the issuers. Preflights carry no credentials, and those who are refused must not use up a host's rate limit.
+// PolicyFilters returns the filters behind the options of virtual hosts, in the order in which they run. The token filter
+// depends on the issuers, and may be nil. Preflights carry no credentials, and those who are refused must not use up a host's rate limit.
 //
 // Listeners have them even while no host uses them, because a change to a listener drains its
 // connections. Every table turns them off, so a request pays for one only if its host configures it.

@@ -18,7 +18,7 @@ type Section struct {
 	Counter string
 }
 
-// WithSections appends the sections' routes, and gives each route the filters' settings, the response headers and
+// WithSections appends the sections' routes, and gives each route the filters' settings, the changes to headers and
 // the retries that its section's options would give a virtual host. What a route has set for itself stays.
 // What the sections share goes on the virtual host instead, since a gateway builds each copy of a setting anew.
 func WithSections(sections ...Section) VirtualHostOption {
@@ -74,12 +74,13 @@ func shareFilters(host *routev3.VirtualHost, parts []*routev3.VirtualHost) {
 	}
 }
 
-// shareTheRest moves the retries, the response headers and the counting of rate limits to the host, if all parts agree on them.
+// shareTheRest moves the retries, the changes to headers and the counting of rate limits to the host, if all parts agree on them.
 func shareTheRest(host *routev3.VirtualHost, parts []*routev3.VirtualHost) {
 	restOf := func(part *routev3.VirtualHost) *routev3.VirtualHost {
 		return &routev3.VirtualHost{
 			RetryPolicy: part.GetRetryPolicy(), RequestBodyBufferLimit: part.GetRequestBodyBufferLimit(), RateLimits: part.GetRateLimits(),
 			ResponseHeadersToAdd: part.GetResponseHeadersToAdd(), ResponseHeadersToRemove: part.GetResponseHeadersToRemove(),
+			RequestHeadersToRemove: part.GetRequestHeadersToRemove(),
 		}
 	}
 	shared := restOf(parts[0])
@@ -98,6 +99,7 @@ func withSettingsOf(part *routev3.VirtualHost, original *routev3.Route) *routev3
 	route.TypedPerFilterConfig = map[string]*anypb.Any{}
 	maps.Copy(route.TypedPerFilterConfig, part.GetTypedPerFilterConfig())
 	maps.Copy(route.TypedPerFilterConfig, original.GetTypedPerFilterConfig())
+	route.RequestHeadersToRemove = append(route.RequestHeadersToRemove, part.GetRequestHeadersToRemove()...)
 	route.ResponseHeadersToRemove = append(route.ResponseHeadersToRemove, part.GetResponseHeadersToRemove()...)
 	route.ResponseHeadersToAdd = append(route.ResponseHeadersToAdd, part.GetResponseHeadersToAdd()...)
 	if action := route.GetRoute(); action != nil {

@@ -3,6 +3,7 @@ package envoy
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -15,11 +16,10 @@ import (
 // ClaimsHeader gives an application the payload of the token that the gateway has verified, in unpadded base64url.
 const ClaimsHeader = "x-kourier-claims"
 
-const (
-	claimsFilterName = "claims"
-	// tokenMetadata is where the token filter leaves a verified token for the claims filter.
-	tokenMetadata = "envoy.filters.http.jwt_authn"
-)
+// SpaceDelimitedClaims are the claims whose text is a list, with spaces between its items.
+var SpaceDelimitedClaims = []string{"scope", "scp"}
+
+const claimsFilterName = "claims"
 
 // Claim is one thing that a token may hold: the claim at Path is Value, or is a list with Value in it.
 type Claim struct {
@@ -43,19 +43,19 @@ func WithToken(issuers []string, conditions [][]Claim) VirtualHostOption {
 		for _, scheme := range wire.BearerSchemes {
 			schemes = append(schemes, wire.SentWith(wire.Header("authorization", wire.StartingWith(scheme))))
 		}
-		// This also refuses the requests of a draining listener that has no token filter yet.
+		// This also refuses the requests of a draining listener that has no token filter.
 		for _, name := range issuers {
-			signers = append(signers, verified([]string{name, "alg"}, &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_PresentMatch{PresentMatch: true}}))
+			signers = append(signers, verified([]string{name, "alg"}, wire.Present()))
 		}
 		needed := []wire.Requirement{{Rule: wire.Issuer, Who: wire.AllOf(wire.AnyOf(schemes...), wire.AnyOf(signers...))}}
 		for _, condition := range conditions {
 			var choices []*rbacv3.Principal
-			rule := wire.Audiences
 			for _, claim := range condition {
 				choices = append(choices, verified(slices.Concat([]string{wire.PayloadKey}, claim.Path), holding(claim.Value)))
-				if !slices.Equal(claim.Path, []string{"aud"}) {
-					rule = wire.Claims
-				}
+			}
+			rule := wire.Claims
+			if slices.Equal(condition[0].Path, []string{"aud"}) {
+				rule = wire.Audiences
 			}
 			needed = append(needed, wire.Requirement{Rule: rule, Who: wire.AnyOf(choices...)})
 		}
@@ -64,15 +64,22 @@ func WithToken(issuers []string, conditions [][]Claim) VirtualHostOption {
 	}
 }
 
+// WithoutRequestHeaders keeps some headers from the application. The gateway's filters, and so the authorizer, still see them.
+func WithoutRequestHeaders(names ...string) VirtualHostOption {
+	return func(host *routev3.VirtualHost) {
+		host.RequestHeadersToRemove = append(host.RequestHeadersToRemove, names...)
+	}
+}
+
 func verified(path []string, value *matcherv3.ValueMatcher) *rbacv3.Principal {
-	return &rbacv3.Principal{Identifier: &rbacv3.Principal_SourcedMetadata{SourcedMetadata: &rbacv3.SourcedMetadata{MetadataMatcher: wire.MetadataAt(tokenMetadata, path, value)}}}
+	return &rbacv3.Principal{Identifier: &rbacv3.Principal_SourcedMetadata{SourcedMetadata: &rbacv3.SourcedMetadata{MetadataMatcher: wire.MetadataAt(wire.TokenMetadata, path, value)}}}
 }
 
 // holding matches the JSON values that are written as text, and the lists that have one.
 func holding(text string) *matcherv3.ValueMatcher {
 	values := []*matcherv3.ValueMatcher{{MatchPattern: &matcherv3.ValueMatcher_StringMatch{StringMatch: wire.Exactly(text)}}}
-	if text == "true" || text == "false" {
-		values = append(values, &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_BoolMatch{BoolMatch: text == "true"}})
+	if lower := strings.ToLower(text); lower == "true" || lower == "false" {
+		values = append(values, &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_BoolMatch{BoolMatch: lower == "true"}})
 	}
 	// Envoy reads numbers as doubles, in which larger ones would be equal to their neighbours.
 	if number, err := strconv.ParseInt(text, 10, 53); err == nil && strconv.FormatInt(number, 10) == text {

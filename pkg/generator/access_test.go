@@ -18,7 +18,10 @@ import (
 	"github.com/kourier/kourier/test/fixture"
 )
 
-const issuers = "[{name: a, issuer: a, jwks-uri: 'http://a'}, {name: b, issuer: b, jwks-uri: 'http://b'}]"
+const issuers = `
+- {name: a, issuer: 'https://a', audiences: a}
+- {name: b, issuer: 'https://b', audiences: b}
+- {name: bare, issuer: 'https://bare'}`
 
 // explanations returns the lines that explain the policy of a host's last route, and the statuses with which they answer a bare request.
 func explanations(result generator.Result, host string) string {
@@ -94,11 +97,16 @@ func TestDefaults(t *testing.T) {
 		{"- set: {allow-source-ranges: '::1'}", pairs{"allow-source-ranges": "::x"}, "allow-source-ranges policy-defaults entry 1; 403; access", problem.InvalidAnnotation},
 		{"- set: {allow-source-ranges: '::x'}", pairs{"allow-source-ranges": "::1"}, "403; access", problem.InvalidAnnotation},
 		{"- {set: {allow-source-ranges: '::x'}, namespaces: [other]}", nil, "", ""},
-		{"- set: {jwt-issuer: a, jwt-claims: a=b}", nil, "401; jwt-issuer policy-defaults entry 1; jwt-claims policy-defaults entry 1", ""},
+		{"- set: {jwt-issuer: a, jwt-claims: a=b}", nil, "401; jwt-issuer policy-defaults entry 1; jwt-audiences jwt-issuers; jwt-claims policy-defaults entry 1", ""},
 		{"- set: {jwt-issuer: a, jwt-claims: a=b}", pairs{"jwt-issuer": "none"}, "", ""},
 		{"- set: {cors-allow-origins: [https://a.test, bad], jwt-issuer: none}", nil, "cors policy-defaults entry 1", problem.AnnotationIgnored},
 		{"- set: {jwt-audiences: a}", nil, "", ""},
 		{"- set: {jwt-audiences: a}", pairs{"jwt-issuer": "a"}, "401; jwt-issuer Ingress ns/app; jwt-audiences policy-defaults entry 1", ""},
+		{"", pairs{"jwt-issuer": "bare"}, "403; access", problem.InvalidAnnotation},
+		{"", pairs{"jwt-issuer": "a, bare"}, "403; access", problem.InvalidAnnotation},
+		{"- set: {jwt-audiences: a}", pairs{"jwt-issuer": "bare", "jwt-audiences": "none"}, "403; access", problem.InvalidAnnotation},
+		{"- set: {jwt-issuer: bare}", pairs{"jwt-audiences": "*"}, "401; jwt-issuer policy-defaults entry 1; jwt-audiences Ingress ns/app", ""},
+		{"", pairs{"jwt-issuer": "a", "jwt-claims": "sub=a|b"}, "401; jwt-issuer Ingress ns/app; jwt-audiences jwt-issuers; jwt-claims Ingress ns/app", problem.AnnotationUnclear},
 		{"- set: {jwt-claims: a=b}", nil, "403; access", problem.InvalidAnnotation},
 		{"- set: {jwt-issuer: a}\n- {set: {jwt-claims: a=b}, enforced: true}", pairs{"jwt-issuer": "none"}, "403; access", problem.InvalidAnnotation},
 	} {
@@ -160,13 +168,17 @@ func TestAMappingAddsToItsTargetsRules(t *testing.T) {
 	}{
 		{"", pairs{"allow-source-ranges": "::1"}, pairs{"allow-source-ranges": "::/0"}, "allow-source-ranges Ingress ns/app; allow-source-ranges Ingress ns/target", ""},
 		{"", pairs{"rate-limit-per-client": "1/s"}, pairs{"rate-limit-per-client": "none"}, "rate-limit-per-client Ingress ns/target", ""},
-		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-issuer": "none"}, "401; jwt-issuer Ingress ns/target", ""},
-		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-claims": "a=b"}, "401; jwt-issuer Ingress ns/target; jwt-claims Ingress ns/app", ""},
+		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-issuer": "none"}, "401; jwt-issuer Ingress ns/target; jwt-audiences jwt-issuers", ""},
+		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-claims": "a=b"}, "401; jwt-issuer Ingress ns/target; jwt-audiences jwt-issuers; jwt-claims Ingress ns/app", ""},
 		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-issuer": "b"}, "403; access", problem.InvalidAnnotation},
 		{"", pairs{"jwt-claims": "a=b"}, pairs{"jwt-issuer": "a"}, "403; access", problem.TargetMissing},
+		{"", pairs{"jwt-issuer": "bare"}, pairs{"jwt-audiences": "*"}, "403; access", problem.TargetMissing},
+		{"", pairs{"jwt-issuer": "a, bare", "jwt-audiences": "x"}, pairs{"jwt-issuer": "bare"}, "401; jwt-issuer Ingress ns/app; jwt-issuer Ingress ns/target; jwt-audiences Ingress ns/target", ""},
+		{"", pairs{"jwt-issuer": "a"}, pairs{"jwt-audiences": "x"}, "401; jwt-issuer Ingress ns/target; jwt-audiences Ingress ns/app; jwt-audiences jwt-issuers", ""},
+		{"- set: {jwt-audiences: x}", nil, pairs{"jwt-issuer": "bare"}, "401; jwt-issuer Ingress ns/app; jwt-audiences policy-defaults entry 1", ""},
 		{"", pairs{"jwt-isuer": "a"}, nil, "403; access", problem.TargetMissing},
 		{"- set: {rate-limit: 1/s}", pairs{"rate-limit": "2/s"}, nil, "rate-limit Ingress ns/target", ""},
-		{"- set: {jwt-issuer: a}", pairs{"jwt-issuer": "b"}, nil, "401; jwt-issuer Ingress ns/target", ""},
+		{"- set: {jwt-issuer: a}", pairs{"jwt-issuer": "b"}, nil, "401; jwt-issuer Ingress ns/target; jwt-audiences jwt-issuers", ""},
 		{"- set: {jwt-issuer: a}", pairs{"jwt-issuer": "none"}, nil, "", ""},
 		{"- set: {allow-source-ranges: '::1'}", nil, pairs{"allow-source-ranges": "::/0"}, "allow-source-ranges Ingress ns/app; allow-source-ranges policy-defaults entry 1", ""},
 		{"- set: {rate-limit-per-client: 1/s}", pairs{"rate-limit-per-client": "9/s"}, nil, "rate-limit-per-client Ingress ns/target", ""},

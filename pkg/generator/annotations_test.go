@@ -131,9 +131,9 @@ func TestLabelsCannotOverrideTheAuthorizersContext(t *testing.T) {
 }
 
 func TestReferencePageListsEveryAnnotation(t *testing.T) {
-	var rows [][3]string
+	var rows [][]string
 	for _, a := range policy.Annotations() {
-		rows = append(rows, [3]string{a.Name, a.Default, a.Help})
+		rows = append(rows, []string{a.Name, a.Default, a.Help})
 	}
-	fixture.GoldenTable(t, "../../docs/annotations.md", "Annotation", rows)
+	fixture.GoldenTable(t, "../../docs/annotations.md", []string{"Annotation", "Default", "Meaning"}, rows)
 }

@@ -88,7 +88,7 @@ func (r renderer) virtualHost(host *route.VirtualHost, routes []*route.Route, ta
 	} else {
 		opts = append(opts, envoy.WithSections(sections...))
 	}
-	return envoy.NewVirtualHost(host.Domains[0], host.Domains, built, opts...)
+	return envoy.NewVirtualHost(host.Domains[0], host.Domains, built, append(opts, envoy.WithAuthorizer(r.cfg.Authorization.Enabled()))...)
 }
 
 func (r renderer) redirectRoutes(host *route.VirtualHost, each *route.Route) []*routev3.Route {

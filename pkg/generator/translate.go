@@ -46,6 +46,8 @@ type Result struct {
 	// GuardsInUse are the Ingresses, this one among them, whose own guards are in force on its hosts. HasGuard means that it has one.
 	GuardsInUse []types.NamespacedName
 	HasGuard    bool
+	// Issuers are those whose tokens its hosts accept.
+	Issuers []string
 	// Hash is what Probes are answered with once a gateway has these routes.
 	Hash     string
 	Probes   []probe.Request
@@ -60,7 +62,7 @@ func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Resul
 		linked, problems := link.Link(object, others, cfg, inheritable), slices.Clone(readProblems)
 		problems.Add(linked.Problems...)
 		result, excess = render(object, linked.VirtualHosts, problems, cfg)
-		result.GuardsInUse, result.HasGuard = linked.GuardsInUse, linked.HasGuard
+		result.GuardsInUse, result.HasGuard, result.Issuers = linked.GuardsInUse, linked.HasGuard, linked.Issuers
 		return result, linked.Inherited, excess
 	}
 	result, inherited, excess := try(route.MaxRoutes)

@@ -193,8 +193,6 @@ func TestNoSharedCacheKeepsACookieOfTheGateways(t *testing.T) {
 			fixture.Equal(t, "an application's own answer", caching(g.Expect(request{Host: host, Method: http.MethodPost, Path: fmt.Sprint("/?", code)}, code)), shared)
 		}
 		fixture.Equal(t, "the authorizer's redirect", cacheControl(g.Expect(request{Host: host, Method: http.MethodPost, Path: "/login"}, http.StatusMovedPermanently)), "no-store")
-		if down := g.Expect(request{Host: host, Path: "/down"}, http.StatusForbidden); g.Envoy != rig.Envoy137 { // That one ignores status_on_error here.
-			contains(t, down.Body, "the external authorizer gave no verdict")
-		}
+		fixture.Equal(t, "no verdict", cacheControl(g.Expect(request{Host: host, Path: "/down"}, http.StatusServiceUnavailable)), "no-store")
 	})
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -10,16 +11,18 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"knative.dev/networking/pkg/apis/networking"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
@@ -83,7 +86,7 @@ func TestGRPCAuthorizer(t *testing.T) {
 		fixture.Equal(t, "the visibility", authorizer.last.Load().GetContextExtensions()["visibility"], "ClusterLocal")
 		converse(t, g, "shop.test")
 		openWebsocket(t, in, host, rig.Public)
-		g.Expect(request{Host: host, Path: "/hang"}, http.StatusForbidden)
+		g.Expect(request{Host: host, Path: "/hang"}, http.StatusServiceUnavailable)
 
 		authorizer.open.Store(false)
 		g.Expect(request{Host: host, Headers: headers{"Content-Type": "application/grpc"}, HTTP2: true, Method: http.MethodPost}, http.StatusOK)
@@ -138,7 +141,7 @@ func TestHTTPAuthorizer(t *testing.T) {
 		refuses := func(statistic string) {
 			t.Helper()
 			fixture.Becomes(t, statistic, func() bool {
-				return g.Try(ann).Status == http.StatusForbidden && g.Stat(`extAuthz\.ssl\.`+statistic) > 0
+				return g.Try(ann).Status == http.StatusServiceUnavailable && g.Stat(`extAuthz\.ssl\.`+statistic) > 0
 			}, true)
 		}
 		issue := func(ca *fixture.Certificate, name string) *fixture.Certificate {
@@ -153,9 +156,7 @@ func TestHTTPAuthorizer(t *testing.T) {
 		admits()
 		use("private", "https", fixture.HTTPSPort, issue(bundledCA, "private"))
 		refuses("fail_verify_error")
-		bundle := in.System.ConfigMap("bundle", settings{"ca.pem": string(bundledCA.PEM)})
-		bundle.Labels = map[string]string{networking.TrustBundleLabelKey: "true"}
-		in.Apply(bundle)
+		trust(in, bundledCA)
 		admits()
 	})
 }
@@ -224,8 +225,78 @@ func TestBrokenAuthorizerSettingRefuses(t *testing.T) {
 	onBothLayouts(t, rig.Options{}, func(_ *testing.T, in *rig.Installation) {
 		hello(in)
 		in.Configure(settings{"extauthz-host": "no port", "extauthz-failure-mode-allow": "true"})
-		in.Gateway.Await(request{Host: in.Host("hello")}, http.StatusForbidden)
+		in.Gateway.Await(request{Host: in.Host("hello")}, http.StatusServiceUnavailable)
 		in.Configure(nil)
 		in.Gateway.Await(request{Host: in.Host("hello")}, http.StatusOK)
+	})
+}
+
+func TestAnyConsentAdmitsAndNoVerdictIs503(t *testing.T) {
+	onLayouts(t, everyLayout(), rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		authorizer := in.NewPlainPod(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("X-User", "ann")
+			w.WriteHeader(fixture.Must(strconv.Atoi(r.URL.Path[1:])))
+			_, _ = io.WriteString(w, "Authenticated")
+		})
+		hello(in)
+		in.Configure(settings{"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http", "extauthz-upstream-headers": "X-User"})
+		post := func(verdict int) request {
+			return request{Host: in.Host("hello"), Method: http.MethodPost, Path: fmt.Sprint("/", verdict), Body: "order"}
+		}
+		in.Gateway.Await(post(http.StatusUnauthorized), http.StatusUnauthorized)
+		for _, verdict := range []int{http.StatusOK, http.StatusAccepted, http.StatusNoContent} {
+			fixture.Equal(t, fmt.Sprint("whom the application sees after ", verdict), in.Gateway.Expect(post(verdict), http.StatusOK).Echo().Header.Get("X-User"), "ann")
+		}
+		for _, verdict := range []int{http.StatusFound, http.StatusForbidden} {
+			fixture.Equal(t, "the refusal", in.Gateway.Expect(post(verdict), verdict).Body, "Authenticated")
+		}
+
+		const words = "the external authorizer gave no verdict"
+		fixture.Equal(t, "after its error", in.Gateway.Expect(post(http.StatusInternalServerError), http.StatusServiceUnavailable).Body, words)
+		authorizer.Kill()
+		fixture.Equal(t, "while it is down", in.Gateway.Expect(post(http.StatusOK), http.StatusServiceUnavailable).Body, words)
+		fixture.Equal(t, "a gRPC call's code", callStatus(t, in.Gateway, in.Host("hello"), nil).Code(), codes.Unavailable)
+		contains(t, in.Gateway.Fetch(rig.Admin, "/stats/prometheus"), "\nenvoy_cluster_ext_authz_error{")
+	})
+}
+
+func TestOneEditTurnsOnTheAuthorizerAndItsExemptions(t *testing.T) {
+	authorizer := cluster.NewPlainPod(t, likeOAuth2Proxy)
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		g := in.Gateway
+		in.Revision("app-1")
+		open := make([]*v1alpha1.Ingress, 200) // Enough for the change to go in several chunks.
+		for i := range open {
+			open[i] = in.Route(fmt.Sprint("open", i), in.To("app-1"))
+		}
+		in.Serve(append(open, secured(in, "guarded", "app-1", settings{"extauthz": "public"}))...)
+		in.Serve(secured(in, "other", "app-1", nil))
+		awaitDrained(t, in)
+		guarded := request{Port: rig.PublicTLS, Host: in.Host("guarded"), Headers: headers{"X-Groups": "forged"}}
+		g.Expect(guarded, http.StatusOK)
+
+		var turn atomic.Int64
+		load := rig.StartLoad(t, 4, time.Millisecond, func() error {
+			host := in.Host(fmt.Sprint("open", turn.Add(1)%int64(len(open))))
+			// In capitals, a host is found only at the second try, which runs every filter.
+			return errors.Join(g.Try(request{Host: host}).Is(http.StatusOK), g.Try(request{Host: strings.ToUpper(host)}).Is(http.StatusOK))
+		})
+		opened := g.Stat(`^listener\..*_8443\.downstream_cx_total$`)
+		in.Configure(settings{
+			"policy-defaults": "- set: {extauthz: disabled}", "extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http",
+			"extauthz-path-prefix": "/check", "extauthz-request-headers": "Cookie", "extauthz-upstream-headers": "X-User, X-Groups",
+		})
+		fixture.Becomes(t, "the status on an open connection", func() int { return g.Try(guarded).Status }, http.StatusFound)
+		guarded.Headers["Cookie"] = "user=ann"
+		sent := g.Expect(guarded, http.StatusOK).Echo().Header
+		fixture.Equal(t, "the identity", fmt.Sprint(sent.Values("X-User"), sent.Values("X-Groups")), "[ann] []")
+		fixture.Equal(t, "the connections so far", g.Stat(`^listener\..*_8443\.downstream_cx_total$`), opened)
+		g.Expect(request{Host: strings.ToUpper(in.Host("guarded"))}, http.StatusFound)
+		rig.AwaitSync(1, in.Controller)
+
+		in.Configure(nil)
+		g.Await(request{Host: in.Host("guarded")}, http.StatusOK)
+		rig.AwaitSync(1, in.Controller)
+		load.Stop()
 	})
 }

@@ -78,7 +78,7 @@ func TestOnlyEnvoy136AsksAnHTTPAuthorizerAgainAfterItsOwn503(t *testing.T) {
 		in.Configure(settings{"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http"})
 		in.Controller, in.Gateway = in.StartController(), in.StartGateway()
 		hello(in)
-		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusForbidden)
+		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusServiceUnavailable)
 		fixture.Equal(t, "checks", asked.Load(), map[bool]int64{false: 1, true: 3}[in.Gateway.Envoy == rig.Envoy136])
 	})
 }

@@ -21,13 +21,15 @@ import (
 	"github.com/kourier/kourier/test/rig"
 )
 
-// streamsPod echoes on websockets, serves gRPC's health and reflection, and answers the rest with an Echo.
+// streamsPod echoes on websockets and at /events, serves gRPC's health and reflection, and answers the rest with an Echo.
 func streamsPod(t *testing.T) *rig.Pod {
 	rpc := grpc.NewServer()
 	grpc_health_v1.RegisterHealthServer(rpc, health.NewServer())
 	reflection.Register(rpc)
 	return cluster.NewPod(t, func(w http.ResponseWriter, r *http.Request) {
 		switch {
+		case r.URL.Path == "/events":
+			serveEvents(w, r)
 		case r.Header.Get("Content-Type") == "application/grpc":
 			rpc.ServeHTTP(w, r)
 		case websocket.IsWebSocketUpgrade(r):

@@ -1,21 +1,18 @@
 package e2e
 
 import (
-	"crypto/tls"
 	"encoding/base64"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"knative.dev/networking/pkg/apis/networking"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
@@ -29,9 +26,9 @@ var signers = sync.OnceValue(func() keys {
 	return keys{fixture.NewSigner("https://login.test"), fixture.NewSigner("partner"), fixture.NewSigner("stranger"), fixture.NewSigner("https://login.test")}
 })
 
-// inlineIssuer returns an entry of jwt-issuers.
+// inlineIssuer returns an entry of jwt-issuers, which accepts any audience unless a host names one.
 func inlineIssuer(name string, key *fixture.Signer) string {
-	return fmt.Sprintf("- name: %s\n  issuer: %s\n  jwks: %s\n", name, key.Issuer, key.JWKS())
+	return fmt.Sprintf("- name: %s\n  issuer: %s\n  audiences: '*'\n  jwks: %s\n", name, key.Issuer, key.JWKS())
 }
 
 func bearer(token string) headers { return headers{"Authorization": "Bearer " + token} }
@@ -44,7 +41,8 @@ func TestTokens(t *testing.T) {
 		hello(in)
 		for name, rule := range map[string]settings{
 			"one": {"jwt-issuer": "Login"}, "two": {"jwt-issuer": "login, partner"}, "audience": {"jwt-issuer": "login", "jwt-audiences": "a, b"},
-			"claims": {"jwt-issuer": "login", "jwt-claims": "groups=admin or realm.roles=ops or scope=write, verified=true or level=3"},
+			"claims":   {"jwt-issuer": "login", "jwt-claims": "groups=admin or realm.roles=ops or scope=write, verified=true or level=3"},
+			"keycloak": {"jwt-issuer": "login", "jwt-claims": "resource_access.shop.example.com.roles=clerk or admin=True"},
 		} {
 			in.Serve(annotate(in.Route(name, in.To("hello-1")), rule))
 		}
@@ -57,6 +55,11 @@ func TestTokens(t *testing.T) {
 			{"one", good, 200}, {"one", "", 401}, {"one", "a.b.c", 401}, {"one", k.partner.Token(nil), 401},
 			{"one", k.login.Token(claims{"exp": time.Now().Add(-time.Hour).Unix()}), 401},
 			{"one", k.login.Token(claims{"nbf": time.Now().Add(time.Hour).Unix()}), 401},
+			{"one", k.login.Token(claims{"exp": nil}), 401}, {"one", k.login.Token(claims{"exp": 0}), 401}, {"two", k.login.Token(claims{"exp": 0.5}), 401},
+			{"one", k.login.Token(claims{"exp": -1}), 401}, {"one", k.login.Token(claims{"exp": "never"}), 401},
+			{"keycloak", k.login.Token(claims{"resource_access": claims{"shop.example.com": claims{"roles": []string{"clerk"}}}}), 200},
+			{"keycloak", k.login.Token(claims{"resource_access": claims{"blog.example.com": claims{"roles": []string{"clerk"}}}}), 403},
+			{"keycloak", k.login.Token(claims{"admin": true}), 200},
 			{"two", good, 200}, {"two", k.partner.Token(nil), 200}, {"two", k.stranger.Token(nil), 403}, {"two", "", 401},
 			{"audience", good, 403}, {"audience", k.login.Token(claims{"aud": "b"}), 200},
 			{"audience", k.login.Token(claims{"aud": []string{"c", "a"}}), 200}, {"audience", k.login.Token(claims{"aud": "ab"}), 403},
@@ -101,54 +104,78 @@ func TestTokens(t *testing.T) {
 	})
 }
 
-func TestKeysAreFetchedAndRefreshed(t *testing.T) {
+func TestAHostNeedsAnAudience(t *testing.T) {
 	k := signers()
-	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
-		var current atomic.Pointer[fixture.Signer]
-		current.Store(k.login)
-		server := in.NewPlainPod(t, func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.RequestURI() == "/keys?v=1" {
-				_, _ = io.WriteString(w, current.Load().JWKS())
-			}
-		})
-		name, authority := "keys."+string(in.Namespace)+".test", fixture.NewCertificate("authority")
-		in.Name(server.IP, name)
-		server.Serve(tls.NewListener(rig.Listen(t, server.IP, 443), &tls.Config{Certificates: authority.Issue(name).Pair()}))
-		silent := rig.Listen(t, in.NewAddress(), 80).Addr()
-		in.Configure(settings{"jwt-issuers": fmt.Sprintf(`
-- {name: login, issuer: '%s', jwks-uri: 'https://%s/keys?v=1', cache-duration: 1s}
-- {name: down, issuer: partner, jwks-uri: 'http://%s/'}
-- {name: lost, issuer: stranger, jwks-uri: 'http://keys.slow/'}`, k.login.Issuer, name, silent)})
-
+	entry := func(name string, key *fixture.Signer, audiences string) string {
+		return strings.Replace(inlineIssuer(name, key), "audiences: '*'", audiences, 1)
+	}
+	chosen := settings{
+		"jwt-issuers":     entry("login", k.login, "audiences: [web, shop]") + entry("partner", k.partner, "audiences: b2b") + entry("bare", k.stranger, ""),
+		"policy-defaults": "- {selector: team=a, set: {jwt-audiences: team}}",
+	}
+	onBothLayouts(t, rig.Options{Settings: chosen}, func(t *testing.T, in *rig.Installation) {
 		hello(in)
-		in.Apply(in.Secret("tls", fixture.NewCertificate(in.Host("app"))))
-		app := annotate(in.Route("app", in.To("hello-1")), settings{"jwt-issuer": "down, lost, login"})
-		app.Spec.TLS = in.TLS("tls", in.Host("app"))
-		in.Serve(app)
-		await := func(key *fixture.Signer, status int) {
-			t.Helper()
-			for _, port := range []uint16{rig.Public, rig.PublicTLS} {
-				in.Gateway.Await(request{Port: port, Host: in.Host("app"), Headers: bearer(key.Token(nil))}, status)
-			}
+		route := func(name string, rule settings) *v1alpha1.Ingress {
+			return annotate(in.Route(name, in.To("hello-1")), rule)
 		}
-		await(k.login, http.StatusUnauthorized) // Nobody vouches for the server yet.
-		bundle := in.System.ConfigMap("bundle", settings{"ca.pem": string(authority.PEM)})
-		bundle.Labels = settings{networking.TrustBundleLabelKey: "true"}
-		in.Apply(bundle)
-		await(k.login, http.StatusOK)
-		await(k.stranger, http.StatusUnauthorized)
+		covered := route("default", settings{"jwt-issuer": "bare"})
+		covered.Labels = settings{"team": "a"}
+		in.Serve(covered, route("entry", settings{"jwt-issuer": "login, partner"}),
+			route("own", settings{"jwt-issuer": "login", "jwt-audiences": "own"}), route("any", settings{"jwt-issuer": "bare", "jwt-audiences": "*"}))
+		for name, c := range map[string]struct{ annotation, value, words string }{
+			"none": {"jwt-issuer", "bare", "needs kourier.knative.dev/jwt-audiences"}, "semicolon": {"jwt-audiences", "web;shop", "not an audience"},
+			"quoted": {"jwt-claims", `"groups=admin"`, "quotes go around a value alone"}, "bar": {"jwt-claims", "groups=ops|admin", "not one value"},
+			"star": {"jwt-claims", "groups=*", "no wildcards"},
+		} {
+			closed := annotate(route(name, settings{"jwt-issuer": "login"}), settings{c.annotation: c.value})
+			in.Apply(closed)
+			fixture.Becomes(t, "the status says "+c.words, func() bool {
+				return in.Stored(closed).Status.ObservedGeneration > 0 && strings.Contains(noticeOf(in, closed), c.words)
+			}, true)
+			in.Gateway.Await(request{Host: in.Host(name), Headers: bearer(k.stranger.Token(fixture.Claims{"aud": "web"}))}, http.StatusForbidden)
+		}
+		for _, c := range []struct {
+			host     string
+			key      *fixture.Signer
+			audience string
+			want     int
+		}{
+			{"default", k.stranger, "team", 200}, {"default", k.stranger, "web", 403}, {"any", k.stranger, "web", 200},
+			{"own", k.login, "own", 200}, {"own", k.login, "web", 403},
+			{"entry", k.login, "shop", 200}, {"entry", k.login, "b2b", 403}, {"entry", k.partner, "b2b", 200}, {"entry", k.partner, "shop", 403},
+		} {
+			r := request{Host: in.Host(c.host), Method: http.MethodGet, Headers: bearer(c.key.Token(fixture.Claims{"aud": c.audience}))}
+			if resp := in.Gateway.Expect(r, c.want); c.want == http.StatusForbidden {
+				contains(t, resp.Body, "jwt-audiences")
+			}
+			fixture.Equal(t, fmt.Sprint("the explanation of ", c), max(explained(t, in, r).Status, http.StatusOK), c.want)
+		}
+	})
+}
 
-		current.Store(k.impostor)
-		await(k.impostor, http.StatusOK)
-		await(k.login, http.StatusUnauthorized)
-		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusOK)
+func TestAHostChoosesWhatItIsSentOfAToken(t *testing.T) {
+	key := signers().login
+	onBothLayouts(t, rig.Options{Settings: settings{"jwt-issuers": inlineIssuer("login", key)}}, func(t *testing.T, in *rig.Installation) {
+		hello(in)
+		sent := func(r request) string {
+			r.Headers = bearer(key.Token(nil))
+			got := in.Gateway.Expect(r, http.StatusOK).Echo().Header
+			return fmt.Sprint(got.Get("Authorization") != "", got.Get(claimsHeader) != "")
+		}
+		in.Serve(annotate(in.Route("api", in.To("hello-1")), settings{"jwt-forward": "token"}))
+		for i, c := range [][2]string{{"Token", "true false"}, {"claims", "false true"}, {"none", "false false"}, {"claims, token", "true true"}} {
+			name := fmt.Sprint("app", i)
+			in.Serve(annotate(in.Route(name, in.To("hello-1")), settings{"jwt-issuer": "login", "jwt-forward": c[0], "paths": "/api=api"}))
+			fixture.Equal(t, "the token and the claims with "+c[0], sent(request{Host: in.Host(name)}), c[1])
+			fixture.Equal(t, "under a prefix", sent(request{Host: in.Host(name), Path: "/api"}), "true false")
+			fixture.Equal(t, "where no token is verified", sent(request{Host: in.LocalHost(name), Port: rig.Local}), "true false")
+		}
 	})
 }
 
 func TestServicesCallEachOtherWithServiceAccountTokens(t *testing.T) {
 	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
-		jwks := fixture.Must(in.Kube.Discovery().RESTClient().Get().AbsPath("/openid/v1/jwks").DoRaw(t.Context()))
-		in.Configure(settings{"jwt-issuers": "- name: cluster\n  issuer: " + rig.TokenIssuer + "\n  jwks: " + string(jwks)})
+		in.Configure(settings{"jwt-issuers": "- name: cluster\n  issuer: " + rig.TokenIssuer})
 		tokenOf := func(account, audience string) string {
 			accounts := in.Kube.CoreV1().ServiceAccounts(string(in.Namespace))
 			_, _ = accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: account}}, metav1.CreateOptions{})

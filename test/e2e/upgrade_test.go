@@ -34,7 +34,7 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 	cluster.Name(authorizer.Addr(), "authorizer.upgrade.test")
 	chosen["extauthz-host"], chosen[retrySwitch] = fmt.Sprint("authorizer.upgrade.test:", authorizer.Port()), "true"
 	chosen["jwt-issuers"] = fmt.Sprintf("- {name: login, issuer: login, jwks: '%s'}", fixture.NewSigner("login").JWKS())
-	chosen["policy-defaults"] = "- {selector: serving.knative.dev/service=private, enforced: true, set: {jwt-issuer: login}}"
+	chosen["policy-defaults"] = "- {selector: serving.knative.dev/service=private, enforced: true, set: {jwt-issuer: login, jwt-audiences: private}}"
 	opts := rig.Options{Binary: released.binary, Manifests: released.manifests, Settings: chosen}
 	onBothLayouts(t, opts, func(t *testing.T, in *rig.Installation) {
 		pod, check := serveEveryFeature(in)

@@ -139,6 +139,7 @@ type Status struct {
 	Ingresses          int
 	NotReady, Warnings []struct{ Ingress, Reason, Message string }
 	InvalidSettings    []string
+	FailingIssuers     []FailingIssuer
 	Paused             bool
 	BrokenWatches      []struct{ Watch, Cause string }
 }
@@ -213,4 +214,10 @@ func (c *Controller) Metric(name, labels string) float64 {
 		}
 	}
 	return sum
+}
+
+// FailingIssuer is one whose keys cannot be fetched.
+type FailingIssuer struct {
+	Issuer, Cause, Message string
+	HasKeys                bool
 }

@@ -68,12 +68,12 @@ func TestLogin(t *testing.T) {
 	s.startOAuth2Proxy(recipe.proxy)
 	own, mapped := s.Host("private"), s.mappedHost("shop")
 	s.Apply(s.System.Secret("default", fixture.NewCertificate(own)), s.Secret("shop", fixture.NewCertificate(mapped)))
-	s.Configure(settings{"certs-secret-name": "default", "policy-defaults": recipe.kourier.Data["policy-defaults"]})
+	s.Configure(settings{"certs-secret-name": "default"})
 	s.deploy(service{Name: "private", Annotations: recipe.protected.Annotations})
 	s.deploy(service{Name: "neighbour"})
 	s.mapDomain(domainMapping{Host: mapped, Service: "private", Secret: "shop", Annotations: annotations{"networking.knative.dev/http-protocol": "redirected"}})
 
-	// With the defaults in place first, turning the authorizer on costs the neighbour no request.
+	// Turning the authorizer on, in one edit with its exemptions, costs the neighbour no request.
 	load := s.loadOn(s.Host("neighbour"))
 	recipe.kourier.Data["certs-secret-name"] = "default"
 	s.Configure(recipe.kourier.Data)

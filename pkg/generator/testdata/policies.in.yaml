@@ -48,6 +48,7 @@ metadata:
     kourier.knative.dev/rate-limit-per-client: 5/s
     kourier.knative.dev/jwt-issuer: login
     kourier.knative.dev/jwt-audiences: ledger
+    kourier.knative.dev/jwt-forward: claims
     kourier.knative.dev/jwt-claims: groups=admin or groups=ops
     kourier.knative.dev/protect-cluster-local: "true"
     kourier.knative.dev/extauthz: public

@@ -2,25 +2,23 @@ package proxy
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
+	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
-	tometadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_to_metadata/v3"
-	jwtv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/jwt_authn/v3"
+	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	inputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
 	metadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/input_matchers/metadata/v3"
 	previoushostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
-	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -29,38 +27,65 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// authorizerFilters checks gRPC calls without their bodies: a stream that waits for its first answer
-// would never fill the buffer. The two checks share a name, and so a host's settings.
-func authorizerFilters(a config.Authorization) []*hcmv3.HttpFilter {
-	bodiless := checkOf(a)
-	if a.MaxBodyBytes == 0 {
-		return []*hcmv3.HttpFilter{wire.HTTPFilter(wire.AuthorizationFilter, bodiless)}
+// authorizerFilter checks gRPC calls without their bodies: a stream that waits for its first answer
+// would never fill the buffer. With no authorizer it does nothing.
+func authorizerFilter(a config.Authorization) *corev3.TypedExtensionConfig {
+	const name = wire.AuthorizationFilter
+	filter := &matchingv3.ExtensionWithMatcher{ExtensionConfig: wire.Extension(name, &compositev3.Composite{})}
+	if a.Enabled() {
+		running := func(check *authzv3.ExtAuthz) *xdsmatcherv3.Matcher_OnMatch {
+			return wire.OnMatch("check", &compositev3.ExecuteFilterAction{TypedConfig: wire.Extension(name, check)})
+		}
+		withBody := checkOf(a)
+		if a.MaxBodyBytes > 0 {
+			withBody.WithRequestBody = &authzv3.BufferSettings{MaxRequestBytes: a.MaxBodyBytes, AllowPartialMessage: true, PackAsBytes: a.PackAsBytes}
+		}
+		filter.XdsMatcher = wire.When(isGRPCCall(), running(checkOf(a)))
+		filter.XdsMatcher.OnNoMatch = running(withBody)
 	}
-	const key = "content-type"
-	bodiless.FilterEnabledMetadata = wire.MetadataAt(wire.MetadataNamespace, []string{key},
-		&matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_StringMatch{StringMatch: wire.Matching(`application/grpc([+;].*)?`)}})
-	withBody := proto.CloneOf(bodiless)
-	withBody.FilterEnabledMetadata.Invert = true
-	withBody.WithRequestBody = &authzv3.BufferSettings{MaxRequestBytes: a.MaxBodyBytes, AllowPartialMessage: true, PackAsBytes: a.PackAsBytes}
-	return []*hcmv3.HttpFilter{
-		wire.HTTPFilter("content_type", &tometadatav3.Config{RequestRules: []*tometadatav3.Config_Rule{{
-			Header:          key,
-			OnHeaderPresent: &tometadatav3.Config_KeyValuePair{MetadataNamespace: wire.MetadataNamespace, Key: key},
-		}}}),
-		wire.HTTPFilter(wire.AuthorizationFilter, bodiless),
-		wire.HTTPFilter(wire.AuthorizationFilter, withBody),
-	}
+	return wire.Extension(name, filter)
 }
 
-// authorizerFailed tells a failed check from a refusal, until the listener makes it a 403 that says so. No authorizer uses that status.
-const authorizerFailed = http.StatusNotExtended
+func isGRPCCall() *wire.Predicate {
+	const header, grpc = "content-type", "application/grpc"
+	startsWith := func(prefix string) *wire.Predicate {
+		return wire.RequestHeaderMatches(header, &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Prefix{Prefix: prefix}})
+	}
+	is := wire.RequestHeaderMatches(header, &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Exact{Exact: grpc}})
+	return wire.AnyHolds(is, startsWith(grpc+"+"), startsWith(grpc+";"))
+}
+
+// identityFilter removes the headers that an application takes to be the authorizer's, in every spelling.
+func identityFilter(a config.Authorization) *corev3.TypedExtensionConfig {
+	removals := &mutationv3.Mutations{}
+	for _, name := range a.UpstreamHeaders {
+		// These two are the client's credentials, which the authorizer has to see.
+		if a.Enabled() && name != "authorization" && name != "cookie" {
+			removals.RequestMutations = append(removals.RequestMutations, removingMatches(inAnySpelling(name)))
+		}
+	}
+	return wire.Extension(wire.IdentityFilter, &mutationv3.HeaderMutation{Mutations: removals})
+}
+
+// consentScript runs on an HTTP authorizer's cluster. Envoy admits a request only on 200, and would give
+// the client a 202 or a 204, by which many authorizers consent, as if the application had sent it.
+const consentScript = `
+function envoy_on_response(response)
+  if response:headers():get(":status"):sub(1, 1) == "2" then
+    response:headers():replace(":status", "200")
+  end
+end
+`
+
+func consentFilter() *hcmv3.HttpFilter {
+	return wire.HTTPFilter("consent", &luav3.Lua{DefaultSourceCode: wire.Inline(consentScript)})
+}
 
 func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 	timeout := cmp.Or(a.Timeout, 2*time.Second)
 	added := []*corev3.HeaderValue{{Key: "client", Value: "kourier"}}
 	check := &authzv3.ExtAuthz{
 		TransportApiVersion: corev3.ApiVersion_V3,
-		StatusOnError:       &typev3.HttpStatus{Code: authorizerFailed},
 		FailureModeAllow:    a.FailureModeAllow,
 		DisallowedHeaders:   headerList([]string{envoy.RoleHeader, scopeHeader}),
 	}
@@ -94,12 +119,12 @@ func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 // sessionCookieFilter follows an HTTP authorizer's. A cookie that it sets as it admits a request goes out on the
 // application's response, which may be public. A shared cache would then give that session to everyone.
 func sessionCookieFilter() *hcmv3.HttpFilter {
-	const name = "session_cookie"
+	const name = wire.SessionCookieFilter
 	cookie := &inputsv3.DynamicMetadataInput{
 		Filter: wire.AuthorizationFilter,
 		Path:   []*inputsv3.DynamicMetadataInput_PathSegment{{Segment: &inputsv3.DynamicMetadataInput_PathSegment_Key{Key: "set-cookie"}}},
 	}
-	present := &metadatav3.Metadata{Value: &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_PresentMatch{PresentMatch: true}}}
+	present := &metadatav3.Metadata{Value: wire.Present()}
 	return wire.HTTPFilter(name, &matchingv3.ExtensionWithMatcher{
 		ExtensionConfig: wire.Extension(name, &mutationv3.HeaderMutation{Mutations: envoy.NotForSharedCaches()}),
 		XdsMatcher:      wire.SkipWhen(wire.Negated(wire.InputMeets(name, cookie, present))),
@@ -142,53 +167,4 @@ func headerList(names []string) *matcherv3.ListStringMatcher {
 		return nil
 	}
 	return &matcherv3.ListStringMatcher{Patterns: wire.AnyOfInAnyCase(names)}
-}
-
-const fetchTimeout = 5 * time.Second
-
-// tokenFilter lets hosts ask for these issuers' tokens; see envoy.WithToken. It is nil if there is no issuer.
-//
-// With prefetch, keys are fetched before they are needed, and the last ones stay while an issuer is down.
-// Every filter chain fetches for itself, so that does not suit a listener with one for each certificate.
-func tokenFilter(issuers []config.Issuer, prefetch bool) *hcmv3.HttpFilter {
-	if len(issuers) == 0 {
-		return nil
-	}
-	filter := &jwtv3.JwtAuthentication{Providers: map[string]*jwtv3.JwtProvider{}, RequirementMap: map[string]*jwtv3.JwtRequirement{}}
-	var each []*jwtv3.JwtRequirement
-	for _, issuer := range issuers {
-		requirement := &jwtv3.JwtRequirement{RequiresType: &jwtv3.JwtRequirement_ProviderName{ProviderName: issuer.Name}}
-		filter.Providers[issuer.Name], filter.RequirementMap[issuer.Name] = providerOf(issuer, prefetch), requirement
-		each = append(each, requirement)
-	}
-	if len(each) > 1 {
-		filter.RequirementMap[wire.AnyIssuer] = &jwtv3.JwtRequirement{RequiresType: &jwtv3.JwtRequirement_RequiresAny{RequiresAny: &jwtv3.JwtRequirementOrList{Requirements: each}}}
-	}
-	return wire.HTTPFilter(wire.TokenFilter, filter)
-}
-
-func providerOf(issuer config.Issuer, prefetch bool) *jwtv3.JwtProvider {
-	provider := &jwtv3.JwtProvider{
-		Issuer: issuer.ID, Forward: true, ForwardPayloadHeader: envoy.ClaimsHeader, PayloadInMetadata: wire.PayloadKey, HeaderInMetadata: issuer.Name,
-		NormalizePayloadInMetadata: &jwtv3.JwtProvider_NormalizePayload{SpaceDelimitedClaims: []string{"scope", "scp"}},
-	}
-	// By default Envoy also takes a token from the query, which is logged.
-	for _, scheme := range wire.BearerSchemes {
-		provider.FromHeaders = append(provider.FromHeaders, &jwtv3.JwtHeader{Name: "authorization", ValuePrefix: scheme})
-	}
-	if issuer.Keys != "" {
-		provider.JwksSourceSpecifier = &jwtv3.JwtProvider_LocalJwks{LocalJwks: wire.Inline(issuer.Keys)}
-		return provider
-	}
-	usualPort := ":80" // Some servers know their name only without it.
-	if issuer.Server.TLS {
-		usualPort = ":443"
-	}
-	keys := strings.TrimSuffix(authorityOf(issuer.Server), usualPort) + issuer.Server.Path
-	remote := &jwtv3.RemoteJwks{HttpUri: httpURI(issuerClusterPrefix+issuer.Name, keys, fetchTimeout), CacheDuration: durationpb.New(issuer.CacheDuration)}
-	if prefetch { // The listener does not wait for it, or an issuer that is down would hold up every host.
-		remote.AsyncFetch = &jwtv3.JwksAsyncFetch{FastListener: true}
-	}
-	provider.JwksSourceSpecifier = &jwtv3.JwtProvider_RemoteJwks{RemoteJwks: remote}
-	return provider
 }
