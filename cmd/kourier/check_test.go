@@ -236,3 +236,18 @@ func TestTheDryRunNamesTheHostsThatHiddenClientsClose(t *testing.T) {
 		fixture.Equal(t, "closed with "+what, strings.Contains(c.out, "ClientsHidden"), c.closes)
 	}
 }
+
+func TestTheDryRunNamesTheHostsThatNeedAnAudienceOrAnIssuer(t *testing.T) {
+	ns := fixture.Namespace("default")
+	items := []string{`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "config-kourier", "namespace": "knative-serving"},
+		"data": {"jwt-issuers": "- {name: login, issuer: a, jwks-uri: 'https://login.test/keys', cache-duration: 5m}"}}`}
+	for name, audiences := range map[string]string{"lacking": "none", "named": "shop", "any": "*"} {
+		ing := ns.Route(name, ns.To("hello-00001"))
+		ing.Annotations["kourier.knative.dev/jwt-issuer"], ing.Annotations["kourier.knative.dev/jwt-audiences"] = "login", audiences
+		ing.APIVersion, ing.Kind = "networking.internal.knative.dev/v1alpha1", "Ingress"
+		items = append(items, string(fixture.Must(json.Marshal(ing))))
+	}
+	out, _ := run(t, `{"kind": "List", "items": [`+strings.Join(items, ",")+"]}", "check", "--in-cluster", "-", examples+"/hello.yaml")
+	expect(t, out, "Ingress default/lacking: InvalidAnnotation", "needs kourier.knative.dev/jwt-audiences", "(on lacking.default.example.com)", "Problems: 1.",
+		"Let its pods reach https://login.test/keys", "default/any, default/lacking, default/named", "no exp")
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/kourier/kourier/internal/typed"
 )
 
-// AnyAudience, alone in a list, accepts a token whomever it was made for.
+// AnyAudience stands alone in a list, and accepts a token whomever it was made for.
 const AnyAudience = "*"
 
 // Audiences are those of which a token needs one. An empty list names none.

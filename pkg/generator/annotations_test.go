@@ -16,6 +16,8 @@ import (
 	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/wire"
+	"github.com/kourier/kourier/pkg/generator"
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -117,9 +119,19 @@ func TestOptOutNeedsTheOperatorsConsent(t *testing.T) {
 	}
 }
 
-func TestAnOptOutIsInPlaceBeforeThereIsAnAuthorizer(t *testing.T) {
-	host, _ := withAnnotations(t, pairs{"extauthz-allow-opt-out": "true"}, pairs{"extauthz": "disabled"})
-	equal(t, "exempt", filterSettings[*authzv3.ExtAuthzPerRoute](host).GetDisabled(), true)
+// A table exempts a host that has no setting for the authorizer.
+func TestEveryHostSaysWhetherThereIsAnAuthorizer(t *testing.T) {
+	ing := ns.Route("app", ns.To("a"))
+	for protocol, want := range map[string]string{"": "FilterConfig", "http": "ExtAuthzPerRoute", "grpc": "ExtAuthzPerRoute"} {
+		w := newWorld(nil)
+		if protocol != "" {
+			w = newWorld(pairs{"extauthz-host": "auth:1", "extauthz-protocol": protocol})
+		}
+		for _, host := range slices.Concat(w.translate(t, ing).VirtualHosts, generator.Unavailable(ing, w, w.cfg).VirtualHosts) {
+			equal(t, "the setting of "+host.GetName(), string(host.GetTypedPerFilterConfig()[wire.AuthorizationFilter].MessageName().Name()), want)
+			equal(t, "exempt", filterSettings[*authzv3.ExtAuthzPerRoute](host).GetDisabled(), false)
+		}
+	}
 }
 
 func TestLabelsCannotOverrideTheAuthorizersContext(t *testing.T) {

@@ -2,12 +2,17 @@ package bench
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
 )
 
 // BenchmarkCertificates gives every service a certificate of its own, as Knative's automatic TLS does.
@@ -21,6 +26,48 @@ func BenchmarkCertificates(b *testing.B) {
 	s.set("A new gateway, to ready", "%s", short(s.replaceGateway()))
 	s.set("  Its peak memory", "%.0f MiB", s.Gateway.PeakMiB())
 	s.measureArrivals()
+	s.measureKeys()
+}
+
+// measureKeys has an issuer publish a new key just after a fetch, and then keep its keys for three more.
+func (s *scene) measureKeys() {
+	old, next := fixture.NewSigner("login"), fixture.NewSigner("login")
+	var keys atomic.Pointer[string]
+	keys.Store(new(old.JWKS()))
+	fetched := make(chan struct{}, 100)
+	issuer := s.NewPlainPod(s.b, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, *keys.Load())
+		fetched <- struct{}{}
+	})
+	s.Configure(map[string]string{
+		"jwt-issuers":     fmt.Sprintf("- {name: login, issuer: login, audiences: '*', jwks-uri: 'http://%s:%d/'}", issuer.IP, fixture.HTTPPort),
+		"policy-defaults": "- {selector: guarded, set: {jwt-issuer: login}}",
+	})
+	guarded := s.Route("guarded", s.To(revision(0)))
+	guarded.Labels = map[string]string{"guarded": "true"}
+	s.Serve(guarded)
+	admitted := func(key *fixture.Signer) {
+		s.Gateway.Await(rig.Request{Host: s.Host("guarded"), Headers: rig.Headers{"Authorization": "Bearer " + key.Token(nil)}}, http.StatusOK)
+	}
+	admitted(old)
+	s.settle()
+	awaitFetches := func(count int) {
+		for len(fetched) > 0 {
+			<-fetched
+		}
+		for range count {
+			fixture.Receive(s.b, fetched)
+		}
+	}
+
+	awaitFetches(1)
+	keys.Store(new(`{"keys": [` + old.JWK() + "," + next.JWK() + "]}"))
+	var took time.Duration
+	_, gateway := s.cpuOf(func() { took = timed(func() { awaitFetches(1); admitted(next) }) })
+	s.set("An issuer's new key, at worst: until it counts, and the gateway's CPU", "%s and %s", short(took), short(gateway))
+	pushes := s.Controller.Metric("kourier_xds_pushes_total", "")
+	_, gateway = s.cpuOf(func() { awaitFetches(3) })
+	s.set("Three fetches of the same keys: responses to the gateway, and its CPU", "%.0f and %s", s.Controller.Metric("kourier_xds_pushes_total", "")-pushes, short(gateway))
 }
 
 // measureArrivals changes an unrelated endpoint while a host with a certificate arrives each second.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -127,7 +128,8 @@ func alertQueries(t *testing.T) []promRule {
 
 func TestMetricsOfAKnownScene(t *testing.T) {
 	t.Parallel()
-	in := cluster.Install(t, rig.Options{Settings: settings{"retry-on-upstream-transient-failures": "true", "retry-attempts": "2", "stream-idle-timeout": "soon"}})
+	chosen := settings{"retry-on-upstream-transient-failures": "true", "retry-attempts": "2", "stream-idle-timeout": "soon"}
+	in := cluster.Install(t, rig.Options{Settings: chosen})
 	var deliveries atomic.Int64
 	pod := in.NewPod(t, func(_ http.ResponseWriter, r *http.Request) {
 		if deliveries.Add(1)%2 == 1 || r.URL.Path == "/broken" {
@@ -138,7 +140,8 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 	certificate, flaky := fixture.NewCertificate(in.Host("flaky")), in.Route("flaky", in.To("flaky-1"))
 	flaky.Spec.TLS = in.TLS("flaky", in.Host("flaky"))
 	in.Apply(in.Secret("flaky", certificate))
-	in.Serve(flaky, in.Route("second", in.To("flaky-1")))
+	in.Revision("second-1")
+	in.Serve(flaky, in.Route("second", in.To("second-1")))
 	stuck := in.Route("stuck", in.To("absent"))
 	in.Apply(stuck)
 	in.AwaitStatus(stuck, corev1.ConditionUnknown, "ServiceMissing")
@@ -150,6 +153,20 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 	// A stream that an HTTP proxy has forwarded is refused at once.
 	proxied := metadata.AppendToOutgoingContext(t.Context(), "x-forwarded-proto", "http")
 	fixture.Must(in.NewHost(t).AskForKey(proxied, in.XDSAddress(), "any"))
+
+	// Nothing listens where the authorizer and one issuer are said to be, and the other issuer goes down.
+	nowhere, authority := in.NewAddress(), fixture.NewCertificate("authority")
+	issuer := startKeyServer(t, in, "login", authority)
+	trust(in, authority)
+	maps.Copy(chosen, settings{
+		"extauthz-host": fmt.Sprint(nowhere, ":80"),
+		"jwt-issuers":   issuer.entry("login") + fmt.Sprintf("- {name: lost, issuer: 'http://%s'}", nowhere),
+	})
+	in.Configure(chosen)
+	in.Gateway.Await(request{Host: in.Host("second")}, http.StatusServiceUnavailable)
+	in.Controller.AwaitLog(t, "An issuer has given its keys")
+	issuer.down.Store(true)
+	awaitFailing(t, in.Controller, "login unreachable true; lost unreachable false; ")
 
 	backend := fmt.Sprintf(`envoy_cluster_name="%s/flaky-1"`, in.Namespace)
 	var s promScrape
