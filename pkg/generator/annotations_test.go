@@ -127,7 +127,7 @@ func TestEveryHostSaysWhetherThereIsAnAuthorizer(t *testing.T) {
 		if protocol != "" {
 			w = newWorld(pairs{"extauthz-host": "auth:1", "extauthz-protocol": protocol})
 		}
-		for _, host := range slices.Concat(w.translate(t, ing).VirtualHosts, generator.Unavailable(ing, w, w.cfg).VirtualHosts) {
+		for _, host := range slices.Concat(w.translate(t, ing).VirtualHosts, generator.Unavailable(ing, w, &w.cfg).VirtualHosts) {
 			equal(t, "the setting of "+host.GetName(), string(host.GetTypedPerFilterConfig()[wire.AuthorizationFilter].MessageName().Name()), want)
 			equal(t, "exempt", filterSettings[*authzv3.ExtAuthzPerRoute](host).GetDisabled(), false)
 		}

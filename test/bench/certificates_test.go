@@ -66,8 +66,8 @@ func (s *scene) measureKeys() {
 	_, gateway := s.cpuOf(func() { took = timed(func() { awaitFetches(1); admitted(next) }) })
 	s.set("An issuer's new key, at worst: until it counts, and the gateway's CPU", "%s and %s", short(took), short(gateway))
 	pushes := s.Controller.Metric("kourier_xds_pushes_total", "")
-	_, gateway = s.cpuOf(func() { awaitFetches(3) })
-	s.set("Three fetches of the same keys: responses to the gateway, and its CPU", "%.0f and %s", s.Controller.Metric("kourier_xds_pushes_total", "")-pushes, short(gateway))
+	awaitFetches(3)
+	s.set("Three fetches of the same keys: responses to the gateway", "%.0f", s.Controller.Metric("kourier_xds_pushes_total", "")-pushes)
 }
 
 // measureArrivals changes an unrelated endpoint while a host with a certificate arrives each second.
