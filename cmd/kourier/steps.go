@@ -41,11 +41,11 @@ func upgradeSteps(cfg *config.Config, objects []files.Object, issuerUsers map[st
 		"One with none still has the connection's address, so let only your balancer reach the public ports. X-Real-IP is replaced by the client's address.")
 	for _, issuer := range cfg.Issuers {
 		addIf(issuer.Keys == "", "The controller now fetches the keys of the issuer "+issuer.Name+", in place of the gateways. Let its pods reach "+
-			cmp.Or(issuer.KeysURL, issuer.ID)+", or that issuer's tokens get 503 on: "+cmp.Or(typed.FirstFew(issuerUsers[issuer.Name], ingressesShown), "no Ingress yet")+".")
+			typed.WithoutQueries(cmp.Or(issuer.KeysURL, issuer.ID))+", or that issuer's tokens get 503 on: "+cmp.Or(typed.FirstFew(issuerUsers[issuer.Name], ingressesShown), "no Ingress yet")+".")
 	}
 	addIf(len(cfg.Issuers) > 0, "A token with no exp, such as one from a ServiceAccount's Secret, gets 401.")
 	addIf(cfg.Authorization.Enabled(), "A request gets 503, and not 403, when the authorizer gives no verdict.")
-	addIf(cfg.Authorization.Enabled() && !cfg.Authorization.GRPC, "Any 2xx from the authorizer now admits a request. Check that it sends none but 200 to a caller whom it does not admit.")
+	addIf(cfg.Authorization.Enabled() && !cfg.Authorization.GRPC, "A request gets 502 when the authorizer answers it with a 2xx other than 200.")
 	addIf(true, "The public ports remove Knative-Serving-Revision, -Namespace and -Default-Route, K-Proxy-Request and K-Original-Host, and answer /ready themselves if Host is an IP address.")
 	addIf(cfg.NormalizePaths, "A path that hides a dot segment, such as /a/..%2Fb, gets 400. If an application needs those, set path-normalization: none, with which such a path can dodge a guard.")
 	addIf(annotated("paths"), "Where a prefix has more guards than the rest of its host, spellings such as //admin and /admin;x are refused.")

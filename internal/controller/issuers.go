@@ -31,12 +31,13 @@ type issuers struct {
 
 type followedIssuer struct {
 	entry config.Issuer
-	// keys are the last good ones, if any. fresh means that they are pasted, or that the last fetch gave them.
-	keys  string
-	fresh bool
-	// failure is that of the last fetch.
+	// keys are the last good ones, if any. state and failure are those of the last fetch.
+	keys    string
+	state   xds.KeysState
 	failure *issuer.Failure
-	stop    context.CancelFunc
+	// passedOver is what the log was last told of unusable keys.
+	passedOver string
+	stop       context.CancelFunc
 }
 
 // keyless reports whether the issuer has been asked, and has never given any keys.
@@ -47,7 +48,10 @@ func (s *issuers) configure(entries []config.Issuer, roots string) {
 	old, sameRoots := s.all, roots == s.roots
 	s.all, s.roots = nil, roots
 	for _, entry := range entries {
-		next := &followedIssuer{entry: entry, keys: entry.Keys, fresh: entry.Keys != ""}
+		next := &followedIssuer{entry: entry, keys: entry.Keys}
+		if entry.Keys == "" {
+			next.state = xds.Unfetched
+		}
 		for _, earlier := range old {
 			sameName, sameSource := earlier.entry.Name == entry.Name, earlier.entry.SharesKeysWith(entry)
 			if sameName && sameSource && sameRoots && earlier.entry.Refresh == entry.Refresh {
@@ -90,20 +94,25 @@ func (s *issuers) note(f *followedIssuer, outcome issuer.Outcome) {
 	if !slices.Contains(s.all, f) {
 		return
 	}
+	if outcome.Failure == nil && outcome.PassedOver != f.passedOver {
+		if f.passedOver = outcome.PassedOver; f.passedOver != "" {
+			s.Log.Warnw("Gateways cannot use some of an issuer's signing keys", "issuer", f.entry.Name, "kids", f.passedOver)
+		}
+	}
 	before := *f
-	f.fresh, f.failure = outcome.Failure == nil, outcome.Failure
-	if f.fresh {
-		f.keys = outcome.Keys
+	f.state, f.failure = xds.Failed, outcome.Failure
+	if f.failure == nil {
+		f.state, f.keys = xds.Current, outcome.Keys
 	}
 	switch {
-	case f.fresh && before.fresh && f.keys == before.keys:
+	case f.failure == nil && before.state == xds.Current && f.keys == before.keys:
 		return
-	case f.fresh:
+	case f.failure == nil:
 		s.Log.Infow("An issuer has given its keys", "issuer", f.entry.Name, "changed", f.keys != before.keys)
 	case before.failure == nil || before.failure.Cause != f.failure.Cause:
 		s.Log.Warnw("An issuer's keys cannot be fetched", "issuer", f.entry.Name, "cause", f.failure.Cause, "problem", f.failure.Message, "hasKeys", f.keys != "")
 	}
-	if before.keys == "" && (before.failure == nil || f.fresh) {
+	if before.keys == "" && f.state != before.state {
 		s.rejudgeUsersOf(f.entry.Name)
 	}
 	s.publish()
@@ -121,7 +130,7 @@ func (s *issuers) publish() {
 	var all []xds.Issuer
 	var failing []metrics.FailingIssuer
 	for _, f := range s.all {
-		each := xds.Issuer{IssuerKeys: proxy.IssuerKeys{Name: f.entry.Name, ID: f.entry.ID, Keys: f.keys}, Stale: !f.fresh}
+		each := xds.Issuer{IssuerKeys: proxy.IssuerKeys{Name: f.entry.Name, ID: f.entry.ID, Keys: f.keys}, State: f.state}
 		if f.entry.Keys == "" { // A URL may have a secret in its query.
 			each.Source = fmt.Sprintf("%.8x", sha256.Sum256([]byte(f.entry.KeysURL)))
 		}

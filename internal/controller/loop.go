@@ -114,6 +114,7 @@ func (c *Controller) translateStale() {
 
 // translate serves an Ingress as it is now, unless its edit is to be delayed.
 func (c *Controller) translate(name types.NamespacedName) {
+	_, newSettings := c.marks.bulk[name]
 	delete(c.marks.stale, name)
 	delete(c.marks.bulk, name)
 	c.delays.end(name)
@@ -130,8 +131,11 @@ func (c *Controller) translate(name types.NamespacedName) {
 
 	if wait := c.delays.lengthFor(name, result.Result, slices.Collect(maps.Keys(objects.answers))); wait > 0 {
 		c.delays.begin(name, wait)
-		if ing.hurried {
-			edit := ing.withServedTLS()
+		if ing.hurried || newSettings { // Settings may bring a guard, so they never wait for an edit.
+			edit := ing.served
+			if ing.hurried {
+				edit = ing.withServedTLS()
+			}
 			result, _ = c.translator.translate(name, edit, objects)
 			result.Remodel = c.remodel(name, ing, slices.Collect(maps.Values(objects.answers)))
 			c.serve(name, result, edit != ing.served)
@@ -168,6 +172,9 @@ func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, e
 // advanceBulk translates one chunk of a change that touches every Ingress, and has the loop come back.
 func (c *Controller) advanceBulk() {
 	if len(c.marks.bulk) == 0 {
+		if c.snapshot.RetireAuthorizer() {
+			c.snapshot.Flush(true)
+		}
 		return
 	}
 	goal := len(c.marks.bulk) - bulkChunk

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/kourier/kourier/internal/typed"
 )
 
 // Cause is the kind of a Failure, and the label of a metric.
@@ -38,7 +40,7 @@ func failing(cause Cause, format string, args ...any) error {
 
 func failureOf(err error) *Failure {
 	const mostBytes = 1024 // An issuer chooses part of the text.
-	message := strings.Join(strings.Fields(err.Error()), " ")
+	message := typed.WithoutQueries(strings.Join(strings.Fields(err.Error()), " "))
 	failure := &Failure{Unreachable, strings.ToValidUTF8(message[:min(len(message), mostBytes)], "")}
 	if caused, found := errors.AsType[causedError](err); found {
 		failure.Cause = caused.cause

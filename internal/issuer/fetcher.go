@@ -38,8 +38,10 @@ type Fetcher struct {
 
 // Outcome is how one fetch ended: with Keys, which are a set for gateways, or else with a Failure.
 type Outcome struct {
-	Keys    string
-	Failure *Failure
+	Keys string
+	// PassedOver names some of the signing keys that are not among them.
+	PassedOver string
+	Failure    *Failure
 }
 
 // Follow fetches an issuer's keys at once, and then at each refresh, until the context ends.
@@ -48,14 +50,14 @@ func (f *Fetcher) Follow(ctx context.Context, issuer config.Issuer, roots string
 	web := Server{Client: f.clientTrusting(roots)}
 	afterSuccess := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.1, Steps: math.MaxInt, Cap: config.LongestRefresh}
 	for backoff := afterSuccess; ; {
-		keys, err := f.fetch(ctx, web, issuer)
+		outcome, err := f.fetch(ctx, web, issuer)
 		if ctx.Err() != nil {
 			return
 		}
 		pause := issuer.Refresh
 		if err == nil {
 			backoff = afterSuccess
-			report(Outcome{Keys: keys})
+			report(outcome)
 		} else {
 			pause = backoff.Step()
 			report(Outcome{Failure: failureOf(err)})
@@ -85,7 +87,7 @@ func (f *Fetcher) clientTrusting(roots string) *http.Client {
 	}}
 }
 
-func (f *Fetcher) fetch(ctx context.Context, web Server, issuer config.Issuer) (string, error) {
+func (f *Fetcher) fetch(ctx context.Context, web Server, issuer config.Issuer) (Outcome, error) {
 	if issuer.KeysURL != "" {
 		return keysAt(ctx, web, issuer.KeysURL)
 	}
@@ -98,9 +100,9 @@ func (f *Fetcher) fetch(ctx context.Context, web Server, issuer config.Issuer) (
 	}
 	address, err := discover(ctx, web, issuer.ID)
 	if err != nil && clusterErr != nil {
-		return "", fmt.Errorf("%w; nor can the API server say whether it is the cluster's own issuer: %s", err, clusterErr.Error())
+		return Outcome{}, fmt.Errorf("%w; nor can the API server say whether it is the cluster's own issuer: %s", err, clusterErr.Error())
 	} else if err != nil {
-		return "", err
+		return Outcome{}, err
 	}
 	return keysAt(ctx, web, address)
 }
@@ -130,19 +132,19 @@ func discover(ctx context.Context, web Server, id string) (string, error) {
 
 func isHTTPS(address string) bool { return strings.HasPrefix(strings.ToLower(address), "https://") }
 
-func keysAt(ctx context.Context, server Server, address string) (string, error) {
+func keysAt(ctx context.Context, server Server, address string) (Outcome, error) {
 	set, err := get[keyset.Set](ctx, server, address)
 	if err != nil {
-		return "", err
+		return Outcome{}, err
 	}
-	switch keys, err := set.ForGateways(); {
+	switch keys, passedOver, err := set.ForGateways(); {
 	case set.Keys == nil:
-		return "", failing(BadAnswer, `%s is not a JSON Web Key Set, such as {"keys": [...]}`, address)
+		return Outcome{}, failing(BadAnswer, `%s is not a JSON Web Key Set, such as {"keys": [...]}`, address)
 	case err != nil:
-		return "", failing(BadAnswer, "%s %w", address, err)
+		return Outcome{}, failing(BadAnswer, "%s %w", address, err)
 	case len(keys) > maxKeysBytes:
-		return "", failing(BadAnswer, "%s has more than %d KiB of keys", address, maxKeysBytes>>10)
+		return Outcome{}, failing(BadAnswer, "%s has more than %d KiB of keys", address, maxKeysBytes>>10)
 	default:
-		return keys, nil
+		return Outcome{Keys: keys, PassedOver: typed.FirstFew(passedOver, 5)}, nil
 	}
 }

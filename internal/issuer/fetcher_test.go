@@ -91,8 +91,14 @@ func TestKeySetsAsIssuersPublishThem(t *testing.T) {
 		"beside unknown ones":         setOf(`{"kty": "AKP", "pub": "AA"}`, `{"kty": "EC", "crv": "secp256k1", "x": "AA", "y": "AA"}`, "null", rsaKey(), curved),
 		"beside secret ones":          setOf(`{"kty": "oct", "k": "AA"}`, string(fixture.Must(jose.JSONWebKey{Key: private, KeyID: "p"}.MarshalJSON())), rsaKey(), curved),
 	} {
-		fixture.Equal(t, name, keysOf(page), Outcome{Keys: want})
+		fixture.Equal(t, name, keysOf(page).Keys, want)
 	}
+	fixture.Equal(t, "what is passed over", keysOf(setOf(rsaKey(), `{"kty": "RSA", "kid": "weak", "n": "AQAB", "e": "AQAB"}`, `{"kty": "RSA", "use": "enc"}`)).PassedOver, `"weak"`)
+
+	// The base point of P-521 has a first byte of zero.
+	base := elliptic.P521().Params()
+	number := base64.RawURLEncoding.EncodeToString
+	fixture.Equal(t, "a short coordinate's failure", keysOf(setOf(fmt.Sprintf(`{"kty": "EC", "crv": "P-521", "x": %q, "y": %q}`, number(base.Gx.Bytes()), number(base.Gy.Bytes())))).Failure, nil)
 }
 
 func TestWhereKeysAreFoundAndWhyNot(t *testing.T) {
@@ -118,7 +124,7 @@ func TestWhereKeysAreFoundAndWhyNot(t *testing.T) {
 		{"https://a", "", WrongIssuer, `says that the issuer is "https://a/"`},
 		{"https://b", "", Untrusted, "not https"},
 		{"https://c", "", BadAnswer, "no jwks_uri"},
-		{"a", "https://a/kyes", BadStatus, "https://a/kyes answers 404"},
+		{"a", "https://a/kyes?key=hidden", BadStatus, "https://a/kyes?... answers 404"},
 		{"a", "https://a/loop", BadAnswer, "redirects more than"},
 		{"a", "https://a/plain", Untrusted, "to plaintext"},
 		{"a", "https://a/html", BadAnswer, "not JSON"},

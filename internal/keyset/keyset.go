@@ -2,15 +2,19 @@
 package keyset
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/rsa"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/kourier/kourier/internal/typed"
 )
 
 // Set is a key set as an issuer publishes it, in JSON, or as an operator pastes it, in YAML.
@@ -37,18 +41,22 @@ type Key struct {
 func (k Key) IsSecret() bool { return k.D != "" || k.K != "" }
 
 // ForGateways returns a set, in JSON, of the keys that can verify a token. The same keys in any order give the same text.
-func (s Set) ForGateways() (string, error) {
+// passedOver has the quoted kid of each other key that is not for encryption.
+func (s Set) ForGateways() (keys string, passedOver []string, err error) {
 	var usable []string
 	for _, key := range s.Keys {
 		if encoded, ok := key.forGateways(); ok {
 			usable = append(usable, encoded)
+		} else if key.Use != "enc" && key.Kty != "" {
+			passedOver = append(passedOver, typed.Quote(key.Kid))
 		}
 	}
 	if len(usable) == 0 {
-		return "", errors.New("has no signing key: want RSA of 2,048 to 8,192 bits, ECDSA or Ed25519")
+		return "", nil, errors.New("has no signing key: want RSA of 2,048 to 8,192 bits, ECDSA or Ed25519")
 	}
 	slices.Sort(usable)
-	return `{"keys":[` + strings.Join(slices.Compact(usable), ",") + "]}", nil
+	slices.Sort(passedOver)
+	return `{"keys":[` + strings.Join(slices.Compact(usable), ",") + "]}", passedOver, nil
 }
 
 // toBase64URL mends the numbers of the issuers that publish them in ordinary base64.
@@ -62,6 +70,10 @@ func (k Key) forGateways() (encoded string, ok bool) {
 	for _, number := range []*string{&k.N, &k.E, &k.X, &k.Y} {
 		*number = toBase64URL.Replace(*number)
 	}
+	// Some libraries publish a curve's coordinates as numbers, without their leading zeros or with one for the sign.
+	if size := map[string]int{"P-256": 32, "P-384": 48, "P-521": 66}[k.Crv]; size > 0 {
+		k.X, k.Y = inBytes(k.X, size), inBytes(k.Y, size)
+	}
 	var key jose.JSONWebKey
 	asJSON, _ := json.Marshal(k) // Texts can be encoded.
 	if key.UnmarshalJSON(asJSON) != nil || !verifiesInEnvoy(key) {
@@ -69,6 +81,14 @@ func (k Key) forGateways() (encoded string, ok bool) {
 	}
 	asJSON, err := key.MarshalJSON()
 	return string(asJSON), err == nil
+}
+
+func inBytes(number string, size int) string {
+	decoded, err := base64.RawURLEncoding.DecodeString(number)
+	if decoded = bytes.TrimLeft(decoded, "\x00"); err != nil || len(decoded) > size {
+		return number
+	}
+	return base64.RawURLEncoding.EncodeToString(append(make([]byte, size-len(decoded)), decoded...))
 }
 
 // verifiesInEnvoy matters because Envoy rejects all issuers together if one has no key that it can use.

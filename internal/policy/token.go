@@ -94,7 +94,13 @@ func (r *tokenRule) joinIssuers(guards []Guard) {
 // addAudiences takes a guard's own audiences, or else those in its issuers' entries. With neither,
 // it may rely on a guard behind it, as a mapping does that only narrows its target's choice of issuers.
 func (r *tokenRule) addAudiences(g Guard, behind []Guard) {
-	lacking := slices.IndexFunc(r.Issuers, func(issuer token.Issuer) bool { return len(issuer.Audiences) == 0 })
+	// The claims do not tell which of two entries with one ID a token is of, so those must agree.
+	lacking := slices.IndexFunc(r.Issuers, func(issuer token.Issuer) bool {
+		disagrees := func(other token.Issuer) bool {
+			return other.ID == issuer.ID && !slices.Equal(other.Audiences, issuer.Audiences)
+		}
+		return len(issuer.Audiences) == 0 || slices.ContainsFunc(r.Issuers, disagrees)
+	})
 	switch {
 	case len(g.audiences.value) > 0:
 		if r.counts(jwtAudiences, g.audiences.from, g, behind) {

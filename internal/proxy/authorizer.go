@@ -7,13 +7,13 @@ import (
 	"time"
 
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
 	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
-	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	inputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
 	metadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/input_matchers/metadata/v3"
@@ -67,20 +67,6 @@ func identityFilter(a config.Authorization) *corev3.TypedExtensionConfig {
 	return wire.Extension(wire.IdentityFilter, &mutationv3.HeaderMutation{Mutations: removals})
 }
 
-// consentScript runs on an HTTP authorizer's cluster. Envoy admits a request only on 200, and would give
-// the client a 202 or a 204, by which many authorizers consent, as if the application had sent it.
-const consentScript = `
-function envoy_on_response(response)
-  if response:headers():get(":status"):sub(1, 1) == "2" then
-    response:headers():replace(":status", "200")
-  end
-end
-`
-
-func consentFilter() *hcmv3.HttpFilter {
-	return wire.HTTPFilter("consent", &luav3.Lua{DefaultSourceCode: wire.Inline(consentScript)})
-}
-
 func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 	timeout := cmp.Or(a.Timeout, 2*time.Second)
 	added := []*corev3.HeaderValue{{Key: "client", Value: "kourier"}}
@@ -110,7 +96,7 @@ func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 			// Envoy 1.37.0 filters a refusal's headers by this list too.
 			AllowedUpstreamHeaders:        headerList(slices.Concat(a.UpstreamHeaders, loginHeaders)),
 			AllowedClientHeadersOnSuccess: headerList([]string{"set-cookie"}),
-			DynamicMetadataFromHeaders:    headerList([]string{"set-cookie"}),
+			DynamicMetadataFromHeaders:    headerList([]string{"set-cookie", ":status"}), // For sessionCookieFilter and answeredOverHTTP.
 		},
 	}}
 	return check
@@ -129,6 +115,13 @@ func sessionCookieFilter() *hcmv3.HttpFilter {
 		ExtensionConfig: wire.Extension(name, &mutationv3.HeaderMutation{Mutations: envoy.NotForSharedCaches()}),
 		XdsMatcher:      wire.SkipWhen(wire.Negated(wire.InputMeets(name, cookie, present))),
 	})
+}
+
+// answeredOverHTTP tells an HTTP authorizer's answer from a gRPC one's, whose refusal has whatever status it means to give.
+func answeredOverHTTP() *accesslogv3.AccessLogFilter {
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_MetadataFilter{MetadataFilter: &accesslogv3.MetadataFilter{
+		Matcher: wire.MetadataAt(wire.AuthorizationFilter, []string{":status"}, wire.Present()), MatchIfKeyNotFound: wrapperspb.Bool(false),
+	}}}
 }
 
 // loginHeaders are what a client needs from a refusal in order to log in.

@@ -9,7 +9,6 @@ import (
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	dnscommonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/common/dns/v3"
 	dnsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/dns/v3"
-	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -38,8 +37,6 @@ type Cluster struct {
 	Peer *Peer
 	// Limits is nil for the gateway's own servers.
 	Limits *BackendLimits
-	// Filter, unless it is nil, sees all requests to the server, and its answers.
-	Filter *hcmv3.HttpFilter
 }
 
 // Protocol is the HTTP version that a cluster speaks.
@@ -103,7 +100,7 @@ func (c Cluster) Build() *clusterv3.Cluster {
 	if c.Limits != nil {
 		c.Limits.applyTo(cluster)
 	}
-	if c.Limits != nil || c.Protocol == HTTP2 || c.Filter != nil {
+	if c.Limits != nil || c.Protocol == HTTP2 {
 		cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": wire.Pack(c.protocolOptions())}
 	}
 	return cluster
@@ -149,9 +146,6 @@ func (c Cluster) protocolOptions() *httpv3.HttpProtocolOptions {
 		http2.InitialConnectionWindowSize = numberUnlessZero(l.WindowBytes * streamsPerConnection)
 	}
 	http2.MaxConcurrentStreams = wrapperspb.UInt32(streamsPerConnection)
-	if c.Filter != nil {
-		options.HttpFilters = []*hcmv3.HttpFilter{c.Filter, upstreamCodec()}
-	}
 
 	explicit := &httpv3.HttpProtocolOptions_ExplicitHttpConfig{}
 	options.UpstreamProtocolOptions = &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: explicit}

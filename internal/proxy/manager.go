@@ -67,14 +67,9 @@ func newManager(cfg *config.Config, tier envoy.Tier, role envoy.Role) *hcmv3.Htt
 		addPolicies(manager, cfg, tier, role)
 		observe(manager, cfg, tier, role)
 	}
-	router := &routerv3.Router{UpstreamHttpFilters: []*hcmv3.HttpFilter{upstream, upstreamCodec()}}
+	router := &routerv3.Router{UpstreamHttpFilters: []*hcmv3.HttpFilter{upstream, wire.HTTPFilter("envoy.filters.http.upstream_codec", &codecv3.UpstreamCodec{})}}
 	manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter("envoy.filters.http.router", router))
 	return manager
-}
-
-// upstreamCodec ends every list of filters that run between the router and a server.
-func upstreamCodec() *hcmv3.HttpFilter {
-	return wire.HTTPFilter("envoy.filters.http.upstream_codec", &codecv3.UpstreamCodec{})
 }
 
 const healthFilterName = "envoy.filters.http.health_check"

@@ -129,11 +129,7 @@ func NewShared(cfg *config.Config, trust Trust) Shared {
 		shared.Clusters = append(shared.Clusters, cluster.Build())
 	}
 	if cfg.Authorization.Enabled() {
-		cluster := Cluster{Name: authorizerCluster, Balanced: true, PreferIPv6: !slices.ContainsFunc(cfg.ListenAddresses, netip.Addr.Is4)}
-		if !cfg.Authorization.GRPC {
-			cluster.Filter = consentFilter()
-		}
-		add(cluster, cfg.Authorization.Server)
+		add(Cluster{Name: authorizerCluster, Balanced: true, PreferIPv6: !slices.ContainsFunc(cfg.ListenAddresses, netip.Addr.Is4)}, cfg.Authorization.Server)
 	}
 	if cfg.Tracing.Host != "" {
 		add(Cluster{Name: collectorCluster}, cfg.Tracing.Server)

@@ -45,6 +45,11 @@ func replies() []reply {
 
 	return []reply{
 		{when: allFilters(flagged("UAEX"), holds(`response.code_details == 'ext_authz_error'`)), status: http.StatusServiceUnavailable, body: "the external authorizer gave no verdict"},
+		// Envoy takes a 202 or a 204 for a refusal, and the client would take it for the application's success.
+		{
+			when:   allFilters(flagged("UAEX"), statusFilter(accesslogv3.ComparisonFilter_LE, 299), answeredOverHTTP()),
+			status: http.StatusBadGateway, body: "the request was not forwarded: the external authorizer must answer 200 to admit it, and has sent another 2xx",
+		},
 		{when: flagged("UAEX")}, // The authorizer's own refusal, which may have any status.
 		{when: noKeys, status: http.StatusServiceUnavailable, body: "tokens cannot be verified yet: their issuer has given no keys"},
 		{when: noToken, body: "jwt-issuer asks for a valid bearer token: %LOCAL_REPLY_BODY%"},

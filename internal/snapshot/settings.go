@@ -41,6 +41,10 @@ func (s *Snapshot) Configure(next Settings) {
 	s.settings = next
 	s.replaceCertificates(old.certificates(), next.certificates())
 	s.replaceShared(old.Shared, next.Shared)
+	hadAuthorizer := s.retiring || (old.Config != nil && old.Config.Authorization.Enabled())
+	if s.retiring = hadAuthorizer && !next.Config.Authorization.Enabled(); !s.retiring {
+		s.putFilters()
+	}
 	if (old.Public == nil) != (next.Public == nil) || (old.Local == nil) != (next.Local == nil) {
 		s.staleListeners = true
 	}
@@ -66,7 +70,19 @@ func (s *Snapshot) replaceShared(old, next proxy.Shared) {
 	for _, secret := range next.Secrets {
 		s.put(xds.Encode(secret))
 	}
-	for _, filter := range next.Filters {
+}
+
+// RetireAuthorizer takes away the filters of one that the settings no longer have, and reports whether there were any. It is called
+// once every host has been translated anew. Until then, a host that has yet to get the guard which replaces the authorizer is still asked about.
+func (s *Snapshot) RetireAuthorizer() (retired bool) {
+	if retired, s.retiring = s.retiring, false; retired {
+		s.putFilters()
+	}
+	return retired
+}
+
+func (s *Snapshot) putFilters() {
+	for _, filter := range s.settings.Shared.Filters {
 		s.put(xds.Encode(filter))
 	}
 }

@@ -31,6 +31,8 @@ type Snapshot struct {
 	metrics   *metrics.Metrics
 
 	settings Settings
+	// retiring means that gateways still have the filters of an authorizer that the settings do not.
+	retiring bool
 	shares   map[types.NamespacedName]*share
 	// tables has the shares with virtual hosts in each table, sorted by owner.
 	tables map[string][]*share

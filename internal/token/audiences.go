@@ -23,7 +23,7 @@ func ParseAudiences(text string) (Audiences, error) {
 	}
 	for _, audience := range audiences {
 		switch {
-		case strings.ContainsAny(audience, quotes+";|") || strings.ContainsAny(audience[:1], "[({") || strings.HasPrefix(audience, "aud=") ||
+		case strings.ContainsAny(audience, quotes+";|") || strings.ContainsAny(audience[:1], "[({<$") || strings.HasPrefix(audience, "aud=") ||
 			strings.EqualFold(audience, "or") || strings.EqualFold(audience, "and"):
 			return nil, fmt.Errorf("%s is not an audience: write them plainly, with only commas between them", typed.Quote(audience))
 		case strings.Contains(audience, AnyAudience) && !audiences.AreAny():
@@ -48,21 +48,16 @@ func (a Audiences) Conditions() []Condition {
 	return []Condition{condition}
 }
 
-// OwnAudiences returns what makes the tokens of each of some issuers have one of that issuer's audiences.
+// OwnAudiences returns what makes the tokens of each of some issuers have one of that issuer's audiences. Those with one ID must have the same.
 func OwnAudiences(issuers []Issuer) (conditions []Condition) {
 	for _, issuer := range issuers {
-		// Two entries may be one issuer under two names, whose tokens cannot be told apart.
-		var audiences Audiences
-		var otherIssuers Condition
-		for _, other := range issuers {
-			if other.ID == issuer.ID {
-				audiences = append(audiences, other.Audiences...)
-			} else {
-				otherIssuers = append(otherIssuers, choice{name: "iss", value: other.ID})
+		for _, condition := range issuer.Audiences.Conditions() {
+			for _, other := range issuers {
+				if other.ID != issuer.ID {
+					condition = append(condition, choice{name: "iss", value: other.ID})
+				}
 			}
-		}
-		if !slices.Contains(audiences, AnyAudience) {
-			conditions = append(conditions, append(audiences.Conditions()[0], otherIssuers...))
+			conditions = append(conditions, condition)
 		}
 	}
 	return conditions

@@ -53,7 +53,26 @@ func ParseConditions(text string) (conditions []Condition, err error) {
 	if len(conditions) == 0 {
 		return nil, errors.New("want a claim and its value, such as groups=admin")
 	}
-	return conditions, nil
+	return conditions, checkTogether(conditions)
+}
+
+// singleValued are the standard claims that are never a list.
+var singleValued = []string{"sub", "iss", "azp", "client_id", "email", "email_verified", "preferred_username"}
+
+// checkTogether refuses conditions that ask for two values of such a claim, as a comma does that was meant as "or".
+func checkTogether(conditions []Condition) error {
+	needed := map[string]string{}
+	for _, condition := range conditions {
+		first := condition[0]
+		if len(condition) > 1 || !slices.Contains(singleValued, first.name) {
+			continue
+		}
+		if other, twice := needed[first.name]; twice && other != first.value {
+			return fmt.Errorf("a token has only one %s, and a comma asks for both values; put the word or between them", first.name)
+		}
+		needed[first.name] = first.value
+	}
+	return nil
 }
 
 // quotes are those of programs and of word processors.
@@ -86,8 +105,8 @@ func checkValue(name, quoted, bare string) error {
 		return nil
 	case strings.Contains(bare, `"`) || strings.ContainsRune(quotes, ends[0]) || strings.ContainsRune(quotes, ends[len(ends)-1]):
 		return fmt.Errorf("%s has stray quotes: only straight double ones may go around a value", typed.Quote(bare))
-	case strings.Contains(bare, "*"):
-		return fmt.Errorf("%s would be compared letter for letter, since there are no wildcards. %s", typed.Quote(bare), unlessLiteral)
+	case strings.Contains(bare, "*") || strings.ContainsRune("!<>~^$", ends[0]):
+		return fmt.Errorf("%s would be compared letter for letter, since there are no wildcards, operators or variables. %s", typed.Quote(bare), unlessLiteral)
 	// Auth0 and others write a subject as provider|id.
 	case several.MatchString(bare) || (strings.Contains(bare, "|") && name != "sub"):
 		return fmt.Errorf("%s is not one value: write groups=a or groups=b for either, and groups=a, groups=b for both. %s", typed.Quote(bare), unlessLiteral)

@@ -34,6 +34,7 @@ func TestUnclearConditionsAreRefused(t *testing.T) {
 		",", "groups", "groups=", "=admin", "groups==admin", "groups!=guest", "groups: admin", "groups=a,b", "groups=a or b", "groups=a or", `a="b`, `a=""`,
 		"a=1 b=2", "a=1; b=2", "a=1 || a=2", "a='1'", "a=[1]",
 		`"groups=admin"`, `'groups=admin'`, "“groups=admin”", "groups=“admin”", `groups=admin"`, `"groups"=admin`, "groups=ops|admin", "groups=web;shop",
+		"sub=a, sub=b", "groups=!guest", "level=>3", "groups=^admin$", "groups=${GROUP}",
 		"groups=*", "email=*@example.com", "scope=read write", `scp="read write"`, "(a=1 or a=2)", "a=(1)", "groups[]=a", "$.groups=a", "a.*.roles=b",
 		"a=\nb=c", "a..b=c", ".a=b", strings.Repeat("a.", 9) + "a=b", strings.Repeat("a=b,", 65),
 	} {
@@ -41,7 +42,7 @@ func TestUnclearConditionsAreRefused(t *testing.T) {
 			t.Errorf("%q is read as %s", text, token.Describe(conditions))
 		}
 	}
-	for _, text := range []string{`["a", "b"]`, "'a'", `"*"`, "a or b", "a and b", "web;shop", "web|shop", "*.example.com", "a, *", "aud=a"} {
+	for _, text := range []string{`["a", "b"]`, "'a'", `"*"`, "a or b", "a and b", "web;shop", "web|shop", "*.example.com", "a, *", "aud=a", "${AUD}", "<aud>"} {
 		if audiences, err := token.ParseAudiences(text); err == nil {
 			t.Errorf("%q is read as %q", text, audiences)
 		}

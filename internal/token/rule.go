@@ -121,8 +121,8 @@ func has(payload *structpb.Struct, claim envoy.Claim) bool {
 		case *structpb.Value_BoolValue:
 			return strings.EqualFold(strconv.FormatBool(kind.BoolValue), claim.Value)
 		case *structpb.Value_NumberValue:
-			_, err := strconv.ParseInt(claim.Value, 10, 53)
-			return err == nil && strconv.FormatFloat(kind.NumberValue, 'f', -1, 64) == claim.Value
+			number, is := envoy.NumberIn(claim.Value)
+			return is && number == kind.NumberValue
 		default:
 			return false
 		}

@@ -173,6 +173,11 @@ func Quote(text string) string {
 	return strconv.Quote(text)
 }
 
+var query = regexp.MustCompile(`\?[^\s"]+`)
+
+// WithoutQueries shortens the URLs in a message, since a query may hold a secret.
+func WithoutQueries(text string) string { return query.ReplaceAllString(text, "?...") }
+
 // FirstFew lists so many names for a message, and counts the rest.
 func FirstFew(names []string, shown int) string {
 	if len(names) > shown {

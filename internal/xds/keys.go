@@ -18,8 +18,23 @@ type Issuer struct {
 	proxy.IssuerKeys
 	// Source tells apart the places that keys are fetched from. It is empty for keys that were pasted.
 	Source string
-	// Stale means that the last fetch failed, or none has ended. Another replica may have given a gateway better keys.
-	Stale bool `json:"-"`
+	// State is not told to gateways.
+	State KeysState `json:"-"`
+}
+
+// KeysState is how a replica's last fetch of an issuer's keys has ended. Unless it is Current, another replica may have given a gateway better ones.
+type KeysState int
+
+// The states. Pasted keys are Current.
+const (
+	Current KeysState = iota
+	Unfetched
+	Failed
+)
+
+// sameSource reports whether two entries fetch one issuer's keys from one place.
+func (i Issuer) sameSource(other Issuer) bool {
+	return i.ID == other.ID && i.Source == other.Source && i.Source != ""
 }
 
 // EncodeKeys returns the token filter for the store.
@@ -56,15 +71,21 @@ func (s *stream) noteKeys(first request) {
 	}
 }
 
-// withGatewaysKeys returns the token filter for this gateway, given the store's issuers, or nil if it must keep its own.
+// withGatewaysKeys returns the token filter for this gateway, given the store's issuers, or nil if it is to be sent none for now.
 func (s *stream) withGatewaysKeys(ours []Issuer) *Resource {
 	if s.withheld.Routes {
-		return s.withFreshKeys(ours)
+		return s.withOnlyNewKeys(ours)
+	}
+	// A running gateway that tells of no keys may have listeners that fetch their own. Those serve until ours are known.
+	if s.keys == nil && s.wasRunning && slices.ContainsFunc(ours, func(issuer Issuer) bool { return issuer.State == Unfetched }) {
+		return nil
 	}
 	next := append([]Issuer{}, ours...)
 	for i, issuer := range next {
-		same := func(kept Issuer) bool { return kept.Name == issuer.Name && kept.ID == issuer.ID && kept.Keys != "" }
-		if found := slices.IndexFunc(s.keys, same); issuer.Stale && found >= 0 {
+		same := func(kept Issuer) bool {
+			return kept.Keys != "" && (kept.sameSource(issuer) || (kept.Name == issuer.Name && kept.ID == issuer.ID))
+		}
+		if found := slices.IndexFunc(s.keys, same); issuer.State != Current && found >= 0 {
 			next[i].Keys = s.keys[found].Keys
 		}
 	}
@@ -72,15 +93,14 @@ func (s *stream) withGatewaysKeys(ours []Issuer) *Resource {
 	return encodeKeys(next)
 }
 
-// withFreshKeys is for a gateway that keeps its routes. Its list of issuers may be newer than ours, so only what was just fetched is replaced.
-func (s *stream) withFreshKeys(ours []Issuer) *Resource {
+// withOnlyNewKeys is for a gateway that keeps its routes. Its list of issuers may be newer than ours, pasted keys included,
+// so only the keys that we have just fetched from the same place are replaced.
+func (s *stream) withOnlyNewKeys(ours []Issuer) *Resource {
 	if s.keys == nil {
 		return nil
 	}
 	for i, kept := range s.keys {
-		fresh := func(issuer Issuer) bool {
-			return issuer.ID == kept.ID && issuer.Source == kept.Source && issuer.Source != "" && !issuer.Stale
-		}
+		fresh := func(issuer Issuer) bool { return issuer.sameSource(kept) && issuer.State == Current }
 		if found := slices.IndexFunc(ours, fresh); found >= 0 {
 			s.keys[i].Keys = ours[found].Keys
 		}

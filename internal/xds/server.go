@@ -113,6 +113,7 @@ func (s *Server) connect(gateway Gateway, delta bool, send func(response) error)
 		started:      time.Now(),
 		warming:      sets.New[string](),
 		blocked:      sets.New[string](),
+		afterTables:  map[string]change{},
 		removals:     map[string]time.Time{},
 	}
 	for kind := range kindCount {

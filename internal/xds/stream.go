@@ -39,6 +39,8 @@ type stream struct {
 
 	// afterClusters has the filters, tables and listeners of this round, until its clusters are acknowledged.
 	afterClusters [kindCount][]change
+	// afterTables has the filters of a bulk update, by name, until the gateway has acknowledged the tables before them.
+	afterTables map[string]change
 	// warming has the endpoints that have not been sent, and whose clusters have.
 	warming sets.Set[string]
 	// blocked has the tables that route to a cluster which the gateway rejected.
@@ -52,6 +54,8 @@ type stream struct {
 	// generations and keys are what the gateway has been given, here or by another replica; see managers.go and keys.go.
 	generations generations
 	keys        []Issuer
+	// wasRunning means that the gateway had listeners before this stream.
+	wasRunning bool
 	// restsUntil is when the gateway may be sent listeners again.
 	restsUntil time.Time
 }
@@ -88,7 +92,7 @@ func (s *stream) advance() error {
 		// If the gateway had the round's clusters already, none was sent, and no answer will come to start the next round.
 		again = inRound && s.clustersSettled()
 	}
-	inSync := s.clustersSettled() && s.subs[Listener].active && s.subs[Table].active
+	inSync := s.clustersSettled() && len(s.afterTables) == 0 && s.subs[Listener].active && s.subs[Table].active
 	for kind := range kindCount {
 		inSync = inSync && s.subs[kind].idle()
 	}
@@ -148,13 +152,22 @@ func (s *stream) finishRound() {
 		}
 		s.afterClusters[kind] = nil
 	}
+	if s.subs[Table].idle() {
+		for _, c := range s.afterTables {
+			s.enqueueExtension(c)
+		}
+		clear(s.afterTables)
+	}
 }
 
 // enqueue queues a change, or what has to be sent in its place.
 func (s *stream) enqueue(kind Kind, c change) {
 	sub := &s.subs[kind]
 	switch {
+	case kind == Extension && c.flags&urgent == 0:
+		s.afterTables[c.name] = c
 	case kind == Extension:
+		delete(s.afterTables, c.name)
 		s.enqueueExtension(c)
 	case s.wasRejected(kind, c):
 	case kind == Cluster:

@@ -99,7 +99,7 @@ func readIssuer(node *yaml.Node) (issuer Issuer, err error) {
 	case len(validation.IsDNS1123Subdomain(issuer.Name)) > 0 || issuer.Name == "none":
 		return issuer, errors.New("want a name of letters, digits and hyphens, other than none")
 	case entry["audiences"] != nil:
-		if issuer.Audiences, err = token.ParseAudiences(audiences); err != nil {
+		if issuer.Audiences, err = parseAudiences(audiences, entry["audiences"]); err != nil {
 			return issuer, fmt.Errorf("audiences: %w", err)
 		}
 	}
@@ -122,8 +122,20 @@ func readIssuer(node *yaml.Node) (issuer Issuer, err error) {
 	return issuer, nil
 }
 
+func parseAudiences(text string, written *yaml.Node) (token.Audiences, error) {
+	audiences, err := token.ParseAudiences(text)
+	switch {
+	case strings.EqualFold(text, "none"):
+		return nil, errors.New(`leave it out to name none, or write "*" to accept any`)
+	case err == nil && written.Kind == yaml.SequenceNode && len(written.Content) != len(audiences):
+		return nil, errors.New("want one in each item, with no space or comma in it")
+	default:
+		return audiences, err
+	}
+}
+
 // notOneIssuer finds quotes, a pattern, a template's variable, or a second URL.
-var notOneIssuer = regexp.MustCompile(`["'*{}<>|;]|://.*[ ,]`)
+var notOneIssuer = regexp.MustCompile(`^["']|["']$|[*{}<>]|://.*[ ,|;]`)
 
 // checkIssuerID refuses what no token would have as its iss claim, which is compared letter for letter.
 func checkIssuerID(id string) error {
@@ -132,7 +144,7 @@ func checkIssuerID(id string) error {
 		return errors.New("want an issuer, which is the iss claim of its tokens")
 	case notOneIssuer.MatchString(id):
 		return fmt.Errorf("the issuer %s is not one iss claim: want it as tokens have it, with no quotes or wildcards, and an entry for each", typed.Quote(id))
-	case strings.Contains(id, "/.well-known/"):
+	case strings.HasSuffix(id, "/.well-known/openid-configuration") || strings.HasSuffix(id, "/.well-known/jwks.json"):
 		return fmt.Errorf("the issuer %s is the address of a document: want the iss claim of its tokens, which ends before /.well-known", typed.Quote(id))
 	default:
 		return nil
@@ -158,7 +170,7 @@ func pastedKeys(node *yaml.Node) (string, error) {
 	if slices.ContainsFunc(written.Keys, keyset.Key.IsSecret) {
 		return "", errors.New("jwks has a private or a shared key, which anyone who reads this ConfigMap could sign with")
 	}
-	keys, err := written.ForGateways()
+	keys, _, err := written.ForGateways()
 	if err != nil {
 		return "", fmt.Errorf("jwks %w", err)
 	}

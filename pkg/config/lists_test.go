@@ -61,6 +61,8 @@ func TestABadIssuerCostsOnlyItself(t *testing.T) {
 		"{name: a, issuer: 'https://a, https://b'}":                       "an entry for each",
 		"{name: a, issuer: 'https://a/.well-known/openid-configuration'}": "ends before",
 		"{name: a, issuer: 'https://a', audiences: 'web;shop'}":           "not an audience",
+		"{name: a, issuer: 'https://a', audiences: ['my app']}":           "one in each item",
+		"{name: a, issuer: 'https://a', audiences: none}":                 "leave it out",
 		"{name: a, issuer: 'https://a', audiences: []}":                   "1 to 64",
 		"{name: a, issuer: 'https://a', audience: web}":                   "nearest known one is audiences",
 		"{name: a, issuer: i}":                                            "either jwks-uri or jwks",

@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,9 +82,8 @@ func holding(text string) *matcherv3.ValueMatcher {
 	if lower := strings.ToLower(text); lower == "true" || lower == "false" {
 		values = append(values, &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_BoolMatch{BoolMatch: lower == "true"}})
 	}
-	// Envoy reads numbers as doubles, in which larger ones would be equal to their neighbours.
-	if number, err := strconv.ParseInt(text, 10, 53); err == nil && strconv.FormatInt(number, 10) == text {
-		exact := &matcherv3.DoubleMatcher{MatchPattern: &matcherv3.DoubleMatcher_Exact{Exact: float64(number)}}
+	if number, is := NumberIn(text); is {
+		exact := &matcherv3.DoubleMatcher{MatchPattern: &matcherv3.DoubleMatcher_Exact{Exact: number}}
 		values = append(values, &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_DoubleMatch{DoubleMatch: exact}})
 	}
 	for _, value := range slices.Clone(values) {
@@ -91,4 +91,10 @@ func holding(text string) *matcherv3.ValueMatcher {
 		values = append(values, &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_ListMatch{ListMatch: list}})
 	}
 	return &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_OrMatch{OrMatch: &matcherv3.OrMatcher{ValueMatchers: values}}}
+}
+
+// NumberIn returns the number that a Claim's value also stands for. Envoy reads numbers as doubles, in which large ones equal their neighbours.
+func NumberIn(value string) (number float64, is bool) {
+	number, err := strconv.ParseFloat(value, 64)
+	return number, err == nil && math.Abs(number) < 1<<52 && strconv.FormatFloat(number, 'f', -1, 64) == value
 }

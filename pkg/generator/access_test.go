@@ -21,6 +21,7 @@ import (
 const issuers = `
 - {name: a, issuer: 'https://a', audiences: a}
 - {name: b, issuer: 'https://b', audiences: b}
+- {name: twin, issuer: 'https://a', audiences: '*', jwks-uri: 'https://elsewhere'}
 - {name: bare, issuer: 'https://bare'}`
 
 // explanations returns the lines that explain the policy of a host's last route, and the statuses with which they answer a bare request.
@@ -103,6 +104,7 @@ func TestDefaults(t *testing.T) {
 		{"- set: {jwt-audiences: a}", nil, "", ""},
 		{"- set: {jwt-audiences: a}", pairs{"jwt-issuer": "a"}, "401; jwt-issuer Ingress ns/app; jwt-audiences policy-defaults entry 1", ""},
 		{"", pairs{"jwt-issuer": "bare"}, "403; access", problem.InvalidAnnotation},
+		{"", pairs{"jwt-issuer": "a, twin"}, "403; access", problem.InvalidAnnotation},
 		{"", pairs{"jwt-issuer": "a, bare"}, "403; access", problem.InvalidAnnotation},
 		{"- set: {jwt-audiences: a}", pairs{"jwt-issuer": "bare", "jwt-audiences": "none"}, "403; access", problem.InvalidAnnotation},
 		{"- set: {jwt-issuer: bare}", pairs{"jwt-audiences": "*"}, "401; jwt-issuer policy-defaults entry 1; jwt-audiences Ingress ns/app", ""},

@@ -231,7 +231,7 @@ func TestBrokenAuthorizerSettingRefuses(t *testing.T) {
 	})
 }
 
-func TestAnyConsentAdmitsAndNoVerdictIs503(t *testing.T) {
+func TestOnlyAForwardedRequestSucceeds(t *testing.T) {
 	onLayouts(t, everyLayout(), rig.Options{}, func(t *testing.T, in *rig.Installation) {
 		authorizer := in.NewPlainPod(t, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("X-User", "ann")
@@ -244,8 +244,9 @@ func TestAnyConsentAdmitsAndNoVerdictIs503(t *testing.T) {
 			return request{Host: in.Host("hello"), Method: http.MethodPost, Path: fmt.Sprint("/", verdict), Body: "order"}
 		}
 		in.Gateway.Await(post(http.StatusUnauthorized), http.StatusUnauthorized)
-		for _, verdict := range []int{http.StatusOK, http.StatusAccepted, http.StatusNoContent} {
-			fixture.Equal(t, fmt.Sprint("whom the application sees after ", verdict), in.Gateway.Expect(post(verdict), http.StatusOK).Echo().Header.Get("X-User"), "ann")
+		fixture.Equal(t, "whom the application sees", in.Gateway.Expect(post(http.StatusOK), http.StatusOK).Echo().Header.Get("X-User"), "ann")
+		for _, verdict := range []int{http.StatusCreated, http.StatusAccepted, http.StatusNoContent} {
+			contains(t, in.Gateway.Expect(post(verdict), http.StatusBadGateway).Body, "must answer 200")
 		}
 		for _, verdict := range []int{http.StatusFound, http.StatusForbidden} {
 			fixture.Equal(t, "the refusal", in.Gateway.Expect(post(verdict), verdict).Body, "Authenticated")
@@ -298,5 +299,37 @@ func TestOneEditTurnsOnTheAuthorizerAndItsExemptions(t *testing.T) {
 		g.Await(request{Host: in.Host("guarded")}, http.StatusOK)
 		rig.AwaitSync(1, in.Controller)
 		load.Stop()
+
+		// Nor is any host open for a moment when one edit replaces the authorizer by another guard.
+		in.Configure(settings{"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http"})
+		for _, ing := range open {
+			g.Await(request{Host: in.Host(ing.Name)}, http.StatusFound)
+		}
+		strangers := rig.StartLoad(t, 4, time.Millisecond, func() error {
+			got := g.Try(request{Host: in.Host(fmt.Sprint("open", turn.Add(1)%int64(len(open))))})
+			return fixture.Differs("a stranger is refused", got.Status == http.StatusFound || got.Status == http.StatusForbidden, true)
+		})
+		in.Configure(settings{"policy-defaults": "- set: {allow-source-ranges: " + nobody + "}"})
+		g.Await(request{Host: in.Host("guarded")}, http.StatusForbidden)
+		fixture.Becomes(t, "the gateway has the authorizer", func() bool {
+			return strings.Contains(g.Fetch(rig.Admin, "/config_dump?resource=ecds_filters"), "extAuthz")
+		}, false)
+		strangers.Stop()
+	})
+}
+
+func TestANewAuthorizerDoesNotWaitForADelayedEdit(t *testing.T) {
+	authorizer := cluster.NewPlainPod(t, likeOAuth2Proxy)
+	onBothLayouts(t, rig.Options{Empty: true}, func(t *testing.T, in *rig.Installation) {
+		api := in.NewAPIProxy()
+		in.Controller = in.StartControllerBehind(api)
+		in.Gateway = in.StartGateway()
+		ing, _ := hello(in)
+		api.Break("secrets/late")
+		ing.Spec.TLS = in.TLS("late", in.Host("hello"))
+		in.Apply(ing)
+		in.Controller.AwaitLog(t, "late")
+		configureAndWait(t, in, settings{"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http"}, 0)
+		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusFound)
 	})
 }

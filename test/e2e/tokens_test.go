@@ -42,7 +42,7 @@ func TestTokens(t *testing.T) {
 		for name, rule := range map[string]settings{
 			"one": {"jwt-issuer": "Login"}, "two": {"jwt-issuer": "login, partner"}, "audience": {"jwt-issuer": "login", "jwt-audiences": "a, b"},
 			"claims":   {"jwt-issuer": "login", "jwt-claims": "groups=admin or realm.roles=ops or scope=write, verified=true or level=3"},
-			"keycloak": {"jwt-issuer": "login", "jwt-claims": "resource_access.shop.example.com.roles=clerk or admin=True"},
+			"keycloak": {"jwt-issuer": "login", "jwt-claims": "resource_access.shop.example.com.roles=clerk or admin=True or level=1.5"},
 		} {
 			in.Serve(annotate(in.Route(name, in.To("hello-1")), rule))
 		}
@@ -59,7 +59,7 @@ func TestTokens(t *testing.T) {
 			{"one", k.login.Token(claims{"exp": -1}), 401}, {"one", k.login.Token(claims{"exp": "never"}), 401},
 			{"keycloak", k.login.Token(claims{"resource_access": claims{"shop.example.com": claims{"roles": []string{"clerk"}}}}), 200},
 			{"keycloak", k.login.Token(claims{"resource_access": claims{"blog.example.com": claims{"roles": []string{"clerk"}}}}), 403},
-			{"keycloak", k.login.Token(claims{"admin": true}), 200},
+			{"keycloak", k.login.Token(claims{"admin": true}), 200}, {"keycloak", k.login.Token(claims{"level": 1.5}), 200},
 			{"two", good, 200}, {"two", k.partner.Token(nil), 200}, {"two", k.stranger.Token(nil), 403}, {"two", "", 401},
 			{"audience", good, 403}, {"audience", k.login.Token(claims{"aud": "b"}), 200},
 			{"audience", k.login.Token(claims{"aud": []string{"c", "a"}}), 200}, {"audience", k.login.Token(claims{"aud": "ab"}), 403},

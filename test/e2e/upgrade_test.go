@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"os"
@@ -172,6 +174,39 @@ func TestUpgradeWithInternalTLS(t *testing.T) {
 		in.RouteXDS(next.At(18000))
 		in.Controller.End(syscall.SIGTERM)
 		rig.AwaitSync(1, next)
+		load.Stop()
+	})
+}
+
+func TestAnUpgradeRefusesNoTokenWhileKeysAreFirstFetched(t *testing.T) {
+	key := signers().login
+	onBothLayouts(t, rig.Options{Binary: released.binary, Manifests: released.manifests}, func(t *testing.T, in *rig.Installation) {
+		// The issuer answers the new controller only once the gateway has come to it.
+		moved, move := context.WithCancel(t.Context())
+		issuer := in.NewPlainPod(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.UserAgent() == "kourier" {
+				<-moved.Done()
+			}
+			_, _ = io.WriteString(w, key.JWKS())
+		})
+		in.Configure(settings{"jwt-issuers": fmt.Sprintf("- {name: login, issuer: '%s', jwks-uri: 'http://%s:%d/'}", key.Issuer, issuer.IP, fixture.HTTPPort)})
+		in.Revision("app-1")
+		in.Serve(annotate(in.Route("app", in.To("app-1")), settings{"jwt-issuer": "login", "jwt-audiences": "app"}))
+		call := request{Host: in.Host("app"), Headers: bearer(key.Token(fixture.Claims{"aud": "app"})), Close: true}
+		in.Gateway.Await(call, http.StatusOK)
+		awaitNoDraining(t, in.Gateway)
+		load := rig.StartLoad(t, 2, 5*time.Millisecond, func() error { return in.Gateway.Try(call).Is(http.StatusOK) })
+
+		in.Switch(rig.Binary(), rig.Repository("config"))
+		next := in.StartController()
+		in.RouteXDS(next.At(18000))
+		in.Controller.End(syscall.SIGTERM)
+		fixture.Becomes(t, "the gateway asks for keys", func() bool {
+			return strings.Contains(in.Gateway.Fetch(rig.Admin, "/stats?filter=token"), "token.update_attempt")
+		}, true)
+		load.AwaitMore(10)
+		move()
+		fixture.Becomes(t, "listeners that wait", func() int { return in.Gateway.Stat(`total_listeners_warming`) }, 0)
 		load.Stop()
 	})
 }
