@@ -88,7 +88,8 @@ groups:
     annotations:
       summary: The keys of the issuer {{ $labels.issuer }} cannot be fetched ({{ $labels.cause }}), so a new one would not count. kourier status says more.
   - alert: KourierAuthorizerFailing
-    expr: sum(rate(envoy_cluster_ext_authz_error[2m])) > 0
+    # Not any error: a stranger can make some authorizers answer 500, as oauth2-proxy does to a stray callback.
+    expr: sum(rate(envoy_cluster_ext_authz_error[2m])) > 0.1 * (sum(rate(envoy_cluster_ext_authz_ok[2m])) or vector(0))
     for: 3m
     labels: {severity: critical}
     annotations:

@@ -19,7 +19,8 @@ tests:
   - {series: 'kourier_watch_broken{watch="services"}', values: 0+0x17 1 0 0}
   - {series: kourier_certificate_expiry_seconds, values: 0+0x20}
   - {series: 'kourier_issuer_failing{issuer="a", cause="unreachable", has_keys="true"}', values: _x15 1 1 1 stale}
-  - {series: envoy_cluster_ext_authz_error, values: 2+0x14 3+0x5}
+  - {series: envoy_cluster_ext_authz_error, values: 0+1x20}
+  - {series: envoy_cluster_ext_authz_ok, values: 0+99x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+99x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+1x20}
   - {series: envoy_overload_memory_pressure, values: 60+0x20}

@@ -46,7 +46,7 @@ type ingress struct {
 	claims []string
 	// edited is when this spec was first seen. For delayStart, see delay.go.
 	edited, delayStart time.Time
-	// hurried means that its delay holds back only its TLS entries, because a gateway would not wait; see catchup.go.
+	// hurried means that its delay holds back only its TLS entries, because new settings, or a gateway, would not wait; see catchup.go.
 	hurried bool
 }
 

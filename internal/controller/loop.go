@@ -131,11 +131,9 @@ func (c *Controller) translate(name types.NamespacedName) {
 
 	if wait := c.delays.lengthFor(name, result.Result, slices.Collect(maps.Keys(objects.answers))); wait > 0 {
 		c.delays.begin(name, wait)
-		if ing.hurried || newSettings { // Settings may bring a guard, so they never wait for an edit.
-			edit := ing.served
-			if ing.hurried {
-				edit = ing.withServedTLS()
-			}
+		// Settings may bring a guard, or take away one that this edit replaces. So neither waits for the other.
+		if ing.hurried = ing.hurried || newSettings; ing.hurried {
+			edit := ing.withServedTLS()
 			result, _ = c.translator.translate(name, edit, objects)
 			result.Remodel = c.remodel(name, ing, slices.Collect(maps.Values(objects.answers)))
 			c.serve(name, result, edit != ing.served)
@@ -173,7 +171,7 @@ func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, e
 func (c *Controller) advanceBulk() {
 	if len(c.marks.bulk) == 0 {
 		if c.snapshot.RetireAuthorizer() {
-			c.snapshot.Flush(true)
+			c.snapshot.Flush(false)
 		}
 		return
 	}

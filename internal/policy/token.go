@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/token"
@@ -94,12 +96,12 @@ func (r *tokenRule) joinIssuers(guards []Guard) {
 // addAudiences takes a guard's own audiences, or else those in its issuers' entries. With neither,
 // it may rely on a guard behind it, as a mapping does that only narrows its target's choice of issuers.
 func (r *tokenRule) addAudiences(g Guard, behind []Guard) {
+	lacking := slices.IndexFunc(r.Issuers, func(issuer token.Issuer) bool { return len(issuer.Audiences) == 0 })
 	// The claims do not tell which of two entries with one ID a token is of, so those must agree.
-	lacking := slices.IndexFunc(r.Issuers, func(issuer token.Issuer) bool {
-		disagrees := func(other token.Issuer) bool {
-			return other.ID == issuer.ID && !slices.Equal(other.Audiences, issuer.Audiences)
-		}
-		return len(issuer.Audiences) == 0 || slices.ContainsFunc(r.Issuers, disagrees)
+	disagreeing := slices.IndexFunc(r.Issuers, func(issuer token.Issuer) bool {
+		return slices.ContainsFunc(r.Issuers, func(other token.Issuer) bool {
+			return other.ID == issuer.ID && !sets.New(other.Audiences...).Equal(sets.New(issuer.Audiences...))
+		})
 	})
 	switch {
 	case len(g.audiences.value) > 0:
@@ -107,9 +109,13 @@ func (r *tokenRule) addAudiences(g Guard, behind []Guard) {
 			r.add(jwtAudiences, g.audiences.value.Conditions(), g.audiences.from.origin())
 		}
 	case !g.AsksForToken() || g.audiences.faulty:
-	case lacking < 0:
+	case lacking < 0 && disagreeing < 0:
 		r.add(jwtAudiences, token.OwnAudiences(r.Issuers), "jwt-issuers")
-	case !slices.ContainsFunc(behind, func(other Guard) bool { return other.AsksForToken() && len(other.audiences.value) > 0 }):
+	case slices.ContainsFunc(behind, func(other Guard) bool { return other.AsksForToken() && len(other.audiences.value) > 0 }):
+	case lacking < 0:
+		r.clash(g.issuers.from, jwtIssuer, fmt.Errorf("needs %s%s, because %s and another of its entries have one issuer, and different audiences",
+			annotation.Prefix, jwtAudiences.Name, r.Issuers[disagreeing].Name))
+	default:
 		r.clash(g.issuers.from, jwtIssuer, fmt.Errorf(`needs %s%s, or a token that %s has made for any other application would do. `+
 			`Name this application's audience, or "*" for any`, annotation.Prefix, jwtAudiences.Name, r.Issuers[lacking].Name))
 	}

@@ -83,7 +83,9 @@ func (s *Snapshot) RetireAuthorizer() (retired bool) {
 
 func (s *Snapshot) putFilters() {
 	for _, filter := range s.settings.Shared.Filters {
-		s.put(xds.Encode(filter))
+		r := xds.Encode(filter)
+		r.AfterTables = !s.settings.Config.Authorization.Enabled()
+		s.put(r)
 	}
 }
 

@@ -69,6 +69,7 @@ func (s *stream) noteKeys(first request) {
 	if json.Unmarshal([]byte(version), &s.keys) != nil {
 		s.keys = nil
 	}
+	s.hadFilters = s.keys != nil
 }
 
 // withGatewaysKeys returns the token filter for this gateway, given the store's issuers, or nil if it is to be sent none for now.
@@ -77,7 +78,7 @@ func (s *stream) withGatewaysKeys(ours []Issuer) *Resource {
 		return s.withOnlyNewKeys(ours)
 	}
 	// A running gateway that tells of no keys may have listeners that fetch their own. Those serve until ours are known.
-	if s.keys == nil && s.wasRunning && slices.ContainsFunc(ours, func(issuer Issuer) bool { return issuer.State == Unfetched }) {
+	if s.keys == nil && s.hadListeners && slices.ContainsFunc(ours, func(issuer Issuer) bool { return issuer.State == Unfetched }) {
 		return nil
 	}
 	next := append([]Issuer{}, ours...)

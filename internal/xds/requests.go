@@ -32,7 +32,7 @@ func (s *stream) receive(req request) {
 		s.subscribeAll(sub, req.versions, !s.delta)
 		if req.kind == Listener {
 			s.inheritedSockets, s.generations = inheritsSockets(req), generationsIn(req.versions)
-			s.wasRunning = req.version != "" || len(req.versions) > 0
+			s.hadListeners = req.version != "" || len(req.versions) > 0
 		}
 		if req.kind == Cluster && req.version != "" {
 			s.store.offerFormerClusters(req.version)

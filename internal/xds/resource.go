@@ -31,6 +31,8 @@ type Resource struct {
 	Version string
 	// RemovalDelay lengthens the time for which gateways keep this cluster once it is removed; see removal.go.
 	RemovalDelay time.Duration
+	// AfterTables marks a filter that does nothing. It replaces one that may guard hosts only once the gateway has the current tables.
+	AfterTables bool
 
 	encoded []byte
 	// hosts takes the place of encoded in a table.

@@ -42,7 +42,7 @@ type Update struct {
 	FormerClusters map[string][]*Resource
 	// Listeners is nil if they have not changed.
 	Listeners *Listeners
-	// Bulk marks part of a change to every Ingress. Gateways are sent the tables of later updates first, and its filters last.
+	// Bulk marks part of a change to every Ingress. Gateways are sent the tables of later updates first.
 	Bulk bool
 }
 

@@ -39,7 +39,7 @@ type stream struct {
 
 	// afterClusters has the filters, tables and listeners of this round, until its clusters are acknowledged.
 	afterClusters [kindCount][]change
-	// afterTables has the filters of a bulk update, by name, until the gateway has acknowledged the tables before them.
+	// afterTables has the filters that wait, by name; see Resource.AfterTables.
 	afterTables map[string]change
 	// warming has the endpoints that have not been sent, and whose clusters have.
 	warming sets.Set[string]
@@ -54,8 +54,8 @@ type stream struct {
 	// generations and keys are what the gateway has been given, here or by another replica; see managers.go and keys.go.
 	generations generations
 	keys        []Issuer
-	// wasRunning means that the gateway had listeners before this stream.
-	wasRunning bool
+	// hadListeners and hadFilters say what the gateway had before this stream.
+	hadListeners, hadFilters bool
 	// restsUntil is when the gateway may be sent listeners again.
 	restsUntil time.Time
 }
@@ -142,6 +142,17 @@ func (s *stream) collect() {
 	s.afterClusters[Extension], s.afterClusters[Table] = taken[Extension], taken[Table]
 	if s.clustersSettled() { // No cluster has changed, so there is nothing to wait for.
 		s.finishRound()
+		s.releaseFilters()
+	}
+}
+
+// releaseFilters is called when the inbox has no table left.
+func (s *stream) releaseFilters() {
+	if tables := &s.subs[Table]; tables.active && tables.idle() && len(s.blocked) == 0 {
+		for _, c := range s.afterTables {
+			s.enqueueExtension(c)
+		}
+		clear(s.afterTables)
 	}
 }
 
@@ -152,19 +163,13 @@ func (s *stream) finishRound() {
 		}
 		s.afterClusters[kind] = nil
 	}
-	if s.subs[Table].idle() {
-		for _, c := range s.afterTables {
-			s.enqueueExtension(c)
-		}
-		clear(s.afterTables)
-	}
 }
 
 // enqueue queues a change, or what has to be sent in its place.
 func (s *stream) enqueue(kind Kind, c change) {
 	sub := &s.subs[kind]
 	switch {
-	case kind == Extension && c.flags&urgent == 0:
+	case kind == Extension && c.resource != nil && c.resource.AfterTables && s.mayHaveFilter(c.name):
 		s.afterTables[c.name] = c
 	case kind == Extension:
 		delete(s.afterTables, c.name)
@@ -196,6 +201,11 @@ func (s *stream) enqueue(kind Kind, c change) {
 		// But a queued version of a removed table must go, since its clusters are about to.
 		sub.dequeue(c.name)
 	}
+}
+
+// mayHaveFilter is false for a gateway whose listeners wait for it. In state of the world, a gateway tells only that it has some filters.
+func (s *stream) mayHaveFilter(name string) bool {
+	return s.subs[Extension].latest(name) != nil || (!s.delta && s.hadFilters)
 }
 
 // sendNext sends one response, if there is anything to send and the gateway has answered the last one of its kind.

@@ -135,7 +135,10 @@ func parseAudiences(text string, written *yaml.Node) (token.Audiences, error) {
 }
 
 // notOneIssuer finds quotes, a pattern, a template's variable, or a second URL.
-var notOneIssuer = regexp.MustCompile(`^["']|["']$|[*{}<>]|://.*[ ,|;]`)
+var notOneIssuer = regexp.MustCompile(`^["'$]|["']$|[*{}<>]|://.*[ ,|;$]`)
+
+// document finds the addresses that people copy in place of an issuer.
+var document = regexp.MustCompile(`/\.well-known/(openid-configuration|oauth-authorization-server|jwks)`)
 
 // checkIssuerID refuses what no token would have as its iss claim, which is compared letter for letter.
 func checkIssuerID(id string) error {
@@ -144,7 +147,7 @@ func checkIssuerID(id string) error {
 		return errors.New("want an issuer, which is the iss claim of its tokens")
 	case notOneIssuer.MatchString(id):
 		return fmt.Errorf("the issuer %s is not one iss claim: want it as tokens have it, with no quotes or wildcards, and an entry for each", typed.Quote(id))
-	case strings.HasSuffix(id, "/.well-known/openid-configuration") || strings.HasSuffix(id, "/.well-known/jwks.json"):
+	case document.MatchString(id):
 		return fmt.Errorf("the issuer %s is the address of a document: want the iss claim of its tokens, which ends before /.well-known", typed.Quote(id))
 	default:
 		return nil

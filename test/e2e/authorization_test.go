@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -300,25 +301,31 @@ func TestOneEditTurnsOnTheAuthorizerAndItsExemptions(t *testing.T) {
 		rig.AwaitSync(1, in.Controller)
 		load.Stop()
 
-		// Nor is any host open for a moment when one edit replaces the authorizer by another guard.
-		in.Configure(settings{"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http"})
-		for _, ing := range open {
-			g.Await(request{Host: in.Host(ing.Name)}, http.StatusFound)
+		// Nor is any host open for a moment when one edit replaces the authorizer by another guard, even if no controller runs at the time.
+		for _, meanwhile := range []func(){func() {}, func() { in.Controller.End(syscall.SIGTERM) }} {
+			in.Configure(settings{"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http"})
+			for _, ing := range open {
+				g.Await(request{Host: in.Host(ing.Name)}, http.StatusFound)
+			}
+			strangers := rig.StartLoad(t, 4, time.Millisecond, func() error {
+				// An inherited gateway that reconnects loses the authorizer's cluster at once, and answers 503 until it has the new tables.
+				got := g.Try(request{Host: in.Host(fmt.Sprint("open", turn.Add(1)%int64(len(open))))}).Status
+				return fixture.Differs("a stranger is refused", got == http.StatusFound || got == http.StatusForbidden || (g.StateOfTheWorld && got == http.StatusServiceUnavailable), true)
+			})
+			meanwhile()
+			in.Configure(settings{"policy-defaults": "- set: {allow-source-ranges: " + nobody + "}"})
+			if in.Controller.Healthy() != nil {
+				in.Controller.Restart()
+			}
+			fixture.Becomes(t, "the gateway has the authorizer", func() bool {
+				return strings.Contains(g.Fetch(rig.Admin, "/config_dump?resource=ecds_filters"), "extAuthz")
+			}, false)
+			strangers.Stop()
 		}
-		strangers := rig.StartLoad(t, 4, time.Millisecond, func() error {
-			got := g.Try(request{Host: in.Host(fmt.Sprint("open", turn.Add(1)%int64(len(open))))})
-			return fixture.Differs("a stranger is refused", got.Status == http.StatusFound || got.Status == http.StatusForbidden, true)
-		})
-		in.Configure(settings{"policy-defaults": "- set: {allow-source-ranges: " + nobody + "}"})
-		g.Await(request{Host: in.Host("guarded")}, http.StatusForbidden)
-		fixture.Becomes(t, "the gateway has the authorizer", func() bool {
-			return strings.Contains(g.Fetch(rig.Admin, "/config_dump?resource=ecds_filters"), "extAuthz")
-		}, false)
-		strangers.Stop()
 	})
 }
 
-func TestANewAuthorizerDoesNotWaitForADelayedEdit(t *testing.T) {
+func TestSettingsAndADelayedEditDoNotWaitForEachOther(t *testing.T) {
 	authorizer := cluster.NewPlainPod(t, likeOAuth2Proxy)
 	onBothLayouts(t, rig.Options{Empty: true}, func(t *testing.T, in *rig.Installation) {
 		api := in.NewAPIProxy()
@@ -327,9 +334,9 @@ func TestANewAuthorizerDoesNotWaitForADelayedEdit(t *testing.T) {
 		ing, _ := hello(in)
 		api.Break("secrets/late")
 		ing.Spec.TLS = in.TLS("late", in.Host("hello"))
-		in.Apply(ing)
+		in.Apply(annotate(ing, settings{"response-headers": "X-Edit: served"}))
 		in.Controller.AwaitLog(t, "late")
 		configureAndWait(t, in, settings{"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http"}, 0)
-		in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusFound)
+		fixture.Equal(t, "the edit", in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusFound).Header.Get("X-Edit"), "served")
 	})
 }

@@ -154,15 +154,18 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 	proxied := metadata.AppendToOutgoingContext(t.Context(), "x-forwarded-proto", "http")
 	fixture.Must(in.NewHost(t).AskForKey(proxied, in.XDSAddress(), "any"))
 
-	// Nothing listens where the authorizer and one issuer are said to be, and the other issuer goes down.
+	// Nothing listens where one issuer is said to be. The other goes down, and so does the authorizer.
+	authorizer := in.NewPlainPod(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("X-User", "ann") })
 	nowhere, authority := in.NewAddress(), fixture.NewCertificate("authority")
 	issuer := startKeyServer(t, in, "login", authority)
 	trust(in, authority)
 	maps.Copy(chosen, settings{
-		"extauthz-host": fmt.Sprint(nowhere, ":80"),
-		"jwt-issuers":   issuer.entry("login") + fmt.Sprintf("- {name: lost, issuer: 'http://%s'}", nowhere),
+		"extauthz-host": fmt.Sprint(authorizer.IP, ":", fixture.HTTPPort), "extauthz-protocol": "http", "extauthz-upstream-headers": "X-User",
+		"jwt-issuers": issuer.entry("login") + fmt.Sprintf("- {name: lost, issuer: 'http://%s'}", nowhere),
 	})
 	in.Configure(chosen)
+	fixture.Becomes(t, "the user", func() string { return in.Gateway.Try(request{Host: in.Host("second")}).Echo().Header.Get("X-User") }, "ann")
+	authorizer.Kill()
 	in.Gateway.Await(request{Host: in.Host("second")}, http.StatusServiceUnavailable)
 	in.Controller.AwaitLog(t, "An issuer has given its keys")
 	issuer.down.Store(true)

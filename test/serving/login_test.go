@@ -109,7 +109,7 @@ func identity(seen echo.Echo) string {
 func checkNoPathIsOpen(t *testing.T, g gateway, host string) {
 	for path, want := range map[string]int{
 		"/robots.txt": 302, "/ping": 302, "/ready": 302, "/../robots.txt": 302, "/%2e%2e/robots.txt": 302, "/..%2frobots.txt": 400, "//robots.txt": 301,
-		"/oauth2/sign_in": 302, "/oauth2/start": 302, "/oauth2/auth": 401, "/oauth2/userinfo": 401, "/oauth2/callback": 403,
+		"/oauth2/sign_in": 302, "/oauth2/start": 302, "/oauth2/auth": 401, "/oauth2/userinfo": 401, "/oauth2/callback": 503,
 		"/oauth2/static/": 404, "/oauth2/static/css/bulma.min.css": 404, "/oauth2/static/..%2f": 400,
 		"/check/oauth2/static/": 302, "/%7Bany%7D/oauth2/static/": 302, "/../%7Bany%7D/oauth2/static/": 302, "/..%2f%7Bany%7D/oauth2/static/": 400,
 	} {
