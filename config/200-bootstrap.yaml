@@ -22,6 +22,9 @@ data:
           "@type": type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
           # Our Deployment replaces this with the container's memory limit. With any other, write the limit here.
           max_heap_size_bytes: 1572864000
+      # This also sees the kernel's buffers. Envoy refuses it without a cgroup, so our Deployment removes each #cgroup mark only where there is one.
+      #cgroup - name: pod_memory
+      #cgroup   typed_config: {"@type": type.googleapis.com/envoy.extensions.resource_monitors.cgroup_memory.v3.CgroupMemoryConfig}
       - name: envoy.resource_monitors.global_downstream_max_connections
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
@@ -29,14 +32,20 @@ data:
       buffer_factory_config: {minimum_account_to_track_power_of_two: 12}
       actions:
       - name: envoy.overload_actions.shrink_heap
-        triggers: [{name: memory, threshold: {value: 0.7}}]
+        triggers:
+        - {name: memory, threshold: {value: 0.7}}
+        #cgroup - {name: pod_memory, threshold: {value: 0.75}}
       # HTTP/2 streams that hold 512 KiB are reset first, and then ever smaller ones. Envoy resets
       # fifty each time the pressure changes within this range, so the range has to be wide.
       - name: envoy.overload_actions.reset_high_memory_stream
-        triggers: [{name: memory, scaled: {scaling_threshold: 0.75, saturation_threshold: 0.95}}]
+        triggers:
+        - {name: memory, scaled: {scaling_threshold: 0.75, saturation_threshold: 0.95}}
+        #cgroup - {name: pod_memory, scaled: {scaling_threshold: 0.8, saturation_threshold: 0.95}}
       # Without this, clients that neither read nor leave would keep the gateway refusing requests for good.
       - name: envoy.overload_actions.reduce_timeouts
-        triggers: [{name: memory, threshold: {value: 0.8}}]
+        triggers:
+        - {name: memory, threshold: {value: 0.8}}
+        #cgroup - {name: pod_memory, threshold: {value: 0.85}}
         typed_config:
           "@type": type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig
           timer_scale_factors:
@@ -46,14 +55,22 @@ data:
       loadshed_points:
       # New requests get 503 from the router, which comes after the health check.
       - name: envoy.load_shed_points.http_downstream_filter_check
-        triggers: [{name: memory, threshold: {value: 0.8}}]
+        triggers:
+        - {name: memory, threshold: {value: 0.8}}
+        #cgroup - {name: pod_memory, threshold: {value: 0.85}}
       # Requests that were let in can still grow, so in the end their connections are closed as they send more.
       - name: envoy.load_shed_points.http1_server_abort_dispatch
-        triggers: [{name: memory, threshold: {value: 0.85}}]
+        triggers:
+        - {name: memory, threshold: {value: 0.85}}
+        #cgroup - {name: pod_memory, threshold: {value: 0.9}}
       - name: envoy.load_shed_points.http2_server_go_away_and_close_on_dispatch
-        triggers: [{name: memory, threshold: {value: 0.85}}]
+        triggers:
+        - {name: memory, threshold: {value: 0.85}}
+        #cgroup - {name: pod_memory, threshold: {value: 0.9}}
       - name: envoy.load_shed_points.tcp_listener_accept
-        triggers: [{name: memory, threshold: {value: 0.85}}]
+        triggers:
+        - {name: memory, threshold: {value: 0.85}}
+        #cgroup - {name: pod_memory, threshold: {value: 0.9}}
     layered_runtime:
       layers:
       - name: static

@@ -85,7 +85,7 @@ data:
     http2-window-bytes: "1Mi"
 
     # The same for an HTTP/2 stream to a backend, and so for a download from one.
-    backend-http2-window-bytes: "256Ki"
+    backend-http2-window-bytes: "512Ki"
 
     # standard resolves dot segments and needless escapes before routing and authorization, and refuses hidden ones. merge-slashes also turns // into /. none leaves paths as sent.
     path-normalization: "standard"

@@ -44,6 +44,10 @@ spec:
         - -ec
         - |
           bootstrap=$(sed "s/max_heap_size_bytes: .*/max_heap_size_bytes: $MEMORY_LIMIT/" /tmp/config/envoy-bootstrap.yaml)
+          # The cgroup is the container's own if it has its limit, which the kernel rounds down to a page.
+          if read -r limit 2>/dev/null </sys/fs/cgroup/memory.max && [[ $limit != max ]] && (( limit <= MEMORY_LIMIT && limit > MEMORY_LIMIT - 1048576 )); then
+            bootstrap=${bootstrap//\#cgroup /}
+          fi
           exec /usr/local/bin/envoy --config-yaml "$bootstrap" "$@"
         - envoy
         args:

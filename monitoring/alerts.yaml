@@ -89,17 +89,27 @@ groups:
       summary: The keys of the issuer {{ $labels.issuer }} cannot be fetched ({{ $labels.cause }}), so a new one would not count. kourier status says more.
   - alert: KourierAuthorizerFailing
     # Not any error: a stranger can make some authorizers answer 500, as oauth2-proxy does to a stray callback.
-    expr: sum(rate(envoy_cluster_ext_authz_error[2m])) > 0.1 * (sum(rate(envoy_cluster_ext_authz_ok[2m])) or vector(0))
+    # The checks that have a prefix are those of rate limits.
+    expr: |
+      sum(rate(envoy_cluster_ext_authz_error{envoy_ext_authz_prefix=""}[2m]))
+        > 0.1 * (sum(rate(envoy_cluster_ext_authz_ok{envoy_ext_authz_prefix=""}[2m])) or vector(0))
     for: 3m
     labels: {severity: critical}
     annotations:
       summary: The external authorizer keeps giving no verdict, so requests get 503, or pass unchecked with extauthz-failure-mode-allow.
   - alert: KourierGatewayShortOfMemory
-    expr: envoy_overload_memory_pressure > 70
+    expr: envoy_overload_memory_pressure > 70 or envoy_overload_pod_memory_pressure > 75
     for: 2m
     labels: {severity: warning}
     annotations:
-      summary: The gateway {{ $labels.instance }} is near its memory limit, at 80% of which it refuses requests.
+      summary: The gateway {{ $labels.instance }} is near its memory limit, and will soon refuse requests.
+  - alert: KourierRoomRunningOut
+    # A namespace that has all of it is refused at 89%.
+    expr: max(kourier_configuration_memory_bytes / (kourier_configuration_room_bytes > 0)) > 0.75
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The configuration takes over 75% of its room in the gateways' memory, and new Ingresses will soon be left out.
   - alert: KourierServerErrors
     expr: |
       sum(rate(envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}[5m]))
@@ -109,8 +119,7 @@ groups:
     annotations:
       summary: Over 5% of the gateways' responses are 5xx.
   - alert: KourierServiceFailing
-    # Neither a rate limit nor a client that leaves is the service's failure.
-    expr: sum by (ingress) (rate(envoy_kourier_failed_requests{ingress!="", code=~"5..|grpc-error", flags!~"RL|DC|DR"}[5m])) > 1
+    expr: sum by (ingress) (rate(envoy_kourier_server_errors{ingress!=""}[5m])) > 1
     for: 10m
     labels: {severity: warning}
     annotations:

@@ -24,9 +24,11 @@ tests:
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+99x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+1x20}
   - {series: envoy_overload_memory_pressure, values: 60+0x20}
+  - {series: kourier_configuration_memory_bytes, values: 80+0x20}
+  - {series: kourier_configuration_room_bytes, values: 0+0x20}
   - {series: envoy_cluster_upstream_rq_retry_limit_exceeded, values: 4+0x20}
   - {series: 'envoy_kourier_failed_requests{ingress="a/b", code="404", flags="-", attempts="1"}', values: 0+100x20}
-  - {series: 'envoy_kourier_failed_requests{ingress="a/b", code="grpc-error", flags="DR", attempts="1"}', values: 0+100x20}
+  - {series: 'envoy_kourier_server_errors{ingress="a/b"}', values: 0+10x20}
   promql_expr_test:
   - {expr: ALERTS, eval_time: 20m, exp_samples: []}
 - name: everything wrong at once
@@ -48,12 +50,15 @@ tests:
   - {series: kourier_certificate_expiry_seconds, values: 86400+0x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="2"}', values: 0+90x20}
   - {series: 'envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}', values: 0+10x20}
+  - {series: 'envoy_cluster_ext_authz_ok{envoy_ext_authz_prefix="client_limits"}', values: 0+100000x20}
   - {series: envoy_overload_memory_pressure, values: 75+0x20}
+  - {series: kourier_configuration_memory_bytes, values: 80+0x20}
+  - {series: kourier_configuration_room_bytes, values: 100+0x20}
   - {series: 'kourier_issuer_failing{issuer="a", cause="bad-status", has_keys="false"}', values: 1+0x20}
   - {series: 'kourier_issuer_failing{issuer="b", cause="unreachable", has_keys="true"}', values: 1+0x20}
   - {series: envoy_cluster_ext_authz_error, values: 0+1x20}
   - {series: envoy_cluster_upstream_rq_retry_limit_exceeded, values: 0+1x20}
-  - {series: 'envoy_kourier_failed_requests{ingress="a/b", code="grpc-error", flags="-", attempts="1"}', values: 0+100x20}
+  - {series: 'envoy_kourier_server_errors{ingress="a/b"}', values: 0+100x20}
   - {series: 'envoy_kourier_failed_requests{ingress="a/c", code="429", flags="RL", attempts="0"}', values: 0+100x20}
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -74,6 +79,7 @@ tests:
     - {labels: '{alertname="KourierIssuerFailing"}', value: 1}
     - {labels: '{alertname="KourierAuthorizerFailing"}', value: 1}
     - {labels: '{alertname="KourierGatewayShortOfMemory"}', value: 1}
+    - {labels: '{alertname="KourierRoomRunningOut"}', value: 1}
     - {labels: '{alertname="KourierServerErrors"}', value: 1}
     - {labels: '{alertname="KourierServiceFailing"}', value: 1}
     - {labels: '{alertname="KourierServiceLimited"}', value: 1}

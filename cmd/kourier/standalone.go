@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -62,6 +63,13 @@ func (s standalone) run(ctx context.Context, dir string) error {
 		return err
 	}
 	env.Standalone, env.Ports, env.Defaults["listen-ip-addresses"] = true, s.ports, s.listen
+	// The stream carries private keys, so only this user may reach the sockets.
+	private, err := os.MkdirTemp("", "kourier")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(private)
+	env.CounterSocket, env.OtherKernel = filepath.Join(private, "counter"), runtime.GOOS != "linux"
 	limitMemory()
 	log := plainLogger()
 	p := newPipeline(env, metrics.Discard(), log)
@@ -77,12 +85,6 @@ func (s standalone) run(ctx context.Context, dir string) error {
 		return err
 	}
 
-	// The stream carries private keys, so only this user may reach it.
-	private, err := os.MkdirTemp("", "kourier")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(private)
 	socket := filepath.Join(private, "xds")
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "unix", socket)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kourier/kourier/internal/controller"
 	"github.com/kourier/kourier/internal/debug"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/internal/xds"
@@ -67,6 +68,7 @@ func printStatus(p *page, status debug.Status) {
 			strings.Join(status.RoutesHeldFor, " and "), newGateway)
 	}
 	printGateways(p, status)
+	printRoom(p, status.Room)
 
 	p.linef("\nIngresses Ready: %d of %d.", status.Ingresses-len(status.NotReady), status.Ingresses)
 	if len(status.NotReady) > 0 {
@@ -103,6 +105,17 @@ func printGateways(p *page, status debug.Status) {
 	}
 	for _, stranger := range status.Strangers {
 		p.linef("\nThe client at %s was refused xDS: %s.", stranger.Address, stranger.Cause)
+	}
+}
+
+func printRoom(p *page, room controller.RoomReport) {
+	if room.Limit == 0 {
+		return
+	}
+	const mebibyte = 1 << 20
+	p.linef("\nThe configuration takes about %d of the %d MiB that a gateway's limit of %d MiB leaves it.", room.Used/mebibyte, room.Size/mebibyte, room.Limit/mebibyte)
+	for _, use := range room.Largest {
+		p.linef("  %s\t%.1f MiB", use.Namespace, float64(use.Bytes)/mebibyte)
 	}
 }
 

@@ -70,7 +70,7 @@ func (b Backend) IsGateway() bool { return b.loopback.IsValid() }
 
 // gateway returns the backend by which a gateway sends a request to itself, over loopback. All Ingresses share it.
 func gateway(cfg *config.Config) Backend {
-	limits := proxy.BackendLimitsOf(cfg.Limits)
+	limits := proxy.BackendLimitsOf(cfg)
 	limits.Requests, limits.Silence = 0, 0 // One Ingress must not use up a limit that all share. The Service behind the second hop has its own.
 	return Backend{
 		Name: "gateway", Service: types.NamespacedName{Namespace: cfg.GatewayNamespace, Name: config.LocalService},

@@ -80,7 +80,7 @@ func Resolve(ref Reference, services Services, cfg *config.Config) (Resolved, *p
 func newBackend(service *corev1.Service, cfg *config.Config) Backend {
 	return Backend{
 		Service: nameOf(service), externalName: externalNameOf(service), family: primaryFamily(service),
-		adminPort: cfg.Ports.Admin, limits: proxy.BackendLimitsOf(cfg.Limits),
+		adminPort: cfg.Ports.Admin, limits: proxy.BackendLimitsOf(cfg),
 	}
 }
 

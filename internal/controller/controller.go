@@ -80,6 +80,7 @@ type Controller struct {
 	start      *start
 	translator *translator
 	delays     *delays
+	admissions *admissions
 	judge      *judge
 	recorder   *recorder
 	// questions each report whether they could be answered yet.
@@ -110,8 +111,9 @@ func New(opts Options) *Controller {
 	c.start = &start{core: c.core, watches: c.watches, settings: c.settings, failedReads: map[types.NamespacedName]error{}}
 	c.translator = &translator{c.core, c.settings, generator.Translate}
 	c.delays = &delays{c.core, map[types.NamespacedName]*time.Timer{}}
+	c.admissions = &admissions{core: c.core, limits: map[string]int64{}, waiting: map[types.NamespacedName]int64{}}
 	c.judge = &judge{core: c.core, issuers: c.issuers, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
-	c.recorder = &recorder{core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, left: map[types.NamespacedName]map[reference]time.Time{}}
+	c.recorder = &recorder{core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, admissions: c.admissions, left: map[types.NamespacedName]map[reference]time.Time{}}
 	return c
 }
 

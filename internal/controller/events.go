@@ -18,7 +18,7 @@ import (
 	"github.com/kourier/kourier/internal/source"
 )
 
-// Set adds or replaces an Ingress, Service, EndpointSlice, Secret or ConfigMap, which must not change afterwards.
+// Set adds or replaces an Ingress, Service, EndpointSlice, Secret, ConfigMap or gateway's Pod, which must not change afterwards.
 func (c *Controller) Set(object metav1.Object) { c.post(func() { c.recorder.record(object, true) }) }
 
 // Delete removes the object of the same kind and name.
@@ -50,7 +50,11 @@ func (c *Controller) Synced() { c.post(func() { c.watches.synced = true }) }
 func (c *Controller) LeadershipChanged() {
 	c.post(func() {
 		c.statuses.ForgetWrites()
-		c.marks.unjudged.add(slices.Collect(maps.Keys(c.index.ingresses))...)
+		for name := range c.index.ingresses {
+			c.marks.unjudged.add(name)
+			c.admissions.reconsider(name)
+		}
+		c.admissions.due = true
 	})
 }
 
@@ -60,6 +64,7 @@ type recorder struct {
 	settings   *settings
 	translator *translator
 	delays     *delays
+	admissions *admissions
 	// left has the revisions that each Route has just left, and until when it is listed under each; see relist.
 	left map[types.NamespacedName]map[reference]time.Time
 	// gatewayPods are the addresses that count as gateways'; see findGateways.
@@ -84,6 +89,8 @@ func (r *recorder) record(object metav1.Object, exists bool) {
 		}
 	case *corev1.Secret:
 		r.markSecret(name, r.index.setSecret(name, orNil(o, exists), r.translator.parseCertificate))
+	case *corev1.Pod:
+		r.admissions.setPod(name.Name, orNil(o, exists))
 	case *corev1.ConfigMap:
 		if name.Namespace == r.Environment.SystemNamespace {
 			r.settings.setConfigMap(name.Name, orNil(o, exists))
@@ -136,6 +143,7 @@ func (r *recorder) setIngress(name types.NamespacedName, object *v1alpha1.Ingres
 	case ing.served == old: // Only the status is new, and one version in memory is enough.
 		ing.served = object
 	}
+	r.admissions.reconsider(name)
 	r.statuses.Count(old, object)
 	r.marks.unjudged.add(name)
 	r.claim(name, hosts.Claim{Hosts: ing.claims, Proof: r.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
@@ -156,6 +164,7 @@ func (r *recorder) deleteIngress(name types.NamespacedName) {
 	r.statuses.Count(r.index.ingresses[name].object, nil)
 	r.statuses.Forget(name)
 	r.delays.end(name)
+	delete(r.admissions.waiting, name)
 	r.claim(name, hosts.Claim{})
 	r.index.refer(name, nil)
 	delete(r.index.ingresses, name)

@@ -29,6 +29,7 @@ type Report struct {
 	NoEndpoints  []EmptyService
 	Certificates []CertificateFinding
 	Issuers      []IssuerFinding
+	Room         RoomReport
 	// IssuerUsers has the Ingresses that accept each issuer's tokens, by its name.
 	IssuerUsers map[string][]string
 	Config      *config.Config
@@ -58,6 +59,7 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 			Blocked: c.start.blocked(), BlockingSecret: c.start.blockingSecret(), Paused: c.paused(), BrokenWatches: c.watches.broken(),
 			Ingresses: len(c.index.ingresses), Config: c.settings.config, Settings: c.settings.problems,
 			RoutesHeldFor: c.settings.guesses.Keys, AllClosed: c.settings.allClosed(), Issuers: c.issuers.findings(), IssuerUsers: map[string][]string{},
+			Room: c.admissions.report(),
 		}
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
 			v := c.statuses.Recorded(c.index.ingresses[name].object)

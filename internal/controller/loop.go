@@ -104,7 +104,7 @@ func (c *Controller) renewCertificates() {
 
 // translateStale goes on until nothing is marked, so that a target and its mappings are published together.
 func (c *Controller) translateStale() {
-	for len(c.marks.stale) > 0 {
+	for len(c.marks.stale) > 0 || c.admissions.review() {
 		for name := range c.marks.stale {
 			c.translate(name)
 		}
@@ -129,7 +129,9 @@ func (c *Controller) translate(name types.NamespacedName) {
 		result.Problems = []problem.Problem{{Reason: undecodable, Message: cause}}
 	}
 
-	if wait := c.delays.lengthFor(name, result.Result, slices.Collect(maps.Keys(objects.answers))); wait > 0 {
+	if !c.admissions.admit(name, result.Memory) {
+		result = leftOut
+	} else if wait := c.delays.lengthFor(name, result.Result, slices.Collect(maps.Keys(objects.answers))); wait > 0 {
 		c.delays.begin(name, wait)
 		// Settings may bring a guard, or take away one that this edit replaces. So neither waits for the other.
 		if ing.hurried = ing.hurried || newSettings; ing.hurried {
@@ -155,6 +157,7 @@ func (c *Controller) translate(name types.NamespacedName) {
 func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, edited bool) {
 	old := c.snapshot.Served(name)
 	c.snapshot.Serve(name, result)
+	c.admissions.charge(name, result.Memory)
 	c.marks.unjudged.add(c.judge.guardUsers.replace(old.GuardsInUse, result.GuardsInUse)...)
 	for _, target := range slices.Concat(old.Targets, result.Targets) {
 		c.judge.reprove(target.Ingress)

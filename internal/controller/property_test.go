@@ -22,6 +22,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kourier/kourier/internal/status"
+	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
@@ -152,7 +153,7 @@ func (r *replica) mustBeConsistent(t *rapid.T) {
 	}
 	for _, resource := range r.Store.List(xds.Listener, true) {
 		for _, chain := range fixture.Must(resource.Any().UnmarshalNew()).(*listenerv3.Listener).GetFilterChains() {
-			if secret, _, _ := strings.Cut(chain.GetName(), "@"); !secrets.Has(secret) {
+			if secret, _, _ := strings.Cut(chain.GetName(), "@"); resource.Name != wire.CounterCluster && !secrets.Has(secret) {
 				t.Fatalf("%s waits for the missing secret %s", resource.Name, chain.GetName())
 			}
 		}

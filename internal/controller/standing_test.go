@@ -26,14 +26,14 @@ func (r *replica) standing() xds.Standing {
 func TestWhatEachWatchPutsInDoubt(t *testing.T) {
 	for watch, want := range map[source.Watch]xds.Doubts{
 		source.Ingresses: {Routes: true}, source.Services: {Routes: true}, source.EndpointSlices: {Routes: true, Endpoints: true},
-		source.KourierConfig: {Routes: true}, source.NetworkConfig: {Routes: true}, source.Secrets: {}, source.TrustBundles: {},
+		source.KourierConfig: {Routes: true}, source.NetworkConfig: {Routes: true}, source.Secrets: {}, source.TrustBundles: {}, source.GatewayPods: {},
 	} {
 		scenario(t, func(t *testing.T, r *replica) {
 			fixture.Equal(t, "at first", r.start().standing().Doubts, xds.Doubts{})
 			r.Lagging(watch, errRefused)
 			elapse(time.Minute)
 			fixture.Equal(t, "without "+string(watch), r.standing().Doubts, want)
-			fixture.Equal(t, "the roots are stale", r.Store.IsStale(proxy.BackendTrustSecret), watch != source.Secrets)
+			fixture.Equal(t, "the roots are stale", r.Store.IsStale(proxy.BackendTrustSecret), watch != source.Secrets && watch != source.GatewayPods)
 			r.CaughtUp(watch)
 			elapse(0)
 			fixture.Equal(t, "afterwards", r.standing().Doubts, xds.Doubts{})

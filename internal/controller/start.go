@@ -59,7 +59,7 @@ func (c *Controller) SecretReadFailed(name types.NamespacedName, cause error) {
 // blocked reports whether the start waits for something that is broken, and not merely slow.
 func (s *start) blocked() bool {
 	needed := func(broken BrokenWatch) bool {
-		return broken.Watch != source.Secrets && (broken.Watch != source.TrustBundles || s.settings.awaitsBundles)
+		return broken.Watch != source.Secrets && broken.Watch != source.GatewayPods && (broken.Watch != source.TrustBundles || s.settings.awaitsBundles)
 	}
 	return !s.running && (slices.ContainsFunc(s.watches.broken(), needed) || s.blockingSecret() != "" || s.settings.areAbsent())
 }

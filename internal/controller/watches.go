@@ -146,8 +146,11 @@ var routeWatches = []source.Watch{source.Ingresses, source.Services, source.Endp
 
 // paused reports whether routes, settings and statuses must stay as they are. Settings are among them since most
 // change every route. A start needs its settings too, or it might serve without the authorizer.
+// It also waits for the gateways' limits, unless those cannot be had.
 func (c *Controller) paused() bool {
-	return !c.watches.synced || c.watches.anyLags(routeWatches...) || (!c.running && c.watches.anyLags(source.KourierConfig, source.NetworkConfig)) || c.settings.areAbsent()
+	pods := c.watches.lags[source.GatewayPods]
+	startWaits := c.watches.anyLags(source.KourierConfig, source.NetworkConfig) || (pods != nil && pods.cause == nil)
+	return !c.watches.synced || c.watches.anyLags(routeWatches...) || (!c.running && startWaits) || c.settings.areAbsent()
 }
 
 // slicesAreAhead reports whether a Service's slices have gone, or have renamed a port that is in use. The change to the

@@ -41,6 +41,7 @@ type Status struct {
 	NoEndpoints     []controller.EmptyService       `json:"noEndpoints"`
 	Certificates    []controller.CertificateFinding `json:"certificates"`
 	Issuers         []controller.IssuerFinding      `json:"failingIssuers"`
+	Room            controller.RoomReport           `json:"configurationMemory"`
 	Settings        []string                        `json:"invalidSettings"`
 }
 
@@ -78,7 +79,7 @@ func statusOf(ctx context.Context, c *controller.Controller) (Status, error) {
 		BrokenWatches: notNull(report.BrokenWatches), Gateways: c.Store.Gateways(), Strangers: c.Store.Strangers(),
 		RoutesHeldFor: notNull(report.RoutesHeldFor), NewGatewaysWait: report.AllClosed,
 		Ingresses: report.Ingresses, NotReady: notNull(report.NotReady), Warnings: notNull(report.Warnings),
-		NoEndpoints: notNull(report.NoEndpoints), Certificates: notNull(report.Certificates), Issuers: notNull(report.Issuers), Settings: []string{},
+		NoEndpoints: notNull(report.NoEndpoints), Certificates: notNull(report.Certificates), Issuers: notNull(report.Issuers), Room: report.Room, Settings: []string{},
 	}
 	for _, setting := range report.Settings {
 		status.Settings = append(status.Settings, setting.Message)

@@ -20,6 +20,7 @@ type Metrics struct {
 	timeToReady, timeToAck       metric.Float64Histogram
 	invalidSettings, watchBroken metric.Int64Gauge
 	certificateExpiry            metric.Int64Gauge
+	roomUsed, roomSize           metric.Int64Gauge
 	readyGateways, routesHeld    metric.Int64Gauge
 	strangers                    atomic.Pointer[func() []netip.Addr]
 	failingIssuers               atomic.Pointer[[]FailingIssuer]
@@ -31,7 +32,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	describe, seconds := metric.WithDescription, metric.WithUnit("s")
 	buckets := metric.WithExplicitBucketBoundaries(.002, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60)
 	var m Metrics
-	var errs [14]error
+	var errs [16]error
 	m.ingresses, errs[0] = meter.Int64UpDownCounter("kourier.ingresses", describe("Ingresses by recorded state and reason."))
 	m.timeToReady, errs[1] = meter.Float64Histogram("kourier.ingress.ready.duration", describe("From seeing a generation to proving it."), seconds, buckets)
 	m.gateways, errs[2] = meter.Int64UpDownCounter("kourier.gateways", describe("Gateways connected to this replica."))
@@ -46,6 +47,8 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	m.routesHeld, errs[11] = meter.Int64Gauge("kourier.routes_held", describe("1 while a setting has had no good value since this replica started."))
 	_, errs[12] = meter.Int64ObservableGauge("kourier.xds.strangers", describe("1 for each address that was lately refused xDS."), metric.WithInt64Callback(m.observeStrangers))
 	_, errs[13] = meter.Int64ObservableGauge("kourier.issuer.failing", describe("1 for each issuer whose keys could not be fetched at the last try."), metric.WithInt64Callback(m.observeIssuers))
+	m.roomUsed, errs[14] = meter.Int64Gauge("kourier.configuration.memory", describe("What the configuration is estimated to cost a gateway."), metric.WithUnit("By"))
+	m.roomSize, errs[15] = meter.Int64Gauge("kourier.configuration.room", describe("What it may cost the smallest gateway; 0 if no limit is known."), metric.WithUnit("By"))
 
 	// An alert on a counter's increase misses its first step unless the series starts at zero.
 	m.rejections.Add(context.Background(), 0)
@@ -112,6 +115,12 @@ func (m *Metrics) ReadyGateways(count int) {
 
 // RoutesHeld sets whether running gateways are sent no routes, for want of a good setting.
 func (m *Metrics) RoutesHeld(held bool) { m.routesHeld.Record(context.Background(), oneIf(held)) }
+
+// Room sets what the configuration costs a gateway, and what it may.
+func (m *Metrics) Room(used, size int64) {
+	m.roomUsed.Record(context.Background(), used)
+	m.roomSize.Record(context.Background(), size)
+}
 
 // ObserveStrangers has each scrape ask for the addresses that were lately refused xDS. The list must be short.
 func (m *Metrics) ObserveStrangers(list func() []netip.Addr) { m.strangers.Store(&list) }

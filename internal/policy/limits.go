@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/envoy"
@@ -15,7 +17,7 @@ import (
 
 var (
 	rateLimit       = Annotation{Name: "rate-limit", Help: "Requests that each gateway takes for each public host, such as 100/s, 20/m or 1000/h. The rest get 429."}
-	clientRateLimit = Annotation{Name: "rate-limit-per-client", Help: "Requests that each gateway takes from each client address for each public host, such as 10/s. The rest get 429."}
+	clientRateLimit = Annotation{Name: "rate-limit-per-client", Help: "Requests that each gateway takes from each client, an IPv4 address or an IPv6 /64, for each public host, such as 10/s. The rest get 429."}
 )
 
 type rate struct {
@@ -25,10 +27,23 @@ type rate struct {
 
 func readRateLimit(r *reader) {
 	var limit rate
-	if set := read(r, rateLimit, &limit, parseRate); limit.requests > 0 {
-		r.RateCounter = set.from.ingress.String()
-		r.applyToPublicHosts(envoy.WithRateLimit(limit.requests, limit.period), limit.explain)
+	set := read(r, rateLimit, &limit, parseRate)
+	r.RateCounter = set.from.ingress.String()
+	switch {
+	case limit.requests == 0:
+	case limit.period == time.Second:
+		r.applyToPublicHosts(envoy.WithRateLimit(limit.requests), limit.explain)
+	default:
+		r.applyToPublicHosts(envoy.WithLastingRateLimit(limit.countedBy(set.from.ingress, set.from.enforced)), limit.explain)
 	}
+}
+
+// countedBy gives an enforced limit one count for the whole host. An Ingress's name is the tenant's choice, and another would bring a new count.
+func (r rate) countedBy(ingress types.NamespacedName, enforced bool) envoy.Limit {
+	if enforced {
+		ingress = types.NamespacedName{}
+	}
+	return envoy.Limit{Counter: ingress.String(), Requests: r.requests, Period: r.period}
 }
 
 func (r rate) explain(req *Request) Effect {
@@ -40,12 +55,15 @@ func (r rate) explain(req *Request) Effect {
 
 // clientLimitRules gives each guard that sets a limit a count of its own.
 func (p *Policy) clientLimitRules() (rules []rule) {
+	var all []envoy.Limit
 	for _, g := range p.guards {
 		if limit := g.clientLimit.value; limit.requests > 0 {
-			summary := fmt.Sprintf("%s: %d in %v for each address and gateway, then 429", clientRateLimit.Name, limit.requests, limit.period)
-			option := envoy.WithClientRateLimit(g.Ingress.String(), limit.requests, limit.period)
-			rules = append(rules, rule{option, says(summary), []string{g.clientLimit.from.origin()}, true})
+			summary := fmt.Sprintf("%s: %d in %v for each client and gateway, then 429", clientRateLimit.Name, limit.requests, limit.period)
+			all, rules = append(all, limit.countedBy(g.Ingress, g.clientLimit.from.enforced)), append(rules, rule{nil, says(summary), []string{g.clientLimit.from.origin()}, true})
 		}
+	}
+	if all != nil {
+		rules = append(rules, rule{option: envoy.WithClientRateLimits(all...), publicOnly: true})
 	}
 	return rules
 }

@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	hstsHeader = "strict-transport-security"
-	// maxHSTSBytes is small because every route repeats the value.
+	hstsHeader   = "strict-transport-security"
 	maxHSTSBytes = 256
 )
 
@@ -36,7 +35,7 @@ func readResponseHeaders(r *reader) {
 	ignore := func(why string) {
 		r.faults = append(r.faults, written.from.fault(problem.AnnotationIgnored, responseHeaders, errors.New(why)))
 	}
-	edits := responseEdits{Set: map[string][]string{}, BehindBalancer: r.cfg.BehindBalancer()}
+	edits := responseEdits{Set: map[string][]string{}}
 	for _, line := range lines {
 		switch {
 		case line.name == "server" && !r.cfg.HideServerHeader:

@@ -26,6 +26,7 @@ const (
 	InvalidSecret     Reason = "InvalidSecret"
 	ForbiddenBackend  Reason = "ForbiddenBackend"
 	LimitExceeded     Reason = "LimitExceeded"
+	GatewaysFull      Reason = "GatewaysFull"
 
 	ServiceMissing   Reason = "ServiceMissing"
 	PortMissing      Reason = "PortMissing"

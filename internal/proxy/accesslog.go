@@ -3,17 +3,13 @@ package proxy
 import (
 	"cmp"
 	"net/http"
-	"slices"
 	"strings"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	statsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stats/v3"
 	streamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
-	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/structpb"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 	knativeheader "knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/probe"
@@ -116,52 +112,4 @@ func statusFilter(op accesslogv3.ComparisonFilter_Op, status uint32) *accesslogv
 
 func headerFilter(matcher *routev3.HeaderMatcher) *accesslogv3.AccessLogFilter {
 	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_HeaderFilter{HeaderFilter: &accesslogv3.HeaderFilter{Header: matcher}}}
-}
-
-// mostFailureCounters bounds their memory even if nothing scrapes the gateway, which is when unused ones are dropped.
-const mostFailureCounters = 50_000
-
-// serverFaults are the gRPC statuses that stand for a 5xx. UNIMPLEMENTED is left out, since it is a client's 404.
-var serverFaults = []accesslogv3.GrpcStatusFilter_Status{
-	accesslogv3.GrpcStatusFilter_UNKNOWN, accesslogv3.GrpcStatusFilter_DEADLINE_EXCEEDED, accesslogv3.GrpcStatusFilter_INTERNAL,
-	accesslogv3.GrpcStatusFilter_UNAVAILABLE, accesslogv3.GrpcStatusFilter_DATA_LOSS,
-}
-
-// failureCounters count the requests that end with an HTTP or gRPC error by their host's owner, as kourier.failed_requests.
-// Only a host that has had one costs any memory. It needs Envoy 1.40.
-func failureCounters() []*accesslogv3.AccessLog {
-	httpError := statusFilter(accesslogv3.ComparisonFilter_GE, http.StatusBadRequest)
-	serverFault := &accesslogv3.GrpcStatusFilter{Statuses: serverFaults}
-	otherFault := &accesslogv3.GrpcStatusFilter{Exclude: true, Statuses: append(slices.Clip(serverFaults), accesslogv3.GrpcStatusFilter_OK)}
-	return []*accesslogv3.AccessLog{
-		failureCounter("%RESPONSE_CODE%", eitherOf(httpError, callEndingIn(otherFault))),
-		// The gRPC status itself is no label, since an application may send any number.
-		failureCounter("grpc-error", callEndingIn(serverFault)),
-	}
-}
-
-// callEndingIn leaves out gRPC-Web, whose status is in the body. Envoy takes a missing status for UNKNOWN.
-func callEndingIn(statuses *accesslogv3.GrpcStatusFilter) *accesslogv3.AccessLogFilter {
-	return allFilters(
-		headerFilter(wire.Header("content-type", wire.StartingWith("application/grpc"))),
-		headerFilter(wire.Inverted(wire.HeaderPresent("x-grpc-web"))),
-		answered(http.StatusOK),
-		&accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_GrpcStatusFilter{GrpcStatusFilter: statuses}})
-}
-
-func failureCounter(code string, filter *accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {
-	counter := &statsv3.Config_Stat{Name: "failed_requests", Tags: []*statsv3.Config_Tag{
-		{Name: "ingress", ValueFormat: wire.HostMetadata(wire.OwnerKey)},
-		{Name: "code", ValueFormat: code},
-		{Name: "flags", ValueFormat: "%RESPONSE_FLAGS%"},
-		{Name: "attempts", ValueFormat: "%UPSTREAM_REQUEST_ATTEMPT_COUNT%"},
-	}}
-	return &accesslogv3.AccessLog{
-		Name:   "failures",
-		Filter: filter,
-		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: wire.Pack(&statsv3.Config{
-			StatsScope: &typev3.Scope{Prefix: "kourier", SharingName: "kourier", EnableEviction: true, MaxCounters: wrapperspb.UInt32(mostFailureCounters)},
-			Counters:   []*statsv3.Config_Counter{{Stat: counter, ValueFixed: wrapperspb.UInt64(1)}},
-		})},
-	}
 }

@@ -15,8 +15,6 @@ import (
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	inputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
-	metadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/input_matchers/metadata/v3"
 	previoushostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -88,7 +86,7 @@ func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 	check.AllowedHeaders = headerList(a.RequestHeaders)
 	check.DecoderHeaderMutationRules = withholdLoginHeaders(a)
 	check.Services = &authzv3.ExtAuthz_HttpService{HttpService: &authzv3.HttpService{
-		ServerUri:            httpURI(authorizerCluster, authorityOf(a.Server), timeout),
+		ServerUri:            wire.HTTPURI(authorizerCluster, authorityOf(a.Server), timeout),
 		RetryPolicy:          onAnotherAddress(),
 		PathPrefix:           a.Path,
 		AuthorizationRequest: &authzv3.AuthorizationRequest{HeadersToAdd: added},
@@ -105,16 +103,7 @@ func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 // sessionCookieFilter follows an HTTP authorizer's. A cookie that it sets as it admits a request goes out on the
 // application's response, which may be public. A shared cache would then give that session to everyone.
 func sessionCookieFilter() *hcmv3.HttpFilter {
-	const name = wire.SessionCookieFilter
-	cookie := &inputsv3.DynamicMetadataInput{
-		Filter: wire.AuthorizationFilter,
-		Path:   []*inputsv3.DynamicMetadataInput_PathSegment{{Segment: &inputsv3.DynamicMetadataInput_PathSegment_Key{Key: "set-cookie"}}},
-	}
-	present := &metadatav3.Metadata{Value: wire.Present()}
-	return wire.HTTPFilter(name, &matchingv3.ExtensionWithMatcher{
-		ExtensionConfig: wire.Extension(name, &mutationv3.HeaderMutation{Mutations: envoy.NotForSharedCaches()}),
-		XdsMatcher:      wire.SkipWhen(wire.Negated(wire.InputMeets(name, cookie, present))),
-	})
+	return wire.AfterCheckHeader(wire.SessionCookieFilter, "set-cookie", &mutationv3.HeaderMutation{Mutations: envoy.NotForSharedCaches()})
 }
 
 // answeredOverHTTP tells an HTTP authorizer's answer from a gRPC one's, whose refusal has whatever status it means to give.

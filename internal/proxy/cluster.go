@@ -49,18 +49,20 @@ const (
 	ClientProtocol Protocol = "auto"
 )
 
-// BackendLimits is the part of config.Limits that clusters show, so that a change to the rest encodes none again.
+// BackendLimits is the part of the settings that clusters show, so that a change to the rest encodes none again.
 type BackendLimits struct {
 	BufferBytes, WindowBytes, HeaderBytes uint32
 	// Requests is how many may be unfinished before the next gets 503 at once.
 	Requests uint32
 	// Silence closes a connection whose server has taken none of the data waiting for it, whether it has vanished or merely does not read.
 	Idle, Silence time.Duration
+	OtherKernel   bool
 }
 
 // BackendLimitsOf returns that part.
-func BackendLimitsOf(l config.Limits) BackendLimits {
-	return BackendLimits{l.ConnectionBufferBytes, l.BackendHTTP2WindowBytes, l.HeaderBytes, l.RequestsPerService, l.BackendIdleTimeout, l.BackendSilenceTimeout}
+func BackendLimitsOf(cfg *config.Config) BackendLimits {
+	l := cfg.Limits
+	return BackendLimits{l.ConnectionBufferBytes, l.BackendHTTP2WindowBytes, l.HeaderBytes, l.RequestsPerService, l.BackendIdleTimeout, l.BackendSilenceTimeout, cfg.OtherKernel}
 }
 
 // streamsPerConnection keeps a burst under a server's stream limit, which Envoy learns only after it has begun to send.
@@ -99,6 +101,9 @@ func (c Cluster) Build() *clusterv3.Cluster {
 	}
 	if c.Limits != nil {
 		c.Limits.applyTo(cluster)
+	}
+	if c.Limits != nil && !c.Limits.OtherKernel {
+		cluster.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: c.socketOptions()}
 	}
 	if c.Limits != nil || c.Protocol == HTTP2 {
 		cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": wire.Pack(c.protocolOptions())}
@@ -174,12 +179,18 @@ func (l BackendLimits) applyTo(cluster *clusterv3.Cluster) {
 	// This closes a connection 30 s after its server has vanished, unless data is unacknowledged:
 	// Linux then sends no probes, and retransmits for a quarter of an hour. Silence ends that too.
 	cluster.UpstreamConnectionOptions = &clusterv3.UpstreamConnectionOptions{TcpKeepalive: keepalive(15, 5, 3)}
-	if l.Silence > 0 {
-		const tcpLevel, tcpUserTimeout = 6, 18 // Linux's numbers, whatever system this is compiled for.
-		cluster.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{{
-			Level: tcpLevel, Name: tcpUserTimeout, Value: &corev3.SocketOption_IntValue{IntValue: l.Silence.Milliseconds()},
-		}}}
+}
+
+func (c Cluster) socketOptions() []*corev3.SocketOption {
+	options := []*corev3.SocketOption{boundUnsent()}
+	// A server found by DNS may be far away. And Envoy always reads an HTTP/2 connection, whose streams have windows of their own.
+	if c.Host == "" && c.Protocol != HTTP2 {
+		options = append(options, boundUnread())
 	}
+	if c.Limits.Silence > 0 {
+		options = append(options, boundSilence(c.Limits.Silence))
+	}
+	return options
 }
 
 // NewLoadAssignment returns the endpoints of a cluster.

@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	httpinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/http_inspector/v3"
 	proxyprotocolv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/proxy_protocol/v3"
 	tlsinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -38,6 +40,7 @@ func Listeners(cfg *config.Config, public, local Certificates, tier envoy.Tier) 
 		newListener(cfg, tier, cfg.Ports.PublicTLS, envoy.PublicHTTPS, &public),
 		newListener(cfg, tier, cfg.Ports.LocalTLS, envoy.LocalHTTPS, &local),
 		newListener(cfg, tier, cfg.Ports.ProbeTLS, envoy.Probing, new(anyOneOf(public))),
+		counterListener(cfg.CounterSocket),
 	}
 }
 
@@ -89,12 +92,9 @@ const placeholderChain = "none"
 // bareListener has one filter chain, with the connection manager.
 func bareListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.Role, overTLS bool) *listenerv3.Listener {
 	listener := &listenerv3.Listener{
-		Name:    fmt.Sprintf("listener_%d", port),
-		Address: socketAddress(cfg.ListenAddresses[0].String(), port),
-		FilterChains: []*listenerv3.FilterChain{{Filters: []*listenerv3.Filter{{
-			Name:       "envoy.filters.network.http_connection_manager",
-			ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: wire.Pack(newManager(cfg, tier, role))},
-		}}}},
+		Name:                          fmt.Sprintf("listener_%d", port),
+		Address:                       socketAddress(cfg.ListenAddresses[0].String(), port),
+		FilterChains:                  chainOf(newManager(cfg, tier, role)),
 		PerConnectionBufferLimitBytes: numberUnlessZero(cfg.Limits.ConnectionBufferBytes),
 		ListenerFiltersTimeout:        durationUnlessZero(cfg.Limits.RequestHeadersTimeout),
 		// Envoy frees a refused request only at the end of a turn of its loop, so a turn must not take in a whole flood.
@@ -107,6 +107,9 @@ func bareListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.R
 	}
 	if role != envoy.Probing { // This finds a client that has vanished, and keeps a load balancer from forgetting one that has not.
 		listener.TcpKeepalive = keepalive(60, 15, 8)
+	}
+	if role != envoy.Probing && !cfg.OtherKernel { // Each connection inherits it.
+		listener.SocketOptions = []*corev3.SocketOption{boundUnsent()}
 	}
 
 	addFilter := func(name string, filter proto.Message) {
@@ -125,6 +128,12 @@ func bareListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.R
 		addFilter("http_inspector", &httpinspectorv3.HttpInspector{})
 	}
 	return listener
+}
+
+func chainOf(manager *hcmv3.HttpConnectionManager) []*listenerv3.FilterChain {
+	return []*listenerv3.FilterChain{{Filters: []*listenerv3.Filter{{
+		Name: "envoy.filters.network.http_connection_manager", ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: wire.Pack(manager)},
+	}}}}
 }
 
 // addChains terminates TLS. Envoy drains the connections of a filter chain that changes, so each secret

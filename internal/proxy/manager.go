@@ -124,7 +124,8 @@ func addPolicies(manager *hcmv3.HttpConnectionManager, cfg *config.Config, tier 
 	}
 	manager.HttpFilters = slices.Insert(manager.HttpFilters, position, overrideFilter(role))
 
-	manager.HttpFilters = append(manager.HttpFilters, envoy.PolicyFilters(tier, discovered(TokenFilter(nil)))...)
+	listener := envoy.Listener{Tier: tier, Role: withClientSource(role, cfg), BehindBalancer: cfg.BehindBalancer()}
+	manager.HttpFilters = append(manager.HttpFilters, listener.PolicyFilters(discovered(TokenFilter(nil)))...)
 	manager.LocalReplyConfig = localReplies()
 	if cfg.NormalizePaths { // Of the filters that can refuse a request, this one costs the others least.
 		hasDot := wire.Header(":path", &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Contains{Contains: "."}}) // That spares many the expression.

@@ -59,12 +59,6 @@ func http2Limits(windowBytes, headerBytes uint32) *corev3.Http2ProtocolOptions {
 	return options
 }
 
-func keepalive(quietSeconds, intervalSeconds, probes uint32) *corev3.TcpKeepalive {
-	return &corev3.TcpKeepalive{
-		KeepaliveTime: wrapperspb.UInt32(quietSeconds), KeepaliveInterval: wrapperspb.UInt32(intervalSeconds), KeepaliveProbes: wrapperspb.UInt32(probes),
-	}
-}
-
 // numberUnlessZero leaves Envoy's default for a limit that is not set.
 func numberUnlessZero(n uint32) *wrapperspb.UInt32Value {
 	if n == 0 {
@@ -106,7 +100,7 @@ type Shared struct {
 // NewShared returns the clusters, roots and filters that a configuration needs.
 func NewShared(cfg *config.Config, trust Trust) Shared {
 	shared := Shared{
-		Clusters: []*clusterv3.Cluster{Cluster{Name: wire.UnavailableCluster}.Build()},
+		Clusters: []*clusterv3.Cluster{Cluster{Name: wire.UnavailableCluster}.Build(), counterCluster(cfg.CounterSocket)},
 		Filters:  []*corev3.TypedExtensionConfig{identityFilter(cfg.Authorization), authorizerFilter(cfg.Authorization)},
 	}
 	if trust.Backends != "" {
@@ -150,18 +144,13 @@ func grpcService(cluster string, server config.Server, timeout time.Duration) *c
 	}
 }
 
-// httpURI's scheme means nothing to Envoy: the cluster decides on TLS.
-func httpURI(cluster, authorityAndPath string, timeout time.Duration) *corev3.HttpUri {
-	return &corev3.HttpUri{Uri: "http://" + authorityAndPath, HttpUpstreamType: &corev3.HttpUri_Cluster{Cluster: cluster}, Timeout: durationpb.New(timeout)}
-}
-
 // tracingTo sends spans for a share of the requests to an OTLP collector.
 func tracingTo(collector config.Tracing) *hcmv3.HttpConnectionManager_Tracing {
 	exporter := &tracev3.OpenTelemetryConfig{ServiceName: collector.ServiceName}
 	if collector.GRPC {
 		exporter.GrpcService = grpcService(collectorCluster, collector.Server, exportTimeout)
 	} else {
-		exporter.HttpService = &corev3.HttpService{HttpUri: httpURI(collectorCluster, authorityOf(collector.Server)+collector.Path, exportTimeout)}
+		exporter.HttpService = &corev3.HttpService{HttpUri: wire.HTTPURI(collectorCluster, authorityOf(collector.Server)+collector.Path, exportTimeout)}
 	}
 	return &hcmv3.HttpConnectionManager_Tracing{
 		RandomSampling: &typev3.Percent{Value: 100 * collector.SamplingRate},

@@ -14,7 +14,8 @@ func TestAnAuthorizerThatCannotBeNamedOrVerifiedIsNotCalled(t *testing.T) {
 		want  bool
 	}{{"auth:443", "roots", true}, {"auth:443", "", false}, {"auth", "roots", false}} {
 		shared := proxy.NewShared(configured(map[string]string{"extauthz-host": c.host, "extauthz-protocol": "https"}), proxy.Trust{Remotes: c.roots})
-		fixture.Equal(t, "the second cluster", shared.Clusters[1].GetName(), "extAuthz")
-		fixture.Equal(t, "whether "+c.host+" is called", shared.Clusters[1].GetLoadAssignment() != nil, c.want)
+		authorizer := shared.Clusters[len(shared.Clusters)-1]
+		fixture.Equal(t, "the last cluster", authorizer.GetName(), "extAuthz")
+		fixture.Equal(t, "whether "+c.host+" is called", authorizer.GetLoadAssignment() != nil, c.want)
 	}
 }

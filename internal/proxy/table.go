@@ -40,10 +40,10 @@ end
 func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfiguration {
 	off := wire.Pack(&routev3.FilterConfig{Disabled: true})
 	filters := map[string]*anypb.Any{
-		wire.MetadataNamespace: off, wire.TokenFilter: off, wire.IdentityFilter: off, wire.SessionCookieFilter: off,
+		wire.MetadataNamespace: off, wire.IdentityFilter: off, wire.SessionCookieFilter: off,
 		wire.AuthorizationFilter: wire.Pack(wire.Exemption()), // See envoy.WithAuthorizer.
 	}
-	for _, filter := range envoy.PolicyFilters(envoy.Plain, nil) {
+	for _, filter := range (envoy.Listener{}).PolicyFilters(discovered(TokenFilter(nil))) {
 		filters[filter.GetName()] = off
 	}
 	if name == PlainTable {

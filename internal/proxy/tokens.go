@@ -51,7 +51,7 @@ func providerOf(issuer IssuerKeys) *jwtv3.JwtProvider {
 	}
 	// Envoy takes no empty key set. A fetch from a cluster with no endpoints fails at once, and in words of its own.
 	if issuer.Keys == "" {
-		provider.JwksSourceSpecifier = &jwtv3.JwtProvider_RemoteJwks{RemoteJwks: &jwtv3.RemoteJwks{HttpUri: httpURI(wire.UnavailableCluster, unnamedHost, time.Second)}}
+		provider.JwksSourceSpecifier = &jwtv3.JwtProvider_RemoteJwks{RemoteJwks: &jwtv3.RemoteJwks{HttpUri: wire.HTTPURI(wire.UnavailableCluster, unnamedHost, time.Second)}}
 	}
 	// By default Envoy also takes a token from the query, which is logged.
 	for _, scheme := range wire.BearerSchemes {

@@ -18,6 +18,7 @@ const (
 	Secrets        Watch = "secrets"
 	KourierConfig  Watch = "config-kourier"
 	NetworkConfig  Watch = "config-network"
+	GatewayPods    Watch = "gateway-pods"
 	TrustBundles   Watch = "trust-bundles"
 )
 

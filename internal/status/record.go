@@ -12,6 +12,7 @@ import (
 
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/knative"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -49,6 +50,28 @@ func (r *Reporter) namesOurGateways(ing *v1alpha1.Ingress) bool {
 		return balancer != nil && len(balancer.Ingress) == 1 && balancer.Ingress[0].DomainInternal == r.Environment.GatewayHost(service)
 	}
 	return names(ing.Status.PublicLoadBalancer, config.PublicService) && names(ing.Status.PrivateLoadBalancer, config.LocalService)
+}
+
+// Place is what a status says of an Ingress's room on the gateways.
+type Place int
+
+// The places.
+const (
+	Undecided Place = iota
+	Placed
+	Refused
+)
+
+// PlaceOf goes by a status of any generation, so that no edit loses the place. Any that we or upstream wrote gives one, unless it says that there is no room.
+func (r *Reporter) PlaceOf(ing *v1alpha1.Ingress) Place {
+	switch {
+	case !r.namesOurGateways(ing):
+		return Undecided
+	case Read(&ing.Status).Reason == string(problem.GatewaysFull):
+		return Refused
+	default:
+		return Placed
+	}
 }
 
 // ProofOfHosts returns what an Ingress's status shows it to hold. One that is Ready holds all that it claims.

@@ -3,7 +3,11 @@ package wire
 import (
 	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
 	actionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/matcher/action/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	inputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
+	metadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/input_matchers/metadata/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 )
@@ -66,12 +70,24 @@ func ValueMatches(input *xdscorev3.TypedExtensionConfig, value *xdsmatcherv3.Str
 	}}
 }
 
-// InputMeets is a condition on an input that is no text, and so needs a matcher of its own.
-func InputMeets(name string, input, matcher proto.Message) *Predicate {
+// inputMeets is a condition on an input that is no text, and so needs a matcher of its own.
+func inputMeets(name string, input, matcher proto.Message) *Predicate {
 	return &Predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
 		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
 			Input:   &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: Pack(input)},
 			Matcher: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_CustomMatch{CustomMatch: &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: Pack(matcher)}},
 		},
 	}}
+}
+
+// AfterCheckHeader runs a filter only if the answer to an earlier check, by Envoy's ext_authz, had some header that it keeps as metadata.
+func AfterCheckHeader(name, header string, filter proto.Message) *hcmv3.HttpFilter {
+	kept := &inputsv3.DynamicMetadataInput{
+		Filter: AuthorizationFilter,
+		Path:   []*inputsv3.DynamicMetadataInput_PathSegment{{Segment: &inputsv3.DynamicMetadataInput_PathSegment_Key{Key: header}}},
+	}
+	return HTTPFilter(name, &matchingv3.ExtensionWithMatcher{
+		ExtensionConfig: Extension(name, filter),
+		XdsMatcher:      SkipWhen(Negated(inputMeets(name, kept, &metadatav3.Metadata{Value: Present()}))),
+	})
 }

@@ -39,6 +39,9 @@ func AllBut(who *rbacv3.Principal) *rbacv3.Principal {
 
 // AnyOf is whoever is one of these.
 func AnyOf(principals ...*rbacv3.Principal) *rbacv3.Principal {
+	if len(principals) == 1 { // Each level costs a gateway memory, for every host.
+		return principals[0]
+	}
 	return &rbacv3.Principal{Identifier: &rbacv3.Principal_OrIds{OrIds: &rbacv3.Principal_Set{Ids: principals}}}
 }
 

@@ -1,7 +1,6 @@
 package xds
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -13,15 +12,10 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// To turn TCP keepalive on for a listener, Envoy replaces its socket, and the connections that wait in the old one's
-// queue are reset. So a gateway that another controller gave listeners without it does without until it restarts.
-// This ends the versions of listeners that have it, which a gateway reports when it reconnects.
-const keepaliveMark = "+keepalive"
-
 // listenerForm is what sets one gateway's listeners apart from another's.
 type listenerForm struct {
-	tier             envoy.Tier
-	inheritedSockets bool
+	tier    envoy.Tier
+	sockets sockets
 }
 
 func (f listenerForm) scoped() bool { return f.tier == envoy.Scoped }
@@ -52,7 +46,7 @@ func (set listenerSet) has(sent *Resource) bool {
 func NewListeners(build func(envoy.Tier) []*listenerv3.Listener) *Listeners {
 	now, l := time.Now(), &Listeners{forms: map[listenerForm]func() listenerSet{}}
 	for tier := range envoy.Scoped + 1 {
-		for _, form := range []listenerForm{{tier, false}, {tier, true}} {
+		for _, form := range []listenerForm{{tier, allOptions}, {tier, onlyKeepalive}, {tier, noOptions}} {
 			l.forms[form] = sync.OnceValue(func() listenerSet { return form.encodeAll(build(tier), now) })
 		}
 	}
@@ -61,7 +55,7 @@ func NewListeners(build func(envoy.Tier) []*listenerv3.Listener) *Listeners {
 
 func (f listenerForm) encodeAll(listeners []*listenerv3.Listener, published time.Time) (set listenerSet) {
 	for _, listener := range listeners {
-		l := sharedListener{Resource: f.encode(listener), generation: proxy.GenerationOf(listener)}
+		l := sharedListener{Resource: f.sockets.encode(listener), generation: proxy.GenerationOf(listener)}
 		l.published = published
 		if chains := len(listener.GetFilterChains()) - 1; l.generation != "" && chains > 0 {
 			l.Version, l.manager = string(l.generation)+generationEnd+l.Version, Encode(proxy.ManagerOf(listener))
@@ -72,17 +66,6 @@ func (f listenerForm) encodeAll(listeners []*listenerv3.Listener, published time
 		set = append(set, l)
 	}
 	return set
-}
-
-func (f listenerForm) encode(listener *listenerv3.Listener) *Resource {
-	if f.inheritedSockets {
-		listener.TcpKeepalive = nil
-	}
-	r := Encode(listener)
-	if listener.GetTcpKeepalive() != nil {
-		r.Version += keepaliveMark
-	}
-	return r
 }
 
 func (l *Listeners) of(form listenerForm) listenerSet {
@@ -106,15 +89,4 @@ func (s *stream) rest() {
 	took := min(time.Since(s.subs[Listener].sent), s.longestRest)
 	s.restsUntil = time.Now().Add(took)
 	time.AfterFunc(took, s.inbox.wake.Send)
-}
-
-func hasKeepalive(version string) bool { return strings.HasSuffix(version, keepaliveMark) }
-
-// inheritsSockets reports whether a gateway's first request for listeners says that it has some, and none with keepalive.
-func inheritsSockets(first request) bool {
-	versions := slices.Collect(maps.Values(first.versions))
-	if first.version != "" {
-		versions = append(versions, first.version)
-	}
-	return len(versions) > 0 && !slices.ContainsFunc(versions, hasKeepalive)
 }

@@ -31,7 +31,7 @@ func (s *stream) receive(req request) {
 	case !sub.active:
 		s.subscribeAll(sub, req.versions, !s.delta)
 		if req.kind == Listener {
-			s.inheritedSockets, s.generations = inheritsSockets(req), generationsIn(req.versions)
+			s.sockets, s.generations = socketsOf(req), generationsIn(req.versions)
 			s.hadListeners = req.version != "" || len(req.versions) > 0
 		}
 		if req.kind == Cluster && req.version != "" {

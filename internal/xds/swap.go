@@ -17,10 +17,13 @@ func responseVersion(resources []*Resource) string {
 	if !slices.ContainsFunc(resources, func(r *Resource) bool { return r.former }) {
 		version = noFormerClusters + version
 	}
-	if slices.ContainsFunc(resources, func(r *Resource) bool { return hasKeepalive(r.Version) }) {
-		version += keepaliveMark
+	var versions []string
+	for _, r := range resources {
+		if r.Kind == Listener {
+			versions = append(versions, r.Version)
+		}
 	}
-	return version
+	return version + markAmong(versions)
 }
 
 func (s *Store) setFormerClustersLocked(byOwner map[string][]*Resource) {

@@ -18,10 +18,11 @@ const (
 	LocalService  = "kourier-internal"
 )
 
-// The label of the gateways' pods, and its value.
+// The label of the gateways' pods, its value, and the name of their container.
 const (
-	GatewayLabel = "app"
-	GatewayApp   = "3scale-kourier-gateway"
+	GatewayLabel     = "app"
+	GatewayApp       = "3scale-kourier-gateway"
+	GatewayContainer = "kourier-gateway"
 )
 
 // Environment is what stays fixed while the process runs.
@@ -35,6 +36,10 @@ type Environment struct {
 	// XDSTLSDir holds the files for mutual TLS on the xDS port, which is plaintext if this is empty.
 	XDSTLSDir string
 	Ports     Ports
+	// CounterSocket is the Unix socket on which a gateway asks itself about rate limits. With an @ it is no file.
+	CounterSocket string
+	// OtherKernel means that gateways do not run on Linux, whose socket options they would reject.
+	OtherKernel bool
 	// Standalone means that there is no cluster: backends may be on loopback, and an Ingress needs no class.
 	Standalone bool
 	// Defaults replaces the defaults of config-kourier's keys.
@@ -68,6 +73,7 @@ func NewEnvironment(lookup func(string) (string, bool)) (Environment, error) {
 		IngressClass:    cmp.Or(get("KOURIER_INGRESS_CLASS"), DefaultIngressClass),
 		XDSTLSDir:       get("KOURIER_XDS_TLS_DIR"),
 		Ports:           DefaultPorts(),
+		CounterSocket:   "@kourier-counter",
 		Defaults: map[string]string{
 			"certs-secret-name":      get("CERTS_SECRET_NAME"),
 			"certs-secret-namespace": get("CERTS_SECRET_NAMESPACE"),

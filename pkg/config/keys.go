@@ -168,7 +168,7 @@ var keys = []key{{
 		return typed.Into(&c.Limits.HTTP2WindowBytes)(parseBytes(v, "64Ki", "16Mi"))
 	},
 }, {
-	name: "backend-http2-window-bytes", initial: "256Ki",
+	name: "backend-http2-window-bytes", initial: "512Ki",
 	help: "The same for an HTTP/2 stream to a backend, and so for a download from one.",
 	set: func(c *Config, v string) error {
 		return typed.Into(&c.Limits.BackendHTTP2WindowBytes)(parseBytes(v, "64Ki", "16Mi"))

@@ -117,7 +117,7 @@ func TestDefaultsAreTheContracts(t *testing.T) {
 		NormalizePaths:  true,
 		Limits: config.Limits{
 			RequestsPerService: 10_000, HTTP2Streams: 250, HeaderBytes: 128 << 10,
-			ConnectionBufferBytes: 128 << 10, HTTP2WindowBytes: 1 << 20, BackendHTTP2WindowBytes: 256 << 10,
+			ConnectionBufferBytes: 128 << 10, HTTP2WindowBytes: 1 << 20, BackendHTTP2WindowBytes: 512 << 10,
 			RequestHeadersTimeout: 30 * time.Second, ConnectionIdleTimeout: time.Hour, BackendIdleTimeout: time.Minute,
 		},
 	}

@@ -7,6 +7,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
 	jwtv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/jwt_authn/v3"
 	rbacfilterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/rbac/v3"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -78,12 +79,13 @@ func WithOpenAccess() RouteOption {
 	// that is found only at the second try, when the request's filters have been chosen.
 	return func(route *routev3.Route) {
 		route.TypedPerFilterConfig = map[string]*anypb.Any{
-			sourceFilterName:          wire.Pack(&rbacfilterv3.RBACPerRoute{}),
-			clientRateLimitFilterName: wire.Pack(noRateLimit()),
-			wire.TokenFilter:          wire.Pack(&jwtv3.PerRouteConfig{RequirementSpecifier: &jwtv3.PerRouteConfig_Disabled{Disabled: true}}),
-			claimsFilterName:          wire.Pack(&rbacfilterv3.RBACPerRoute{}),
-			rateLimitFilterName:       wire.Pack(noRateLimit()),
-			wire.AuthorizationFilter:  wire.Pack(wire.Exemption()),
+			sourceFilterName:            wire.Pack(&rbacfilterv3.RBACPerRoute{}),
+			clientLimits.askingFilter(): wire.Pack(&matchingv3.ExtensionWithMatcherPerRoute{XdsMatcher: alwaysSkip()}),
+			hostLimits.askingFilter():   wire.Pack(&matchingv3.ExtensionWithMatcherPerRoute{XdsMatcher: alwaysSkip()}),
+			wire.TokenFilter:            wire.Pack(&jwtv3.PerRouteConfig{RequirementSpecifier: &jwtv3.PerRouteConfig_Disabled{Disabled: true}}),
+			claimsFilterName:            wire.Pack(&rbacfilterv3.RBACPerRoute{}),
+			rateLimitFilterName:         wire.Pack(noRateLimit()),
+			wire.AuthorizationFilter:    wire.Pack(wire.Exemption()),
 		}
 	}
 }

@@ -22,9 +22,8 @@ func WithAuthorizer(exists bool) VirtualHostOption {
 		if host.GetTypedPerFilterConfig()[wire.AuthorizationFilter] == nil {
 			WithAuthorization(nil)(host)
 		}
-		for _, filter := range []string{wire.IdentityFilter, wire.SessionCookieFilter} {
-			configureFilter(host, filter, &routev3.FilterConfig{Config: &anypb.Any{}})
-		}
+		enableFilter(host, wire.IdentityFilter)
+		enableFilter(host, wire.SessionCookieFilter)
 	}
 }
 

@@ -19,34 +19,50 @@ import (
 	"github.com/kourier/kourier/internal/wire"
 )
 
-// PolicyFilters returns the filters behind the options of virtual hosts, in the order in which they run. The token filter
-// depends on the issuers, and may be nil. Preflights carry no credentials, and those who are refused must not use up a host's rate limit.
+// Listener is what the filters of one listener depend on.
+type Listener struct {
+	Tier Tier
+	Role Role
+	// BehindBalancer means that X-Forwarded-Proto, and not the port, says whether a request came over HTTPS.
+	BehindBalancer bool
+}
+
+// PolicyFilters returns the filters behind the options of virtual hosts, in the order in which they run. The token
+// filter depends on the issuers. Preflights carry no credentials, and those who are refused must not use up a host's rate limit.
 //
 // Listeners have them even while no host uses them, because a change to a listener drains its
 // connections. Every table turns them off, so a request pays for one only if its host configures it.
-func PolicyFilters(tier Tier, token *hcmv3.HttpFilter) []*hcmv3.HttpFilter {
-	return slices.DeleteFunc([]*hcmv3.HttpFilter{
+func (l Listener) PolicyFilters(token *hcmv3.HttpFilter) []*hcmv3.HttpFilter {
+	return slices.Concat([]*hcmv3.HttpFilter{
 		wire.HTTPFilter(varyFilterName, &mutationv3.HeaderMutation{}),
-		wire.HTTPFilter(privateFilterName, &mutationv3.HeaderMutation{}),
+		skippedFilter(privateFilterName, &mutationv3.HeaderMutation{Mutations: NotForSharedCaches()}),
+		l.overHTTPSFilter(),
 		ownAnswersFilter(),
-		compressionFilter(tier == Scoped),
+		compressionFilter(l.Tier == Scoped),
 		wire.HTTPFilter(corsFilterName, &corsv3.Cors{}),
 		wire.HTTPFilter(sourceFilterName, &rbacfilterv3.RBAC{}),
-		wire.HTTPFilter(clientRateLimitFilterName, &ratelimitv3.LocalRateLimit{StatPrefix: clientRateLimitFilterName}),
+	}, clientLimits.filters(l.Role), []*hcmv3.HttpFilter{
 		token,
 		wire.HTTPFilter(claimsFilterName, &rbacfilterv3.RBAC{}),
+	}, hostLimits.filters(l.Role), []*hcmv3.HttpFilter{
 		wire.HTTPFilter(rateLimitFilterName, &ratelimitv3.LocalRateLimit{StatPrefix: rateLimitFilterName}),
 		wire.HTTPFilter(declaredBodyFilterName, &faultv3.HTTPFault{}),
 		wire.HTTPFilter(countedBodyFilterName, &matchingv3.ExtensionWithMatcher{ExtensionConfig: wire.Extension(countedBodyFilterName, &compositev3.Composite{})}),
 		skippedFilter(grpcWebFilterName, &grpcwebv3.GrpcWeb{}),
-	}, func(filter *hcmv3.HttpFilter) bool { return filter == nil })
+	})
 }
 
 // skippedFilter is skipped unless the host replaces its matcher. A filter that is merely disabled cannot
 // be enabled by a host that the Lua filter finds, since the chain is built before that.
 func skippedFilter(name string, filter proto.Message) *hcmv3.HttpFilter {
-	return wire.HTTPFilter(name, &matchingv3.ExtensionWithMatcher{
-		ExtensionConfig: wire.Extension(name, filter),
-		XdsMatcher:      &xdsmatcherv3.Matcher{OnNoMatch: wire.OnMatch("skip", &actionv3.SkipFilter{})},
-	})
+	return wire.HTTPFilter(name, &matchingv3.ExtensionWithMatcher{ExtensionConfig: wire.Extension(name, filter), XdsMatcher: alwaysSkip()})
+}
+
+func alwaysSkip() *xdsmatcherv3.Matcher {
+	return &xdsmatcherv3.Matcher{OnNoMatch: wire.OnMatch("skip", &actionv3.SkipFilter{})}
+}
+
+// neverSkip is the setting that turns on a skippedFilter.
+func neverSkip() *matchingv3.ExtensionWithMatcherPerRoute {
+	return &matchingv3.ExtensionWithMatcherPerRoute{XdsMatcher: &xdsmatcherv3.Matcher{}}
 }

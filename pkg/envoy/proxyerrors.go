@@ -84,20 +84,16 @@ func markProxyErrors(host *routev3.VirtualHost, attempts uint32) {
 	// An empty config turns a filter on, and leaves it the table's settings.
 	configureFilter(host, proxyErrorFilterName, &routev3.FilterConfig{Config: &anypb.Any{}})
 	waitSeconds := 1 + (outlastedSeconds-1)/max(attempts, 1)
-	wait := &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{
-		proxyErrorFilterName: {Fields: map[string]*structpb.Value{waitHeader: structpb.NewStringValue(strconv.Itoa(int(waitSeconds)))}},
-	}}
-
+	wait := &structpb.Struct{Fields: map[string]*structpb.Value{waitHeader: structpb.NewStringValue(strconv.Itoa(int(waitSeconds)))}}
 	// When the tries run out, the client gets the last 502 as the proxy sent it.
-	routes := make([]*routev3.Route, len(host.Routes))
+	host.ResponseHeadersToRemove = append(host.ResponseHeadersToRemove, failureHeader, waitHeader)
+	host.Routes = slices.Clone(host.Routes)
 	for i, route := range host.Routes {
-		routes[i] = proto.CloneOf(route)
-		if route.GetRoute() != nil {
-			routes[i].Metadata = wait
-			routes[i].ResponseHeadersToRemove = append(routes[i].ResponseHeadersToRemove, failureHeader, waitHeader)
+		if route.GetRoute() != nil && !isFor(route, Probes) { // The prober tries again by itself.
+			host.Routes[i] = proto.CloneOf(route)
+			proto.Merge(host.Routes[i], &routev3.Route{Metadata: &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{proxyErrorFilterName: wait}}})
 		}
 	}
-	host.Routes = routes
 }
 
 // retryMarked adds to a policy the responses whose mark starts with failure.
@@ -116,14 +112,17 @@ func removeProxyErrorRetries(host *routev3.VirtualHost) {
 			policy.RetryOn, policy.RetriableHeaders, policy.RateLimitedRetryBackOff = strings.TrimSuffix(policy.RetryOn, onMarks), nil, nil
 		}
 	}
+	isMark := func(name string) bool { return name == failureHeader || name == waitHeader }
 	WithProxyErrorFilterOff()(host)
 	unmark(host.RetryPolicy)
+	host.ResponseHeadersToRemove = slices.DeleteFunc(host.ResponseHeadersToRemove, isMark)
 	for _, route := range host.Routes {
 		unmark(route.GetRoute().GetRetryPolicy())
 		delete(route.TypedPerFilterConfig, proxyErrorFilterName)
-		if route.GetMetadata().GetFilterMetadata()[proxyErrorFilterName] != nil {
+		delete(route.GetMetadata().GetFilterMetadata(), proxyErrorFilterName)
+		if len(route.GetMetadata().GetFilterMetadata()) == 0 {
 			route.Metadata = nil
 		}
-		route.ResponseHeadersToRemove = slices.DeleteFunc(route.ResponseHeadersToRemove, func(name string) bool { return name == failureHeader || name == waitHeader })
+		route.ResponseHeadersToRemove = slices.DeleteFunc(route.ResponseHeadersToRemove, isMark)
 	}
 }

@@ -4,13 +4,18 @@ import (
 	"maps"
 	"slices"
 
+	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	mutationrulesv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
+	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 
 	"github.com/kourier/kourier/internal/wire"
 )
 
-const hstsHeader = "strict-transport-security"
+const hstsHeader, overHTTPSFilterName = "strict-transport-security", "over_https"
 
 // ResponseEdits are changes to the headers of a host's responses. Names are in lower case.
 type ResponseEdits struct {
@@ -18,18 +23,16 @@ type ResponseEdits struct {
 	Set map[string][]string
 	// Remove has no name that Set has.
 	Remove []string
-	// BehindBalancer means that X-Forwarded-Proto, and not the port, says whether a request came over HTTPS.
-	BehindBalancer bool
 }
 
 // WithResponseEdits changes the headers of responses. Strict-Transport-Security is set only over HTTPS, as RFC 6797 asks.
-// It comes after the options that add routes.
 func WithResponseEdits(edits ResponseEdits) VirtualHostOption {
 	return func(host *routev3.VirtualHost) {
 		host.ResponseHeadersToRemove = append(host.ResponseHeadersToRemove, edits.Remove...)
 		for _, name := range slices.Sorted(maps.Keys(edits.Set)) {
 			if name == hstsHeader {
-				host.Routes = edits.withHSTS(host.Routes)
+				mutations := &mutationv3.Mutations{ResponseMutations: []*mutationrulesv3.HeaderMutation{wire.Setting(edits.setting(name)[0])}}
+				configureFilter(host, overHTTPSFilterName, &mutationv3.HeaderMutationPerRoute{Mutations: mutations})
 			} else {
 				host.ResponseHeadersToAdd = append(host.ResponseHeadersToAdd, edits.setting(name)...)
 			}
@@ -48,19 +51,13 @@ func (e ResponseEdits) setting(name string) (options []*corev3.HeaderValueOption
 	return options
 }
 
-// withHSTS gives HTTPS routes of its own, because all listeners share the tables and a header can have no condition.
-func (e ResponseEdits) withHSTS(routes []*routev3.Route) (all []*routev3.Route) {
-	overHTTPS := wire.Header(RoleHeader, wire.EndingWith("/https"))
-	if e.BehindBalancer {
-		overHTTPS = forwardedOverHTTPS()
+// overHTTPSFilter sets a host's headers only for a client on HTTPS. All listeners share the tables, where a header can have no condition.
+func (l Listener) overHTTPSFilter() *hcmv3.HttpFilter {
+	overHTTPS := wire.RequestHeaderMatches(RoleHeader, &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Suffix{Suffix: "/https"}})
+	if l.BehindBalancer { // As in forwardedOverHTTPS.
+		overHTTPS = wire.RequestHeaderMatches("x-forwarded-proto", &xdsmatcherv3.StringMatcher{MatchPattern: &xdsmatcherv3.StringMatcher_Prefix{Prefix: "https"}, IgnoreCase: true})
 	}
-	for _, route := range routes {
-		if !isFor(route, Probes, PlaintextTraffic) {
-			secure := variantOf(route, overHTTPS)
-			secure.ResponseHeadersToAdd = append(secure.ResponseHeadersToAdd, e.setting(hstsHeader)...)
-			all = append(all, secure)
-		}
-		all = append(all, route)
-	}
-	return all
+	return wire.HTTPFilter(overHTTPSFilterName, &matchingv3.ExtensionWithMatcher{
+		ExtensionConfig: wire.Extension(overHTTPSFilterName, &mutationv3.HeaderMutation{}), XdsMatcher: wire.SkipWhen(wire.Negated(overHTTPS)),
+	})
 }

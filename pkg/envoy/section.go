@@ -14,7 +14,7 @@ import (
 type Section struct {
 	Routes  []*routev3.Route
 	Options []VirtualHostOption
-	// Counter names the count of a rate limit among the options. Sections with the same one share it.
+	// Counter names the count of WithRateLimit among the options. Sections with the same one share it.
 	Counter string
 }
 
@@ -29,17 +29,15 @@ func WithSections(sections ...Section) VirtualHostOption {
 		var limits sharedRateLimits
 		parts := make([]*routev3.VirtualHost, len(sections))
 		for i, section := range sections {
-			part := NewVirtualHost("", nil, section.Routes, section.Options...)
-			part.RateLimits = slices.Concat(limits.take(part, section.Counter), part.GetRateLimits())
-			if perClient := takeRateLimit(part, clientRateLimitFilterName); perClient != nil {
-				addClientLimits(host, perClient)
-			}
+			part := NewVirtualHost(host.GetName(), nil, section.Routes, section.Options...)
+			part.RateLimits = limits.take(part, section.Counter)
 			parts[i] = part
 		}
 		if limits.config != nil {
 			configureFilter(host, rateLimitFilterName, limits.config)
 		}
 		shareFilters(host, parts)
+		shareLimits(host, parts)
 		shareTheRest(host, parts)
 		for _, part := range parts {
 			for _, route := range part.GetRoutes() {
@@ -89,7 +87,7 @@ func shareTheRest(host *routev3.VirtualHost, parts []*routev3.VirtualHost) {
 	}
 	proto.Merge(host, shared)
 	for i, part := range parts {
-		parts[i] = &routev3.VirtualHost{Routes: part.GetRoutes(), TypedPerFilterConfig: part.GetTypedPerFilterConfig()}
+		parts[i] = &routev3.VirtualHost{Routes: part.GetRoutes(), TypedPerFilterConfig: part.GetTypedPerFilterConfig(), Metadata: part.GetMetadata()}
 	}
 }
 
@@ -99,6 +97,7 @@ func withSettingsOf(part *routev3.VirtualHost, original *routev3.Route) *routev3
 	route.TypedPerFilterConfig = map[string]*anypb.Any{}
 	maps.Copy(route.TypedPerFilterConfig, part.GetTypedPerFilterConfig())
 	maps.Copy(route.TypedPerFilterConfig, original.GetTypedPerFilterConfig())
+	copyLimits(part, route)
 	route.RequestHeadersToRemove = append(route.RequestHeadersToRemove, part.GetRequestHeadersToRemove()...)
 	route.ResponseHeadersToRemove = append(route.ResponseHeadersToRemove, part.GetResponseHeadersToRemove()...)
 	route.ResponseHeadersToAdd = append(route.ResponseHeadersToAdd, part.GetResponseHeadersToAdd()...)

@@ -27,16 +27,14 @@ type Sticky struct {
 func (s Sticky) Routes(name string, match Match, splits []Split, opts ...RouteOption) (routes []*routev3.Route) {
 	placing := NewRoute(name, match, splits, opts...)
 	// A filter does it, since the host's response headers would overwrite the route's.
-	placing.TypedPerFilterConfig = map[string]*anypb.Any{privateFilterName: wire.Pack(&mutationv3.HeaderMutationPerRoute{Mutations: NotForSharedCaches()})}
+	placing.TypedPerFilterConfig = map[string]*anypb.Any{privateFilterName: wire.Pack(neverSkip())}
 	for i, split := range splits {
 		value := s.Values[split.Cluster]
 		if value == "" {
 			continue
 		}
-		// Envoy's cookie matcher sees only the first cookie of a name, and a browser sends one for each path.
-		// \C is any byte: another cookie need not be UTF-8.
 		staying := NewRoute(name, match, []Split{split}, opts...)
-		staying.Match.Headers = append(staying.Match.Headers, wire.Header("cookie", wire.Matching(`(\C*[;, ])?`+regexp.QuoteMeta(s.Cookie+"="+value)+`([;, ]\C*)?`)))
+		staying.Match.Headers = append(staying.Match.Headers, hasCookie(s.Cookie+"="+value, len(splits) > 1))
 		routes = append(routes, staying)
 
 		cookie := http.Cookie{Name: s.Cookie, Value: value, Path: s.Path, Secure: s.Secure, HttpOnly: true, SameSite: http.SameSiteLaxMode}
@@ -47,6 +45,16 @@ func (s Sticky) Routes(name string, match Match, splits []Split, opts ...RouteOp
 		*responseHeaders = append(*responseHeaders, wire.AddLiteral("set-cookie", cookie.String()))
 	}
 	return append(routes, placing)
+}
+
+// hasCookie does without Envoy's cookie matcher, which sees only the first cookie of a name; a browser sends one for each path.
+// An expression costs a gateway several KiB, so one is used only where a cookie with a longer name could move a visitor.
+func hasCookie(pair string, exactly bool) *routev3.HeaderMatcher {
+	if !exactly {
+		return wire.Header("cookie", wire.Containing(pair))
+	}
+	// \C is any byte: another cookie need not be UTF-8.
+	return wire.Header("cookie", wire.Matching(`(\C*[;, ])?`+regexp.QuoteMeta(pair)+`([;, ]\C*)?`))
 }
 
 const privateFilterName = "private"

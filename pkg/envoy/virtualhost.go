@@ -60,6 +60,11 @@ func configureFilter(host *routev3.VirtualHost, filter string, config proto.Mess
 	setFilter(host, filter, wire.Pack(config))
 }
 
+// enableFilter turns on a filter that needs no setting of the host's.
+func enableFilter(host *routev3.VirtualHost, filter string) {
+	configureFilter(host, filter, &routev3.FilterConfig{Config: &anypb.Any{}})
+}
+
 func setFilter(host *routev3.VirtualHost, filter string, config *anypb.Any) {
 	if host.TypedPerFilterConfig == nil {
 		host.TypedPerFilterConfig = map[string]*anypb.Any{}
@@ -104,11 +109,14 @@ type Size struct {
 	// Routes counts each split of each route, apart from those for probes and those that follow from others.
 	Routes int
 	Bytes  int
+	// Memory estimates the bytes that a gateway keeps for them.
+	Memory int64
 }
 
 // Plus returns the size with one more virtual host.
 func (s Size) Plus(host *routev3.VirtualHost) Size {
-	s.Bytes += proto.Size(host)
+	encoded := proto.Size(host)
+	s.Bytes, s.Memory = s.Bytes+encoded, s.Memory+memoryOf(host, encoded)
 	for _, route := range host.GetRoutes() {
 		if !slices.Contains([]string{loopRoute, websocketRoute, preflightRoute, LookalikeRoute}, route.GetName()) && !isFor(route, Probes) {
 			s.Routes += max(1, len(route.GetRoute().GetWeightedClusters().GetClusters()))

@@ -104,11 +104,11 @@ func TestCORS(t *testing.T) {
 }
 
 func TestRateLimitAppliesToPublicHostsOnly(t *testing.T) {
-	result := newWorld(nil).translate(t, annotated(ns.Route("app", ns.To("a")), pairs{"rate-limit": "20 / min"}))
+	result := newWorld(nil).translate(t, annotated(ns.Route("app", ns.To("a")), pairs{"rate-limit": "20 / sec"}))
 	equal(t, "limits", each(result.VirtualHosts, func(host *routev3.VirtualHost) string {
 		bucket := filterSettings[*ratelimitv3.LocalRateLimit](host).GetTokenBucket()
 		return fmt.Sprintf("%s %d/%v", host.GetName(), bucket.GetMaxTokens(), bucket.GetFillInterval().AsDuration())
-	}), []string{"app.ns 0/0s", "app.ns.example.com 20/1m0s"})
+	}), []string{"app.ns 0/0s", "app.ns.example.com 20/1s"})
 }
 
 func TestOptOutNeedsTheOperatorsConsent(t *testing.T) {

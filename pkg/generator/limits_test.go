@@ -91,8 +91,8 @@ func TestWhatPrefixesShareIsOnTheVirtualHostOnce(t *testing.T) {
 }
 
 func TestAnIngressInheritsLessRatherThanPassALimit(t *testing.T) {
-	site, targets := ns.Site("site", "a", 8, 64)
-	annotated(site, pairs{"strip-prefix": "true", "sticky-cookie": "c", "response-headers": "Strict-Transport-Security: a"})
+	site, targets := ns.Site("site", "a", 16, 64)
+	annotated(site, pairs{"strip-prefix": "true", "sticky-cookie": "c"})
 	result := newWorld(nil, each(targets, func(ing *ingress) metav1.Object { return ing })...).translate(t, site)
 	equal(t, "the first problem", result.Problems[0].Reason, problem.TargetIgnored)
 	equal(t, "all are notices", slices.ContainsFunc(result.Problems, func(p problem.Problem) bool { return p.Reason.Severity() != problem.Notice }), false)

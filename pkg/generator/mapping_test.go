@@ -162,7 +162,7 @@ func TestATargetsLimitSurvivesABadOverrideAndALocalName(t *testing.T) {
 	public.RewriteHost = ns.Host("target")
 	local := app(public)
 	local.Spec.Rules[0].Visibility = v1alpha1.IngressVisibilityClusterLocal
-	w := newWorld(nil, back, annotated(ns.Route("target", ns.To("a")), pairs{"rate-limit": "3/m"}))
+	w := newWorld(nil, back, annotated(ns.Route("target", ns.To("a")), pairs{"rate-limit": "3/s"}))
 	for _, ing := range []*ingress{annotated(app(mapped("", "target")), pairs{"rate-limit": "5/d"}), local} {
 		equal(t, "the limit", filterSettings[*ratelimitv3.LocalRateLimit](w.translate(t, ing).VirtualHosts[0]).GetTokenBucket().GetMaxTokens(), 3)
 	}
@@ -197,7 +197,7 @@ func translateMapping(t *testing.T, settings pairs, mapping, target *ingress) *r
 func TestAMappingOverridesItsTargetsAnnotationsOneByOne(t *testing.T) {
 	for shape, mapping := range mappingShapes() {
 		t.Run(shape, func(t *testing.T) {
-			target := annotated(ns.Route("target", ns.To("revision")), pairs{"rate-limit": "3/m", "cors-allow-origins": "https://a.test", "cors-max-age": "1"})
+			target := annotated(ns.Route("target", ns.To("revision")), pairs{"rate-limit": "3/s", "cors-allow-origins": "https://a.test", "cors-max-age": "1"})
 			host := translateMapping(t, nil, annotated(mapping, pairs{"CORS-max-age": "2", "rate-limit": " "}), target)
 			cors := filterSettings[*corsv3.CorsPolicy](host)
 			equal(t, "the limit", filterSettings[*ratelimitv3.LocalRateLimit](host).GetTokenBucket().GetMaxTokens(), 3)

@@ -90,11 +90,11 @@ func TestATargetCannotKeepItsHostFromBeingReady(t *testing.T) {
 
 func TestCopiesOfRoutesCountAgainstTheLimit(t *testing.T) {
 	var many []path
-	for i := range 700 {
+	for i := range 1300 {
 		many = append(many, ns.Path(fmt.Sprint("/", i, "/"), "a", 80))
 	}
 	wantProblem(t, newWorld(nil).translate(t, app(many...)).Problems, "", "")
-	copied := annotated(app(many...), pairs{"sticky-cookie": "c", "redirect-to": "https://a.test", "response-headers": "Strict-Transport-Security: a"})
+	copied := annotated(app(many...), pairs{"sticky-cookie": "c", "redirect-to": "https://a.test"})
 	wantProblem(t, newWorld(nil).translate(t, copied).Problems, problem.LimitExceeded, "5000 routes")
 }
 

@@ -41,6 +41,7 @@ func render(object *route.Object, hosts []*route.VirtualHost, problems problem.L
 			}
 		}
 	}
+	result.Memory = total.Memory
 	result.listBackends(object)
 	result.planProbes()
 	return result, nil
@@ -50,7 +51,7 @@ func checkSize(size envoy.Size) *problem.Problem {
 	switch {
 	case size.Routes > route.MaxRoutes:
 		return problem.New(problem.LimitExceeded, "the Ingress makes more than %d routes, counting each split of each path for each host, "+
-			"and the copies that redirects, sticky-cookie, HSTS and cautious retries need", route.MaxRoutes)
+			"and the copies that redirects, sticky-cookie and cautious retries need", route.MaxRoutes)
 	case size.Bytes > route.MaxBytes:
 		return problem.New(problem.LimitExceeded, "the Ingress makes more than %d MiB of routes and policies, counting them for each host", route.MaxBytes>>20)
 	default:

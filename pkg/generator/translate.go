@@ -48,6 +48,8 @@ type Result struct {
 	HasGuard    bool
 	// Issuers are those whose tokens its hosts accept.
 	Issuers []string
+	// Memory estimates the bytes that all of it costs a gateway.
+	Memory int64
 	// Hash is what Probes are answered with once a gateway has these routes.
 	Hash     string
 	Probes   []probe.Request
@@ -56,6 +58,12 @@ type Result struct {
 
 // Translate turns one Ingress into resources that Envoy accepts, whatever the Ingress holds.
 func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
+	result := withinLimits(ing, objects, cfg)
+	result.Memory += otherMemory(ing, result)
+	return result
+}
+
+func withinLimits(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
 	object, readProblems := knative.Read(ing, objects, cfg)
 	others := finderOf(objects, cfg)
 	try := func(inheritable int) (result Result, inherited int, excess *problem.Problem) {

@@ -21,10 +21,11 @@ import (
 
 const mebibyte = 1 << 20
 
-// siege is a gateway as shipped, which is killed if it passes its memory limit, and a service on it under attack.
+// siege is a gateway as shipped, which is killed if it and its sockets pass its memory limit, and a service on it under attack.
 type siege struct {
 	*rig.Installation
-	b *testing.B
+	b      *testing.B
+	cgroup *rig.Cgroup
 	// arrived counts the requests that have reached the attacked service.
 	arrived atomic.Int64
 	// A neighbour is asked every 10 ms. So is the liveness probe made, which must always pass.
@@ -35,8 +36,9 @@ type siege struct {
 func besiege(b *testing.B, settings map[string]string, app http.HandlerFunc) *siege {
 	s := &siege{b: b, Installation: cluster.Install(b, rig.Options{Settings: settings, Binary: *binary, Manifests: *manifests, Layout: layout(), Empty: true})}
 	s.Controller = s.StartController()
+	s.cgroup = rig.NewCgroup(b, s.GatewayMiB())
 	s.Gateway = s.LaunchGateway(rig.GatewayOptions{Workers: 2})
-	s.Gateway.KillAtMemoryLimit()
+	s.cgroup.Charge(s.Gateway)
 	s.Gateway.AwaitHealthy()
 	s.Gateway.SetReady(true)
 	pod := s.NewPod(b, func(w http.ResponseWriter, r *http.Request) {
@@ -70,7 +72,7 @@ func (s *siege) get(service, rest string) net.Conn {
 func (s *siege) settle() {
 	last, since, used := "", time.Now(), s.Gateway.CPU()
 	fixture.Within(s.b, 5*time.Minute, func() error {
-		if now := fmt.Sprint(s.arrived.Load(), int(s.Gateway.PeakMiB()/4)); now != last || s.Gateway.CPU()-used > time.Second {
+		if now := fmt.Sprint(s.arrived.Load(), int(s.cgroup.PeakMiB()/4)); now != last || s.Gateway.CPU()-used > time.Second {
 			last, since, used = now, time.Now(), s.Gateway.CPU()
 		}
 		return fixture.Differs("quiet for five seconds", time.Since(since) > 5*time.Second, true)
@@ -83,7 +85,7 @@ func (s *siege) report(shedding bool) {
 		fixture.Equal(s.b, "the neighbour's requests lost", s.neighbourLost.Load(), 0)
 	}
 	s.b.ReportMetric(0, "ns/op")
-	s.b.ReportMetric(s.Gateway.PeakMiB(), "MiB-peak")
+	s.b.ReportMetric(s.cgroup.PeakMiB(), "MiB-peak")
 	s.b.ReportMetric(float64(s.Gateway.QueuedBytes())/mebibyte, "MiB-in-sockets")
 	s.b.ReportMetric(float64(s.arrived.Load()), "arrived")
 	s.b.ReportMetric(float64(s.neighbourLost.Load()), "neighbour-lost")
@@ -125,7 +127,7 @@ func BenchmarkSiegeUnreadDownloads(b *testing.B) {
 			s.get(service, "\r\n")
 		}
 		s.settle()
-		s.report(false)
+		s.report(true)
 	})
 }
 

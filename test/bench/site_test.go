@@ -1,10 +1,12 @@
 package bench
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"testing"
 
+	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
 )
 
@@ -28,5 +30,13 @@ func heapMiB(in *rig.Installation) float64 {
 	g := in.StartGateway()
 	defer g.Stop()
 	g.SetReady(false)
-	return float64(g.Stat(`^server\.memory_allocated$`)) / mebibyte
+	return allocatedMiB(g)
+}
+
+func allocatedMiB(g *rig.Gateway) float64 {
+	var memory struct {
+		Allocated float64 `json:"allocated,string"`
+	}
+	fixture.Must(0, json.Unmarshal([]byte(g.Fetch(rig.Admin, "/memory")), &memory))
+	return memory.Allocated / mebibyte
 }

@@ -39,3 +39,29 @@ func transfer(b *testing.B, g *rig.Gateway, r rig.Request, uploadBytes int64) (g
 func discard(from io.Reader) (int64, error) {
 	return io.CopyBuffer(struct{ io.Writer }{io.Discard}, from, make([]byte, 256<<10))
 }
+
+// BenchmarkTransfers reports the speed of 1 GiB in each direction, in each protocol.
+func BenchmarkTransfers(b *testing.B) {
+	const size, rounds = 1024 * mebibyte, 5
+	in := cluster.Install(b, rig.Options{Binary: *binary, Layout: layout()})
+	pod := in.NewPod(b, func(w http.ResponseWriter, r *http.Request) {
+		if _, _ = discard(r.Body); r.URL.Path == "/down" {
+			download(size)(w, r)
+		}
+	})
+	in.Expose("http1", pod.IP)
+	in.Apply(in.H2CService("http2"), in.Slice("http2", pod.IP))
+	in.Serve(in.Route("http1", in.To("http1")), in.Route("http2", in.Path("", "http2", 81)))
+	for _, service := range []string{"http1", "http2"} {
+		for path, upload := range map[string]int64{"down": 0, "up": size} {
+			var speeds []float64
+			for range rounds {
+				took := timed(func() {
+					transfer(b, in.Gateway, rig.Request{Host: in.Host(service), Path: "/" + path, HTTP2: service == "http2"}, upload)
+				})
+				speeds = append(speeds, size/mebibyte/took.Seconds())
+			}
+			b.ReportMetric(median(speeds), "MiB/s-"+path+"-"+service)
+		}
+	}
+}

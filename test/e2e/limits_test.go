@@ -156,6 +156,78 @@ func TestSheddingAtTheMemoryLimit(t *testing.T) {
 	g.Await(neighbour, http.StatusOK)
 }
 
+// endlessRoute serves downloads that never end, in both protocols, and counts those that have begun.
+func endlessRoute(t *testing.T, in *rig.Installation) (begun, written *atomic.Int64) {
+	begun, written = &atomic.Int64{}, &atomic.Int64{}
+	pod := in.NewPod(t, func(w http.ResponseWriter, _ *http.Request) {
+		begun.Add(1)
+		for block := make([]byte, 64<<10); ; written.Add(1) {
+			if _, err := w.Write(block); err != nil {
+				return
+			}
+		}
+	})
+	in.Expose("endless", pod.IP)
+	in.Apply(in.H2CService("endless-h2"), in.Slice("endless-h2", pod.IP))
+	in.Serve(in.Route("endless", in.Path("/h2", "endless-h2", 81), in.To("endless")))
+	return begun, written
+}
+
+func TestTheKernelKeepsLittleOfAStalledDownload(t *testing.T) {
+	const downloads = 10
+	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
+		g := in.Gateway
+		_, written := endlessRoute(t, in)
+		in.Controller.Restart() // A gateway that comes back keeps its options.
+		rig.AwaitSync(1, in.Controller)
+		for _, path := range []string{"/h1", "/h2"} {
+			var conns []net.Conn
+			for range downloads { // The kernel gives more room to one that has been quick.
+				conn := g.Open(rig.Public, "GET "+path+" HTTP/1.1\r\nHost: "+in.Host("endless")+"\r\n\r\n")
+				fixture.Must(io.CopyN(io.Discard, conn, 16<<20))
+				conns = append(conns, conn)
+			}
+			last := int64(-1)
+			fixture.Becomes(t, "the downloads have stalled", func() bool { before := last; last = written.Load(); return last == before }, true)
+			fixture.Eventually(t, func() error { // What is on its way to a client has yet to be acknowledged.
+				if each := g.QueuedBytes() / downloads >> 10; each < 50 || each > 700 {
+					return fmt.Errorf("the kernel keeps %d KiB for a download from %s", each, path)
+				}
+				return nil
+			})
+			for _, conn := range conns {
+				fixture.NoError(t, conn.Close())
+			}
+		}
+	})
+}
+
+func TestSheddingOnThePodsWholeMemory(t *testing.T) {
+	const limitMiB = 199 // It does not run in parallel, since another test has a cgroup too.
+	in := cluster.Install(t, rig.Options{Empty: true})
+	in.StartController()
+	cgroup := rig.NewCgroup(t, limitMiB)
+	g := in.LaunchGateway(rig.GatewayOptions{MemoryMiB: limitMiB})
+	cgroup.Charge(g)
+	g.AwaitHealthy()
+	g.SetReady(true)
+	hello(in)
+	begun, _ := endlessRoute(t, in)
+
+	var conns []net.Conn
+	refused := func() int { return g.Stat(`shed_load_count$`) }
+	for refused() == 0 && len(conns) < 1000 {
+		conns = append(conns, g.Open(rig.Public, "GET / HTTP/1.1\r\nHost: "+in.Host("endless")+"\r\n\r\n"))
+		fixture.Becomes(t, "the download has begun or is refused", func() bool { return begun.Load() == int64(len(conns)) || refused() > 0 }, true)
+	}
+	fixture.Equal(t, "the heap alone is near the limit", g.Stat(`^overload\.memory\.pressure$`) > 70, false)
+	fixture.NoError(t, g.Live())
+	for _, conn := range conns {
+		fixture.NoError(t, conn.Close())
+	}
+	g.Await(request{Host: in.Host("hello")}, http.StatusOK)
+}
+
 func TestConnectionLimitSparesTheCluster(t *testing.T) {
 	t.Parallel()
 	in := cluster.Install(t, rig.Options{Empty: true})

@@ -88,6 +88,7 @@ func (s promScrape) answers(query string) error {
 		for _, matcher := range promMatcher.FindAllStringSubmatch(selector[2], -1) {
 			switch label, operator, value := matcher[1], matcher[2], matcher[3]; {
 			case label == "job": // Prometheus adds it.
+			case value == `""`: // This asks for a series without the label.
 			case operator == "=":
 				labels = append(labels, label+"="+value)
 			default:
@@ -129,7 +130,12 @@ func alertQueries(t *testing.T) []promRule {
 func TestMetricsOfAKnownScene(t *testing.T) {
 	t.Parallel()
 	chosen := settings{"retry-on-upstream-transient-failures": "true", "retry-attempts": "2", "stream-idle-timeout": "soon"}
-	in := cluster.Install(t, rig.Options{Settings: chosen})
+	in := cluster.Install(t, rig.Options{Settings: chosen, Empty: true})
+	const limitMiB = 999 // No other gateway's.
+	rig.NewCgroup(t, limitMiB)
+	in.Controller, in.Gateway = in.StartController(), in.LaunchGateway(rig.GatewayOptions{MemoryMiB: limitMiB})
+	in.Gateway.AwaitHealthy()
+	in.Gateway.SetReady(true)
 	var deliveries atomic.Int64
 	pod := in.NewPod(t, func(_ http.ResponseWriter, r *http.Request) {
 		if deliveries.Add(1)%2 == 1 || r.URL.Path == "/broken" {

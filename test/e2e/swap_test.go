@@ -125,9 +125,13 @@ func TestSwapWithUpstreamAndBack(t *testing.T) {
 		fixture.NoError(t, g.Healthy())
 	}
 
+	tooSmall := in.GatewayNamespace.GatewayPod("too-small", "1Mi")
+	in.Apply(tooSmall)
 	ours := in.StartController()
 	stopUpstream()
 	swappedTo("")
+	in.Apply(in.GatewayNamespace.GatewayPod("gateway", "800Mi"))
+	in.Delete(tooSmall)
 	added := in.Route("new", in.To("new"))
 	in.Revision("new")
 	in.Apply(added)

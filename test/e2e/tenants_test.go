@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -217,5 +218,25 @@ func TestCountsOfFailuresGoWhenTheyStop(t *testing.T) {
 	}
 	if scrapes < 25 || scrapes == 100 {
 		t.Errorf("the count was there for %d scrapes", scrapes)
+	}
+}
+
+func TestOddStatusesCannotUseUpTheCounts(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{})
+	in.Expose("app-1", in.NewPod(t, func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(fixture.Must(strconv.Atoi(r.URL.Path[1:])))
+	}).IP)
+	in.Serve(in.Route("odd", in.To("app-1")))
+	for status := 400; status < 1000; status++ {
+		in.Gateway.Try(request{Host: in.Host("odd"), Path: fmt.Sprint("/", status)})
+	}
+	series := func(metric string) string { return in.Gateway.Fetch(rig.Admin, "/stats/prometheus?filter="+metric) }
+	fixture.Becomes(t, "the server errors", func() float64 { return scrapeMetrics(in).sum("envoy_kourier_server_errors") }, 500)
+	fixture.Equal(t, "their series", strings.Count(series("server_errors"), "ingress="), 1)
+	detailed := series("failed_requests")
+	contains(t, detailed, `code="404"`, `code="418"`, `code="503"`, `code="4xx"`, `code="5xx"`)
+	if count := strings.Count(detailed, "ingress="); count > 45 {
+		t.Errorf("600 statuses have taken %d series", count)
 	}
 }

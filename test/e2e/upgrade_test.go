@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -41,10 +42,14 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 	onBothLayouts(t, opts, func(t *testing.T, in *rig.Installation) {
 		pod, check := serveEveryFeature(in)
 		written, probes := versions(t, in, "new"), pod.Probes.Load()
+		// The release knows nothing of our socket options. Envoy replaces its sockets to drop them, and resets what waits in their queues.
+		var goingBack atomic.Bool
 		steady := func(workers int, interval time.Duration, send func(*rig.Gateway) error) *rig.Load {
 			return rig.StartLoad(t, workers, interval, func() (err error) {
 				for _, g := range in.ReadyGateways() {
-					err = errors.Join(err, send(g))
+					if failure := send(g); !goingBack.Load() || !errors.Is(failure, syscall.ECONNRESET) {
+						err = errors.Join(err, failure)
+					}
 				}
 				return err
 			})
@@ -56,6 +61,7 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 
 		controller, gateway := in.Controller, in.Gateway
 		for i, next := range []version{{rig.Binary(), rig.Repository("config")}, released} {
+			goingBack.Store(next == released)
 			in.Switch(next.binary, next.manifests)
 			previous := controller
 			controller = in.StartController()
@@ -68,6 +74,7 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 			in.Revision(revision)
 			in.Serve(in.Route("new", in.To(revision)))
 			awaitNoDraining(t, gateway)
+			goingBack.Store(false)
 			load.AwaitMore(20)
 			gateway.Await(request{Host: in.Host("limited")}, http.StatusTooManyRequests)
 

@@ -133,15 +133,16 @@ type Status struct {
 		Address, EnvoyVersion, Protocol, LastRejection string
 		InSync, KeepsRoutes, Unsupported               bool
 	}
-	Strangers          []struct{ Address, Cause string }
-	RoutesHeldFor      []string
-	NewGatewaysWait    bool
-	Ingresses          int
-	NotReady, Warnings []struct{ Ingress, Reason, Message string }
-	InvalidSettings    []string
-	FailingIssuers     []FailingIssuer
-	Paused             bool
-	BrokenWatches      []struct{ Watch, Cause string }
+	Strangers           []struct{ Address, Cause string }
+	RoutesHeldFor       []string
+	NewGatewaysWait     bool
+	Ingresses           int
+	NotReady, Warnings  []struct{ Ingress, Reason, Message string }
+	InvalidSettings     []string
+	ConfigurationMemory struct{ GatewayLimitBytes, SizeBytes, UsedBytes int64 }
+	FailingIssuers      []FailingIssuer
+	Paused              bool
+	BrokenWatches       []struct{ Watch, Cause string }
 }
 
 // Status runs kourier status.

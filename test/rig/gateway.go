@@ -14,7 +14,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -123,7 +122,7 @@ func (in *Installation) LaunchGateway(opts GatewayOptions) *Gateway {
 	g := &Gateway{Host: in.NewHost(in.tb), Layout: *layout, in: in}
 	g.Client = NewClient(in.tb, g.IP)
 	container := in.Container("3scale-kourier-gateway")
-	g.MemoryMiB = cmp.Or(opts.MemoryMiB, container.Resources.Limits.Memory().Value()>>20)
+	g.MemoryMiB = cmp.Or(opts.MemoryMiB, in.GatewayMiB())
 	g.command = slices.Concat(envoyCommand(container, Tool(cmp.Or(layout.Envoy, "envoy")), path), []string{
 		"--concurrency", strconv.Itoa(cmp.Or(opts.Workers, 1)), "--disable-hot-restart", "--log-level", "warn",
 		"--file-flush-interval-msec", "50",
@@ -134,6 +133,12 @@ func (in *Installation) LaunchGateway(opts GatewayOptions) *Gateway {
 	in.tb.Cleanup(g.checkPatterns)
 	g.Relaunch()
 	return g
+}
+
+// GatewayMiB returns the gateways' memory limit in the manifests.
+func (in *Installation) GatewayMiB() int64 {
+	limits := in.Container("3scale-kourier-gateway").Resources.Limits
+	return limits.Memory().Value() >> 20
 }
 
 // Relaunch kills the gateway if it runs, and starts it again at the same address, as a kubelet does with a container.
@@ -156,17 +161,6 @@ func envoyCommand(container corev1.Container, program, bootstrap string) []strin
 		command[i] = paths.Replace(command[i])
 	}
 	return command
-}
-
-// KillAtMemoryLimit does what the kernel would to a container, until the test ends.
-func (g *Gateway) KillAtMemoryLimit() {
-	StartLoad(g.in.tb, 1, 10*time.Millisecond, func() error {
-		if peak := g.PeakMiB(); peak > float64(g.MemoryMiB) {
-			g.End(syscall.SIGKILL)
-			return fmt.Errorf("the gateway was killed at %.0f MiB", peak)
-		}
-		return nil
-	})
 }
 
 // Live makes the liveness probe that the manifests do.

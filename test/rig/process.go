@@ -82,12 +82,15 @@ func (p *Process) AwaitLog(tb testing.TB, text string) {
 }
 
 // PeakMiB returns the most memory that the process has had resident, or zero if it has ended.
-func (p *Process) PeakMiB() float64 {
+func (p *Process) PeakMiB() float64 { return float64(p.memory("VmHWM:")) / (1 << 20) }
+
+func (p *Process) residentBytes() int64 { return p.memory("VmRSS:") }
+
+func (p *Process) memory(field string) (bytes int64) {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid))
-	_, figure, _ := strings.Cut(string(status), "VmHWM:")
-	var kiB float64
-	_, _ = fmt.Sscan(figure, &kiB)
-	return kiB / 1024
+	_, figure, _ := strings.Cut(string(status), field)
+	_, _ = fmt.Sscan(figure, &bytes)
+	return bytes << 10
 }
 
 // CPU returns the processor time that the process's threads have used.

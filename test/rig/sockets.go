@@ -1,40 +1,39 @@
 package rig
 
 import (
-	"fmt"
-	"os"
-	"strings"
+	"syscall"
 
-	"github.com/kourier/kourier/test/fixture"
+	"github.com/vishvananda/netlink"
 )
 
 // Connection is one end of a TCP connection over IPv4, as the kernel lists it.
 type Connection struct {
 	LocalPort, RemotePort uint16
-	// Queued is the bytes that wait in the kernel, in both directions.
-	Queued    int
-	Keepalive bool
+	Keepalive             bool
 }
 
-// Connections lists the established ones on the process's host.
-func (p *Process) Connections() (all []Connection) {
-	const established, keepaliveTimer = 1, 2
-	for line := range strings.Lines(string(fixture.Must(os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", p.Pid))))) {
-		var c Connection
-		var slot, address, state, unsent, unread, timer int
-		_, err := fmt.Sscanf(line, "%d: %x:%x %x:%x %x %x:%x %x:", &slot, &address, &c.LocalPort, &address, &c.RemotePort, &state, &unsent, &unread, &timer)
-		if err == nil && state == established {
-			c.Queued, c.Keepalive = unsent+unread, timer == keepaliveTimer
-			all = append(all, c)
+func (h *Host) sockets() (all []*netlink.Socket) {
+	_ = h.Do(func() (err error) { all, err = netlink.SocketDiagTCP(syscall.AF_INET); return err }) // A list that changes meanwhile is still of use.
+	return all
+}
+
+// Connections lists the established ones on the host.
+func (h *Host) Connections() (all []Connection) {
+	const keepaliveTimer = 2
+	for _, s := range h.sockets() {
+		if s.State == netlink.TCP_ESTABLISHED {
+			all = append(all, Connection{s.ID.SourcePort, s.ID.DestinationPort, s.Timer == keepaliveTimer})
 		}
 	}
 	return all
 }
 
-// QueuedBytes is what the kernel keeps for the connections of the process's host.
-func (p *Process) QueuedBytes() (total int) {
-	for _, c := range p.Connections() {
-		total += c.Queued
+// QueuedBytes is what the kernel keeps for the host's connections, in both directions, also for those that are closing.
+func (h *Host) QueuedBytes() (total int) {
+	for _, s := range h.sockets() {
+		if s.State != netlink.TCP_LISTEN {
+			total += int(s.RQueue) + int(s.WQueue)
+		}
 	}
 	return total
 }

@@ -59,6 +59,10 @@ func (s *Source) mirrors() (ingresses *mirror, others []*mirror) {
 		of(source.KourierConfig, configMapNamed(s.kube, s.env.SystemNamespace, config.Name)),
 		of(source.NetworkConfig, configMapNamed(s.kube, s.env.SystemNamespace, networkconfig.ConfigMapName)),
 		of(source.TrustBundles, bundles),
+		of(source.GatewayPods, selection{
+			client: s.kube.CoreV1().RESTClient(), resource: "pods", example: &corev1.Pod{},
+			namespace: s.env.GatewayNamespace, labels: config.GatewayLabel + "=" + config.GatewayApp,
+		}),
 	}
 }
 

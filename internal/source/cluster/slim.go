@@ -55,6 +55,8 @@ func (s *slimmer) slim(object runtime.Object) {
 			endpoints[i] = discoveryv1.Endpoint{Addresses: endpoint.Addresses, Conditions: endpoint.Conditions}
 		}
 		o.Ports, o.Endpoints = s.slicePorts.shared(o.Ports), s.endpoints.shared(endpoints)
+	case *corev1.Pod:
+		o.ManagedFields, o.Annotations, o.Status = nil, nil, corev1.PodStatus{Phase: o.Status.Phase}
 	case *corev1.ConfigMap:
 		o.ManagedFields, o.Annotations = nil, nil
 	}

@@ -8,8 +8,9 @@ hosts:
     /healthz role=*probe :method=GET :path=/healthz k-network-probe=probe -> default/shop-00002
     /.well-known/acme-challenge/token role=traffic/* -> default/solver
       claims: {}
-      client_rate_limit: {"stat_prefix":"rate_limit","token_bucket":{"max_tokens":4294967295,"tokens_per_fill":4294967295,"fill_interval":"1s"}}
+      client_limits: {"xds_matcher":{"on_no_match":{"action":{"name":"skip","typed_config":{"@type":"type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter"}}}}}
       envoy.filters.http.ext_authz: {"disabled":true}
+      host_limit: {"xds_matcher":{"on_no_match":{"action":{"name":"skip","typed_config":{"@type":"type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter"}}}}}
       rate_limit: {"stat_prefix":"rate_limit","token_bucket":{"max_tokens":4294967295,"tokens_per_fill":4294967295,"fill_interval":"1s"}}
       source_ranges: {}
       token: {"disabled":true}

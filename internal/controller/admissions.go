@@ -1,0 +1,152 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/room"
+	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/internal/status"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// admissions leaves out the new Ingresses that the gateways have no room for.
+//
+// Near the limit, the order in which a replica hears of them matters. So the leader's decision is kept in each status, where it
+// binds the others and outlasts a restart. An Ingress that has been given a place keeps it, whatever it comes to cost.
+type admissions struct {
+	*core
+	room room.Room
+	// limits has the memory limit of each gateway's pod, or 0.
+	limits map[string]int64
+	// seenPod means that there has been one since the start.
+	seenPod bool
+	// waiting has the cost of each Ingress that is left out. due means that some may fit by now.
+	waiting map[types.NamespacedName]int64
+	due     bool
+}
+
+// leftOut is what is served of an Ingress that waits. The message has no figures, since each change would rewrite every such status.
+var leftOut = snapshot.Encoded{Result: generator.Result{Hash: "none", Problems: []problem.Problem{{
+	Reason: problem.GatewaysFull,
+	Message: "it is not served until the gateways' memory has room for it. The namespace that uses most is refused first. " +
+		"Delete services that are not needed, or have the operator raise the gateways' memory limit",
+}}}}
+
+// setPod takes nil for one that was deleted.
+func (a *admissions) setPod(name string, pod *corev1.Pod) {
+	delete(a.limits, name)
+	if pod != nil && pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
+		a.limits[name] = gatewayLimit(pod.Spec)
+		a.due, a.seenPod = a.due || !a.seenPod, true
+	}
+	if len(a.limits) == 0 { // They are being replaced. The last limit stays, or all that waits would get a place for good.
+		return
+	}
+	smallest := int64(0)
+	for _, limit := range a.limits {
+		smallest = smallerLimit(smallest, limit)
+	}
+	a.due, a.room.Limit = a.due || smallest != a.room.Limit, smallest
+}
+
+// smallerLimit takes 0 for no limit.
+func smallerLimit(a, b int64) int64 { return cmp.Or(min(a, b), max(a, b)) }
+
+func gatewayLimit(pod corev1.PodSpec) (limit int64) {
+	for _, container := range pod.Containers {
+		if container.Name == config.GatewayContainer || len(pod.Containers) == 1 {
+			limit = container.Resources.Limits.Memory().Value()
+		}
+	}
+	if pod.Resources != nil {
+		limit = smallerLimit(limit, pod.Resources.Limits.Memory().Value())
+	}
+	return limit
+}
+
+func (a *admissions) placeOf(name types.NamespacedName) status.Place {
+	return a.statuses.PlaceOf(a.index.ingresses[name].object)
+}
+
+// admit reports whether a translation is to be served. If not, the Ingress waits.
+func (a *admissions) admit(name types.NamespacedName, cost int64) bool {
+	delete(a.waiting, name)
+	switch {
+	case a.placeOf(name) == status.Placed:
+		return true
+	case a.isBarred(name):
+	case a.room.Has(name) || a.room.Limit == 0:
+		return true
+	case !a.running: // Those with a place are counted before any other is let in.
+		a.due = true
+	case a.due && len(a.waiting) > 0: // Room has been freed, and older ones come first.
+	case a.room.Fits(name.Namespace, cost):
+		return true
+	}
+	a.waiting[name] = cost
+	return false
+}
+
+// isBarred reports whether an Ingress has been refused, and this replica is not the one to change that. Only the leader is, and only
+// once it has seen a gateway: a place is for good, so one failed list of pods must not give one to all that wait.
+func (a *admissions) isBarred(name types.NamespacedName) bool {
+	return a.placeOf(name) == status.Refused && (!a.seenPod || !a.index.source.Leads(name))
+}
+
+// charge notes what is served for an Ingress.
+func (a *admissions) charge(name types.NamespacedName, cost int64) {
+	a.due = a.room.Set(name, cost) || a.due
+}
+
+// reconsider marks an Ingress whose status, or whose leader, may now say otherwise than what is served.
+func (a *admissions) reconsider(name types.NamespacedName) {
+	if _, waits := a.waiting[name]; (waits && a.placeOf(name) == status.Placed) || (!waits && a.isBarred(name)) {
+		a.marks.stale.add(name)
+	}
+}
+
+// review gives room to those that wait, the oldest first, and reports whether it has marked any.
+func (a *admissions) review() (marked bool) {
+	a.Metrics.Room(a.room.Used(), a.room.Size())
+	if !a.due {
+		return false
+	}
+	a.due = false
+	fits := func(name types.NamespacedName) bool {
+		return a.room.Fits(name.Namespace, a.waiting[name]) && !a.isBarred(name)
+	}
+	hopeful := slices.DeleteFunc(slices.Collect(maps.Keys(a.waiting)), func(name types.NamespacedName) bool { return !fits(name) })
+	slices.SortFunc(hopeful, func(one, other types.NamespacedName) int {
+		return cmp.Or(a.index.ingresses[one].object.CreationTimestamp.Compare(a.index.ingresses[other].object.CreationTimestamp.Time), hosts.Compare(one, other))
+	})
+	for _, name := range hopeful {
+		if fits(name) {
+			a.room.Set(name, a.waiting[name])
+			a.marks.stale.add(name)
+			marked = true
+		}
+	}
+	return marked
+}
+
+// RoomReport is what the configuration is estimated to cost a gateway, in bytes.
+type RoomReport struct {
+	// Limit is that of the smallest gateway, and Size the part of it for the configuration. They are 0 if no limit is known.
+	Limit   int64      `json:"gatewayLimitBytes"`
+	Size    int64      `json:"sizeBytes"`
+	Used    int64      `json:"usedBytes"`
+	Largest []room.Use `json:"largestNamespaces"`
+}
+
+func (a *admissions) report() RoomReport {
+	const shown = 3
+	return RoomReport{a.room.Limit, a.room.Size(), a.room.Used(), a.room.Largest(shown)}
+}
