@@ -75,7 +75,7 @@ func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 	}
 	if a.GRPC {
 		service := grpcService(authorizerCluster, a.Server, timeout)
-		service.InitialMetadata, service.RetryPolicy = added, onAnotherAddress()
+		service.InitialMetadata, service.RetryPolicy = added, onAnotherAddress(timeout)
 		check.Services = &authzv3.ExtAuthz_GrpcService{GrpcService: service}
 		return check
 	}
@@ -87,7 +87,7 @@ func checkOf(a config.Authorization) *authzv3.ExtAuthz {
 	check.DecoderHeaderMutationRules = withholdLoginHeaders(a)
 	check.Services = &authzv3.ExtAuthz_HttpService{HttpService: &authzv3.HttpService{
 		ServerUri:            wire.HTTPURI(authorizerCluster, authorityOf(a.Server), timeout),
-		RetryPolicy:          onAnotherAddress(),
+		RetryPolicy:          onAnotherAddress(timeout),
 		PathPrefix:           a.Path,
 		AuthorizationRequest: &authzv3.AuthorizationRequest{HeadersToAdd: added},
 		AuthorizationResponse: &authzv3.AuthorizationResponse{
@@ -132,10 +132,12 @@ func withholdLoginHeaders(a config.Authorization) *mutationrulesv3.HeaderMutatio
 }
 
 // onAnotherAddress repeats a check that one of the authorizer's addresses never got.
-func onAnotherAddress() *corev3.RetryPolicy {
+func onAnotherAddress(timeout time.Duration) *corev3.RetryPolicy {
+	const pause = 10 * time.Millisecond
 	return &corev3.RetryPolicy{
 		RetryOn: wire.NeverDelivered, NumRetries: wrapperspb.UInt32(2),
-		RetryBackOff: &corev3.BackoffStrategy{BaseInterval: durationpb.New(10 * time.Millisecond)},
+		// Envoy also takes the longest pause, ten times the first by default, for the time that each try has.
+		RetryBackOff: &corev3.BackoffStrategy{BaseInterval: durationpb.New(pause), MaxInterval: durationpb.New(max(pause, timeout))},
 		RetryHostPredicate: []*corev3.RetryPolicy_RetryHostPredicate{{
 			Name:       "envoy.retry_host_predicates.previous_hosts",
 			ConfigType: &corev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: wire.Pack(&previoushostsv3.PreviousHostsPredicate{})},

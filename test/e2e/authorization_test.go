@@ -42,6 +42,9 @@ func (a *grpcAuthorizer) Check(ctx context.Context, req *authv3.CheckRequest) (*
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
+	if req.GetAttributes().GetRequest().GetHttp().GetPath() == "/slow" {
+		time.Sleep(slowVerdict)
+	}
 	verdict := codes.PermissionDenied
 	if a.open.Load() && fmt.Sprint(metadata.ValueFromIncomingContext(ctx, "client")) == "[kourier]" {
 		verdict = codes.OK
@@ -56,6 +59,23 @@ func startGRPCAuthorizer(t *testing.T) (*grpcAuthorizer, string) {
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	return authorizer, listener.Addr().String()
+}
+
+const slowVerdict = 500 * time.Millisecond
+
+func TestAnAuthorizerHasItsWholeTimeout(t *testing.T) {
+	overHTTP := cluster.NewPlainPod(t, func(http.ResponseWriter, *http.Request) { time.Sleep(slowVerdict) })
+	authorizer, overGRPC := startGRPCAuthorizer(t)
+	authorizer.open.Store(true)
+	for protocol, address := range map[string]string{"http": fmt.Sprint(overHTTP.IP, ":", fixture.HTTPPort), "grpc": overGRPC} {
+		t.Run(protocol, func(t *testing.T) {
+			chosen := settings{"extauthz-host": address, "extauthz-protocol": protocol, "extauthz-timeout": "20s"}
+			onLayouts(t, everyLayout(), rig.Options{Settings: chosen}, func(_ *testing.T, in *rig.Installation) {
+				hello(in)
+				in.Gateway.Expect(request{Host: in.Host("hello"), Path: "/slow"}, http.StatusOK)
+			})
+		})
+	}
 }
 
 func TestGRPCAuthorizer(t *testing.T) {
@@ -309,8 +329,11 @@ func TestOneEditTurnsOnTheAuthorizerAndItsExemptions(t *testing.T) {
 			}
 			strangers := rig.StartLoad(t, 4, time.Millisecond, func() error {
 				// An inherited gateway that reconnects loses the authorizer's cluster at once, and answers 503 until it has the new tables.
-				got := g.Try(request{Host: in.Host(fmt.Sprint("open", turn.Add(1)%int64(len(open))))}).Status
-				return fixture.Differs("a stranger is refused", got == http.StatusFound || got == http.StatusForbidden || (g.StateOfTheWorld && got == http.StatusServiceUnavailable), true)
+				got := g.Try(request{Host: in.Host(fmt.Sprint("open", turn.Add(1)%int64(len(open))))})
+				if got.Status == http.StatusFound || (g.StateOfTheWorld && got.Status == http.StatusServiceUnavailable) {
+					return nil
+				}
+				return got.Is(http.StatusForbidden)
 			})
 			meanwhile()
 			in.Configure(settings{"policy-defaults": "- set: {allow-source-ranges: " + nobody + "}"})
