@@ -83,7 +83,7 @@ func (a *admissions) admit(name types.NamespacedName, cost int64) bool {
 	case a.placeOf(name) == status.Placed:
 		return true
 	case a.isBarred(name):
-	case a.room.Has(name) || a.room.Limit == 0:
+	case a.room.Has(name) || a.room.Limit == 0 || cost == 0:
 		return true
 	case !a.running: // Those with a place are counted before any other is let in.
 		a.due = true

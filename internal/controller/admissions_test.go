@@ -154,6 +154,12 @@ func TestAStartThatSeesNoGatewayLetsInNoneThatWait(t *testing.T) {
 	})
 }
 
+func TestAnIngressThatCostsNothingDoesNotHoldUpAStart(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		fixture.Equal(t, "open", r.start(ns.GatewayPod("gateway", small), ns.Ingress("empty")).open(), true)
+	})
+}
+
 func TestAPodsLimit(t *testing.T) {
 	withSidecar := func(limit string) corev1.PodSpec {
 		spec := ns.GatewayPod("", limit).Spec

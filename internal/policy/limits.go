@@ -40,10 +40,11 @@ func readRateLimit(r *reader) {
 
 // countedBy gives an enforced limit one count for the whole host. An Ingress's name is the tenant's choice, and another would bring a new count.
 func (r rate) countedBy(ingress types.NamespacedName, enforced bool) envoy.Limit {
-	if enforced {
-		ingress = types.NamespacedName{}
+	counter := ingress.String()
+	if enforced { // Paths under limits of different sizes must not spend each other's.
+		counter = fmt.Sprint("enforced ", r.requests)
 	}
-	return envoy.Limit{Counter: ingress.String(), Requests: r.requests, Period: r.period}
+	return envoy.Limit{Counter: counter, Requests: r.requests, Period: r.period}
 }
 
 func (r rate) explain(req *Request) Effect {

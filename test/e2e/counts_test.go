@@ -69,6 +69,23 @@ func TestASpentLimitStaysSpent(t *testing.T) {
 	})
 }
 
+func TestEnforcedLimitsOfTwoSizesDoNotShareACount(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Settings: settings{"policy-defaults": `
+- {selector: "tier!=login", enforced: true, set: {rate-limit: 1000/h}}
+- {selector: tier=login, enforced: true, set: {rate-limit: 1/h}}`}})
+	in.Revision("app-1")
+	login := in.Route("login", in.To("app-1"))
+	login.Labels = settings{"tier": "login"}
+	in.Serve(login, annotate(in.Route("shop", in.To("app-1")), settings{"paths": "/login=login"}))
+	for range 2 {
+		in.Gateway.Expect(request{Host: in.Host("shop")}, http.StatusOK)
+	}
+	in.Gateway.Expect(request{Host: in.Host("shop"), Path: "/login"}, http.StatusOK)
+	in.Gateway.Expect(request{Host: in.Host("shop"), Path: "/login"}, http.StatusTooManyRequests)
+	in.Gateway.Expect(request{Host: in.Host("shop")}, http.StatusOK)
+}
+
 func TestAClientIsAnAddressOrASlash64(t *testing.T) {
 	onBothLayouts(t, rig.Options{Settings: settings{"trusted-hops-count": "1"}}, func(t *testing.T, in *rig.Installation) {
 		in.Revision("app-1")

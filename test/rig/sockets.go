@@ -31,7 +31,8 @@ func (h *Host) Connections() (all []Connection) {
 // QueuedBytes is what the kernel keeps for the host's connections, in both directions, also for those that are closing.
 func (h *Host) QueuedBytes() (total int) {
 	for _, s := range h.sockets() {
-		if s.State != netlink.TCP_LISTEN {
+		// During a handshake the kernel may report the difference between a sequence number and zero.
+		if s.State != netlink.TCP_LISTEN && s.State != netlink.TCP_SYN_SENT && s.State != netlink.TCP_SYN_RECV {
 			total += int(s.RQueue) + int(s.WQueue)
 		}
 	}
