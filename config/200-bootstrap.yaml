@@ -40,7 +40,7 @@ data:
       - name: envoy.overload_actions.reset_high_memory_stream
         triggers:
         - {name: memory, scaled: {scaling_threshold: 0.75, saturation_threshold: 0.95}}
-        #cgroup - {name: pod_memory, scaled: {scaling_threshold: 0.8, saturation_threshold: 0.95}}
+        #cgroup - {name: pod_memory, scaled: {scaling_threshold: 0.75, saturation_threshold: 0.95}}
       # Without this, clients that neither read nor leave would keep the gateway refusing requests for good.
       - name: envoy.overload_actions.reduce_timeouts
         triggers:
