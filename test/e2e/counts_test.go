@@ -87,7 +87,7 @@ func TestEnforcedLimitsOfTwoSizesDoNotShareACount(t *testing.T) {
 }
 
 func TestAClientIsAnAddressOrASlash64(t *testing.T) {
-	onBothLayouts(t, rig.Options{Settings: settings{"trusted-hops-count": "1"}}, func(t *testing.T, in *rig.Installation) {
+	onBothLayouts(t, rig.Options{Settings: settings{"trusted-hops-count": "1"}}, func(_ *testing.T, in *rig.Installation) {
 		in.Revision("app-1")
 		in.Serve(annotate(in.Route("app", in.To("app-1")), settings{"rate-limit-per-client": "1/h"}))
 		for _, client := range [][]string{
