@@ -34,7 +34,7 @@ data:
       - name: envoy.overload_actions.shrink_heap
         triggers:
         - {name: memory, threshold: {value: 0.7}}
-        #cgroup - {name: pod_memory, threshold: {value: 0.75}}
+        #cgroup - {name: pod_memory, threshold: {value: 0.7}}
       # HTTP/2 streams that hold 512 KiB are reset first, and then ever smaller ones. Envoy resets
       # fifty each time the pressure changes within this range, so the range has to be wide.
       - name: envoy.overload_actions.reset_high_memory_stream

@@ -98,7 +98,7 @@ groups:
     annotations:
       summary: The external authorizer keeps giving no verdict, so requests get 503, or pass unchecked with extauthz-failure-mode-allow.
   - alert: KourierGatewayShortOfMemory
-    expr: envoy_overload_memory_pressure > 70 or envoy_overload_pod_memory_pressure > 75
+    expr: envoy_overload_memory_pressure > 70 or envoy_overload_pod_memory_pressure > 70
     for: 2m
     labels: {severity: warning}
     annotations:

@@ -38,7 +38,7 @@ func readRateLimit(r *reader) {
 	}
 }
 
-// countedBy gives an enforced limit one count for the whole host. An Ingress's name is the tenant's choice, and another would bring a new count.
+// countedBy names an enforced limit's count by its size alone. An Ingress's name is the tenant's choice, and another would bring a new count.
 func (r rate) countedBy(ingress types.NamespacedName, enforced bool) envoy.Limit {
 	counter := ingress.String()
 	if enforced { // Paths under limits of different sizes must not spend each other's.
