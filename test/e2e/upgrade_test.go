@@ -47,7 +47,8 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 		steady := func(workers int, interval time.Duration, send func(*rig.Gateway) error) *rig.Load {
 			return rig.StartLoad(t, workers, interval, func() (err error) {
 				for _, g := range in.ReadyGateways() {
-					if failure := send(g); !goingBack.Load() || !errors.Is(failure, syscall.ECONNRESET) {
+					failure := send(g)
+					if reset := goingBack.Load() && errors.Is(failure, syscall.ECONNRESET); !reset && !isReleasesImpatience(g, failure) {
 						err = errors.Join(err, failure)
 					}
 				}
@@ -89,6 +90,12 @@ func TestUpgradeFromTheReleaseAndBack(t *testing.T) {
 		fixture.Equal(t, "resource versions", versions(t, in, "new"), written)
 		fixture.Equal(t, "probes", pod.Probes.Load(), probes)
 	})
+}
+
+// isReleasesImpatience reports whether a request was refused because the release gives the authorizer only 100 ms, which a busy machine can pass.
+// Only the release answers a failed check with an empty 403.
+func isReleasesImpatience(g *rig.Gateway, failure error) bool {
+	return failure != nil && strings.Contains(failure.Error(), `got 403 ""`) && g.Stat(`^cluster\.extAuthz\.upstream_rq_per_try_timeout$`) > 0
 }
 
 func awaitNoDraining(t *testing.T, g *rig.Gateway) {
