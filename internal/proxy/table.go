@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"strings"
+	"sync"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	luav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/lua/v3"
@@ -36,6 +37,14 @@ function envoy_on_request(request)
 end
 `
 
+// policyFilterNames are the same on every listener. Every table needs them, and building the filters is costly.
+var policyFilterNames = sync.OnceValue(func() (names []string) {
+	for _, filter := range (envoy.Listener{}).PolicyFilters(discovered(TokenFilter(nil))) {
+		names = append(names, filter.GetName())
+	}
+	return names
+})
+
 // NewRouteTable returns a table of virtual hosts, each of which should have envoy.WithOwner and envoy.WithAuthorizer.
 func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfiguration {
 	off := wire.Pack(&routev3.FilterConfig{Disabled: true})
@@ -43,8 +52,8 @@ func NewRouteTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteCon
 		wire.MetadataNamespace: off, wire.IdentityFilter: off, wire.SessionCookieFilter: off,
 		wire.AuthorizationFilter: wire.Pack(wire.Exemption()), // See envoy.WithAuthorizer.
 	}
-	for _, filter := range (envoy.Listener{}).PolicyFilters(discovered(TokenFilter(nil))) {
-		filters[filter.GetName()] = off
+	for _, filter := range policyFilterNames() {
+		filters[filter] = off
 	}
 	if name == PlainTable {
 		filters[envoy.ProxyErrorFilter(envoy.Plain).GetName()] = wire.Pack(envoy.ProxyErrorScript())
