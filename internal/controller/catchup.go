@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kourier/kourier/internal/xds"
 )
 
 // longestCatchUp is how long a gateway that connects waits for delayed edits and for the reads of Secrets. After that it is
@@ -13,11 +16,19 @@ const longestCatchUp = 2 * delayLimit
 
 // CatchUp implements xds.Observer. Another replica may have given the gateway what is still on its way here: events, the
 // content of a Secret, or an edit that is delayed.
-func (c *Controller) CatchUp(ctx context.Context, newGateway bool) (inTouch bool) {
+func (c *Controller) CatchUp(ctx context.Context, newGateway bool) (unknown xds.Doubts) {
 	// The store is open, so Run has set the source. A new gateway takes no requests yet, and need not wait for a backlog.
-	if !c.index.source.Refresh(ctx, !newGateway) {
-		return false
+	inTouch, behind := c.index.source.Refresh(ctx, !newGateway)
+	if !inTouch || !c.finishWork(ctx) {
+		return xds.Doubts{Routes: true, Endpoints: true, Secrets: true}
 	}
+	// A busy API server can leave every replica behind. Old routes may lack a guard, but old endpoints are soon replaced,
+	// and holding those back would do more harm.
+	return xds.Doubts{Routes: sets.New(behind...).HasAny(routeInputs...)}
+}
+
+// finishWork waits for what has been taken from the source so far to be published.
+func (c *Controller) finishWork(ctx context.Context) bool {
 	// The time is taken at the end of a step, so that it covers the reads and delays that the last events have started.
 	asOf, err := ask(ctx, c, time.Now)
 	if err != nil {

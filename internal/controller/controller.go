@@ -33,8 +33,9 @@ type Source interface {
 	FollowSecret(name types.NamespacedName)
 	ForgetSecret(name types.NamespacedName)
 	// Refresh returns false if the objects' origin does not answer. Otherwise it calls SecretsOutdated for those
-	// that may have changed unseen. With withBacklog it first waits for the events that are on their way.
-	Refresh(ctx context.Context, withBacklog bool) (inTouch bool)
+	// that may have changed unseen. With withBacklog it first waits for the events that are on their way, and returns the
+	// watches that it cannot vouch for.
+	Refresh(ctx context.Context, withBacklog bool) (inTouch bool, behind []source.Watch)
 	// Gateways returns the addresses to probe, given those that the gateways' cluster-local Service lists as ready.
 	Gateways(cfg *config.Config, listed []netip.Addr) []netip.Addr
 }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/readiness"
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
@@ -175,7 +176,7 @@ func (r *replica) Leads(types.NamespacedName) bool {
 	return !r.follower
 }
 
-func (*replica) Refresh(context.Context, bool) bool { return true }
+func (*replica) Refresh(context.Context, bool) (bool, []source.Watch) { return true, nil }
 
 func (*replica) Gateways(_ *config.Config, listed []netip.Addr) []netip.Addr { return listed }
 

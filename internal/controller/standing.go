@@ -40,10 +40,13 @@ func (c *Controller) doubts() xds.Doubts {
 	return xds.Doubts{Routes: c.routesLag() || c.settings.holdsRoutes(), Endpoints: c.watches.anyLags(source.EndpointSlices)}
 }
 
+// routeInputs are the watches of all that routes are made from.
+var routeInputs = slices.Concat(routeWatches, []source.Watch{source.KourierConfig, source.NetworkConfig})
+
 // routesLag reports whether the routes may be behind the objects, or have yet to follow a change of settings.
 func (c *Controller) routesLag() bool {
 	settingsOnTheirWay := c.settings.awaitsSecrets || c.settings.awaitsBundles || len(c.marks.bulk) > 0
-	return c.watches.anyLags(routeWatches...) || c.watches.anyLags(source.KourierConfig, source.NetworkConfig) || settingsOnTheirWay
+	return c.watches.anyLags(routeInputs...) || settingsOnTheirWay
 }
 
 // allClosed reports whether the settings that are guessed at leave no host that could be served as it is meant to be.

@@ -45,7 +45,7 @@ func TestNothingKeepsAGatewayWaitingForLong(t *testing.T) {
 	scenario(t, func(t *testing.T, r *replica) {
 		waits := func() time.Duration {
 			arrived := time.Now()
-			fixture.Equal(t, "in touch", r.CatchUp(t.Context(), false), true)
+			fixture.Equal(t, "what is unknown", r.CatchUp(t.Context(), false), xds.Doubts{})
 			fixture.Equal(t, "the doubts", r.standing().Doubts, xds.Doubts{})
 			return time.Since(arrived)
 		}

@@ -70,7 +70,7 @@ func (r *recorder) Rejected(rejection Rejection) {
 	r.rejections = append(r.rejections, rejection)
 }
 
-func (*recorder) CatchUp(context.Context, bool) bool { return true }
+func (*recorder) CatchUp(context.Context, bool) Doubts { return Doubts{} }
 
 func (*recorder) KeptEndpoints([]string) {}
 

@@ -78,13 +78,10 @@ func (s *Server) chooseTerms(ctx context.Context, c caller, first request, send 
 	arrived, isNew := time.Now(), first.kind == Cluster && first.version == "" && len(first.versions) == 0
 	// A watch that returns during the wait may have a backlog that was not waited for, so the earlier doubts count too.
 	before, _ := s.store.Standing()
-	inTouch := s.observer.CatchUp(ctx, isNew)
+	unknown := s.observer.CatchUp(ctx, isNew)
 	standing, _ := s.store.Standing()
 	t := terms{declared: before.Doubts.or(standing.Doubts)}
-	t.withheld = t.declared
-	if !inTouch {
-		t.withheld = Doubts{Routes: true, Endpoints: true, Secrets: true}
-	}
+	t.withheld = t.declared.or(unknown)
 	if !t.withheld.some() {
 		return t, nil
 	}

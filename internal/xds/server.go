@@ -20,8 +20,8 @@ import (
 // Observer hears of gateways, and how they answer. Its methods are called from many goroutines, and only CatchUp may block.
 type Observer interface {
 	// CatchUp is called as a gateway connects. It returns within seconds, when the store shows what had happened by then
-	// or has declared it to be in doubt. It returns false if it cannot tell what has happened. A new gateway has nothing yet.
-	CatchUp(ctx context.Context, newGateway bool) (inTouch bool)
+	// or has declared it to be in doubt. It returns the parts of which it cannot tell what has happened. A new gateway has nothing yet.
+	CatchUp(ctx context.Context, newGateway bool) (unknown Doubts)
 	// Acknowledged names tables, load assignments or secrets that a gateway has applied.
 	Acknowledged(names []string)
 	Rejected(rejection Rejection)

@@ -86,6 +86,9 @@ func TestAGatewayNeverGoesBackInTime(t *testing.T) {
 	for _, watch := range []string{"ingresses", "services", "endpointslices", "secrets", "config-kourier"} {
 		cuts[watch] = func(r replicas) { r.api.Break(watch); r.stale.AwaitBrokenWatches(watch) }
 	}
+	for _, watch := range []string{"ingresses", "config-kourier"} {
+		cuts[watch+" stalls"] = func(r replicas) { r.api.Stall(r.t, watch) }
+	}
 	for name, cut := range cuts {
 		t.Run(name, func(t *testing.T) {
 			onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {

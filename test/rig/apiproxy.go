@@ -34,14 +34,29 @@ type APIProxy struct {
 	mu sync.Mutex
 	// broken has the subjects that are refused; see subjectOf.
 	broken  map[string]bool
-	watches map[*http.Request]context.CancelFunc
+	watches map[*http.Request]openWatch
 }
+
+// openWatch is one that is being forwarded. Nothing is written to it while stall is held.
+type openWatch struct {
+	http.ResponseWriter
+	cancel context.CancelFunc
+	stall  *sync.Mutex
+}
+
+func (w openWatch) Write(data []byte) (int, error) {
+	w.stall.Lock()
+	w.stall.Unlock() //nolint:gocritic,staticcheck // It is only waited for.
+	return w.ResponseWriter.Write(data)
+}
+
+func (w openWatch) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // NewAPIProxy listens until the test ends.
 func (in *Installation) NewAPIProxy() *APIProxy {
 	p := &APIProxy{
 		address: netip.AddrPortFrom(in.NewAddress(), 443), forward: httputil.NewSingleHostReverseProxy(fixture.Must(url.Parse(apiServer))),
-		broken: map[string]bool{}, watches: map[*http.Request]context.CancelFunc{},
+		broken: map[string]bool{}, watches: map[*http.Request]openWatch{},
 	}
 	p.forward.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, ForceAttemptHTTP2: true}
 	p.forward.ErrorLog = log.New(io.Discard, "", 0) // It would report each watch that is cut.
@@ -111,11 +126,30 @@ func (p *APIProxy) CutWatches(resource string) {
 func (p *APIProxy) cut(chosen func(*http.Request) bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for r, cancel := range p.watches {
+	for r, watch := range p.watches {
 		if chosen(r) {
-			cancel()
+			watch.cancel()
 		}
 	}
+}
+
+// Stall holds back the events of one of Watches until resume. The watch stays open, and all other requests are answered.
+func (p *APIProxy) Stall(tb testing.TB, subject string) (resume func()) {
+	var stalled *sync.Mutex
+	fixture.Becomes(tb, "the watch of "+subject+" is open", func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for r, watch := range p.watches {
+			if subjectOf(r) == subject {
+				stalled = watch.stall
+			}
+		}
+		return stalled != nil
+	}, true)
+	stalled.Lock()
+	resume = sync.OnceFunc(stalled.Unlock)
+	tb.Cleanup(resume)
+	return resume
 }
 
 func (p *APIProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -124,7 +158,8 @@ func (p *APIProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	broken := p.broken[subjectOf(r)]
 	if r.URL.Query().Has("watch") {
-		p.watches[r] = cancel
+		p.watches[r] = openWatch{w, cancel, &sync.Mutex{}}
+		w = p.watches[r]
 	}
 	p.mu.Unlock()
 	defer func() {

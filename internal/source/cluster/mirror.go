@@ -33,6 +33,8 @@ type mirror struct {
 
 	mu      sync.Mutex
 	objects map[types.NamespacedName]metav1.Object
+	// version is the resource version up to which every change has been passed on.
+	version string
 }
 
 func (m *mirror) run(ctx context.Context) {
@@ -93,6 +95,19 @@ func (m *mirror) all() []metav1.Object {
 	return slices.Collect(maps.Values(m.objects))
 }
 
+func (m *mirror) passedOn() (version string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.version
+}
+
+// UpdateResourceVersion implements cache.ResourceVersionUpdater. The reflector calls it after each event and bookmark.
+func (m *mirror) UpdateResourceVersion(version string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.version = version
+}
+
 // The methods of cache.TransformingStore follow.
 
 func (m *mirror) Add(item any) error { return m.Update(item) }
@@ -127,7 +142,7 @@ func (m *mirror) Delete(item any) error {
 }
 
 // Replace passes on only what differs, so that listing again is quiet.
-func (m *mirror) Replace(items []any, _ string) error {
+func (m *mirror) Replace(items []any, version string) error {
 	var changed []metav1.Object
 	m.mu.Lock()
 	gone := m.objects
@@ -147,6 +162,7 @@ func (m *mirror) Replace(items []any, _ string) error {
 
 	// As one change, or a Service whose slice was replaced would have no endpoints in between.
 	m.change(slices.Collect(maps.Values(gone)), changed)
+	m.UpdateResourceVersion(version)
 	if m.streamed != nil {
 		m.streamed.pass()
 		m.streamed = nil

@@ -5,17 +5,13 @@ import (
 	"os"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"github.com/kourier/kourier/internal/source"
 )
 
 // When the packets to the API server vanish, no watch ends or fails. They all just fall silent, as in a quiet cluster.
 
-const (
-	// answerTimeout is how long Refresh waits for the API server, and then for the end of a backlog.
-	answerTimeout = 2 * time.Second
-	// shortestLull is the gap between two events after which the watches are taken to have no backlog.
-	shortestLull = 50 * time.Millisecond
-)
+// answerTimeout is how long Refresh waits for the API server to show that it is there.
+const answerTimeout = 2 * time.Second
 
 // NoticeSilenceSooner has client-go ping a silent connection, and drop it, within 7 s and not its usual 45.
 // Variables are the only way to say so, and it reads them as each client is made. The operator's own values win.
@@ -31,17 +27,15 @@ func NoticeSilenceSooner() error {
 }
 
 // Refresh implements controller.Source.
-func (s *Source) Refresh(ctx context.Context, withBacklog bool) (inTouch bool) {
-	asked := time.Now()
+func (s *Source) Refresh(ctx context.Context, withBacklog bool) (inTouch bool, behind []source.Watch) {
 	if !s.answers(ctx) {
-		return false
+		return false, nil
 	}
 	if withBacklog {
-		// An answer that was slow may have waited behind events, or for the network to return.
-		s.awaitLull(ctx, max(shortestLull, time.Since(asked)))
+		behind = s.backlogs.await(ctx)
 	}
 	s.readAllUnlessWatched()
-	return true
+	return true, behind
 }
 
 // answers asks the API server on the connection that the watches share. Any status will do. A busy server does not
@@ -52,15 +46,4 @@ func (s *Source) answers(ctx context.Context) bool {
 	status := 0
 	s.kube.Discovery().RESTClient().Get().AbsPath("/healthz").Param("exclude", "etcd").MaxRetries(0).Do(ctx).StatusCode(&status)
 	return status != 0
-}
-
-// awaitLull returns when no event has come for a while. A watch cannot say how far behind it is, but a backlog comes
-// without a pause. A cluster that is never quiet costs a reconnecting gateway the whole timeout, and no more.
-func (s *Source) awaitLull(ctx context.Context, lull time.Duration) {
-	last := s.changes.Load()
-	_ = wait.PollUntilContextTimeout(ctx, lull, answerTimeout, false, func(context.Context) (bool, error) {
-		before := last
-		last = s.changes.Load()
-		return last == before, nil
-	})
 }

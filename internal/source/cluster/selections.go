@@ -39,31 +39,32 @@ func contactOf(watch source.Watch, sink Sink) *contact {
 }
 
 // mirrors returns one for each selection.
-func (s *Source) mirrors() (ingresses *mirror, others []*mirror) {
+func (s *Source) mirrors() map[source.Watch]*mirror {
 	change := func(deleted, set []metav1.Object) {
 		s.sink.Change(deleted, set)
-		s.changes.Add(1)
 		for _, object := range set {
 			s.noteDeletion(object)
 		}
 	}
-	of := func(watch source.Watch, selected selection) *mirror {
-		return &mirror{selection: selected, contact: contactOf(watch, s.sink), change: change, listing: func() { s.sink.Listing(watch) }}
-	}
-
 	bundles := configMapNamed(s.kube, s.env.SystemNamespace, "")
 	bundles.fields, bundles.labels = "", networking.TrustBundleLabelKey
-	return of(source.Ingresses, selection{client: s.ingresses, resource: "ingresses", example: &v1alpha1.Ingress{}}), []*mirror{
-		of(source.Services, selection{client: s.kube.CoreV1().RESTClient(), resource: "services", example: &corev1.Service{}}),
-		of(source.EndpointSlices, selection{client: s.kube.DiscoveryV1().RESTClient(), resource: "endpointslices", example: &discoveryv1.EndpointSlice{}}),
-		of(source.KourierConfig, configMapNamed(s.kube, s.env.SystemNamespace, config.Name)),
-		of(source.NetworkConfig, configMapNamed(s.kube, s.env.SystemNamespace, networkconfig.ConfigMapName)),
-		of(source.TrustBundles, bundles),
-		of(source.GatewayPods, selection{
+
+	mirrors := map[source.Watch]*mirror{}
+	for watch, selected := range map[source.Watch]selection{
+		source.Ingresses:      {client: s.ingresses, resource: "ingresses", example: &v1alpha1.Ingress{}},
+		source.Services:       {client: s.kube.CoreV1().RESTClient(), resource: "services", example: &corev1.Service{}},
+		source.EndpointSlices: {client: s.kube.DiscoveryV1().RESTClient(), resource: "endpointslices", example: &discoveryv1.EndpointSlice{}},
+		source.KourierConfig:  configMapNamed(s.kube, s.env.SystemNamespace, config.Name),
+		source.NetworkConfig:  configMapNamed(s.kube, s.env.SystemNamespace, networkconfig.ConfigMapName),
+		source.TrustBundles:   bundles,
+		source.GatewayPods: {
 			client: s.kube.CoreV1().RESTClient(), resource: "pods", example: &corev1.Pod{},
 			namespace: s.env.GatewayNamespace, labels: config.GatewayLabel + "=" + config.GatewayApp,
-		}),
+		},
+	} {
+		mirrors[watch] = &mirror{selection: selected, contact: contactOf(watch, s.sink), change: change, listing: func() { s.sink.Listing(watch) }}
 	}
+	return mirrors
 }
 
 // WatchConfigMap calls changed with each version of one ConfigMap, and with an empty one when it is deleted.

@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,8 +58,7 @@ type Source struct {
 	ingresses rest.Interface
 	leader    reconciler.LeaderAwareFuncs
 	log       *zap.SugaredLogger
-	// changes counts what the mirrors have passed on.
-	changes atomic.Uint64
+	backlogs  backlogs
 }
 
 // New returns a source that does nothing until Run.
@@ -81,7 +79,7 @@ func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.Su
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses, log: log}
+	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses, log: log, backlogs: backlogs{names: names}}
 	s.secretFollower = newSecretFollower(kube, names, sink, log)
 	s.writer = newWriter(ingresses, names, kube, s.Leads, log)
 	return s, nil
@@ -104,12 +102,13 @@ func (*Source) Gateways(cfg *config.Config, gateways []netip.Addr) []netip.Addr 
 
 // Run watches and writes until the context ends, and then gives up its leases.
 func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error {
-	ingresses, others := s.mirrors()
+	mirrors := s.mirrors()
+	s.backlogs.follow(mirrors)
 	s.sink.Synced() // Every watch is known to lag by now, and that is what the sink waits for.
 	s.leader.DemoteFunc = func(reconciler.Bucket) { s.sink.LeadershipChanged() }
 	s.leader.PromoteFunc = func(reconciler.Bucket, func(reconciler.Bucket, types.NamespacedName)) error {
 		s.sink.LeadershipChanged()
-		for _, object := range ingresses.all() {
+		for _, object := range mirrors[source.Ingresses].all() {
 			s.noteDeletion(object)
 		}
 		return nil
@@ -128,7 +127,7 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 	defer running.Wait()
 	running.Go(func() { s.secretFollower.run(ctx) })
 	running.Go(func() { s.writer.run(ctx) })
-	for _, m := range append(others, ingresses) {
+	for _, m := range mirrors {
 		running.Go(func() { m.run(ctx) })
 	}
 	// A replica that cannot yet judge an Ingress must not hold the lease.

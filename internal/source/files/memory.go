@@ -15,6 +15,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/probe"
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -108,7 +109,7 @@ func (*Memory) Gateways(cfg *config.Config, _ []netip.Addr) []netip.Addr {
 }
 
 // Refresh implements controller.Source. No other replica can have seen more of these objects.
-func (*Memory) Refresh(context.Context, bool) bool { return true }
+func (*Memory) Refresh(context.Context, bool) (bool, []source.Watch) { return true, nil }
 
 // Leads implements controller.Source.
 func (m *Memory) Leads(types.NamespacedName) bool { return m.live }
