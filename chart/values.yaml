@@ -7,6 +7,8 @@ config: {}
 
 # For both Deployments, as in a pod's spec.
 imagePullSecrets: []
+# For every object, and the pods.
+commonLabels: {}
 
 controller:
   # make dist fills this in.
@@ -17,15 +19,32 @@ controller:
   resources:
     requests: {cpu: 200m, memory: 200Mi}
     limits: {cpu: "1", memory: 500Mi}
+  # Admit only gateways to the xDS port.
+  networkPolicy: true
+  serviceAccountAnnotations: {}
   # Variables by name, such as KUBE_API_QPS: 100.
   env: {}
+  # How many pods a node drain may take at once, or a percentage.
+  maxUnavailable: 1
+  # For the Deployment, and for its pods. The label app is the chart's own.
+  labels: {}
+  annotations: {}
+  podLabels: {}
   podAnnotations: {}
   # These are as in a pod's spec. Constraints replace the default, which spreads the pods over nodes.
+  imagePullPolicy: ""
   nodeSelector: {}
   tolerations: []
   affinity: {}
   topologySpreadConstraints: []
   priorityClassName: ""
+  dnsConfig: {}
+  podSecurityContext: {}
+  # The container's. Each field replaces the chart's own, and null removes it.
+  securityContext: {}
+  extraVolumes: []
+  extraVolumeMounts: []
+  extraContainers: []
 
 gateway:
   image: docker.io/envoyproxy/envoy:v1.40.2
@@ -35,6 +54,8 @@ gateway:
   # The autoscaler's range. Make them equal for a fixed number.
   minReplicas: 2
   maxReplicas: 10
+  # It aims at this percentage of the CPU request.
+  targetCPUUtilization: 100
   # Envoy gets a worker for each CPU of the limit, rounded up, or of the request if the limit is null.
   # It sheds load as it nears the memory limit. No request may be above its limit.
   resources:
@@ -44,20 +65,56 @@ gateway:
   maxConnections: 50000
   # Where the kubelet and Prometheus reach it. On an IPv6-only cluster, "::".
   statsAddress: 0.0.0.0
-  # The public Service, kourier.
+  # Of Envoy's own log.
+  logLevel: warn
+  # The longest that a stopping gateway waits for its requests, with DRAIN_NOTICE_SECONDS.
+  terminationGracePeriodSeconds: 330
+  # The public Service, kourier. Fields are as in a Service's spec, and an empty one is left out.
   service:
     type: LoadBalancer
+    labels: {}
     annotations: {}
     # Local keeps the client's address, and is the default for a LoadBalancer. For a NodePort that is Cluster, with which every node answers.
     externalTrafficPolicy: ""
+    loadBalancerIP: ""
+    loadBalancerClass: ""
+    loadBalancerSourceRanges: []
+    allocateLoadBalancerNodePorts: true
+    # With 0, Kubernetes chooses.
+    nodePorts: {http: 0, https: 0}
+    healthCheckNodePort: 0
+    externalIPs: []
+    clusterIP: ""
+    sessionAffinity: ""
+    # With IPv6 or a dual stack, config.listen-ip-addresses defaults to both families.
+    ipFamilyPolicy: ""
+    ipFamilies: []
+  # The cluster-local one, kourier-internal.
+  internalService:
+    labels: {}
+    annotations: {}
+    ipFamilyPolicy: ""
+    ipFamilies: []
+    trafficDistribution: ""
   # These are as for the controller. Its one variable is DRAIN_NOTICE_SECONDS.
   env: {}
+  maxUnavailable: 1
+  labels: {}
+  annotations: {}
+  podLabels: {}
   podAnnotations: {}
+  imagePullPolicy: ""
   nodeSelector: {}
   tolerations: []
   affinity: {}
   topologySpreadConstraints: []
   priorityClassName: ""
+  dnsConfig: {}
+  podSecurityContext: {}
+  securityContext: {}
+  extraVolumes: []
+  extraVolumeMounts: []
+  extraContainers: []
 
 # Mutual TLS between the gateways and the controller.
 mutualTLS:

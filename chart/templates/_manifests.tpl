@@ -27,11 +27,35 @@ and each template reads objects from them, sets the values in them, and prints t
   | replace "<gateways>" $root.Values.gateway.namespace }}
 {{- end }}
 
-{{/* Takes a list of objects. */}}
+{{/* Takes the root and a list of objects. */}}
 {{- define "kourier.print" -}}
-{{- range . }}
+{{- $root := first . }}
+{{- range last . }}
+{{- include "kourier.addMetadata" (list .metadata $root.Values.commonLabels nil) }}
 ---
 {{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{/* Takes an object's metadata, labels and annotations. Services and policies select by the labels that it has, so those stay. */}}
+{{- define "kourier.addMetadata" -}}
+{{- $metadata := index . 0 }}
+{{- range $name, $value := index . 1 }}
+  {{- if and (eq $name "app") $metadata.labels (hasKey $metadata.labels "app") }}
+    {{- fail "the label app cannot be set: the Services and the NetworkPolicy select pods by it" }}
+  {{- end }}
+  {{- $_ := set $metadata "labels" (merge ($metadata.labels | default dict) (dict $name $value)) }}
+{{- end }}
+{{- range $name, $value := index . 2 }}
+  {{- $_ := set $metadata "annotations" (set ($metadata.annotations | default dict) $name $value) }}
+{{- end }}
+{{- end }}
+
+{{/* Takes two maps. Sets the second's fields in the first, unless they are empty. */}}
+{{- define "kourier.setFields" -}}
+{{- $target := first . }}
+{{- range $field, $value := last . }}
+  {{- if $value }}{{ $_ := set $target $field $value }}{{ end }}
 {{- end }}
 {{- end }}
 

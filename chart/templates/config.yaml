@@ -1,6 +1,12 @@
 {{- $configMap := include "kourier.read" (list . "config/200-config.yaml") | fromJsonArray | first }}
 {{- $known := fromYaml $configMap.data._example }}
 {{- $_ := set $known "extauthz-pack-as-byte" "" }}
+{{- /* A Service with an IPv6 address is of no use unless the gateways listen on one. */}}
+{{- range list .Values.gateway.service (.Values.gateway.internalService | default dict) }}
+  {{- if or (hasSuffix "DualStack" (.ipFamilyPolicy | default "")) (has "IPv6" (.ipFamilies | default list)) }}
+    {{- $_ := set $configMap.data "listen-ip-addresses" "0.0.0.0, ::" }}
+  {{- end }}
+{{- end }}
 {{- range $key, $value := .Values.config }}
   {{- if not (hasKey $known $key) }}
     {{- fail (printf "config.%s is not a key of config-kourier; docs/configuration.md lists them" $key) }}
@@ -12,4 +18,4 @@
     {{- $_ := set $configMap.data $key (include "kourier.text" $value) }}
   {{- end }}
 {{- end }}
-{{- include "kourier.print" (list $configMap) }}
+{{- include "kourier.print" (list . (list $configMap)) }}

@@ -13,7 +13,8 @@
   {{- include "kourier.setVariable" (list (first $deployment.spec.template.spec.containers) "KOURIER_INGRESS_CLASS" .Values.ingressClass) }}
 {{- end }}
 {{- include "kourier.refuseSharedClass" . }}
-{{- include "kourier.print" $objects }}
-{{- range list "config/300-controller-budget.yaml" "config/300-network-policy.yaml" }}
-{{- include "kourier.read" (list $ .) | fromJsonArray | include "kourier.print" }}
+{{- include "kourier.print" (list . $objects) }}
+{{- include "kourier.budget" (list . "config/300-controller-budget.yaml" .Values.controller) }}
+{{- if .Values.controller.networkPolicy }}
+{{- include "kourier.read" (list . "config/300-network-policy.yaml") | fromJsonArray | list . | include "kourier.print" }}
 {{- end }}

@@ -4,4 +4,5 @@
 {{- end }}
 {{- $objects := include "kourier.read" (list . "config/300-gateway-autoscaler.yaml") | fromJsonArray }}
 {{- $_ := mergeOverwrite (first $objects).spec $range }}
-{{- include "kourier.print" $objects }}
+{{- $_ := set (first (first $objects).spec.metrics).resource.target "averageUtilization" .Values.gateway.targetCPUUtilization }}
+{{- include "kourier.print" (list . $objects) }}

@@ -7,11 +7,12 @@
 {{- $cpu := .Values.gateway.resources.limits.cpu | default .Values.gateway.resources.requests.cpu | toString }}
 {{- $workers := divf (trimSuffix "m" $cpu) (hasSuffix "m" $cpu | ternary 1000 1) | ceil | int | max 1 }}
 {{- $container := first $deployment.spec.template.spec.containers }}
+{{- $flags := dict "--concurrency" (toString $workers) "--log-level" .Values.gateway.logLevel }}
 {{- $args := list }}
 {{- range $container.args }}
-  {{- $args = append $args (eq (last $args | toString) "--concurrency" | ternary (toString $workers) .) }}
+  {{- $args = append $args (get $flags (last $args | toString) | default .) }}
 {{- end }}
 {{- $_ := set $container "args" $args }}
 
-{{- include "kourier.print" (list $bootstrap $deployment) }}
-{{- include "kourier.read" (list . "config/300-gateway-budget.yaml") | fromJsonArray | include "kourier.print" }}
+{{- include "kourier.print" (list . (list $bootstrap $deployment)) }}
+{{- include "kourier.budget" (list . "config/300-gateway-budget.yaml" .Values.gateway) }}

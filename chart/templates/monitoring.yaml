@@ -1,5 +1,5 @@
 {{- $namespace := include "kourier.controllerNamespace" . }}
-{{- $labels := merge (dict "networking.knative.dev/ingress-provider" "kourier") (.Values.monitoring.labels | default dict) }}
+{{- $labels := merge (dict "networking.knative.dev/ingress-provider" "kourier") (.Values.monitoring.labels | default dict) (.Values.commonLabels | default dict) }}
 {{- if .Values.monitoring.podMonitors }}
 ---
 apiVersion: monitoring.coreos.com/v1

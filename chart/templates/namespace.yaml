@@ -7,5 +7,5 @@
 {{- $objects := include "kourier.read" (list . "config/100-namespace.yaml") | fromJsonArray }}
 {{- /* Otherwise turning createNamespace off would delete it, with the running gateways. */}}
 {{- $_ := set (first $objects).metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
-{{- include "kourier.print" $objects }}
+{{- include "kourier.print" (list . $objects) }}
 {{- end }}

@@ -2,6 +2,7 @@
 {{- $suffix := include "kourier.suffix" . }}
 {{- range $objects }}
   {{- if hasPrefix "Cluster" .kind }}{{ $_ := set .metadata "name" (print .metadata.name $suffix) }}{{ end }}
+  {{- if eq .kind "ServiceAccount" }}{{ include "kourier.addMetadata" (list .metadata nil $.Values.controller.serviceAccountAnnotations) }}{{ end }}
   {{- with .roleRef }}{{ $_ := set . "name" (print .name $suffix) }}{{ end }}
 {{- end }}
-{{- include "kourier.print" $objects }}
+{{- include "kourier.print" (list . $objects) }}

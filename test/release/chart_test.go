@@ -67,7 +67,10 @@ func TestChartGivesPodsTheirValues(t *testing.T) {
 	t.Parallel()
 	const common = `{image: example.com/own:v2, resources: {requests: {memory: 1Gi}}, env: {DRAIN_NOTICE_SECONDS: 20},
 		podAnnotations: {team: edge}, nodeSelector: {pool: edge}, tolerations: [{key: edge}], priorityClassName: high,
-		affinity: {nodeAffinity: {}}, topologySpreadConstraints: [{topologyKey: zone}]}`
+		affinity: {nodeAffinity: {}}, topologySpreadConstraints: [{topologyKey: zone}],
+		podLabels: {tier: front}, imagePullPolicy: Always, dnsConfig: {searches: [corp]}, podSecurityContext: {fsGroup: 7},
+		securityContext: {runAsUser: null, readOnlyRootFilesystem: false},
+		extraVolumes: [{name: roots}], extraVolumeMounts: [{name: roots, mountPath: /roots}], extraContainers: [{name: shipper}]}`
 	defaults := render(t, "")
 	for section, deployment := range map[string]string{"controller": controllerName, "gateway": gatewayName} {
 		want := podOf(t, defaults, deployment)
@@ -75,7 +78,11 @@ func TestChartGivesPodsTheirValues(t *testing.T) {
 		container.Image, container.Resources.Requests["memory"] = "example.com/own:v2", resource.MustParse("1Gi")
 		container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "DRAIN_NOTICE_SECONDS" })
 		container.Env = append(container.Env, corev1.EnvVar{Name: "DRAIN_NOTICE_SECONDS", Value: "20"})
-		want.Annotations["team"] = "edge"
+		container.ImagePullPolicy, container.SecurityContext.RunAsUser, container.SecurityContext.ReadOnlyRootFilesystem = corev1.PullAlways, nil, new(false)
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "roots", MountPath: "/roots"})
+		want.Spec.Volumes, want.Spec.Containers = append(want.Spec.Volumes, corev1.Volume{Name: "roots"}), append(want.Spec.Containers, corev1.Container{Name: "shipper"})
+		want.Spec.DNSConfig, want.Spec.SecurityContext = &corev1.PodDNSConfig{Searches: []string{"corp"}}, &corev1.PodSecurityContext{FSGroup: new(int64(7))}
+		want.Annotations["team"], want.Labels["tier"] = "edge", "front"
 		want.Spec.NodeSelector, want.Spec.Tolerations = map[string]string{"pool": "edge"}, []corev1.Toleration{{Key: "edge"}}
 		want.Spec.PriorityClassName, want.Spec.Affinity = "high", &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{}}
 		want.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{TopologyKey: "zone"}}
@@ -155,17 +162,21 @@ func TestChartGivesEnvoyAWorkerForEachCPU(t *testing.T) {
 func TestChartNamesABadValue(t *testing.T) {
 	t.Parallel()
 	for values, cause := range map[string]string{
-		"gateway: {replicas: 3}":                                              "'replicas' not allowed",
-		"gateway: {namespace: Edge}":                                          "/gateway/namespace",
-		"gateway: {minReplicas: 11}":                                          "more than gateway.maxReplicas",
-		"gateway: {resources: {limits: {memory: null}}}":                      "missing property 'memory'",
-		"gateway: {resources: {limits: {cpu: lots}}}":                         "/gateway/resources/limits/cpu",
-		"gateway: {service: {type: ClusterIP, externalTrafficPolicy: Local}}": "needs the type LoadBalancer or NodePort",
-		"controller: {image: ''}":                                             "controller.image is empty",
-		"controller: {env: {KOURIER_INGRESS_CLASS: b}}":                       "set ingressClass",
-		"config: {retry-atempts: 3}":                                          "config.retry-atempts is not a key",
-		"config: {cipher-suites: {a: b}}":                                     "/config/cipher-suites",
-		"controller: {env: {KOURIER_GATEWAY_NAMESPACE: b}}":                   "set gateway.namespace",
+		"gateway: {replicas: 3}":                                                         "'replicas' not allowed",
+		"gateway: {namespace: Edge}":                                                     "/gateway/namespace",
+		"gateway: {minReplicas: 11}":                                                     "more than gateway.maxReplicas",
+		"gateway: {resources: {limits: {memory: null}}}":                                 "missing property 'memory'",
+		"gateway: {resources: {limits: {cpu: lots}}}":                                    "/gateway/resources/limits/cpu",
+		"gateway: {service: {type: ClusterIP, externalTrafficPolicy: Local}}":            "needs the type LoadBalancer or NodePort",
+		"gateway: {service: {type: NodePort, loadBalancerSourceRanges: [192.0.2.0/24]}}": "loadBalancerSourceRanges needs the type LoadBalancer",
+		"gateway: {service: {type: ClusterIP, nodePorts: {https: 30443}}}":               "nodePorts.https needs the type",
+		"gateway: {podLabels: {app: edge}}":                                              "the label app cannot be set",
+		"commonLabels: {app: edge}":                                                      "the label app cannot be set",
+		"controller: {image: ''}":                                                        "controller.image is empty",
+		"controller: {env: {KOURIER_INGRESS_CLASS: b}}":                                  "set ingressClass",
+		"config: {retry-atempts: 3}":                                                     "config.retry-atempts is not a key",
+		"config: {cipher-suites: {a: b}}":                                                "/config/cipher-suites",
+		"controller: {env: {KOURIER_GATEWAY_NAMESPACE: b}}":                              "set gateway.namespace",
 	} {
 		refused(t, templateCommand(t, values), cause)
 	}
