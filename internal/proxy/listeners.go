@@ -8,7 +8,6 @@ import (
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
-	httpinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/http_inspector/v3"
 	proxyprotocolv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/proxy_protocol/v3"
 	tlsinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
@@ -120,12 +119,11 @@ func bareListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.R
 	if cfg.ProxyProtocol && role.IsPublic() {
 		addFilter("proxy_protocol", &proxyprotocolv3.ProxyProtocol{})
 	}
-	if overTLS {
+	// A request's timeout begins only with its first byte. The inspector waits for that, under the filters' timeout, so the public
+	// plaintext port has it too, and it passes whatever is not TLS. Envoy's inspector of HTTP is not hardened against hostile clients.
+	// Callers in the cluster may keep a connection that they have not used yet.
+	if overTLS || role.IsPublic() {
 		addFilter("tls_inspector", &tlsinspectorv3.TlsInspector{})
-	} else if role.IsPublic() {
-		// A request's timeout begins only with its first byte, so this filter waits for that, as the inspector of TLS does.
-		// Callers in the cluster may keep a connection that they have not used yet.
-		addFilter("http_inspector", &httpinspectorv3.HttpInspector{})
 	}
 	return listener
 }
