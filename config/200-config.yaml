@@ -144,7 +144,7 @@ data:
     # The issuers whose tokens an Ingress may ask for: a YAML list of name and issuer, with optional audiences, and jwks-uri or an inline jwks in place of discovery.
     jwt-issuers: ""
 
-    # Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced. Later entries override earlier ones.
+    # Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced.
     policy-defaults: ""
 
     # Addresses and CIDRs that get xDS, and with it every private key, besides the gateways' own. For a mesh or masquerading that hides those.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"reflect"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ import (
 type PolicyDefault struct {
 	// Set has annotations by their short names.
 	Set map[string]string
-	// Namespaces and Selector are nil where they leave nothing out.
+	// Namespaces and Selector are nil where they leave nothing out. In a namespace, * stands for any characters.
 	Namespaces []string
 	Selector   labels.Selector
 	Enforced   bool
@@ -32,7 +33,14 @@ type PolicyDefault struct {
 
 // Covers reports whether the entry is for an Ingress.
 func (d PolicyDefault) Covers(ing metav1.Object) bool {
-	return (d.Namespaces == nil || slices.Contains(d.Namespaces, ing.GetNamespace())) &&
+	inNamespace := func(pattern string) bool {
+		if !strings.Contains(pattern, "*") { // A list may have thousands of plain names.
+			return pattern == ing.GetNamespace()
+		}
+		matches, _ := path.Match(pattern, ing.GetNamespace()) // readNamespaces lets no other special character in.
+		return matches
+	}
+	return (d.Namespaces == nil || slices.ContainsFunc(d.Namespaces, inNamespace)) &&
 		(d.Selector == nil || d.Selector.Matches(labels.Set(ing.GetLabels())))
 }
 
@@ -50,7 +58,7 @@ type writtenDefault struct {
 }
 
 func (d PolicyDefault) stake() stake {
-	if d.Namespaces == nil && d.Selector == nil {
+	if (d.Namespaces == nil || slices.Contains(d.Namespaces, "*")) && d.Selector == nil {
 		return allHosts
 	}
 	return someHosts
@@ -205,8 +213,8 @@ func readNamespaces(entry fields) ([]string, error) {
 		return nil, errors.New("namespaces: want a list of names")
 	}
 	for _, name := range names {
-		if len(validation.IsDNS1123Label(name)) > 0 {
-			return nil, fmt.Errorf("namespaces: %s is not the name of one", typed.Quote(name))
+		if len(validation.IsDNS1123Label(strings.ReplaceAll(name, "*", "a"))) > 0 {
+			return nil, fmt.Errorf("namespaces: %s is not the name of one, or a pattern such as tenant-*", typed.Quote(name))
 		}
 	}
 	return names, nil

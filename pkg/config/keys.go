@@ -262,7 +262,7 @@ var keys = []key{{
 	help: "The issuers whose tokens an Ingress may ask for: a YAML list of name and issuer, with optional audiences, and jwks-uri or an inline jwks in place of discovery.",
 }, {
 	name: defaultsKey, list: true, verbatim: true, stake: allHosts,
-	help: "Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced. Later entries override earlier ones.",
+	help: "Annotations for many Ingresses: a YAML list of set, with optional namespaces, selector and enforced.",
 }, {
 	name: "xds-allow-source-ranges", stake: guard,
 	help: "Addresses and CIDRs that get xDS, and with it every private key, besides the gateways' own. For a mesh or masquerading that hides those.",

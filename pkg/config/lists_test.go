@@ -5,10 +5,12 @@ import (
 	"crypto/rsa"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/go-jose/go-jose/v4"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/test/fixture"
@@ -103,15 +105,16 @@ func describeDefaults(c cfg) (text string) {
 func TestABadDefaultKeepsItsLastGoodValueOrRefuses(t *testing.T) {
 	const other, before = "- {set: {rate-limit: 1/s}}\n", "- {namespaces: [a], set: {allow-source-ranges: 10.0.0.0/8}}"
 	for entry, want := range map[string]string{
-		"{namespaces: [a], set: {allow-source-ranges: 10/8}}":   "refuse[a]",
-		"{namespaces: [a], set: {allow-source-ranges: }}":       "refuse[a]",
-		"{namespaces: [a], set: {jwt-issuer: unknown}}":         "refuse[a]",
-		"{namespaces: [a], set: {alow-source-ranges: '::1'}}":   "refuse[a]",
-		"{namespaces: [a], set: {extauthz: perhaps}}":           "refuse[a]",
-		"{namespaces: [a], set: {}, jwt-issuer: a}":             "refuse[a]",
-		"{namespaces: [a], selector: '!=', set: {extauthz: 1}}": "refuse[a]",
-		"{namespace: a, set: {extauthz: enabled}}":              "refuse[]",
-		"{namespaces: 'a # one b', set: {extauthz: enabled}}":   "refuse[]",
+		"{namespaces: [a], set: {allow-source-ranges: 10/8}}":    "refuse[a]",
+		"{namespaces: [a], set: {allow-source-ranges: }}":        "refuse[a]",
+		"{namespaces: [a.*], set: {allow-source-ranges: '::1'}}": "refuse[]",
+		"{namespaces: [a], set: {jwt-issuer: unknown}}":          "refuse[a]",
+		"{namespaces: [a], set: {alow-source-ranges: '::1'}}":    "refuse[a]",
+		"{namespaces: [a], set: {extauthz: perhaps}}":            "refuse[a]",
+		"{namespaces: [a], set: {}, jwt-issuer: a}":              "refuse[a]",
+		"{namespaces: [a], selector: '!=', set: {extauthz: 1}}":  "refuse[a]",
+		"{namespace: a, set: {extauthz: enabled}}":               "refuse[]",
+		"{namespaces: 'a # one b', set: {extauthz: enabled}}":    "refuse[]",
 		"text": "refuse[]",
 		"{namespaces: [a], selector: , set: {extauthz: 0}}":  "refuse[a]",
 		"{namespaces: [a], set: {response-headers: {A: b}}}": "map[] [a]",
@@ -160,5 +163,17 @@ func TestWhatADefaultCovers(t *testing.T) {
 	} {
 		d := mustLoad(t, newLoader(t, nil), data{"policy-defaults": "- set: {a: b}\n  " + coverage}).PolicyDefaults[0]
 		fixture.Equal(t, coverage, fmt.Sprint(d.Covers(gold), d.Covers(fixture.Namespace("a").Ingress("x")), d.Covers(fixture.Namespace("b").Ingress("x"))), want)
+	}
+}
+
+func TestADefaultSelectsNamespacesByPattern(t *testing.T) {
+	all := []string{"tenant", "tenant-a", "tenant-a-prod", "other-prod", "my-tenant-a"}
+	for written, want := range map[string]string{
+		"[tenant-*]": "[tenant-a tenant-a-prod]", "Tenant-*": "[tenant-a tenant-a-prod]", `["*-prod", tenant]`: "[tenant tenant-a-prod other-prod]",
+		"[tenant-*-prod]": "[tenant-a-prod]", `"*"`: fmt.Sprint(all),
+	} {
+		loaded := mustLoad(t, newLoader(t, nil), data{"policy-defaults": "- {set: {timeout: 1s}, namespaces: " + written + "}"})
+		covered := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !loaded.PolicyDefaults[0].Covers(&metav1.ObjectMeta{Namespace: name}) })
+		fixture.Equal(t, written, fmt.Sprint(covered), want)
 	}
 }
