@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/metrics"
@@ -29,6 +30,8 @@ import (
 type Source interface {
 	// A written status comes back through Set.
 	status.Writer
+	// Announce shows remarks to whoever wrote the object that an Ingress was made from, if this replica leads.
+	Announce(ing *v1alpha1.Ingress, remarks []source.Remark)
 	// FollowSecret asks for a Set, Delete or SecretUnreadable of the Secret soon, and whenever it changes, until ForgetSecret.
 	FollowSecret(name types.NamespacedName)
 	ForgetSecret(name types.NamespacedName)
@@ -82,6 +85,7 @@ type Controller struct {
 	translator *translator
 	delays     *delays
 	admissions *admissions
+	announcer  *announcer
 	judge      *judge
 	recorder   *recorder
 	// questions each report whether they could be answered yet.
@@ -113,7 +117,8 @@ func New(opts Options) *Controller {
 	c.translator = &translator{c.core, c.settings, generator.Translate}
 	c.delays = &delays{c.core, map[types.NamespacedName]*time.Timer{}}
 	c.admissions = &admissions{core: c.core, limits: map[string]int64{}, waiting: map[types.NamespacedName]int64{}}
-	c.judge = &judge{core: c.core, issuers: c.issuers, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
+	c.announcer = &announcer{core: c.core, settings: c.settings}
+	c.judge = &judge{core: c.core, announcer: c.announcer, issuers: c.issuers, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
 	c.recorder = &recorder{core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, admissions: c.admissions, left: map[types.NamespacedName]map[reference]time.Time{}}
 	return c
 }
@@ -140,6 +145,7 @@ func (c *Controller) Run(ctx context.Context, objects Source) {
 			c.step()
 		case <-reviews:
 			c.post(c.judge.reviewCertificates)
+			c.post(c.announcer.repeat)
 		}
 	}
 }

@@ -60,6 +60,8 @@ type replica struct {
 	objects  map[string]metav1.Object
 	followed sets.Set[types.NamespacedName]
 	writes   int
+	// announced has the reason of each remark, after its Ingress's name.
+	announced []string
 	// probes are those in progress, and probed counts all there have been.
 	probes map[*readiness.Target]func(readiness.Outcome)
 	probed int
@@ -179,6 +181,12 @@ func (r *replica) Leads(types.NamespacedName) bool {
 func (*replica) Refresh(context.Context, bool) (bool, []source.Watch) { return true, nil }
 
 func (*replica) Gateways(_ *config.Config, listed []netip.Addr) []netip.Addr { return listed }
+
+func (r *replica) Announce(ing *v1alpha1.Ingress, remarks []source.Remark) {
+	for _, remark := range remarks {
+		r.announced = append(r.announced, ing.Name+":"+remark.Reason)
+	}
+}
 
 func (r *replica) WriteStatus(ing *v1alpha1.Ingress, written v1alpha1.IngressStatus) {
 	r.mu.Lock()

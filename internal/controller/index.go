@@ -13,6 +13,7 @@ import (
 
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/source"
 )
 
 // index has the objects as the source last gave them, and which Ingresses depend on which.
@@ -48,6 +49,9 @@ type ingress struct {
 	edited, delayStart time.Time
 	// hurried means that its delay holds back only its TLS entries, because new settings, or a gateway, would not wait; see catchup.go.
 	hurried bool
+	// remarks are what its owner should know, once it is judged; see announcer.go.
+	judged  bool
+	remarks []source.Remark
 }
 
 func newIndex(source Source) *index {

@@ -23,6 +23,7 @@ type judge struct {
 	issuers    *issuers
 	settings   *settings
 	delays     *delays
+	announcer  *announcer
 	review     review
 	guardUsers guardUsers
 	// lacks is nil until the gateways are asked.
@@ -58,6 +59,7 @@ func (j *judge) judgeMarked() {
 				Ingress: ing.object, Edited: ing.edited, Served: served, EndpointProblems: j.index.endpointProblems(served.Backends),
 				LeastTerm: j.hosts.LeastTerm(name),
 			})
+			j.announcer.update(name, served.Problems)
 		}
 	}
 }

@@ -26,6 +26,12 @@ const (
 // An API server refuses this key, so no stored Ingress has it.
 const UndecodableAnnotation = "cannot be decoded"
 
+// Remark is something that the owner of an Ingress should know. In a cluster it becomes an Event.
+type Remark struct {
+	Warning         bool
+	Reason, Message string
+}
+
 // ReadsAnnotation reports whether an Ingress's annotation can change what is served. A source may drop the others.
 func ReadsAnnotation(key string) bool {
 	return key == networking.IngressClassAnnotationKey || key == UndecodableAnnotation || annotation.IsMeantForUs(key)

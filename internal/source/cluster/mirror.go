@@ -95,6 +95,12 @@ func (m *mirror) all() []metav1.Object {
 	return slices.Collect(maps.Values(m.objects))
 }
 
+func (m *mirror) get(name types.NamespacedName) metav1.Object {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.objects[name]
+}
+
 func (m *mirror) passedOn() (version string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

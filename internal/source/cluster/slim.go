@@ -63,7 +63,7 @@ func (s *slimmer) slim(object runtime.Object) {
 }
 
 func isOwnersLabel(name string) bool {
-	return name == backend.ServiceLabel || name == backend.RevisionLabel || name == backend.RouteLabel
+	return name == backend.ServiceLabel || name == backend.RevisionLabel || name == backend.RouteLabel || name == serviceUIDLabel
 }
 
 // only returns nil if no label is wanted.

@@ -52,6 +52,7 @@ type Sink interface {
 type Source struct {
 	*secretFollower
 	*writer
+	*announcer
 	env       config.Environment
 	sink      Sink
 	kube      kubernetes.Interface
@@ -82,6 +83,7 @@ func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.Su
 	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses, log: log, backlogs: backlogs{names: names}}
 	s.secretFollower = newSecretFollower(kube, names, sink, log)
 	s.writer = newWriter(ingresses, names, kube, s.Leads, log)
+	s.announcer = newAnnouncer(kube.CoreV1(), names, s.Leads, log)
 	return s, nil
 }
 
@@ -104,6 +106,7 @@ func (*Source) Gateways(cfg *config.Config, gateways []netip.Addr) []netip.Addr 
 func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error {
 	mirrors := s.mirrors()
 	s.backlogs.follow(mirrors)
+	s.service = mirrors[source.Services].get
 	s.sink.Synced() // Every watch is known to lag by now, and that is what the sink waits for.
 	s.leader.DemoteFunc = func(reconciler.Bucket) { s.sink.LeadershipChanged() }
 	s.leader.PromoteFunc = func(reconciler.Bucket, func(reconciler.Bucket, types.NamespacedName)) error {
@@ -127,6 +130,7 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 	defer running.Wait()
 	running.Go(func() { s.secretFollower.run(ctx) })
 	running.Go(func() { s.writer.run(ctx) })
+	running.Go(func() { s.announcer.run(ctx) })
 	for _, m := range mirrors {
 		running.Go(func() { m.run(ctx) })
 	}

@@ -111,6 +111,9 @@ func (*Memory) Gateways(cfg *config.Config, _ []netip.Addr) []netip.Addr {
 // Refresh implements controller.Source. No other replica can have seen more of these objects.
 func (*Memory) Refresh(context.Context, bool) (bool, []source.Watch) { return true, nil }
 
+// Announce implements controller.Source. These Ingresses are written by hand, and the log has their statuses.
+func (*Memory) Announce(*v1alpha1.Ingress, []source.Remark) {}
+
 // Leads implements controller.Source.
 func (m *Memory) Leads(types.NamespacedName) bool { return m.live }
 

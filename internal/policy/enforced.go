@@ -1,0 +1,31 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
+)
+
+// DescribeEnforced tells the owner of an Ingress which annotations the operator decides. It is empty if there are none.
+func DescribeEnforced(ing *metav1.ObjectMeta, cfg *config.Config) string {
+	enforced := map[string]string{}
+	for i, entry := range cfg.PolicyDefaults {
+		if !entry.Enforced || entry.Fault != "" || !entry.Covers(ing) {
+			continue
+		}
+		for name, text := range entry.Set {
+			bare, _ := typed.WithoutNotes(text) // The notes are the operator's own.
+			enforced[name] = fmt.Sprintf("%s: %s (policy-defaults entry %d)", name, typed.Quote(strings.Join(strings.Fields(bare), " ")), i+1)
+		}
+	}
+	if len(enforced) == 0 {
+		return ""
+	}
+	return "the operator enforces " + strings.Join(slices.Sorted(maps.Values(enforced)), "; ")
+}

@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/util/flowcontrol"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/source"
+)
+
+const (
+	// serviceUIDLabel is on the Services of a revision that a Knative Service has made.
+	serviceUIDLabel = "serving.knative.dev/serviceUID"
+	// eventsPerSecond keeps a rule for all namespaces from crowding out the writes of statuses.
+	eventsPerSecond = 50
+	// mostPending bounds what waits for one Ingress while the API server is away.
+	mostPending = 32
+)
+
+// announcer puts Events on the objects that Ingresses are made from. client-go's recorder would drop all but a thousand
+// of those that one change of settings can cause, so they have a queue.
+type announcer struct {
+	events    corev1client.EventsGetter
+	ingresses metadata.Getter
+	// service returns nil for one that does not exist.
+	service func(types.NamespacedName) metav1.Object
+	leads   func(types.NamespacedName) bool
+	pace    flowcontrol.RateLimiter
+	due     queue
+
+	mu      sync.Mutex
+	pending map[types.NamespacedName]announcement
+}
+
+type announcement struct {
+	ingress *v1alpha1.Ingress
+	remarks []source.Remark
+}
+
+func newAnnouncer(events corev1client.EventsGetter, names metadata.Interface, leads func(types.NamespacedName) bool, log *zap.SugaredLogger) *announcer {
+	return &announcer{
+		events: events, ingresses: names.Resource(v1alpha1.SchemeGroupVersion.WithResource("ingresses")), leads: leads,
+		pace: flowcontrol.NewTokenBucketRateLimiter(eventsPerSecond, eventsPerSecond), due: newQueue(log), pending: map[types.NamespacedName]announcement{},
+	}
+}
+
+// Announce implements controller.Source.
+func (a *announcer) Announce(ing *v1alpha1.Ingress, remarks []source.Remark) {
+	if !a.leads(nameOf(ing)) {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	all := slices.Concat(a.pending[nameOf(ing)].remarks, remarks)
+	a.pending[nameOf(ing)] = announcement{ing, all[max(0, len(all)-mostPending):]}
+	a.due.Add(nameOf(ing))
+}
+
+// run gives up on an Event that fails, as it does in a namespace that is being deleted. One that still holds is repeated later.
+func (a *announcer) run(ctx context.Context) {
+	a.due.work(ctx, "Cannot record an Event", func(ctx context.Context, name types.NamespacedName) error {
+		a.mu.Lock()
+		next, found := a.pending[name]
+		delete(a.pending, name)
+		a.mu.Unlock()
+		if !found {
+			return nil
+		}
+		if err := a.record(ctx, next); !apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (a *announcer) record(ctx context.Context, next announcement) error {
+	subject, err := a.originOf(ctx, next.ingress)
+	if subject == nil {
+		return err
+	}
+	for _, remark := range next.remarks {
+		if err := a.pace.Wait(ctx); err != nil {
+			return err
+		}
+		now := metav1.Now()
+		event := &corev1.Event{
+			ObjectMeta: metav1.ObjectMeta{GenerateName: "kourier-"}, InvolvedObject: *subject, Source: corev1.EventSource{Component: Component},
+			Type: corev1.EventTypeNormal, Reason: remark.Reason, Message: remark.Message, Count: 1, FirstTimestamp: now, LastTimestamp: now,
+		}
+		if remark.Warning {
+			event.Type = corev1.EventTypeWarning
+		}
+		if _, err := a.events.Events(subject.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// originOf returns the Knative Service behind an Ingress, or else its owner, such as a DomainMapping or a Route. It is nil for one that has none.
+func (a *announcer) originOf(ctx context.Context, ing *v1alpha1.Ingress) (*corev1.ObjectReference, error) {
+	if uid := a.knativeServiceUID(ing); uid != "" {
+		return &corev1.ObjectReference{APIVersion: "serving.knative.dev/v1", Kind: "Service", Namespace: ing.Namespace, Name: ing.Name, UID: uid}, nil
+	}
+	stored, err := a.ingresses.Namespace(ing.Namespace).Get(ctx, ing.Name, metav1.GetOptions{}) // The mirror keeps no owners.
+	if err != nil {
+		return nil, err
+	}
+	owner := metav1.GetControllerOf(stored)
+	if owner == nil {
+		return nil, nil
+	}
+	return &corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: ing.Namespace, Name: owner.Name, UID: owner.UID}, nil
+}
+
+// knativeServiceUID finds what kubectl describe selects Events by. Upstream's role may not read Serving's objects, but the
+// Services of the revisions have it as a label. A Knative Service's Ingress has its name.
+func (a *announcer) knativeServiceUID(ing *v1alpha1.Ingress) types.UID {
+	for _, rule := range ing.Spec.Rules {
+		if rule.HTTP == nil || ing.Labels[backend.ServiceLabel] != ing.Name {
+			continue
+		}
+		for _, path := range rule.HTTP.Paths {
+			for _, split := range path.Splits {
+				revision := a.service(types.NamespacedName{Namespace: ing.Namespace, Name: split.ServiceName})
+				if revision != nil && revision.GetLabels()[backend.ServiceLabel] == ing.Name && revision.GetLabels()[serviceUIDLabel] != "" {
+					return types.UID(revision.GetLabels()[serviceUIDLabel])
+				}
+			}
+		}
+	}
+	return ""
+}
