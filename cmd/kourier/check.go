@@ -7,10 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
+	networkconfig "knative.dev/networking/pkg/config"
 
+	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/controller"
 	"github.com/kourier/kourier/internal/manifest"
 	"github.com/kourier/kourier/internal/source/files"
+	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -19,20 +22,22 @@ type checkResult struct {
 	// KnativeObjects counts the kinds of package manifest.
 	KnativeObjects int             `json:"knativeObjects"`
 	Problems       []files.Problem `json:"problems"`
+	// Unchecked are the files that hold nothing which Kourier reads.
+	Unchecked []string `json:"unchecked,omitempty"`
 	// UpgradeSteps are listed only with --in-cluster.
 	UpgradeSteps []string `json:"upgradeSteps,omitempty"`
 }
 
 func checkCommand() *cobra.Command {
-	var flags offlineFlags
+	flags := offlineFlags{reading: files.Reading{AsKubectl: true}}
 	cmd := &cobra.Command{
 		Use:   "check PATH...",
 		Short: "Find the problems in files, with no cluster",
 		Long: `Read files, folders or - (standard input), and print each problem with its file, object and reason.
 It checks Ingresses and what they name, the annotations of Knative Services, Routes and DomainMappings,
-and the settings in config-kourier or a KnativeServing. Other kinds are passed over.
+and the settings in config-kourier or a KnativeServing. It names the files that hold none of those.
 With --in-cluster it is the dry run of a swap or an upgrade, and also lists the steps that apply.
-The exit status is 1 if there is any problem, or no object at all.`,
+The exit status is 1 if there is any problem, or nothing to check.`,
 		Example: "  kourier check service.yaml\n  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o json |\n" +
 			"    KOURIER_GATEWAY_NAMESPACE=kourier-system kourier check --in-cluster -",
 		Args: cobra.MinimumNArgs(1),
@@ -72,6 +77,7 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 		places[object.String()] = object.Place
 	}
 	result := checkResult{Ingresses: report.Ingresses, KnativeObjects: len(o.manifests), Problems: append([]files.Problem{}, o.problems...)}
+	result.Unchecked = uncheckedFiles(o.files)
 	if flags.inCluster {
 		result.UpgradeSteps = upgradeSteps(report.Config, o.objects, report.IssuerUsers)
 	} else {
@@ -123,14 +129,32 @@ func requireObjects(all []files.File, paths []string) error {
 	if !slices.ContainsFunc(all, func(file files.File) bool { return file.Count > 0 || file.Broken }) {
 		return errors.New("the files hold no Kubernetes object")
 	}
+	if !slices.ContainsFunc(all, hasSomethingToCheck) {
+		return fmt.Errorf("there is nothing to check in %s: no Knative Service, Route, Configuration, DomainMapping or KnativeServing, "+
+			"no Ingress of Knative's, and neither config-kourier nor config-network", typed.FirstFew(paths, 5))
+	}
 	return nil
 }
 
-func checkManifests(written []files.Object, cfg *config.Config) (problems []files.Problem) {
-	objects := make([]manifest.Object, len(written))
-	for i, each := range written {
-		objects[i] = each.Object.(manifest.Object)
+// hasSomethingToCheck does not count the kinds that are read only for an Ingress's sake, such as a Secret.
+func hasSomethingToCheck(file files.File) bool {
+	return len(file.Problems)+len(file.Manifests) > 0 || slices.ContainsFunc(file.Objects, func(o files.Object) bool {
+		isSettings := o.Kind == "ConfigMap" && (o.GetName() == config.Name || o.GetName() == networkconfig.ConfigMapName)
+		return isSettings || o.Kind == "Ingress" || o.GetAnnotations()[annotation.ReadinessProbe] != ""
+	})
+}
+
+func uncheckedFiles(all []files.File) (names []string) {
+	for _, file := range all {
+		if len(file.Objects)+len(file.Manifests)+len(file.Problems) == 0 {
+			names = append(names, file.Name)
+		}
 	}
+	return names
+}
+
+func checkManifests(written []files.Object, cfg *config.Config) (problems []files.Problem) {
+	objects := manifestsOf(written)
 	checker := manifest.NewChecker(objects, cfg)
 	for i, each := range written {
 		for _, problem := range checker.Check(objects[i]) {
@@ -149,6 +173,9 @@ func printCheck(p *page, result checkResult) {
 	}
 	for _, step := range result.UpgradeSteps {
 		p.linef("- %s", step)
+	}
+	if len(result.Unchecked) > 0 {
+		p.linef("Not checked, since Kourier reads nothing in them: %s", typed.FirstFew(result.Unchecked, 10))
 	}
 	others := ""
 	if result.KnativeObjects > 0 {

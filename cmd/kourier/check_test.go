@@ -24,7 +24,7 @@ func knativeServing(config string) string {
 }
 
 func kourierConfig(data string) string {
-	return "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: config-kourier}, data: {" + data + "}}\n"
+	return configMap("config-kourier", data)
 }
 
 // expectProblems checks some objects, and wants one problem for each text.
@@ -39,7 +39,7 @@ func expectProblems(t *testing.T, objects string, problems ...string) {
 
 func TestCheckReadsTheAnnotationsOfServingsObjects(t *testing.T) {
 	const (
-		pod     = "template: {metadata: {annotations: {autoscaling.knative.dev/min-scale: 1}}, spec: {containers: [{image: app}]}}, traffic: [{percent: 100}]"
+		pod     = "template: {metadata: {annotations: {autoscaling.knative.dev/min-scale: '1'}}, spec: {containers: [{image: app}]}}, traffic: [{percent: 100}]"
 		toApp   = "ref: {apiVersion: serving.knative.dev/v1, kind: Service, name: app}"
 		toPlain = "ref: {apiVersion: v1, kind: Service, name: app}"
 	)
@@ -47,7 +47,7 @@ func TestCheckReadsTheAnnotationsOfServingsObjects(t *testing.T) {
 		objects  string
 		problems []string
 	}{
-		"a good Service": {servingObject("Service", "app", "~rate-limit: 10/s, ~grpc-web: true, ~paths: /api=api, note: x", pod), nil},
+		"a good Service": {servingObject("Service", "app", "~rate-limit: 10/s, ~grpc-web: 'true', ~paths: /api=api, note: x", pod), nil},
 		"a Service": {servingObject("Service", "app", "~rate-limit: lots", pod),
 			[]string{`standard input:2: Knative Service shop/app: InvalidAnnotation: annotation kourier.knative.dev/rate-limit is "lots"`}},
 		"a Route":               {servingObject("Route", "app", "~timeot: 1s", ""), []string{"Route shop/app: AnnotationIgnored"}},
@@ -100,7 +100,7 @@ func TestCheckHoldsAServiceToTheSettingsOnlyIfTheyAreGiven(t *testing.T) {
 }
 
 func TestCheckWarnsOfAPolicyInARevisionsTemplate(t *testing.T) {
-	const template = "template: {metadata: {annotations: {~allow-source-ranges: 10.0.0.0/8, autoscaling.knative.dev/target: 5}}}"
+	const template = "template: {metadata: {annotations: {~allow-source-ranges: 10.0.0.0/8, autoscaling.knative.dev/target: '5'}}}"
 	const warning = `AnnotationIgnored: annotation "kourier.knative.dev/allow-source-ranges" does nothing in spec.template; move it to `
 	expectProblems(t, servingObject("Service", "app", "", template)+servingObject("Configuration", "app", "", template),
 		"Knative Service shop/app: "+warning+"this Service's own metadata", "Configuration shop/app: "+warning+"the metadata of the Route")
@@ -108,11 +108,11 @@ func TestCheckWarnsOfAPolicyInARevisionsTemplate(t *testing.T) {
 
 func TestCheckReadsTheSettingsOfAKnativeServing(t *testing.T) {
 	const place = "standard input:2: KnativeServing serving/main: InvalidSetting: "
-	expectProblems(t, knativeServing("kourier: {retry-attempts: 5}, autoscaler: {anything: goes}"))
+	expectProblems(t, knativeServing("kourier: {retry-attempts: '5'}, autoscaler: {anything: goes}"))
 	expectProblems(t, knativeServing("kourier: {retry-attempts: many}, network: {system-internal-tls: maybe}"), place+"retry-attempts", place+"system-internal-tls")
-	expectProblems(t, knativeServing("config-kourier: {Retry-Attempts: many, trusted-hops-count: 1}")+kourierConfig("trusted-hops-count: few, stream-idle-timeout: never"),
+	expectProblems(t, knativeServing("config-kourier: {Retry-Attempts: many, trusted-hops-count: '1'}")+kourierConfig("trusted-hops-count: few, stream-idle-timeout: never"),
 		place+"retry-attempts", "standard input:4: ConfigMap knative-serving/config-kourier: InvalidSetting: stream-idle-timeout")
-	expectProblems(t, knativeServing("kourier: {retry-attempts: unused}, config-kourier: {trusted-hops-count: 1}"))
+	expectProblems(t, knativeServing("kourier: {retry-attempts: unused}, config-kourier: {trusted-hops-count: '1'}"))
 	expectProblems(t, knativeServing("")+knativeServing(""), "standard input:4: KnativeServing serving/main: Duplicate")
 
 	retries := knativeServing("kourier: {retry-on-upstream-transient-failures: true}")
@@ -120,13 +120,13 @@ func TestCheckReadsTheSettingsOfAKnativeServing(t *testing.T) {
 }
 
 func TestCheckRefusesInputWithNoObject(t *testing.T) {
-	const emptyList, other = "apiVersion: v1\nitems: []\nkind: List\n", "{apiVersion: apps/v1, kind: Deployment}"
+	const emptyList = "apiVersion: v1\nitems: []\nkind: List\n"
 	for _, c := range []struct {
 		text                string
 		alone, besideOthers bool
 	}{
-		{"", false, false}, {emptyList, false, false}, {"# nothing\n---\n", false, true}, {"replicas: 2", false, true}, {other, true, true},
-		{"{apiVersion: v1, kind: SecretList, items: []}", false, false}, {"{apiVersion: example.com/v1, kind: AllowList}", true, true},
+		{"", false, false}, {emptyList, false, false}, {"# nothing\n---\n", false, true}, {"replicas: 2", false, true},
+		{"{apiVersion: v1, kind: SecretList, items: []}", false, false}, {servingObject("Route", "own", "", ""), true, true},
 	} {
 		file := filepath.Join(t.TempDir(), "dump.yaml")
 		fixture.NoError(t, os.WriteFile(file, []byte(c.text), 0o600))
@@ -250,4 +250,37 @@ func TestTheDryRunNamesTheHostsThatNeedAnAudienceOrAnIssuer(t *testing.T) {
 	out, _ := run(t, `{"kind": "List", "items": [`+strings.Join(items, ",")+"]}", "check", "--in-cluster", "-", examples+"/hello.yaml")
 	expect(t, out, "Ingress default/lacking: InvalidAnnotation", "needs kourier.knative.dev/jwt-audiences", "(on lacking.default.example.com)", "Problems: 1.",
 		"Let its pods reach https://login.test/keys", "default/any, default/lacking, default/named", "no exp")
+}
+
+func TestCheckFindsWhatKubectlRefusesForWantOfQuotes(t *testing.T) {
+	for _, value := range []string{"true", "True", "yes", "off", "1", "0x1", "1.0"} {
+		expectProblems(t, servingObject("Service", "app", "note: "+value, ""), `standard input:4: Knative Service shop/app: UnquotedValue: kubectl refuses "note" in annotations`)
+		expectProblems(t, servingObject("Service", "app", "note: '"+value+"', 1: one, empty: , day: 2026-01-01, unit: 1s", ""))
+	}
+	expectProblems(t, servingObject("Service", "app", "", "template: {metadata: {labels: {version: 2}}}"), `"version" in labels`)
+	expectProblems(t, kourierConfig("retry-attempts: 5"), `UnquotedValue: kubectl refuses "retry-attempts" in data`)
+	expectProblems(t, knativeServing("kourier: {retry-attempts: 5}"), `"retry-attempts" in config`)
+
+	out, _ := run(t, "{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: 4711}}", "check", "-")
+	fixture.Equal(t, "a Secret's key and its value are shown", fmt.Sprint(strings.Contains(out, `"pin"`), strings.Contains(out, "4711")), "true false")
+}
+
+func TestCheckNamesTheAnnotationsOfIngressNginx(t *testing.T) {
+	const nginx = "nginx.ingress.kubernetes.io/"
+	expectProblems(t, servingObject("Service", "app", nginx+"proxy-body-size: 10m, "+nginx+"use-regex: 'true'", ""),
+		`AnnotationIgnored: annotation "`+nginx+`proxy-body-size" is ingress-nginx's, and does nothing here; ours is kourier.knative.dev/max-request-body`,
+		`use-regex" is ingress-nginx's, and does nothing here; docs/ingress-nginx.md`)
+	expectProblems(t, servingObject("Service", "app", nginx+"whitelist-source-range: 192.0.2.0/24", ""), "GuardRenamed")
+}
+
+func TestCheckSaysWhatItHasNotRead(t *testing.T) {
+	for _, unread := range []string{
+		"{apiVersion: apps/v1, kind: Deployment}", "{apiVersion: example.com/v1, kind: AllowList}",
+		"{apiVersion: networking.k8s.io/v1, kind: Ingress}", "{apiVersion: serving.knative.dev/v1, kind: KnativeService}",
+	} {
+		if _, err := run(t, unread+"\n---\n{apiVersion: v1, kind: Service, metadata: {name: a}}", "check", "-"); err == nil || !strings.Contains(err.Error(), "nothing to check") {
+			t.Errorf("%s gives %v", unread, err)
+		}
+		expect(t, fixture.Must(run(t, unread, "check", "-", examples)), "Not checked, since Kourier reads nothing in them: standard input", "Problems: 0.")
+	}
 }

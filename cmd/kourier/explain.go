@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kourier/kourier/internal/explain"
+	"github.com/kourier/kourier/internal/manifest"
+	"github.com/kourier/kourier/internal/token"
 )
 
 func explainCommand() *cobra.Command {
@@ -26,8 +28,9 @@ func explainCommand() *cobra.Command {
 		Short: "Say where a request goes, or why it gets 404, 503 or a redirect",
 		Long: `Follow a request through the routes: its Ingress and path, the Services and pods behind them,
 the headers set, the certificate, the policies, and whether it would be retried.
-With -f the answer comes from files, and otherwise from a running controller.`,
-		Example: "  kourier explain http://hello.example.com/ -f examples\n" +
+With -f the answer comes from files, and otherwise from a running controller. The files may hold
+Knative Services, Routes and DomainMappings; the answer then lists what it assumes of the cluster.`,
+		Example: "  kourier explain https://shop.team.example.com/ -f service.yaml -n team\n" +
 			"  kubectl -n knative-serving exec deploy/net-kourier-controller -- kourier explain https://shop.example.com/cart -X POST",
 		Args: cobra.ExactArgs(1),
 	}
@@ -43,12 +46,13 @@ With -f the answer comes from files, and otherwise from a running controller.`,
 		if len(paths) == 0 {
 			return client.Explain(cmd.Context(), req)
 		}
+		flags.question = &manifest.Question{Host: req.Host(), TokenIssuer: token.IssuerOf(req.Headers.Get("Authorization"))}
 		o, err := flags.loadWhole(cmd, paths)
 		if err != nil {
 			return explain.Answer{}, err
 		}
 		defer o.stop()
-		return explain.Explain(cmd.Context(), o, req)
+		return o.explain(cmd.Context(), req)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		req.URL, req.Headers = args[0], http.Header{}
@@ -73,6 +77,7 @@ func printAnswer(p *page, a explain.Answer) {
 		a.Outcome = fmt.Sprintf("%d, %s", a.Status, a.Outcome)
 	}
 	p.field("Outcome", a.Outcome)
+	p.field("Object", a.Object)
 	p.field("Ingress", a.Ingress)
 	p.field("Host", a.Domain)
 	p.field("Path", a.Path)
@@ -91,6 +96,8 @@ func printAnswer(p *page, a explain.Answer) {
 			p.linef("Split:\t%d%% back to the gateway", split.Percent)
 		case split.DNS:
 			p.linef("Split:\t%d%% to Service %s, found by DNS", split.Percent, split.Service)
+		case split.PodsAssumed:
+			p.linef("Split:\t%d%% to the pods of %s", split.Percent, split.Service)
 		case len(split.Pods) == 0:
 			p.linef("Split:\t%d%% to Service %s, which has no ready pod and gives 503", split.Percent, split.Service)
 		default:
@@ -106,6 +113,9 @@ func printAnswer(p *page, a explain.Answer) {
 	}
 	for _, problem := range a.Problems {
 		p.linef("Problem:\t%s: %s", problem.Reason, problem.Message)
+	}
+	for _, assumption := range a.Assumptions {
+		p.field("Assumed", assumption)
 	}
 	if a.Next != nil {
 		p.linef("\nThe second time through:")

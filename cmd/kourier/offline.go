@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kourier/kourier/internal/controller"
+	"github.com/kourier/kourier/internal/manifest"
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/source/files"
 )
@@ -25,15 +27,23 @@ type offline struct {
 	// problems are those of the files themselves; broken means that some objects could not be read.
 	problems []files.Problem
 	broken   bool
+	// forecast is made only for explain.
+	forecast manifest.Forecast
 	stop     context.CancelFunc
 }
 
 // offlineFlags are the flags of the commands that read files.
-type offlineFlags struct{ inCluster bool }
+type offlineFlags struct {
+	inCluster bool
+	reading   files.Reading
+	// question is set to have the Ingresses of Knative's objects served too.
+	question *manifest.Question
+}
 
 func (f *offlineFlags) add(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.inCluster, "in-cluster", false,
 		"judge the files as the controller would: an Ingress needs our class, and no ExternalName may be loopback")
+	cmd.Flags().StringVarP(&f.reading.Namespace, "namespace", "n", metav1.NamespaceDefault, "the `namespace` of the objects in the files that name none")
 }
 
 func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error) {
@@ -43,7 +53,8 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	}
 	env.Standalone = !f.inCluster
 	limitMemory()
-	all, err := files.Read(paths, cmd.InOrStdin(), env.SystemNamespace)
+	f.reading.SystemNamespace = env.SystemNamespace
+	all, err := f.reading.Read(paths, cmd.InOrStdin())
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +67,11 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	o.problems = append(o.problems, duplicates...)
 	o.objects, o.installation, duplicates = files.Operate(objects, o.manifests, env.SystemNamespace)
 	o.problems = append(o.problems, duplicates...)
+	if f.question != nil {
+		if err := o.foresee(*f.question); err != nil {
+			return nil, err
+		}
+	}
 
 	source := files.NewMemory(env, o.Controller)
 	source.Replace(o.objects)

@@ -63,7 +63,7 @@ var spellings = []Spelling{
 }
 
 // prefixes are those that people mean for their gateway.
-var prefixes = []string{Prefix, "networking.knative.dev/", "serving.knative.dev/", "nginx.ingress.kubernetes.io/"}
+var prefixes = []string{Prefix, "networking.knative.dev/", "serving.knative.dev/", nginxPrefix}
 
 // GuardMeantBy returns the spelling that the key of an annotation or a label is, or is within two letters of.
 // Source ranges count under any prefix. A name such as jwt-issuer may belong to another tool, so its prefix must suggest a gateway.
@@ -82,9 +82,9 @@ func GuardMeantBy(key string) (Spelling, bool) {
 	return Spelling{}, false
 }
 
-// IsMeantForUs reports whether an annotation is ours, or looks like a guard.
+// IsMeantForUs reports whether an annotation is ours or ingress-nginx's, or looks like a guard.
 func IsMeantForUs(key string) bool {
-	if strings.HasPrefix(strings.ToLower(key), Prefix) {
+	if _, ofNginx := OfNginx(key); ofNginx || strings.HasPrefix(strings.ToLower(key), Prefix) {
 		return true
 	}
 	_, isGuard := GuardMeantBy(key)

@@ -14,6 +14,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/probe"
@@ -41,6 +44,8 @@ type Answer struct {
 	Status  int    `json:"status,omitempty"`
 	Outcome string `json:"outcome"`
 
+	// Object is the Knative Service, Route or DomainMapping in the files that the Ingress would be made from.
+	Object  string `json:"object,omitempty"`
 	Ingress string `json:"ingress,omitempty"`
 	Domain  string `json:"domain,omitempty"`
 	// Path is where in the Ingress's spec the matching path stands.
@@ -57,6 +62,8 @@ type Answer struct {
 	Retry       string            `json:"retry,omitempty"`
 	Policies    []string          `json:"policies,omitempty"`
 	Problems    []problem.Problem `json:"problems,omitempty"`
+	// Assumptions are about what the files do not say.
+	Assumptions []string `json:"assumptions,omitempty"`
 	// Next is what happens when the request comes back to the gateway, as it does in a chain of mappings.
 	Next *Answer `json:"next,omitempty"`
 }
@@ -69,6 +76,8 @@ type Split struct {
 	Cluster string   `json:"cluster"`
 	Pods    []string `json:"pods"`
 	DNS     bool     `json:"dns,omitempty"`
+	// PodsAssumed means that only the cluster knows the Service's pods, and it is taken to have some.
+	PodsAssumed bool `json:"podsAssumed,omitempty"`
 	// Gateway means that the gateway sends the request to itself.
 	Gateway bool              `json:"gateway,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
@@ -79,26 +88,54 @@ type Finder interface {
 	Lookup(ctx context.Context, q snapshot.Query) (snapshot.Found, error)
 }
 
+// Foreseen is the part of a Finder's objects that were not read, but derived from those that people write.
+type Foreseen struct {
+	// Origins names what each such Ingress comes from. It is taken to get a certificate if it has none.
+	Origins map[types.NamespacedName]string
+	// Services are taken to get pods.
+	Services sets.Set[types.NamespacedName]
+}
+
 // Explain follows a request through the gateway.
 func Explain(ctx context.Context, finder Finder, req Request) (Answer, error) {
-	return explainHop(ctx, finder, req, mostHops)
+	return Foreseen{}.Explain(ctx, finder, req)
 }
+
+// Explain is the function of that name, with the benefit of the doubt for what is foreseen.
+func (f Foreseen) Explain(ctx context.Context, finder Finder, req Request) (Answer, error) {
+	return f.explainHop(ctx, finder, req, mostHops)
+}
+
+// Host returns the one that routes go by, in lower case. It is empty if the URL is bad.
+func (r Request) Host() string {
+	_, authority, _ := r.target()
+	return hostOf(authority)
+}
+
+func (r Request) target() (target *url.URL, authority string, err error) {
+	if !strings.Contains(r.URL, "://") {
+		r.URL = "http://" + r.URL
+	}
+	target, err = url.Parse(r.URL)
+	if err != nil || target.Host == "" || (target.Scheme != "http" && target.Scheme != "https") {
+		return nil, "", fmt.Errorf("%q is not an http or https URL", r.URL)
+	}
+	return target, finalDot.ReplaceAllString(cmp.Or(r.Headers.Get("Host"), target.Host), "$1"), nil
+}
+
+func hostOf(authority string) string { return strings.ToLower((&url.URL{Host: authority}).Hostname()) }
 
 var finalDot = regexp.MustCompile(`\.(:\d*)?$`)
 
 // mostHops ends the explanation of a loop.
 const mostHops = 3
 
-func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (Answer, error) {
-	if !strings.Contains(req.URL, "://") {
-		req.URL = "http://" + req.URL
+func (f Foreseen) explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (Answer, error) {
+	target, authority, err := req.target()
+	if err != nil {
+		return Answer{}, err
 	}
-	target, err := url.Parse(req.URL)
-	if err != nil || target.Host == "" || (target.Scheme != "http" && target.Scheme != "https") {
-		return Answer{}, fmt.Errorf("%q is not an http or https URL", req.URL)
-	}
-	authority := finalDot.ReplaceAllString(cmp.Or(req.Headers.Get("Host"), target.Host), "$1")
-	host := strings.ToLower((&url.URL{Host: authority}).Hostname())
+	host := hostOf(authority)
 	// The handshake names the URL's host, whatever the Host header says.
 	serverName := strings.TrimSuffix(strings.ToLower(target.Hostname()), ".")
 	found, err := finder.Lookup(ctx, snapshot.Query{Host: host, ServerName: serverName, Local: req.ClusterLocal})
@@ -109,23 +146,26 @@ func explainHop(ctx context.Context, finder Finder, req Request, hopsLeft int) (
 	var answer Answer
 	if found.Domain != "" {
 		answer.Ingress, answer.Domain, answer.Problems = found.Owner.String(), found.Domain, found.Served.Problems
+		answer.Object = f.Origins[found.Owner]
 	}
 	if target.Scheme == "https" && found.Certificate != nil {
 		answer.describe(found.Certificate, serverName)
+	} else if target.Scheme == "https" && answer.Object != "" {
+		answer.Assumptions = []string{"the cluster has a certificate for " + serverName}
 	}
 	switch arrived := arrive(req, target, authority, found.Config); {
-	case target.Scheme == "https" && answer.Certificate == "":
+	case target.Scheme == "https" && answer.Certificate == "" && answer.Object == "" && (found.VirtualHost != nil || len(f.Origins) == 0):
 		answer.Outcome = fmt.Sprintf("the TLS handshake fails: %s has no certificate on this port, and there is no default one", target.Hostname())
 	case arrived.hidesDots && (found.VirtualHost == nil || arrived.firstMatch(found.VirtualHost) == nil):
 		answer.Status, answer.Outcome = http.StatusBadRequest, urlpath.HidesDots
 	case found.VirtualHost == nil:
 		answer.Status, answer.Outcome = http.StatusNotFound, "no Ingress holds the host "+host
 	default:
-		answer.follow(found, arrived)
+		answer.follow(found, arrived, f.Services)
 	}
 	if next, again := answer.secondHop(req, pathOf(target, found.Config), found.Config); again && hopsLeft > 1 {
 		answer.Next = &Answer{}
-		*answer.Next, err = explainHop(ctx, finder, next, hopsLeft-1)
+		*answer.Next, err = f.explainHop(ctx, finder, next, hopsLeft-1)
 		answer.Status, answer.Outcome = answer.Next.Status, "sent through the gateway again, where: "+answer.Next.Outcome
 		answer.Retried, answer.Retry = answer.Next.Retried, "" // Only the last hop's policy covers the pod.
 	}
@@ -162,7 +202,7 @@ func (a *Answer) secondHop(first Request, path string, cfg *config.Config) (Requ
 	return next, true
 }
 
-func (a *Answer) follow(found snapshot.Found, req arrival) {
+func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[types.NamespacedName]) {
 	host := found.VirtualHost
 	r := req.firstMatch(host)
 	if r == nil {
@@ -202,7 +242,7 @@ func (a *Answer) follow(found snapshot.Found, req arrival) {
 		if forward.RewritePrefix != "" {
 			a.RewritePath = forward.RewritePrefix + strings.TrimPrefix(req.Path, r.Match.Prefix)
 		}
-		a.forward(forward, found.Addresses)
+		a.forward(forward, found.Addresses, foreseen)
 	}
 }
 
@@ -219,7 +259,7 @@ func (a *Answer) meet(p *policy.Policy, public bool, req policy.Request) (retry 
 	return retry, moved
 }
 
-func (a *Answer) forward(forward route.Forward, addresses map[string][]netip.AddrPort) {
+func (a *Answer) forward(forward route.Forward, addresses map[string][]netip.AddrPort, foreseen sets.Set[types.NamespacedName]) {
 	a.RewriteHost, a.Outcome = forward.RewriteHost, "forwarded"
 	for _, s := range forward.Splits {
 		split := Split{Percent: s.Weight, Cluster: s.ClusterName(), Pods: []string{}, Headers: map[string]string{}}
@@ -230,13 +270,14 @@ func (a *Answer) forward(forward route.Forward, addresses map[string][]netip.Add
 		maps.Copy(split.Headers, forward.Headers)
 		if s.IsUsable() {
 			split.Service, split.Gateway, split.DNS = s.Service.String(), s.IsGateway(), !s.HasEndpoints() && !s.IsGateway()
+			split.PodsAssumed = s.HasEndpoints() && foreseen.Has(s.Service)
 		}
 		for _, pod := range addresses[s.Name] {
 			split.Pods = append(split.Pods, pod.String())
 		}
 		a.Splits = append(a.Splits, split)
 	}
-	if !slices.ContainsFunc(a.Splits, func(s Split) bool { return s.DNS || s.Gateway || len(s.Pods) > 0 }) {
+	if !slices.ContainsFunc(a.Splits, func(s Split) bool { return s.DNS || s.Gateway || s.PodsAssumed || len(s.Pods) > 0 }) {
 		a.Status, a.Outcome = http.StatusServiceUnavailable, "no Service of the path has a ready endpoint"
 	}
 }

@@ -57,11 +57,11 @@ func NewChecker(objects []Object, cfg *config.Config) *Checker {
 func (c *Checker) Check(object Object) []problem.Problem {
 	switch o := object.(type) {
 	case *Service:
-		return append(c.checkIngress(ingressOfRoute(o), nil), o.checkTemplate("this Service's own metadata")...)
+		return append(c.checkIngress(ingressOfRoute(o), nil), o.Spec.Template.check("this Service's own metadata")...)
 	case *Route:
 		return c.checkIngress(ingressOfRoute(o), nil)
 	case *Configuration:
-		return o.checkTemplate("the metadata of the Route")
+		return o.Spec.Template.check("the metadata of the Route")
 	case *DomainMapping:
 		return c.checkIngress(ingressOf(o, nil), c.targetOf(o))
 	default:
@@ -103,18 +103,22 @@ func allowing(ing, target *v1alpha1.Ingress) *config.Config {
 		if each == nil {
 			continue
 		}
-		for key, text := range each.Annotations {
-			if strings.EqualFold(key, annotation.Prefix+annotation.Issuer) {
-				text, _ = typed.WithoutNotes(text)
-				for _, name := range typed.List(strings.ToLower(text)) {
-					if len(validation.IsDNS1123Subdomain(name)) == 0 { // Not a URL, say, which no issuer can have as its name.
-						cfg.Issuers = append(cfg.Issuers, config.Issuer{Issuer: token.Issuer{Name: name, ID: name, Audiences: token.Audiences{token.AnyAudience}}})
-					}
-				}
-			}
+		for _, name := range issuersNamedBy(each) {
+			cfg.Issuers = append(cfg.Issuers, config.Issuer{Issuer: token.Issuer{Name: name, ID: name, Audiences: token.Audiences{token.AnyAudience}}})
 		}
 	}
 	return cfg
+}
+
+// issuersNamedBy leaves out what no issuer can have as its name, such as a URL.
+func issuersNamedBy(object metav1.Object) (names []string) {
+	for key, text := range object.GetAnnotations() {
+		if strings.EqualFold(key, annotation.Prefix+annotation.Issuer) {
+			text, _ = typed.WithoutNotes(text)
+			names = append(names, typed.List(strings.ToLower(text))...)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "none" || len(validation.IsDNS1123Subdomain(name)) > 0 })
 }
 
 // targetOf is nil for a mapping to anything but a Knative Service or a Route, which has no policies to pass on.
@@ -132,8 +136,8 @@ func (c *Checker) targetOf(mapping *DomainMapping) *v1alpha1.Ingress {
 	}}
 }
 
-func (c *Configuration) checkTemplate(rightPlace string) (problems []problem.Problem) {
-	for _, key := range slices.Sorted(maps.Keys(c.Spec.Template.Annotations)) {
+func (t *template) check(rightPlace string) (problems []problem.Problem) {
+	for _, key := range slices.Sorted(maps.Keys(t.Annotations)) {
 		if annotation.IsMeantForUs(key) && key != annotation.ReadinessProbe {
 			problems = append(problems, problem.Problem{Reason: problem.AnnotationIgnored, Message: fmt.Sprintf(
 				"annotation %s does nothing in spec.template; move it to %s", typed.Quote(key), rightPlace)})

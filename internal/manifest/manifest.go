@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // The API groups.
@@ -26,19 +27,51 @@ type metadata struct {
 
 func (*metadata) isManifest() {}
 
+// template is that of revisions.
+type template struct {
+	metadata
+	Spec struct {
+		Containers []struct {
+			Ports []struct {
+				Name string `json:"name"`
+			} `json:"ports"`
+		} `json:"containers"`
+	} `json:"spec"`
+}
+
+// target is a share of a Route's requests. Without a revision's name it is for the latest one.
+type target struct {
+	Tag           string `json:"tag"`
+	Revision      string `json:"revisionName"`
+	Configuration string `json:"configurationName"`
+	// Percent is text where a file still has a placeholder for it.
+	Percent *intstr.IntOrString `json:"percent"`
+}
+
 // Configuration has a template for revisions.
 type Configuration struct {
 	metadata
 	Spec struct {
-		Template metadata `json:"template"`
+		Template template `json:"template"`
 	} `json:"spec"`
 }
 
 // Service is a Knative Service, which is a Configuration and a Route in one.
-type Service struct{ Configuration }
+type Service struct {
+	metadata
+	Spec struct {
+		Template template `json:"template"`
+		Traffic  []target `json:"traffic"`
+	} `json:"spec"`
+}
 
 // Route gives its annotations and labels to its Ingress.
-type Route struct{ metadata }
+type Route struct {
+	metadata
+	Spec struct {
+		Traffic []target `json:"traffic"`
+	} `json:"spec"`
+}
 
 // DomainMapping gives its annotations and labels to its Ingress, which inherits the policies of its target.
 type DomainMapping struct {
@@ -48,6 +81,9 @@ type DomainMapping struct {
 			APIVersion string `json:"apiVersion"`
 			Name       string `json:"name"`
 		} `json:"ref"`
+		TLS struct {
+			SecretName string `json:"secretName"`
+		} `json:"tls"`
 	} `json:"spec"`
 }
 

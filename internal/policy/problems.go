@@ -71,9 +71,28 @@ func (p *Policy) Problems(ing *metav1.ObjectMeta) (problems problem.List) {
 				key, p.written[name][0].entry, typed.Quote(p.written[name][0].text))
 		}
 	}
+	problems.Add(nginxProblems(ing)...)
 	for _, fault := range slices.Concat(p.faults, p.guards[0].faults) {
 		if fault.Ingress == p.owner {
 			problems.Add(fault.Problem)
+		}
+	}
+	return problems
+}
+
+// nginxProblems names the annotations of ingress-nginx that do nothing. Its guards are among the misspelt ones.
+func nginxProblems(ing *metav1.ObjectMeta) (problems problem.List) {
+	for _, key := range slices.Sorted(maps.Keys(ing.Annotations)) {
+		counterpart, ofNginx := annotation.OfNginx(key)
+		if !ofNginx {
+			continue
+		}
+		advice := "docs/ingress-nginx.md says what to use"
+		if counterpart != "" {
+			advice = "ours is " + annotation.Prefix + counterpart
+		}
+		if _, isGuard := annotation.GuardMeantBy(key); !isGuard {
+			problems.Addf(problem.AnnotationIgnored, "annotation %s is ingress-nginx's, and does nothing here; %s", typed.Quote(key), advice)
 		}
 	}
 	return problems

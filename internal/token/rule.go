@@ -48,7 +48,7 @@ func (r Rule) Judge(authorization string, now time.Time, keyless map[string]stri
 	if payload == nil {
 		return http.StatusUnauthorized, "the bearer token is not a signed JSON Web Token"
 	}
-	issuer := payload.GetFields()["iss"].GetStringValue()
+	issuer := IssuerOf(authorization)
 	isIssuer := func(other Issuer) bool { return other.ID == issuer }
 	unwanted := fmt.Sprintf("the token's issuer, %s, is not one that this host accepts", typed.Quote(issuer))
 	// For a host with several issuers, a gateway first verifies the token of any that it knows.
@@ -73,6 +73,12 @@ func (r Rule) Judge(authorization string, now time.Time, keyless map[string]stri
 		}
 	}
 	return 0, ""
+}
+
+// IssuerOf returns the iss claim of the token in an Authorization header, if it has one.
+func IssuerOf(authorization string) string {
+	_, text, _ := strings.Cut(authorization, " ")
+	return payloadOf(text).GetFields()["iss"].GetStringValue()
 }
 
 // lapseOf says why a token's times make it invalid, if they do.

@@ -38,7 +38,7 @@ func TestGolden(t *testing.T) {
 	}
 	for _, input := range inputs {
 		t.Run(filepath.Base(input), func(t *testing.T) {
-			file := fixture.Must(files.Read([]string{input}, nil, "system"))[0]
+			file := fixture.Must(files.Reading{SystemNamespace: "system"}.Read([]string{input}, nil))[0]
 			equal(t, "the file's problems", file.Problems, nil)
 			w := newWorld(nil, each(file.Objects, func(o files.Object) metav1.Object { return o.Object })...)
 			if settings := find[*corev1.ConfigMap](w, types.NamespacedName{Namespace: "system", Name: config.Name}); settings != nil {

@@ -77,10 +77,16 @@ func applyFiles(paths ...string) error {
 }
 
 func kubectl(args ...string) error {
+	_, err := kubectlOutput(args...)
+	return err
+}
+
+func kubectlOutput(args ...string) (string, error) {
 	cmd := exec.Command(rig.Tool("kubectl"), "--kubeconfig", cluster.Kubeconfig(rig.AdminToken), "--cache-dir", filepath.Join(rig.Scratch(), "kubectl"))
 	cmd.Args = append(cmd.Args, args...)
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("kubectl %s: %w\n%s", args[0], err, output)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("kubectl %s: %w\n%s", args[0], err, output)
 	}
-	return nil
+	return string(output), nil
 }

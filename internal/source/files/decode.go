@@ -22,23 +22,30 @@ import (
 	"k8s.io/utils/ptr"
 	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
-	networkconfig "knative.dev/networking/pkg/config"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/kourier/kourier/internal/manifest"
 	"github.com/kourier/kourier/internal/typed"
-	"github.com/kourier/kourier/pkg/config"
 )
 
 // maxProblems is how many of a file's problems are listed. Four bytes are enough to make one.
 const maxProblems = 100
 
+// Reading is how files are read.
+type Reading struct {
+	// SystemNamespace gets the settings, and Namespace the other objects that name none. It defaults to "default".
+	SystemNamespace, Namespace string
+	// AsKubectl lists the values that kubectl would refuse for want of quotes. They are read as text all the same.
+	AsKubectl bool
+
+	kinds []usedKind
+}
+
 // decoder collects the objects of one file.
 type decoder struct {
 	File
-	systemNamespace string
-	kinds           []usedKind
-	budget          budget
+	Reading
+	budget budget
 	// unlisted counts the problems past maxProblems.
 	unlisted int
 }
@@ -51,8 +58,8 @@ type envelope struct {
 }
 
 // decodeText reads every document in a file, unless the reading of its text has failed. Kinds that are not listed are passed over.
-func decodeText(name string, text []byte, err error, systemNamespace string, kinds []usedKind) File {
-	d := &decoder{File: File{Name: name}, systemNamespace: systemNamespace, kinds: kinds, budget: newFileBudget()}
+func (r Reading) decodeText(name string, text []byte, err error) File {
+	d := &decoder{File: File{Name: name}, Reading: r, budget: newFileBudget()}
 	if err == nil {
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
@@ -188,7 +195,7 @@ func (d *decoder) decodeKind(node *yaml.Node, h envelope, place Place) {
 }
 
 func (d *decoder) decodeObject(node *yaml.Node, object Object) {
-	keepText(node, false)
+	unquoted := keepText(node, "", "")
 	var tree any // Only on the way to JSON, which is what Kubernetes types decode from.
 	err := d.budget.spendOnMaps(node)
 	if err == nil {
@@ -204,6 +211,11 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		unknown, err = strictjson.UnmarshalStrict(encoded, object.Object)
 	}
 	d.applyDefaults(object.Object)
+	for _, value := range unquoted {
+		if d.AsKubectl {
+			d.list(Problem{Place{d.Name, value.line}, object.String(), "UnquotedValue", value.advice()})
+		}
+	}
 	if isManifest(object) {
 		d.keepManifest(node, object, err)
 		return
@@ -222,29 +234,13 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 	d.Objects = append(d.Objects, object)
 }
 
-// textFields hold only strings, so an unquoted true, 010 or 1.10 under them means just those characters.
-var textFields = []string{
-	"data", "stringData", "annotations", "labels", "selector", "appendHeaders", "exact", "hosts", "config",
-	"name", "namespace", "serviceName", "serviceNamespace", "secretName", "secretNamespace", "resourceVersion",
-}
-
-func keepText(node *yaml.Node, isText bool) {
-	if isText && node.Kind == yaml.ScalarNode && node.Tag != "!!null" && node.Tag != "!!merge" {
-		node.Tag = "!!str"
-	}
-	for i, child := range node.Content {
-		isValue := node.Kind == yaml.MappingNode && i%2 == 1
-		keepText(child, isText || (isValue && slices.Contains(textFields, node.Content[i-1].Value)))
-	}
-}
-
 // applyDefaults does what the API server and kubectl would.
 func (d *decoder) applyDefaults(object metav1.Object) {
 	switch o := object.(type) {
 	case *corev1.ConfigMap:
 		// Written settings are meant for this installation. A dump of a cluster may hold anyone's.
-		if o.Namespace == "" || (o.UID == "" && (o.Name == config.Name || o.Name == networkconfig.ConfigMapName)) {
-			o.Namespace = d.systemNamespace
+		if o.Namespace == "" || (o.UID == "" && slices.Contains(settingsNames, o.Name)) {
+			o.Namespace = d.SystemNamespace
 		}
 	case *corev1.Secret:
 		if o.Data == nil {
@@ -256,7 +252,7 @@ func (d *decoder) applyDefaults(object metav1.Object) {
 	}
 	// An edited dump keeps its resourceVersion, which the controller would take to mean that nothing changed.
 	object.SetResourceVersion("")
-	object.SetNamespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
+	object.SetNamespace(cmp.Or(object.GetNamespace(), d.Namespace, metav1.NamespaceDefault))
 }
 
 // refuse leaves out an object that cannot be read. Nothing is served from a manifest, so the rest of the file is whole without one.

@@ -126,5 +126,5 @@ func TestAFileListsOnlySoManyProblems(t *testing.T) {
 
 // decode reads a file as standalone mode does.
 func decode(name string, text []byte, systemNamespace string) File {
-	return decodeText(name, text, nil, systemNamespace, usedKinds)
+	return Reading{SystemNamespace: systemNamespace, kinds: usedKinds}.decodeText(name, text, nil)
 }

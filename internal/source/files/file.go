@@ -68,12 +68,13 @@ func (p Problem) String() string {
 }
 
 // Read reads files, folders of them, and standard input for "-".
-func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, error) {
+func (r Reading) Read(paths []string, stdin io.Reader) ([]File, error) {
+	r.kinds = kindsWithManifests
 	var all []File
 	for _, path := range paths {
 		if path == "-" {
 			text, err := readLimited(stdin)
-			all = append(all, decodeText(StandardInput, text, err, systemNamespace, kindsWithManifests))
+			all = append(all, r.decodeText(StandardInput, text, err))
 			continue
 		}
 		found, err := walk(path, func(string) error { return nil })
@@ -85,7 +86,7 @@ func Read(paths []string, stdin io.Reader, systemNamespace string) ([]File, erro
 		}
 		for _, file := range found.files {
 			text, err := found.read(file)
-			all = append(all, decodeText(file.name, text, err, systemNamespace, kindsWithManifests))
+			all = append(all, r.decodeText(file.name, text, err))
 		}
 	}
 	return all, nil

@@ -29,7 +29,7 @@ func TestReadTakesFoldersAndStandardInput(t *testing.T) {
 		write(t, dir, name, text)
 	}
 	first := filepath.Join(dir, "a.YML")
-	all := fixture.Must(Read([]string{dir, first, "-"}, strings.NewReader(settings), "system"))
+	all := fixture.Must(Reading{SystemNamespace: "system"}.Read([]string{dir, first, "-"}, strings.NewReader(settings)))
 	objects, duplicates := Merge(all)
 
 	if want := []string{"Service default/a", "ConfigMap system/config-kourier"}; len(all) != 4 || !slices.Equal(names(objects), want) {
@@ -42,14 +42,14 @@ func TestReadTakesFoldersAndStandardInput(t *testing.T) {
 
 func TestReadNamesAPathWithNothingToRead(t *testing.T) {
 	for _, path := range []string{t.TempDir(), filepath.Join(t.TempDir(), "absent")} {
-		if _, err := Read([]string{path}, nil, "system"); err == nil || !strings.Contains(err.Error(), path) {
+		if _, err := (Reading{}).Read([]string{path}, nil); err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("reading %s gives %v", path, err)
 		}
 	}
 }
 
 func TestAFileOverTheLimitIsRefused(t *testing.T) {
-	file := fixture.Must(Read([]string{"-"}, bytes.NewReader(make([]byte, maxFileBytes+1)), "system"))[0]
+	file := fixture.Must(Reading{SystemNamespace: "system"}.Read([]string{"-"}, bytes.NewReader(make([]byte, maxFileBytes+1))))[0]
 	if !file.Broken || file.Problems[0].String() != "standard input: InvalidFile: the file is larger than 64 MiB, or than 256 MiB for one list in JSON" {
 		t.Errorf("got %+v", file)
 	}

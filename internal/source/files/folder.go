@@ -131,7 +131,7 @@ func (f *Folder) read() error {
 		}
 		if err != nil || hashes[name] != f.hashes[name] {
 			lastGood := file.Objects
-			file = decodeText(name, text, err, f.env.SystemNamespace, usedKinds)
+			file = Reading{SystemNamespace: f.env.SystemNamespace, kinds: usedKinds}.decodeText(name, text, err)
 			if file.Broken {
 				file.Objects = lastGood
 				kept := fmt.Sprintf("keeping its %d last good objects", len(lastGood))

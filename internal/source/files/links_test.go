@@ -37,7 +37,7 @@ func TestReadTakesEachLinkedFolderOnce(t *testing.T) {
 
 	t.Chdir(top)
 	var got []string
-	for _, file := range fixture.Must(Read([]string{"dir"}, nil, "system")) {
+	for _, file := range fixture.Must(Reading{SystemNamespace: "system"}.Read([]string{"dir"}, nil)) {
 		got = append(got, file.Name)
 		fixture.Equal(t, "the objects in "+file.Name, len(file.Objects), 1)
 	}
@@ -50,7 +50,7 @@ func TestAFileLinkedToNothingIsReported(t *testing.T) {
 	dir := t.TempDir()
 	link(t, dir, "loop.yaml", "loop.yaml")
 	link(t, dir, "nothing.yaml", "absent")
-	all := fixture.Must(Read([]string{dir}, nil, "system"))
+	all := fixture.Must(Reading{SystemNamespace: "system"}.Read([]string{dir}, nil))
 	for i, want := range []string{"too many levels of symbolic links", "no such file"} {
 		if !all[i].Broken || !strings.Contains(all[i].Problems[0].Message, want) {
 			t.Errorf("got %+v, want %q", all[i], want)

@@ -18,7 +18,8 @@ func TestAJSONListIsReadItemByItemAsIfWhole(t *testing.T) {
 				t.Error("it is parsed whole")
 			}
 			// With a note, it is YAML.
-			byItem, whole := decodeText("f", []byte(text), nil, "system", usedKinds), decodeText("f", []byte(text+" # end"), nil, "system", usedKinds)
+			reading := Reading{SystemNamespace: "system", kinds: usedKinds}
+			byItem, whole := reading.decodeText("f", []byte(text), nil), reading.decodeText("f", []byte(text+" # end"), nil)
 			if !reflect.DeepEqual(byItem, whole) || len(whole.Objects) < count {
 				t.Errorf("by item: %q and %q\nwhole: %q and %q", names(byItem.Objects), byItem.Problems, names(whole.Objects), whole.Problems)
 			}

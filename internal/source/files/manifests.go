@@ -26,6 +26,9 @@ var kindsWithManifests = append(slices.Clip(usedKinds),
 	usedKind{manifest.OperatorGroup, "KnativeServing", func() metav1.Object { return &manifest.KnativeServing{} }},
 )
 
+// settingsNames are the ConfigMaps of the system namespace that are read. The last two are for manifest.Foresee.
+var settingsNames = []string{config.Name, networkconfig.ConfigMapName, manifest.DomainConfig, manifest.FeaturesConfig}
+
 func isManifest(object Object) bool {
 	_, is := object.Object.(manifest.Object)
 	return is
@@ -99,7 +102,7 @@ func Operate(objects, manifests []Object, systemNamespace string) (operated []Ob
 	if installation == nil {
 		return objects, nil, nil
 	}
-	for _, name := range []string{config.Name, networkconfig.ConfigMapName} {
+	for _, name := range settingsNames {
 		configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: name}, Data: map[string]string{}}
 		merged := Object{configMap, "ConfigMap", installation.Place}
 		if i := slices.IndexFunc(objects, func(o Object) bool { return o.Kind == merged.Kind && o.String() == merged.String() }); i >= 0 {
