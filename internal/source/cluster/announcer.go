@@ -86,7 +86,7 @@ func (a *announcer) run(ctx context.Context) {
 
 func (a *announcer) record(ctx context.Context, next announcement) error {
 	subject, err := a.originOf(ctx, next.ingress)
-	if subject == nil {
+	if subject.UID == "" {
 		return err
 	}
 	for _, remark := range next.remarks {
@@ -95,7 +95,7 @@ func (a *announcer) record(ctx context.Context, next announcement) error {
 		}
 		now := metav1.Now()
 		event := &corev1.Event{
-			ObjectMeta: metav1.ObjectMeta{GenerateName: "kourier-"}, InvolvedObject: *subject, Source: corev1.EventSource{Component: Component},
+			ObjectMeta: metav1.ObjectMeta{GenerateName: "kourier-"}, InvolvedObject: subject, Source: corev1.EventSource{Component: Component},
 			Type: corev1.EventTypeNormal, Reason: remark.Reason, Message: remark.Message, Count: 1, FirstTimestamp: now, LastTimestamp: now,
 		}
 		if remark.Warning {
@@ -108,20 +108,20 @@ func (a *announcer) record(ctx context.Context, next announcement) error {
 	return nil
 }
 
-// originOf returns the Knative Service behind an Ingress, or else its owner, such as a DomainMapping or a Route. It is nil for one that has none.
-func (a *announcer) originOf(ctx context.Context, ing *v1alpha1.Ingress) (*corev1.ObjectReference, error) {
+// originOf returns the Knative Service behind an Ingress, or else its owner, such as a DomainMapping or a Route. It is empty for one that has none.
+func (a *announcer) originOf(ctx context.Context, ing *v1alpha1.Ingress) (origin corev1.ObjectReference, err error) {
 	if uid := a.knativeServiceUID(ing); uid != "" {
-		return &corev1.ObjectReference{APIVersion: "serving.knative.dev/v1", Kind: "Service", Namespace: ing.Namespace, Name: ing.Name, UID: uid}, nil
+		return corev1.ObjectReference{APIVersion: "serving.knative.dev/v1", Kind: "Service", Namespace: ing.Namespace, Name: ing.Name, UID: uid}, nil
 	}
 	stored, err := a.ingresses.Namespace(ing.Namespace).Get(ctx, ing.Name, metav1.GetOptions{}) // The mirror keeps no owners.
 	if err != nil {
-		return nil, err
+		return origin, err
 	}
 	owner := metav1.GetControllerOf(stored)
 	if owner == nil {
-		return nil, nil
+		return origin, nil
 	}
-	return &corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: ing.Namespace, Name: owner.Name, UID: owner.UID}, nil
+	return corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: ing.Namespace, Name: owner.Name, UID: owner.UID}, nil
 }
 
 // knativeServiceUID finds what kubectl describe selects Events by. Upstream's role may not read Serving's objects, but the
