@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -145,6 +146,25 @@ func TestAGatewayWaitsForAReplicaThatIsCatchingUp(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Among so many objects, a replica compares no list with its own.
+func TestAReplicaWithALongListKnowsWhetherItIsBehind(t *testing.T) {
+	in := cluster.Install(t, rig.Options{})
+	for i := range 501 {
+		in.Apply(in.ExternalName(fmt.Sprint("unused", i), "example.test"))
+	}
+	t.Cleanup(func() {
+		fixture.NoError(t, in.Kube.CoreV1().RESTClient().Delete().Namespace(string(in.Namespace)).Resource("services").Do(context.Background()).Error())
+	})
+	r := withSecondReplica(t, in)
+	resume := r.api.Stall(t, "services")
+	hello(in)
+	r.good.End(syscall.SIGTERM)
+	fixture.Equal(t, "the gateway keeps its routes", awaitArrival(t, r.stale), true)
+	resume()
+	rig.AwaitSync(1, r.stale)
+	in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusOK)
 }
 
 func TestAReplicaWithOldRoutesSendsTheEndpointsOfNewOnes(t *testing.T) {

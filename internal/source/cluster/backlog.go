@@ -1,33 +1,35 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
-	"k8s.io/utils/ptr"
 
 	"github.com/kourier/kourier/internal/source"
 )
 
 // A watch cannot say how far behind it is, and a pause in its events proves nothing: a throttled process or a lost packet
-// makes one in the middle of a backlog. So the API server is asked for its latest version of each kind. That may be
-// of an object that we do not select, which no event of ours would ever reach. So a second, short watch shows whether
-// any event lies between the mirror's version and that one.
+// makes one in the middle of a backlog. So the objects are listed, consistently, since the API server's cache may be behind too.
+//
+// A short list is compared with the mirror. Of a long one, only its version is of use. That is the whole cluster's, which no
+// event of a quiet kind would ever reach, so a second, short watch shows whether any event lies between the mirror's version and it.
 
 const (
 	// backlogTimeout is how long a mirror has to catch up.
 	backlogTimeout = 3 * time.Second
 	// backlogInterval is how often one that is behind is looked at.
 	backlogInterval = 50 * time.Millisecond
+	// shortList is how many objects are worth comparing.
+	shortList = 500
 	// shortestWatch is the least that the API server can be asked for.
 	shortestWatch = time.Second
 )
@@ -80,11 +82,8 @@ func (b *backlogs) await(ctx context.Context) (behind []source.Watch) {
 }
 
 func (b *backlogs) awaitMirror(ctx context.Context, m *mirror) error {
-	kind := b.names.Resource(m.client.APIVersion().WithResource(m.resource))
-	// Version 0 and one name make this a single lookup in the server's cache, which also feeds the watches. Any name will do.
-	latest, err := kind.Namespace(cmp.Or(m.namespace, metav1.NamespaceDefault)).List(ctx, metav1.ListOptions{
-		ResourceVersion: "0", FieldSelector: "metadata.name=kourier",
-	})
+	latest, err := b.names.Resource(m.client.APIVersion().WithResource(m.resource)).Namespace(m.namespace).
+		List(ctx, metav1.ListOptions{FieldSelector: m.fields, LabelSelector: m.labels, Limit: shortList})
 	if err != nil {
 		return err
 	}
@@ -93,10 +92,11 @@ func (b *backlogs) awaitMirror(ctx context.Context, m *mirror) error {
 		if order, err := resourceversion.CompareResourceVersion(passed, latest.ResourceVersion); err != nil || order >= 0 {
 			return true, err
 		}
-		next, found, err := firstEvent(ctx, kind.Namespace(m.namespace), metav1.ListOptions{
-			ResourceVersion: passed, FieldSelector: m.fields, LabelSelector: m.labels,
-		})
-		if !found {
+		if latest.Continue == "" {
+			return m.holdsExactly(latest.Items), nil
+		}
+		next, err := m.versionAfter(ctx, passed)
+		if next == "" {
 			return true, err
 		}
 		order, err := resourceversion.CompareResourceVersion(next, latest.ResourceVersion)
@@ -104,24 +104,29 @@ func (b *backlogs) awaitMirror(ctx context.Context, m *mirror) error {
 	})
 }
 
-// firstEvent returns the version of a watch's first event. There is none if the server ends the watch, on time, without one.
-func firstEvent(ctx context.Context, objects metadata.ResourceInterface, options metav1.ListOptions) (version string, found bool, err error) {
-	options.TimeoutSeconds = ptr.To(int64(shortestWatch.Seconds()))
+// versionAfter returns that of the first event after a version. It is empty if the server ends a watch, on time, without any.
+// It reads the stream itself, since client-go's watch ends in the same way when its connection is cut.
+func (s selection) versionAfter(ctx context.Context, version string) (string, error) {
 	begun := time.Now()
-	events, err := objects.Watch(ctx, options)
+	stream, err := s.client.Get().Namespace(s.namespace).Resource(s.resource).SetHeader("Accept", "application/json").VersionedParams(&metav1.ListOptions{
+		Watch: true, ResourceVersion: version, FieldSelector: s.fields, LabelSelector: s.labels, TimeoutSeconds: new(int64(shortestWatch.Seconds())),
+	}, metav1.ParameterCodec).Stream(ctx)
 	if err != nil {
-		return "", false, err
+		return "", err
 	}
-	defer events.Stop()
-	event, open := <-events.ResultChan()
-	switch {
-	case !open && time.Since(begun) < shortestWatch:
-		return "", false, errors.New("the watch was cut")
-	case !open:
-		return "", false, ctx.Err()
+	defer stream.Close()
+	var event struct {
+		Type   watch.EventType              `json:"type"`
+		Object metav1.PartialObjectMetadata `json:"object"`
+	}
+	switch err := json.NewDecoder(stream).Decode(&event); {
+	case errors.Is(err, io.EOF) && time.Since(begun) >= shortestWatch:
+		return "", nil
+	case err != nil:
+		return "", err
 	case event.Type == watch.Error:
-		return "", false, apierrors.FromObject(event.Object)
+		return "", errors.New("the server refuses the watch")
 	default:
-		return event.Object.(metav1.Object).GetResourceVersion(), true, nil
+		return event.Object.ResourceVersion, nil
 	}
 }

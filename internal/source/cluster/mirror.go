@@ -31,6 +31,7 @@ type mirror struct {
 	// streamed is a watch that begins with the list, until the end of that has come. It belongs to the reflector's goroutine.
 	streamed *trackedWatch
 
+	// mu is held until a change has been passed on, so that what is in objects is in the sink too.
 	mu      sync.Mutex
 	objects map[types.NamespacedName]metav1.Object
 	// version is the resource version up to which every change has been passed on.
@@ -101,6 +102,15 @@ func (m *mirror) get(name types.NamespacedName) metav1.Object {
 	return m.objects[name]
 }
 
+func (m *mirror) holdsExactly(listed []metav1.PartialObjectMetadata) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(listed) == len(m.objects) && !slices.ContainsFunc(listed, func(item metav1.PartialObjectMetadata) bool {
+		held := m.objects[nameOf(&item)]
+		return held == nil || held.GetResourceVersion() != item.ResourceVersion
+	})
+}
+
 func (m *mirror) passedOn() (version string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -132,8 +142,8 @@ func (m *mirror) Update(item any) error {
 	m.slim(item.(runtime.Object))
 	object := item.(metav1.Object)
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.objects[nameOf(object)] = object
-	m.mu.Unlock()
 	m.change(nil, []metav1.Object{object})
 	return nil
 }
@@ -141,8 +151,8 @@ func (m *mirror) Update(item any) error {
 func (m *mirror) Delete(item any) error {
 	object := item.(metav1.Object)
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	delete(m.objects, nameOf(object))
-	m.mu.Unlock()
 	m.change([]metav1.Object{object}, nil)
 	return nil
 }
@@ -164,11 +174,11 @@ func (m *mirror) Replace(items []any, version string) error {
 		m.objects[name] = object
 		delete(gone, name)
 	}
-	m.mu.Unlock()
 
 	// As one change, or a Service whose slice was replaced would have no endpoints in between.
 	m.change(slices.Collect(maps.Values(gone)), changed)
-	m.UpdateResourceVersion(version)
+	m.version = version
+	m.mu.Unlock()
 	if m.streamed != nil {
 		m.streamed.pass()
 		m.streamed = nil
