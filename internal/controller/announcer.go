@@ -3,9 +3,11 @@ package controller
 import (
 	"hash/crc32"
 	"slices"
+	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	corev1 "k8s.io/api/core/v1"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
@@ -21,10 +23,11 @@ const (
 	repeatMinutes = 50
 
 	reasonEnforced = "PolicyEnforced"
+	reasonLifted   = "PolicyLifted"
 	reasonResolved = "ProblemsResolved"
 )
 
-// announcer decides which remarks are made, and when. Every replica follows them, so that a new leader has nothing to catch up on.
+// announcer decides which remarks are made, and when.
 type announcer struct {
 	*core
 	settings *settings
@@ -33,8 +36,11 @@ type announcer struct {
 }
 
 // update announces what is new of an Ingress.
-func (a *announcer) update(name types.NamespacedName, problems []problem.Problem) {
-	ing := a.index.ingresses[name]
+func (a *announcer) update(ing *ingress, problems []problem.Problem, leads bool) {
+	if !leads {
+		ing.led, ing.remarks = false, nil
+		return
+	}
 	var remarks []source.Remark
 	for _, p := range problems {
 		// What is missing usually comes in a moment. If it does not, the object is not Ready, and says why.
@@ -46,16 +52,39 @@ func (a *announcer) update(name types.NamespacedName, problems []problem.Problem
 		remarks = append(remarks, source.Remark{Reason: reasonEnforced, Message: enforced})
 	}
 
-	news := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return slices.Contains(ing.remarks, r) })
-	if len(problems) == 0 && slices.ContainsFunc(ing.remarks, func(r source.Remark) bool { return r.Warning }) {
+	told := ing.remarks
+	if !ing.led {
+		told = a.toldEarlier(ing.object, remarks)
+	}
+	ing.led, ing.remarks = true, remarks
+
+	news := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return slices.Contains(told, r) })
+	hasEnded := func(isOfKind func(source.Remark) bool) bool {
+		return slices.ContainsFunc(told, isOfKind) && !slices.ContainsFunc(remarks, isOfKind)
+	}
+	if hasEnded(func(r source.Remark) bool { return r.Warning }) {
 		news = append(news, source.Remark{Reason: reasonResolved, Message: "the earlier warnings of Kourier no longer hold"})
 	}
-	// One that has a status when it is first seen is from before this replica's start, which must not flood the API server.
-	predates := !ing.judged && a.statuses.PlaceOf(ing.object) != status.Undecided
-	ing.judged, ing.remarks = true, remarks
-	if !predates {
-		a.announce(name, news)
+	if hasEnded(func(r source.Remark) bool { return r.Reason == reasonEnforced }) {
+		news = append(news, source.Remark{Reason: reasonLifted, Message: "the operator no longer enforces any annotation"})
 	}
+	if len(news) > 0 {
+		a.index.source.Announce(ing.object, news)
+	}
+}
+
+// toldEarlier goes by the recorded status for what an earlier leader has announced. So a restart floods nobody, and still
+// tells of the warnings that came or went meanwhile. A status does not show what is enforced, which is left to repeat.
+func (a *announcer) toldEarlier(ing *v1alpha1.Ingress, remarks []source.Remark) []source.Remark {
+	if a.statuses.PlaceOf(ing) == status.Undecided {
+		return nil
+	}
+	recorded := status.Read(&ing.Status)
+	told := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return r.Warning && !strings.Contains(recorded.Message, r.Message) })
+	if recorded.Reason != "" && recorded.Ready != corev1.ConditionUnknown {
+		told = append(told, source.Remark{Warning: true, Reason: recorded.Reason, Message: recorded.Message})
+	}
+	return told
 }
 
 // repeat makes the remarks again of the Ingresses whose minute has come. That goes by name and by the clock, so the
@@ -71,13 +100,7 @@ func (a *announcer) repeat() {
 		}
 		minutesAgo := (now + int64(crc32.ChecksumIEEE([]byte(name.String())))) % repeatMinutes
 		if minutesAgo < now-last {
-			a.announce(name, ing.remarks)
+			a.index.source.Announce(ing.object, ing.remarks)
 		}
-	}
-}
-
-func (a *announcer) announce(name types.NamespacedName, remarks []source.Remark) {
-	if len(remarks) > 0 {
-		a.index.source.Announce(a.index.ingresses[name].object, remarks)
 	}
 }

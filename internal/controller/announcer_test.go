@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,11 +12,19 @@ import (
 	"github.com/kourier/kourier/test/fixture"
 )
 
+// takeAnnounced returns the remarks since the last call, sorted.
+func (r *replica) takeAnnounced() []string {
+	elapse(0)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	taken := slices.Sorted(slices.Values(r.announced))
+	r.announced = nil
+	return taken
+}
+
 func (r *replica) wantAnnounced(t *testing.T, when, want string) {
 	t.Helper()
-	elapse(0)
-	fixture.Equal(t, "the remarks "+when, fmt.Sprint(r.announced), want)
-	r.announced = nil
+	fixture.Equal(t, "the remarks "+when, fmt.Sprint(r.takeAnnounced()), want)
 }
 
 func withUnknownAnnotation(ing *v1alpha1.Ingress) *v1alpha1.Ingress {
@@ -38,6 +47,31 @@ func TestARemarkIsMadeWhenItIsNew(t *testing.T) {
 		r.wantAnnounced(t, "of an enforced rule", "[app:PolicyEnforced]")
 		r.apply(site("app", "b", "app.test"))
 		r.wantAnnounced(t, "once it is mended", "[app:ProblemsResolved]")
+		r.set(system.ConfigMap(config.Name, nil))
+		r.wantAnnounced(t, "once the rule has gone", "[app:PolicyLifted]")
+	})
+}
+
+func TestANewLeaderTellsWhatHappenedWithoutOne(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		lead := func(leads bool) {
+			r.follower = !leads
+			r.LeadershipChanged()
+			elapse(0)
+		}
+		r.start().apply(withUnknownAnnotation(site("known", "a", "known.test")))
+		r.apply(withUnknownAnnotation(site("mended", "a", "mended.test")))
+		r.apply(site("edited", "a", "edited.test"))
+		r.takeAnnounced()
+
+		lead(false)
+		r.apply(site("mended", "a", "mended.test"))
+		r.apply(withUnknownAnnotation(site("edited", "a", "edited.test")))
+		r.apply(withUnknownAnnotation(site("new", "a", "new.test")))
+		elapse(time.Hour)
+		r.wantAnnounced(t, "of a follower", "[]")
+		lead(true)
+		r.wantAnnounced(t, "of the new leader", "[edited:AnnotationIgnored mended:ProblemsResolved new:AnnotationIgnored]")
 	})
 }
 
@@ -56,12 +90,14 @@ func TestRemarksAreRepeatedEvenlyAndNotAtAStart(t *testing.T) {
 		elapse(reviewPeriod)
 		r.wantAnnounced(t, "after a restart", "[]")
 
+		var perMinute []int
+		total := 0
 		for range repeatMinutes {
-			before := len(r.announced)
-			if elapse(time.Minute); len(r.announced)-before > count/10 {
-				t.Errorf("%d of %d are repeated in one minute", len(r.announced)-before, count)
-			}
+			elapse(time.Minute)
+			perMinute = append(perMinute, len(r.takeAnnounced()))
+			total += perMinute[len(perMinute)-1]
 		}
-		fixture.Equal(t, "the remarks in one period", len(r.announced), count)
+		fixture.Equal(t, "the remarks in one period", total, count)
+		fixture.Equal(t, fmt.Sprint("an even spread in ", perMinute), slices.Max(perMinute) <= count/10, true)
 	})
 }

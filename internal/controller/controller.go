@@ -30,7 +30,7 @@ import (
 type Source interface {
 	// A written status comes back through Set.
 	status.Writer
-	// Announce shows remarks to whoever wrote the object that an Ingress was made from, if this replica leads.
+	// Announce shows remarks to whoever wrote the object that an Ingress was made from.
 	Announce(ing *v1alpha1.Ingress, remarks []source.Remark)
 	// FollowSecret asks for a Set, Delete or SecretUnreadable of the Secret soon, and whenever it changes, until ForgetSecret.
 	FollowSecret(name types.NamespacedName)

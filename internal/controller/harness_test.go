@@ -183,6 +183,8 @@ func (*replica) Refresh(context.Context, bool) (bool, []source.Watch) { return t
 func (*replica) Gateways(_ *config.Config, listed []netip.Addr) []netip.Addr { return listed }
 
 func (r *replica) Announce(ing *v1alpha1.Ingress, remarks []source.Remark) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, remark := range remarks {
 		r.announced = append(r.announced, ing.Name+":"+remark.Reason)
 	}

@@ -49,8 +49,8 @@ type ingress struct {
 	edited, delayStart time.Time
 	// hurried means that its delay holds back only its TLS entries, because new settings, or a gateway, would not wait; see catchup.go.
 	hurried bool
-	// remarks are what its owner should know, once it is judged; see announcer.go.
-	judged  bool
+	// remarks are what its owner has been told, while this replica leads; see announcer.go.
+	led     bool
 	remarks []source.Remark
 }
 

@@ -55,11 +55,11 @@ func (j *judge) judgeMarked() {
 		default:
 			served := j.served(name)
 			served.Problems = j.withLackNotices(name, ing.object, served.Problems)
-			j.statuses.Judge(name, status.Facts{
+			leads := j.statuses.Judge(name, status.Facts{
 				Ingress: ing.object, Edited: ing.edited, Served: served, EndpointProblems: j.index.endpointProblems(served.Backends),
 				LeastTerm: j.hosts.LeastTerm(name),
 			})
-			j.announcer.update(name, served.Problems)
+			j.announcer.update(ing, served.Problems, leads)
 		}
 	}
 }

@@ -75,11 +75,11 @@ func NewReporter(opts Options) *Reporter {
 	return &Reporter{Options: opts, unsettled: map[types.NamespacedName]*progress{}}
 }
 
-// Judge starts or stops an Ingress's probes, and has its status written if that is due.
-func (r *Reporter) Judge(name types.NamespacedName, f Facts) {
+// Judge starts or stops an Ingress's probes, and has its status written if that is due. It reports whether that is this replica's job.
+func (r *Reporter) Judge(name types.NamespacedName, f Facts) (leads bool) {
 	if !r.Writer.Leads(name) {
 		r.Forget(name)
-		return
+		return false
 	}
 	p := r.unsettled[name]
 	if p == nil {
@@ -102,6 +102,7 @@ func (r *Reporter) Judge(name types.NamespacedName, f Facts) {
 	if recorded && p.probe == nil {
 		r.Forget(name)
 	}
+	return true
 }
 
 // Forget drops all progress with an Ingress, because it is gone or has a new spec.

@@ -35,7 +35,6 @@ type announcer struct {
 	ingresses metadata.Getter
 	// service returns nil for one that does not exist.
 	service func(types.NamespacedName) metav1.Object
-	leads   func(types.NamespacedName) bool
 	pace    flowcontrol.RateLimiter
 	due     queue
 
@@ -48,26 +47,26 @@ type announcement struct {
 	remarks []source.Remark
 }
 
-func newAnnouncer(events corev1client.EventsGetter, names metadata.Interface, leads func(types.NamespacedName) bool, log *zap.SugaredLogger) *announcer {
+func (a announcement) with(later []source.Remark) announcement {
+	all := slices.Concat(a.remarks, later)
+	return announcement{a.ingress, all[max(0, len(all)-mostPending):]}
+}
+
+func newAnnouncer(events corev1client.EventsGetter, names metadata.Interface, log *zap.SugaredLogger) *announcer {
 	return &announcer{
-		events: events, ingresses: names.Resource(v1alpha1.SchemeGroupVersion.WithResource("ingresses")), leads: leads,
+		events: events, ingresses: names.Resource(v1alpha1.SchemeGroupVersion.WithResource("ingresses")),
 		pace: flowcontrol.NewTokenBucketRateLimiter(eventsPerSecond, eventsPerSecond), due: newQueue(log), pending: map[types.NamespacedName]announcement{},
 	}
 }
 
 // Announce implements controller.Source.
 func (a *announcer) Announce(ing *v1alpha1.Ingress, remarks []source.Remark) {
-	if !a.leads(nameOf(ing)) {
-		return
-	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	all := slices.Concat(a.pending[nameOf(ing)].remarks, remarks)
-	a.pending[nameOf(ing)] = announcement{ing, all[max(0, len(all)-mostPending):]}
+	a.pending[nameOf(ing)] = announcement{ing, a.pending[nameOf(ing)].remarks}.with(remarks)
 	a.due.Add(nameOf(ing))
 }
 
-// run gives up on an Event that fails, as it does in a namespace that is being deleted. One that still holds is repeated later.
 func (a *announcer) run(ctx context.Context) {
 	a.due.work(ctx, "Cannot record an Event", func(ctx context.Context, name types.NamespacedName) error {
 		a.mu.Lock()
@@ -77,22 +76,29 @@ func (a *announcer) run(ctx context.Context) {
 		if !found {
 			return nil
 		}
-		if err := a.record(ctx, next); !apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-			return err
+		// Trying again would not help if the Ingress has gone, or its namespace is going.
+		err := a.record(ctx, &next)
+		if err == nil || apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return nil
 		}
-		return nil
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.pending[name] = next.with(a.pending[name].remarks)
+		return err
 	})
 }
 
-func (a *announcer) record(ctx context.Context, next announcement) error {
+// record takes each remark off the announcement as it is made.
+func (a *announcer) record(ctx context.Context, next *announcement) error {
 	subject, err := a.originOf(ctx, next.ingress)
 	if subject.UID == "" {
 		return err
 	}
-	for _, remark := range next.remarks {
+	for ; len(next.remarks) > 0; next.remarks = next.remarks[1:] {
 		if err := a.pace.Wait(ctx); err != nil {
 			return err
 		}
+		remark := next.remarks[0]
 		now := metav1.Now()
 		event := &corev1.Event{
 			ObjectMeta: metav1.ObjectMeta{GenerateName: "kourier-"}, InvolvedObject: subject, Source: corev1.EventSource{Component: Component},
