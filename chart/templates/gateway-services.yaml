@@ -12,6 +12,9 @@
 {{- if and $values.externalTrafficPolicy (eq $values.type "ClusterIP") (not $values.externalIPs) }}
   {{- fail "gateway.service.externalTrafficPolicy needs the type LoadBalancer or NodePort, or externalIPs" }}
 {{- end }}
+{{- if and $values.healthCheckNodePort (eq ($values.externalTrafficPolicy | default "") "Cluster") }}
+  {{- fail "gateway.service.healthCheckNodePort needs the externalTrafficPolicy Local" }}
+{{- end }}
 {{- range $public.spec.ports }}
   {{- $name := trimSuffix "2" .name }}
   {{- $nodePort := get ($values.nodePorts | default dict) $name }}

@@ -162,21 +162,23 @@ func TestChartGivesEnvoyAWorkerForEachCPU(t *testing.T) {
 func TestChartNamesABadValue(t *testing.T) {
 	t.Parallel()
 	for values, cause := range map[string]string{
-		"gateway: {replicas: 3}":                                                         "'replicas' not allowed",
-		"gateway: {namespace: Edge}":                                                     "/gateway/namespace",
-		"gateway: {minReplicas: 11}":                                                     "more than gateway.maxReplicas",
-		"gateway: {resources: {limits: {memory: null}}}":                                 "missing property 'memory'",
-		"gateway: {resources: {limits: {cpu: lots}}}":                                    "/gateway/resources/limits/cpu",
-		"gateway: {service: {type: ClusterIP, externalTrafficPolicy: Local}}":            "needs the type LoadBalancer or NodePort",
-		"gateway: {service: {type: NodePort, loadBalancerSourceRanges: [192.0.2.0/24]}}": "loadBalancerSourceRanges needs the type LoadBalancer",
-		"gateway: {service: {type: ClusterIP, nodePorts: {https: 30443}}}":               "nodePorts.https needs the type",
-		"gateway: {podLabels: {app: edge}}":                                              "the label app cannot be set",
-		"commonLabels: {app: edge}":                                                      "the label app cannot be set",
-		"controller: {image: ''}":                                                        "controller.image is empty",
-		"controller: {env: {KOURIER_INGRESS_CLASS: b}}":                                  "set ingressClass",
-		"config: {retry-atempts: 3}":                                                     "config.retry-atempts is not a key",
-		"config: {cipher-suites: {a: b}}":                                                "/config/cipher-suites",
-		"controller: {env: {KOURIER_GATEWAY_NAMESPACE: b}}":                              "set gateway.namespace",
+		"gateway: {replicas: 3}":                                                           "'replicas' not allowed",
+		"gateway: {namespace: Edge}":                                                       "/gateway/namespace",
+		"gateway: {minReplicas: 11}":                                                       "more than gateway.maxReplicas",
+		"gateway: {resources: {limits: {memory: null}}}":                                   "missing property 'memory'",
+		"gateway: {resources: {limits: {cpu: lots}}}":                                      "/gateway/resources/limits/cpu",
+		"gateway: {service: {type: ClusterIP, externalTrafficPolicy: Local}}":              "needs the type LoadBalancer or NodePort",
+		"gateway: {service: {type: NodePort, loadBalancerSourceRanges: [192.0.2.0/24]}}":   "loadBalancerSourceRanges needs the type LoadBalancer",
+		"gateway: {service: {type: ClusterIP, nodePorts: {https: 30443}}}":                 "nodePorts.https needs the type",
+		"gateway: {podLabels: {app: edge}}":                                                "the label app cannot be set",
+		"controller: {networkPolicy: null}":                                                "missing property 'networkPolicy'",
+		"gateway: {service: {externalTrafficPolicy: Cluster, healthCheckNodePort: 30999}}": "needs the externalTrafficPolicy Local",
+		"commonLabels: {app: edge}":                                                        "the label app cannot be set",
+		"controller: {image: ''}":                                                          "controller.image is empty",
+		"controller: {env: {KOURIER_INGRESS_CLASS: b}}":                                    "set ingressClass",
+		"config: {retry-atempts: 3}":                                                       "config.retry-atempts is not a key",
+		"config: {cipher-suites: {a: b}}":                                                  "/config/cipher-suites",
+		"controller: {env: {KOURIER_GATEWAY_NAMESPACE: b}}":                                "set gateway.namespace",
 	} {
 		refused(t, templateCommand(t, values), cause)
 	}
