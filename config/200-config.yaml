@@ -36,7 +36,7 @@ data:
     # Log only requests with a status of 400 or more, or with a response flag.
     service-access-log-errors-only: "false"
 
-    # Count each Ingress's failed requests, for the dashboard and the alerts. An inherited gateway cannot.
+    # Count each Ingress's failed requests, for the dashboard and the alerts.
     count-failed-requests: "true"
 
     # The addresses that gateways listen on, comma-separated. Use :: for IPv6, and both for dual stack.

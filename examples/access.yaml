@@ -44,3 +44,17 @@ spec:
       paths:
       - splits:
         - {serviceName: hello-00001, servicePort: 80}
+---
+apiVersion: networking.internal.knative.dev/v1alpha1
+kind: Ingress
+metadata:
+  name: members
+  annotations:
+    kourier.knative.dev/extauthz: public
+spec:
+  rules:
+  - hosts: [members.example.com]
+    http:
+      paths:
+      - splits:
+        - {serviceName: hello-00001, servicePort: 80}

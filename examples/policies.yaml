@@ -56,17 +56,3 @@ spec:
       paths:
       - splits:
         - {serviceName: hello-00001, servicePort: 80}
----
-apiVersion: networking.internal.knative.dev/v1alpha1
-kind: Ingress
-metadata:
-  name: open
-  annotations:
-    kourier.knative.dev/extauthz: disabled
-spec:
-  rules:
-  - hosts: [open.example.com]
-    http:
-      paths:
-      - splits:
-        - {serviceName: hello-00001, servicePort: 80}

@@ -1,4 +1,4 @@
-# Prometheus alert rules. docs/monitoring.md says what to do about each.
+# Prometheus alert rules. Each summary ends in what to look at.
 groups:
 - name: kourier
   rules:
@@ -7,13 +7,13 @@ groups:
     for: 5m
     labels: {severity: critical}
     annotations:
-      summary: No Kourier controller is being scraped. If none runs, gateways keep their last routes and endpoints.
+      summary: No Kourier controller is being scraped. If none runs, gateways keep their last routes and endpoints. Check its pods, and metrics-protocol in config-observability.
   - alert: KourierNoGateways
     expr: sum(kourier_gateways) == 0
     for: 2m
     labels: {severity: critical}
     annotations:
-      summary: No gateway is connected to any controller.
+      summary: No gateway is connected to any controller. Check the gateways' pods and logs.
   - alert: KourierGatewaysUnserved
     # By count, since a mesh may hide which gateway a stream is from. Every replica counts all the ready ones.
     expr: max(kourier_ready_gateways) > sum(kourier_gateways)
@@ -32,7 +32,7 @@ groups:
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: The gateway {{ $labels.instance }} has lost its controller, and its endpoints are going stale.
+      summary: The gateway {{ $labels.instance }} has lost its controller, and its endpoints are going stale. Check its log, and network policies on port 18000.
   - alert: KourierWatchBroken
     expr: max by (watch) (kourier_watch_broken) > 0
     for: 2m
@@ -49,7 +49,7 @@ groups:
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: Changes take over five seconds to reach the gateways.
+      summary: Changes take over five seconds to reach the gateways. Check their CPU.
   - alert: KourierIngressesNotReady
     # Every replica counts every Ingress.
     expr: max by (reason) (kourier_ingresses{ready!="True"}) > 0
@@ -96,20 +96,20 @@ groups:
     for: 3m
     labels: {severity: critical}
     annotations:
-      summary: The external authorizer keeps giving no verdict, so requests get 503, or pass unchecked with extauthz-failure-mode-allow.
+      summary: The external authorizer keeps giving no verdict, so requests get 503, or pass unchecked with extauthz-failure-mode-allow. Check its pods and log.
   - alert: KourierGatewayShortOfMemory
     expr: envoy_overload_memory_pressure > 70 or envoy_overload_pod_memory_pressure > 70
     for: 2m
     labels: {severity: warning}
     annotations:
-      summary: The gateway {{ $labels.instance }} is near its memory limit, and will soon refuse requests.
+      summary: The gateway {{ $labels.instance }} is near its memory limit, and will soon refuse requests. Check its open requests, and the sizing rule in docs/performance.md.
   - alert: KourierRoomRunningOut
     # A namespace that has all of it is refused at 89%.
     expr: max(kourier_configuration_memory_bytes / (kourier_configuration_room_bytes > 0)) > 0.75
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: The configuration takes over 75% of its room in the gateways' memory, and new Ingresses will soon be left out.
+      summary: The configuration takes over 75% of its room in the gateways' memory, and new Ingresses will soon be left out. kourier status names the largest namespaces; raise the gateways' memory limit.
   - alert: KourierServerErrors
     expr: |
       sum(rate(envoy_http_downstream_rq_xx{envoy_http_conn_manager_prefix="ingress_http", envoy_response_code_class="5"}[5m]))
@@ -117,22 +117,22 @@ groups:
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: Over 5% of the gateways' responses are 5xx.
+      summary: Over 5% of the gateways' responses are 5xx. Read the access log, then ask kourier explain.
   - alert: KourierServiceFailing
     expr: sum by (ingress) (rate(envoy_kourier_server_errors{ingress!=""}[5m])) > 1
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: Requests to {{ $labels.ingress }} keep failing.
+      summary: Requests to {{ $labels.ingress }} keep failing. Check its pods, and the flags of its failures.
   - alert: KourierServiceLimited
     expr: sum by (ingress) (rate(envoy_kourier_failed_requests{flags=~"RL|UO"}[5m])) > 1
     for: 10m
     labels: {severity: info}
     annotations:
-      summary: Requests to {{ $labels.ingress }} keep meeting a limit.
+      summary: Requests to {{ $labels.ingress }} keep meeting a limit. Check its rate-limit, and max-requests-per-service.
   - alert: KourierRetriesExhausted
     expr: sum by (envoy_cluster_name) (rate(envoy_cluster_upstream_rq_retry_limit_exceeded[5m])) > 0
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: Requests to {{ $labels.envoy_cluster_name }} keep failing after every retry.
+      summary: Requests to {{ $labels.envoy_cluster_name }} keep failing after every retry. Check that Service's pods.

@@ -22,7 +22,7 @@ type checkResult struct {
 	// KnativeObjects counts the kinds of package manifest.
 	KnativeObjects int             `json:"knativeObjects"`
 	Problems       []files.Problem `json:"problems"`
-	// Unchecked are the files that hold nothing which Kourier reads.
+	// Unchecked are the files that hold nothing to check.
 	Unchecked []string `json:"unchecked,omitempty"`
 	// UpgradeSteps are listed only with --in-cluster.
 	UpgradeSteps []string `json:"upgradeSteps,omitempty"`
@@ -77,7 +77,7 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 		places[object.String()] = object.Place
 	}
 	result := checkResult{Ingresses: report.Ingresses, KnativeObjects: len(o.manifests), Problems: append([]files.Problem{}, o.problems...)}
-	result.Unchecked = uncheckedFiles(o.files)
+	result.Unchecked = uncheckedFiles(o.files, report.Ingresses > 0)
 	if flags.inCluster {
 		result.UpgradeSteps = upgradeSteps(report.Config, o.objects, report.IssuerUsers)
 	} else {
@@ -144,9 +144,10 @@ func hasSomethingToCheck(file files.File) bool {
 	})
 }
 
-func uncheckedFiles(all []files.File) (names []string) {
+// uncheckedFiles leaves out those with objects that an Ingress may name, if there is any Ingress.
+func uncheckedFiles(all []files.File, anyIngress bool) (names []string) {
 	for _, file := range all {
-		if len(file.Objects)+len(file.Manifests)+len(file.Problems) == 0 {
+		if !hasSomethingToCheck(file) && (!anyIngress || len(file.Objects) == 0) {
 			names = append(names, file.Name)
 		}
 	}
@@ -175,7 +176,7 @@ func printCheck(p *page, result checkResult) {
 		p.linef("- %s", step)
 	}
 	if len(result.Unchecked) > 0 {
-		p.linef("Not checked, since Kourier reads nothing in them: %s", typed.FirstFew(result.Unchecked, 10))
+		p.linef("Nothing to check in: %s", typed.FirstFew(result.Unchecked, 10))
 	}
 	others := ""
 	if result.KnativeObjects > 0 {

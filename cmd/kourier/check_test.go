@@ -281,6 +281,7 @@ func TestCheckSaysWhatItHasNotRead(t *testing.T) {
 		if _, err := run(t, unread+"\n---\n{apiVersion: v1, kind: Service, metadata: {name: a}}", "check", "-"); err == nil || !strings.Contains(err.Error(), "nothing to check") {
 			t.Errorf("%s gives %v", unread, err)
 		}
-		expect(t, fixture.Must(run(t, unread, "check", "-", examples)), "Not checked, since Kourier reads nothing in them: standard input", "Problems: 0.")
+		expect(t, fixture.Must(run(t, unread, "check", "-", examples)), "Nothing to check in: standard input", "Problems: 0.")
 	}
+	expect(t, fixture.Must(run(t, configMap("config-kourer", ""), "check", "-", examples+"/knative.yaml")), "Nothing to check in: standard input")
 }

@@ -103,7 +103,7 @@ func TestExplainFromFiles(t *testing.T) {
 		"office.example.com":            {"Outcome: forwarded", "allow-source-ranges: only 127.0.0.2, 203.0.113.0/24, 2001:db8::/32, others get 403 (from Ingress default/office)", "rate-limit-per-client: 3 in 1m0s"},
 		"office.example.com --client ::1 -H X-Forwarded-For:203.0.113.7": {"403, the client's address, ::1, is not in allow-source-ranges"},
 		"admin.example.com":        {"401, the request has no bearer token", `jwt-audiences: aud="shop", or 403`, `jwt-claims: groups="admin" or groups="ops", or 403 (from Ingress default/admin)`},
-		"model.example.com":        {"jwt-issuer: a valid token from demo, or 401 (from policy-defaults entry 1)"},
+		"model.example.com":        {"jwt-issuer: a valid token from demo, or 401 (from policy-defaults entry 2)"},
 		"shop.example.com/api/x?y": {"Path: paths /api=api to default/api", "Path becomes: /x?y", `x-forwarded-prefix: "/api"`},
 		"shop.example.com/apiary":  {"Split: 90%", "paths: /api=api", "sticky-cookie: placed by the split, and given the cookie canary"},
 		"grpc-web.example.com":     {"Policy: grpc-web"},
@@ -111,8 +111,8 @@ func TestExplainFromFiles(t *testing.T) {
 	} {
 		expect(t, fixture.Must(run(t, faulty, append(strings.Fields("explain "+args), "-f", examples, "-f", "-")...)), parts...)
 	}
-	for host, policy := range map[string]string{"hello.example.com": "extauthz: only if 127.0.0.1", "open.example.com": "extauthz: exempt"} {
-		expect(t, fixture.Must(run(t, "", "explain", host, "-f", examples+"/authorizer.yaml.off", "-f", examples)), policy)
+	for host, policy := range map[string]string{"members.example.com": "extauthz: only if 127.0.0.1", "hello.example.com": "extauthz: exempt"} {
+		expect(t, fixture.Must(run(t, "", "explain", host, "-f", examples)), policy)
 	}
 }
 

@@ -88,8 +88,11 @@ func Foresee(written []Object, given []metav1.Object, q Question, env config.Env
 			s.services[nameOf(service)] = service
 		}
 	}
-	if len(s.domains) == 0 {
+	if _, given := s.settings[DomainConfig]; !given {
 		s.assumeDomain(written, q.Host)
+	}
+	if _, given := s.settings[networkconfig.ConfigMapName]; !given {
+		s.Assumptions = append(s.Assumptions, "Serving names hosts as usual and redirects none to HTTPS by default, since the files have no "+networkconfig.ConfigMapName)
 	}
 	if !s.present.Has(keyOf(s.kourierConfig())) {
 		s.assumeSettings(written, q.TokenIssuer)
@@ -135,7 +138,7 @@ func (s *seer) assumeDomain(written []Object, host string) {
 	}
 	s.domains[cmp.Or(domain, usualDomain)] = nil
 	if domain != "" {
-		s.Assumptions = append(s.Assumptions, fmt.Sprintf("the cluster's domain is %s, since the files have no %s that names one", domain, DomainConfig))
+		s.Assumptions = append(s.Assumptions, fmt.Sprintf("the cluster's domain is %s, since the files have no %s", domain, DomainConfig))
 	}
 }
 
@@ -241,6 +244,8 @@ func (s *seer) splits(ing *v1alpha1.Ingress, shares []target) (splits []v1alpha1
 			if maker.Spec.Template.speaksHTTP2() {
 				port = corev1.ServicePort{Name: "http2", Port: 81}
 			}
+		} else if assumption := "the revision " + revision + " exists, and no Knative Service guards it"; !slices.Contains(s.Assumptions, assumption) {
+			s.Assumptions = append(s.Assumptions, assumption)
 		}
 		labels[backend.RevisionLabel] = revision
 		s.add(&corev1.Service{
@@ -287,7 +292,9 @@ func (s *seer) addMapping(mapping *DomainMapping) {
 
 func (s *seer) addIngress(ing *v1alpha1.Ingress, origin Object) {
 	ing.Annotations, ing.Spec.HTTPOption = maps.Clone(ing.Annotations), s.httpOption(ing)
-	metav1.SetMetaDataAnnotation(&ing.ObjectMeta, networking.IngressClassAnnotationKey, cmp.Or(networking.GetIngressClass(ing.Annotations), s.env.IngressClass))
+	network := s.settings[networkconfig.ConfigMapName] // The parsed one has Istio's class by default.
+	class := cmp.Or(networking.GetIngressClass(ing.Annotations), network[networkconfig.DefaultIngressClassKey], network["ingress.class"], s.env.IngressClass)
+	metav1.SetMetaDataAnnotation(&ing.ObjectMeta, networking.IngressClassAnnotationKey, class)
 	if s.add(ing) {
 		s.Origins[nameOf(ing)] = origin
 	}

@@ -90,7 +90,7 @@ var keys = []key{{
 	set:  func(c *Config, v string) error { return typed.Into(&c.AccessLog.ErrorsOnly)(typed.Bool(v)) },
 }, {
 	name: "count-failed-requests", initial: "true", edit: newConnections,
-	help: "Count each Ingress's failed requests, for the dashboard and the alerts. An inherited gateway cannot.",
+	help: "Count each Ingress's failed requests, for the dashboard and the alerts.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.CountFailures)(typed.Bool(v)) },
 }, {
 	name: "listen-ip-addresses", initial: "0.0.0.0", stake: someHosts, edit: drains,

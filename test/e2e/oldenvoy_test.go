@@ -67,7 +67,7 @@ func TestAnUnsupportedEnvoyIsNamed(t *testing.T) {
 	})
 }
 
-// docs/install.md lists this among what Envoy 1.36 does otherwise.
+// docs/upstream.md lists this among what Envoy 1.36 does otherwise.
 func TestOnlyEnvoy136AsksAnHTTPAuthorizerAgainAfterItsOwn503(t *testing.T) {
 	onLayouts(t, everyLayout(), rig.Options{Empty: true}, func(t *testing.T, in *rig.Installation) {
 		var asked atomic.Int64

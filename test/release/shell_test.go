@@ -54,15 +54,15 @@ func file(t *testing.T, text string) string {
 
 func read(path string) string { return string(fixture.Must(os.ReadFile(path))) }
 
-// documented returns the block of code in docs/install.md that contains some text.
+// documented returns the block of code in the pages on installing that contains some text.
 func documented(t *testing.T, text string) string {
 	t.Helper()
-	for i, part := range strings.Split(read(rig.Repository("docs", "install.md")), "```") {
+	for i, part := range strings.Split(read(rig.Repository("docs", "install.md"))+read(rig.Repository("docs", "upstream.md")), "```") {
 		if i%2 == 1 && strings.Contains(part, text) {
 			_, code, _ := strings.Cut(part, "\n")
 			return strings.TrimSpace(code)
 		}
 	}
-	t.Fatalf("docs/install.md has no code with %q", text)
+	t.Fatalf("neither docs/install.md nor docs/upstream.md has code with %q", text)
 	return ""
 }

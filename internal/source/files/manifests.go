@@ -103,6 +103,9 @@ func Operate(objects, manifests []Object, systemNamespace string) (operated []Ob
 		return objects, nil, nil
 	}
 	for _, name := range settingsNames {
+		if name != config.Name && installation.Object.(*manifest.KnativeServing).Settings(name) == nil {
+			continue
+		}
 		configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: name}, Data: map[string]string{}}
 		merged := Object{configMap, "ConfigMap", installation.Place}
 		if i := slices.IndexFunc(objects, func(o Object) bool { return o.Kind == merged.Kind && o.String() == merged.String() }); i >= 0 {
