@@ -3,7 +3,6 @@ package controller
 import (
 	"hash/crc32"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +23,7 @@ const (
 
 	reasonEnforced = "PolicyEnforced"
 	reasonLifted   = "PolicyLifted"
-	reasonResolved = "ProblemsResolved"
+	reasonResolved = "ProblemResolved"
 )
 
 // announcer decides which remarks are made, and when.
@@ -48,7 +47,8 @@ func (a *announcer) update(ing *ingress, problems []problem.Problem, leads bool)
 			remarks = append(remarks, source.Remark{Warning: true, Reason: string(p.Reason), Message: p.Message})
 		}
 	}
-	if enforced := policy.DescribeEnforced(&ing.object.ObjectMeta, a.settings.config); enforced != "" {
+	enforced := policy.DescribeEnforced(&ing.object.ObjectMeta, a.settings.config)
+	if enforced != "" {
 		remarks = append(remarks, source.Remark{Reason: reasonEnforced, Message: enforced})
 	}
 
@@ -58,16 +58,17 @@ func (a *announcer) update(ing *ingress, problems []problem.Problem, leads bool)
 	}
 	ing.led, ing.remarks = true, remarks
 
-	news := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return slices.Contains(told, r) })
-	hasEnded := func(isOfKind func(source.Remark) bool) bool {
-		return slices.ContainsFunc(told, isOfKind) && !slices.ContainsFunc(remarks, isOfKind)
+	var news []source.Remark
+	for _, earlier := range told {
+		switch {
+		case slices.Contains(remarks, earlier):
+		case earlier.Warning:
+			news = append(news, source.Remark{Reason: reasonResolved, Message: "no longer true: " + earlier.Message})
+		case enforced == "":
+			news = append(news, source.Remark{Reason: reasonLifted, Message: "the operator no longer enforces any annotation"})
+		}
 	}
-	if hasEnded(func(r source.Remark) bool { return r.Warning }) {
-		news = append(news, source.Remark{Reason: reasonResolved, Message: "the earlier warnings of Kourier no longer hold"})
-	}
-	if hasEnded(func(r source.Remark) bool { return r.Reason == reasonEnforced }) {
-		news = append(news, source.Remark{Reason: reasonLifted, Message: "the operator no longer enforces any annotation"})
-	}
+	news = append(news, slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return slices.Contains(told, r) })...)
 	if len(news) > 0 {
 		a.index.source.Announce(ing.object, news)
 	}
@@ -80,8 +81,11 @@ func (a *announcer) toldEarlier(ing *v1alpha1.Ingress, remarks []source.Remark) 
 		return nil
 	}
 	recorded := status.Read(&ing.Status)
-	told := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return r.Warning && !strings.Contains(recorded.Message, r.Message) })
-	if recorded.Reason != "" && recorded.Ready != corev1.ConditionUnknown {
+	told := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool {
+		return r.Warning && !recorded.MayInclude(problem.Problem{Reason: problem.Reason(r.Reason), Message: r.Message})
+	})
+	anyHolds := slices.ContainsFunc(told, func(r source.Remark) bool { return r.Warning })
+	if recorded.Reason != "" && recorded.Ready != corev1.ConditionUnknown && !anyHolds {
 		told = append(told, source.Remark{Warning: true, Reason: recorded.Reason, Message: recorded.Message})
 	}
 	return told

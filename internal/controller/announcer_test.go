@@ -8,6 +8,7 @@ import (
 
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/status"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -46,7 +47,7 @@ func TestARemarkIsMadeWhenItIsNew(t *testing.T) {
 		r.set(system.ConfigMap(config.Name, map[string]string{"policy-defaults": "[{namespaces: n*, enforced: true, set: {timeout: 2s}}]"}))
 		r.wantAnnounced(t, "of an enforced rule", "[app:PolicyEnforced]")
 		r.apply(site("app", "b", "app.test"))
-		r.wantAnnounced(t, "once it is mended", "[app:ProblemsResolved]")
+		r.wantAnnounced(t, "once it is mended", "[app:ProblemResolved]")
 		r.set(system.ConfigMap(config.Name, nil))
 		r.wantAnnounced(t, "once the rule has gone", "[app:PolicyLifted]")
 	})
@@ -62,6 +63,16 @@ func TestANewLeaderTellsWhatHappenedWithoutOne(t *testing.T) {
 		r.start().apply(withUnknownAnnotation(site("known", "a", "known.test")))
 		r.apply(withUnknownAnnotation(site("mended", "a", "mended.test")))
 		r.apply(site("edited", "a", "edited.test"))
+		// A status shows neither all of many warnings, nor any beside something worse.
+		many, broken := site("many", "a", "many.test"), withUnknownAnnotation(site("broken", "a", "broken.test"))
+		for i := range 5 {
+			many.Annotations[fmt.Sprint("kourier.knative.dev/colour", i)] = "red"
+		}
+		broken.Annotations["kourier.knative.dev/timeout"] = "soon"
+		r.apply(many)
+		r.apply(broken)
+		r.apply(withUnknownAnnotation(site("waiting", "absent", "waiting.test")))
+		elapse(status.Patience)
 		r.takeAnnounced()
 
 		lead(false)
@@ -71,7 +82,7 @@ func TestANewLeaderTellsWhatHappenedWithoutOne(t *testing.T) {
 		elapse(time.Hour)
 		r.wantAnnounced(t, "of a follower", "[]")
 		lead(true)
-		r.wantAnnounced(t, "of the new leader", "[edited:AnnotationIgnored mended:ProblemsResolved new:AnnotationIgnored]")
+		r.wantAnnounced(t, "of the new leader", "[edited:AnnotationIgnored mended:ProblemResolved new:AnnotationIgnored]")
 	})
 }
 

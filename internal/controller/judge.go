@@ -55,11 +55,11 @@ func (j *judge) judgeMarked() {
 		default:
 			served := j.served(name)
 			served.Problems = j.withLackNotices(name, ing.object, served.Problems)
+			endpointProblems := j.index.endpointProblems(served.Backends)
 			leads := j.statuses.Judge(name, status.Facts{
-				Ingress: ing.object, Edited: ing.edited, Served: served, EndpointProblems: j.index.endpointProblems(served.Backends),
-				LeastTerm: j.hosts.LeastTerm(name),
+				Ingress: ing.object, Edited: ing.edited, Served: served, EndpointProblems: endpointProblems, LeastTerm: j.hosts.LeastTerm(name),
 			})
-			j.announcer.update(ing, served.Problems, leads)
+			j.announcer.update(ing, slices.Concat(served.Problems, endpointProblems), leads)
 		}
 	}
 }

@@ -33,6 +33,17 @@ func (v Verdict) String() string {
 	return text
 }
 
+// andMore begins the last part of a message that leaves out some problems.
+const andMore = "and at least "
+
+// MayInclude reports whether a verdict names a problem, or could have been made in spite of it: it shows only the first few of the worst.
+func (v Verdict) MayInclude(p problem.Problem) bool {
+	if v.Ready != readyFor[p.Reason.Severity()] {
+		return p.Reason.Severity() == problem.Notice || v.Ready == corev1.ConditionFalse
+	}
+	return strings.Contains(v.Message, p.Message) || strings.Contains(v.Message, "; "+andMore)
+}
+
 // withoutProbes returns false if only probes can tell. With proved, they already have.
 func withoutProbes(f Facts, proved bool) (Verdict, bool) {
 	v := summarize(f.Served.Problems)
@@ -71,7 +82,7 @@ func summarize(problems []problem.Problem) Verdict {
 	}
 	const shown = 3
 	if len(messages) > shown {
-		messages = append(messages[:shown], fmt.Sprintf("and at least %d more", len(messages)-shown))
+		messages = append(messages[:shown], fmt.Sprintf(andMore+"%d more", len(messages)-shown))
 	}
 	return Verdict{Ready: readyFor[severity], Reason: string(worst.Reason), Message: strings.Join(messages, "; "), configured: severity == problem.Notice}
 }

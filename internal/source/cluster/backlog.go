@@ -22,6 +22,7 @@ import (
 //
 // A short list is compared with the mirror. Of a long one, only its version is of use. That is the whole cluster's, which no
 // event of a quiet kind would ever reach, so a second, short watch shows whether any event lies between the mirror's version and it.
+// That watch comes from the cache, and so does a consistent list since Kubernetes 1.31, once the cache has caught up.
 
 const (
 	// backlogTimeout is how long a mirror has to catch up.
