@@ -32,6 +32,7 @@ func TestExplainAnswersForKnativesObjects(t *testing.T) {
 		"a tag's header":      {split + configMap("config-features", "tag-header-based-routing: Enabled"), "app.shop.corp.test -H Knative-Serving-Tag:next", []string{"100% to the pods of shop/app-latest"}},
 		"a named revision":    {servingObject("Service", "app", "", "template: {metadata: {name: app-v2}}"), "app.shop.corp.test", []string{"pods of shop/app-v2"}},
 		"a guard":             {guarded, "app.shop.corp.test --client 198.51.100.1", []string{"403"}},
+		"no client":           {guarded, "app.shop.corp.test", []string{"Outcome: forwarded, if the client's address is in allow-source-ranges; give one with --client"}},
 		"a mapping":           {mapping + guarded, "https://a.test --client 198.51.100.1", []string{"403", "Object: DomainMapping shop/a.test", "from Ingress shop/app"}},
 		"a mapping alone":     {mapping, "a.test", []string{"ServiceMissing", "Assumed: what is not in the files does not exist"}},
 		"a Route's revision":  {servingObject("Route", "own", "", "traffic: [{revisionName: app-00007, percent: 100}]") + guarded, "own.shop.corp.test --client 198.51.100.1", []string{"403"}},

@@ -85,7 +85,7 @@ func printStatus(p *page, status debug.Status) {
 
 func printGateways(p *page, status debug.Status) {
 	if len(status.Gateways) == 0 {
-		p.linef("No gateway is connected to this replica.")
+		p.linef("No gateway is connected to this replica. Each chooses one, so ask the others too.")
 	} else {
 		p.linef("GATEWAY\tENVOY\tPROTOCOL\tSTATE\tLAST REJECTION")
 	}

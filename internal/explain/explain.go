@@ -222,13 +222,13 @@ func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[typ
 		forward, _ = forward.ForWebsockets()
 	}
 	forward.Splits, req.Stuck = req.splitsOf(forward)
-	retry, moved := a.meet(r.Policy, host.Public, req.Request)
+	met := a.meet(r.Policy, host.Public, req.Request)
 
 	switch response, responds := r.Action.(route.Respond); {
 	case a.Status != 0: // A policy answers before the router sees the request.
 	case req.hidesDots:
 		a.Status, a.Outcome = http.StatusBadRequest, urlpath.HidesDots
-	case moved:
+	case met.Moved:
 		a.Status, a.Outcome = http.StatusPermanentRedirect, "redirected, because of the annotation redirect-to"
 	case toHTTPS:
 		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
@@ -238,25 +238,29 @@ func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[typ
 	case responds:
 		a.Status, a.Outcome = int(response.Status), response.Why
 	default:
-		a.Retried, a.Retry = retry != "", cmp.Or(retry, "no: a dropped connection gives 503, or 502 behind the activator or a queue-proxy")
+		a.Retried, a.Retry = met.Retry != "", cmp.Or(met.Retry, "no: a dropped connection gives 503, or 502 behind the activator or a queue-proxy")
 		if forward.RewritePrefix != "" {
 			a.RewritePath = forward.RewritePrefix + strings.TrimPrefix(req.Path, r.Match.Prefix)
 		}
 		a.forward(forward, found.Addresses, foreseen)
+		if a.Status == 0 && met.Proviso != "" {
+			a.Outcome += ", " + met.Proviso
+		}
 	}
 }
 
 // meet notes what each rule of a policy does to the request. The first that answers it decides the status.
-func (a *Answer) meet(p *policy.Policy, public bool, req policy.Request) (retry string, moved bool) {
+// It returns the rest of their effects as one.
+func (a *Answer) meet(p *policy.Policy, public bool, req policy.Request) (met policy.Effect) {
 	for _, effect := range p.Explain(public, req) {
 		if effect.Summary != "" {
 			a.Policies = append(a.Policies, effect.Summary)
 		}
 		a.Status, a.Outcome = cmp.Or(a.Status, effect.Status), cmp.Or(a.Outcome, effect.Outcome)
-		retry, moved = cmp.Or(retry, effect.Retry), moved || effect.Moved
+		met.Retry, met.Proviso, met.Moved = cmp.Or(met.Retry, effect.Retry), cmp.Or(met.Proviso, effect.Proviso), met.Moved || effect.Moved
 	}
 	slices.Sort(a.Policies)
-	return retry, moved
+	return met
 }
 
 func (a *Answer) forward(forward route.Forward, addresses map[string][]netip.AddrPort, foreseen sets.Set[types.NamespacedName]) {

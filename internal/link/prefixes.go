@@ -53,7 +53,7 @@ func (l *linker) followPrefix(whole *route.Route, prefix policy.Prefix, hosts in
 	name := l.hostOf(prefix)
 	switch target := l.serving(name); { // A wildcard is no Knative Service.
 	case target == nil || target.ByHost[name] == nil:
-		l.Problems.Addf(problem.PathTargetMissing, "%s answers 503: no Ingress holds the host %q", whole.Name, name)
+		l.Problems.Addf(problem.PathTargetMissing, "%s answers 503: the Knative Service %q does not exist, or is not served yet", whole.Name, prefix.Service)
 	case !l.makeRoom(target.ByHost[name], hosts):
 		l.Problems.Addf(problem.TargetIgnored, "%s answers 503: the Ingress has inherited too many routes", whole.Name)
 	default:

@@ -222,6 +222,8 @@ type Effect struct {
 	// Status and Outcome are set if the rule answers the request itself.
 	Status  int
 	Outcome string
+	// Proviso is what the request must meet besides, where the question does not say whether it does.
+	Proviso string
 	// Moved means that the request is redirected, unless a rule answers it first.
 	Moved bool
 	// Retry says when the request is sent again.

@@ -31,14 +31,15 @@ func readText(path string) string { return string(fixture.Must(os.ReadFile(path)
 // checkout is a copy of the repository, on a host of its own.
 type checkout struct {
 	*rig.Host
-	dir string
+	// home is for curl's settings, and temporary files.
+	dir, home string
 }
 
 // run returns what a script prints, with each run of white space as one space.
 func (c checkout) run(script string) (string, error) {
 	var output strings.Builder
 	cmd := exec.Command("bash", "-eo", "pipefail", "-c", script)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = c.dir, &output, &output, append(os.Environ(), "TMPDIR="+rig.Scratch(), "no_proxy=*")
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = c.dir, &output, &output, append(os.Environ(), "TMPDIR="+c.home, "CURL_HOME="+c.home, "no_proxy=*")
 	err := c.Do(cmd.Start)
 	if err == nil {
 		err = cmd.Wait()
@@ -51,8 +52,10 @@ func (c checkout) run(script string) (string, error) {
 
 func TestTheManualsCommandsWork(t *testing.T) {
 	t.Parallel()
-	c := checkout{cluster.NewHost(t), t.TempDir()}
-	_, err := c.run(fmt.Sprintf(`tar -C %q --exclude=./.git --exclude=./.tools --exclude=./bin --exclude=./dist -c . | tar -x --no-same-owner
+	c := checkout{cluster.NewHost(t), t.TempDir(), t.TempDir()}
+	// The numbers in curl's meter could pass for a status.
+	fixture.NoError(t, os.WriteFile(filepath.Join(c.home, ".curlrc"), []byte("no-progress-meter"), 0o600))
+	_, err := c.run(fmt.Sprintf(`(cd %q; git ls-files -z --cached --others --exclude-standard | tar -c --null -T - --ignore-failed-read) | tar -x --no-same-owner
 		git init -q; git add -A; make build`, rig.Repository()))
 	fixture.NoError(t, err)
 	demo := c.Run(t, append(os.Environ(), "KOURIER_TOOLS="+rig.Tool("")), "make", "-C", c.dir, "run")

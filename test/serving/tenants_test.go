@@ -33,7 +33,7 @@ func TestTenantsSeeWarningsOnTheirOwnObjects(t *testing.T) {
 	s.deploy(service{Name: "shop", Annotations: policies(settings{"paths": "/api=api"})})
 	s.awaitDescribed("ksvc/shop", "Warning PathTargetMissing", "/api")
 	s.deploy(service{Name: "api"})
-	s.awaitDescribed("ksvc/shop", "Normal ProblemsResolved", "")
+	s.awaitDescribed("ksvc/shop", "Normal ProblemResolved", `the Knative Service "api" does not exist`)
 
 	s.Apply(s.Secret("shop", fixture.NewCertificate("elsewhere.test")))
 	s.mapDomain(domainMapping{Host: host, Service: "shop", Secret: "shop"})
