@@ -93,7 +93,7 @@ func TestCheckOfKnativesObjectsNeedsNoDefaultCertificate(t *testing.T) {
 func TestCheckHoldsAServiceToTheSettingsOnlyIfTheyAreGiven(t *testing.T) {
 	service := servingObject("Service", "app", "~jwt-issuer: Login, ~response-headers: 'Server: shop', ~timeout: 1h", "")
 	expectProblems(t, service)
-	const settings = `policy-defaults: "- {selector: serving.knative.dev/service=app, enforced: true, set: {timeout: 1m}}"`
+	const settings = `policy-defaults: "- {selector: serving.knative.dev/service=app, enforced: true, set: {timeout: '1m # a private note'}}"`
 	for _, given := range []string{kourierConfig(settings), knativeServing("kourier: {" + settings + "}")} {
 		expectProblems(t, service+given, `no issuer with the name "login"`, "cannot change Server", `policy-defaults entry 1 enforces "1m"`)
 	}

@@ -47,8 +47,7 @@ func (a *announcer) update(ing *ingress, problems []problem.Problem, leads bool)
 			remarks = append(remarks, source.Remark{Warning: true, Reason: string(p.Reason), Message: p.Message})
 		}
 	}
-	enforced := policy.DescribeEnforced(&ing.object.ObjectMeta, a.settings.config)
-	if enforced != "" {
+	if enforced := policy.DescribeEnforced(&ing.object.ObjectMeta, a.settings.config); enforced != "" {
 		remarks = append(remarks, source.Remark{Reason: reasonEnforced, Message: enforced})
 	}
 
@@ -58,18 +57,19 @@ func (a *announcer) update(ing *ingress, problems []problem.Problem, leads bool)
 	}
 	ing.led, ing.remarks = true, remarks
 
+	fresh := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return slices.Contains(told, r) })
 	var news []source.Remark
 	for _, earlier := range told {
 		switch {
 		case slices.Contains(remarks, earlier):
+		case slices.ContainsFunc(fresh, func(r source.Remark) bool { return r.Reason == earlier.Reason }): // It may be the same, in other words.
 		case earlier.Warning:
 			news = append(news, source.Remark{Reason: reasonResolved, Message: "no longer true: " + earlier.Message})
-		case enforced == "":
+		default:
 			news = append(news, source.Remark{Reason: reasonLifted, Message: "the operator no longer enforces any annotation"})
 		}
 	}
-	news = append(news, slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return slices.Contains(told, r) })...)
-	if len(news) > 0 {
+	if news = append(news, fresh...); len(news) > 0 {
 		a.index.source.Announce(ing.object, news)
 	}
 }

@@ -46,6 +46,12 @@ func TestARemarkIsMadeWhenItIsNew(t *testing.T) {
 		r.wantAnnounced(t, "of a default, and of another's rule", "[]")
 		r.set(system.ConfigMap(config.Name, map[string]string{"policy-defaults": "[{namespaces: n*, enforced: true, set: {timeout: 2s}}]"}))
 		r.wantAnnounced(t, "of an enforced rule", "[app:PolicyEnforced]")
+		r.set(system.ConfigMap(config.Name, map[string]string{"policy-defaults": "[{set: {compression: gzip}}, {enforced: true, set: {timeout: '2s # why'}}]"}))
+		r.wantAnnounced(t, "of the same rule in another place", "[]")
+		reworded := site("app", "b", "app.test")
+		reworded.Annotations["kourier.knative.dev/colours"] = "red"
+		r.apply(reworded)
+		r.wantAnnounced(t, "of a warning in other words", "[app:AnnotationIgnored]")
 		r.apply(site("app", "b", "app.test"))
 		r.wantAnnounced(t, "once it is mended", "[app:ProblemResolved]")
 		r.set(system.ConfigMap(config.Name, nil))

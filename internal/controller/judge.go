@@ -111,6 +111,9 @@ func (j *judge) withLackNotices(name types.NamespacedName, ing *v1alpha1.Ingress
 }
 
 func (j *judge) setLacks(lacks readiness.Lacks) {
+	if !lacks.AllAnswered { // One that is silent for a moment still lacks what it did.
+		lacks.Features |= j.lacks.Features
+	}
 	j.lacks = &lacks
 	for name := range j.index.ingresses {
 		if j.snapshot.Features(name) != 0 {

@@ -223,9 +223,10 @@ func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[typ
 	}
 	forward.Splits, req.Stuck = req.splitsOf(forward)
 	met := a.meet(r.Policy, host.Public, req.Request)
+	passedPolicies := a.Status == 0
 
 	switch response, responds := r.Action.(route.Respond); {
-	case a.Status != 0: // A policy answers before the router sees the request.
+	case !passedPolicies: // A policy answers before the router sees the request.
 	case req.hidesDots:
 		a.Status, a.Outcome = http.StatusBadRequest, urlpath.HidesDots
 	case met.Moved:
@@ -243,9 +244,9 @@ func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[typ
 			a.RewritePath = forward.RewritePrefix + strings.TrimPrefix(req.Path, r.Match.Prefix)
 		}
 		a.forward(forward, found.Addresses, foreseen)
-		if a.Status == 0 && met.Proviso != "" {
-			a.Outcome += ", " + met.Proviso
-		}
+	}
+	if passedPolicies && met.Proviso != "" {
+		a.Outcome += ", " + met.Proviso
 	}
 }
 

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,17 +14,22 @@ import (
 // DescribeEnforced tells the owner of an Ingress which annotations the operator decides. It is empty if there are none.
 func DescribeEnforced(ing *metav1.ObjectMeta, cfg *config.Config) string {
 	enforced := map[string]string{}
-	for i, entry := range cfg.PolicyDefaults {
+	for _, entry := range cfg.PolicyDefaults {
 		if !entry.Enforced || entry.Fault != "" || !entry.Covers(ing) {
 			continue
 		}
 		for name, text := range entry.Set {
-			bare, _ := typed.WithoutNotes(text) // The notes are the operator's own.
-			enforced[name] = fmt.Sprintf("%s: %s (policy-defaults entry %d)", name, typed.Quote(strings.Join(strings.Fields(bare), " ")), i+1)
+			enforced[name] = name + ": " + quoteForTenants(text)
 		}
 	}
 	if len(enforced) == 0 {
 		return ""
 	}
 	return "the operator enforces " + strings.Join(slices.Sorted(maps.Values(enforced)), "; ")
+}
+
+// quoteForTenants leaves out the notes in a default, which are the operator's own.
+func quoteForTenants(text string) string {
+	bare, _ := typed.WithoutNotes(text)
+	return typed.Quote(strings.Join(strings.Fields(bare), " "))
 }

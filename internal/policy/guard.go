@@ -197,7 +197,7 @@ func (r rangeList) explain(req *Request) Effect {
 		effect.Status, effect.Outcome = http.StatusForbidden, fmt.Sprintf("the client's address, %s, is not in %s", req.Client, sourceRanges.Name)
 	case !slices.ContainsFunc(r.value, func(allowed netip.Prefix) bool { return holds(allowed) && counts(allowed) }):
 		effect.Status, effect.Outcome = http.StatusForbidden, "private source ranges admit nobody on the public ports while a Service hides clients' addresses"
-	case !req.Client.IsValid():
+	case !req.Client.IsValid() && !slices.ContainsFunc(r.value, func(allowed netip.Prefix) bool { return allowed.Bits() == 0 }):
 		effect.Proviso = "if the client's address is in " + sourceRanges.Name + "; give one with --client"
 	}
 	return effect

@@ -68,7 +68,7 @@ func (p *Policy) Problems(ing *metav1.ObjectMeta) (problems problem.List) {
 			problems.Addf(problem.AnnotationIgnored, "annotation %s is unknown%s", typed.Quote(key), typed.Suggestion(name, annotation.Prefix, knownNames))
 		case p.written.enforced(name) && own[name] != "" && p.written[name][0].text != own[name]:
 			problems.Addf(problem.AnnotationIgnored, "annotation %s is not honoured, because policy-defaults entry %d enforces %s",
-				key, p.written[name][0].entry, typed.Quote(p.written[name][0].text))
+				key, p.written[name][0].entry, quoteForTenants(p.written[name][0].text))
 		}
 	}
 	problems.Add(nginxProblems(ing)...)

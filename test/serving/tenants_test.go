@@ -42,7 +42,7 @@ func TestTenantsSeeWarningsOnTheirOwnObjects(t *testing.T) {
 	pattern := string(s.Namespace)[:2] + "*"
 	s.Configure(settings{"policy-defaults": "- {namespaces: [" + pattern + "], enforced: true, set: {allow-source-ranges: 192.0.2.0/24}}"})
 	for _, object := range []string{"ksvc/api", "domainmapping/" + host} {
-		s.awaitDescribed(object, "Normal PolicyEnforced", `allow-source-ranges: "192.0.2.0/24" (policy-defaults entry 1)`)
+		s.awaitDescribed(object, "Normal PolicyEnforced", `enforces allow-source-ranges: "192.0.2.0/24"`)
 	}
 	s.onEachGateway(func(_ *testing.T, g gateway) { g.Await(request{Host: s.Host("api")}, http.StatusForbidden) })
 }
