@@ -285,3 +285,13 @@ func TestCheckSaysWhatItHasNotRead(t *testing.T) {
 	}
 	expect(t, fixture.Must(run(t, configMap("config-kourer", ""), "check", "-", examples+"/knative.yaml")), "Nothing to check in: standard input")
 }
+
+func TestTheNotesInADefaultAreNotForTenants(t *testing.T) {
+	settings := func(set string) string {
+		return kourierConfig(`policy-defaults: "- {enforced: true, set: {` + set + `}}"`)
+	}
+	expectProblems(t, servingObject("Service", "app", "~timeout: 1m", "")+settings("timeout: '1m # private'"))
+	out, _ := run(t, servingObject("Service", "app", "", "")+settings("allow-source-ranges: '10/8 # private'"), "check", "-")
+	expect(t, out, "Knative Service shop/app: InvalidAnnotation", `is "10/8"`)
+	fixture.Equal(t, out, strings.Contains(out, "private"), false)
+}

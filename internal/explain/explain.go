@@ -66,6 +66,9 @@ type Answer struct {
 	Assumptions []string `json:"assumptions,omitempty"`
 	// Next is what happens when the request comes back to the gateway, as it does in a chain of mappings.
 	Next *Answer `json:"next,omitempty"`
+
+	// proviso ends the Outcome; see policy.Effect.
+	proviso string
 }
 
 // Split is one place that the request may go.
@@ -169,6 +172,9 @@ func (f Foreseen) explainHop(ctx context.Context, finder Finder, req Request, ho
 		answer.Status, answer.Outcome = answer.Next.Status, "sent through the gateway again, where: "+answer.Next.Outcome
 		answer.Retried, answer.Retry = answer.Next.Retried, "" // Only the last hop's policy covers the pod.
 	}
+	if answer.proviso != "" && answer.Status != http.StatusForbidden { // A request that fails it gets that too.
+		answer.Outcome += ", " + answer.proviso
+	}
 	return answer, err
 }
 
@@ -223,10 +229,10 @@ func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[typ
 	}
 	forward.Splits, req.Stuck = req.splitsOf(forward)
 	met := a.meet(r.Policy, host.Public, req.Request)
-	passedPolicies := a.Status == 0
+	a.proviso = met.Proviso
 
 	switch response, responds := r.Action.(route.Respond); {
-	case !passedPolicies: // A policy answers before the router sees the request.
+	case a.Status != 0: // A policy answers before the router sees the request.
 	case req.hidesDots:
 		a.Status, a.Outcome = http.StatusBadRequest, urlpath.HidesDots
 	case met.Moved:
@@ -245,9 +251,6 @@ func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[typ
 		}
 		a.forward(forward, found.Addresses, foreseen)
 	}
-	if passedPolicies && met.Proviso != "" {
-		a.Outcome += ", " + met.Proviso
-	}
 }
 
 // meet notes what each rule of a policy does to the request. The first that answers it decides the status.
@@ -257,8 +260,11 @@ func (a *Answer) meet(p *policy.Policy, public bool, req policy.Request) (met po
 		if effect.Summary != "" {
 			a.Policies = append(a.Policies, effect.Summary)
 		}
+		if a.Status == 0 { // Otherwise the request has been answered before this rule.
+			met.Proviso = cmp.Or(met.Proviso, effect.Proviso)
+		}
 		a.Status, a.Outcome = cmp.Or(a.Status, effect.Status), cmp.Or(a.Outcome, effect.Outcome)
-		met.Retry, met.Proviso, met.Moved = cmp.Or(met.Retry, effect.Retry), cmp.Or(met.Proviso, effect.Proviso), met.Moved || effect.Moved
+		met.Retry, met.Moved = cmp.Or(met.Retry, effect.Retry), met.Moved || effect.Moved
 	}
 	slices.Sort(a.Policies)
 	return met

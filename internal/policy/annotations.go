@@ -68,6 +68,20 @@ func (v value) withoutNotes(a Annotation) (string, error) {
 	return text, nil
 }
 
+// quoted is for a message, which tenants may read. The notes in a default are the operator's own.
+func (v value) quoted() string {
+	if v.entry > 0 {
+		return typed.Quote(withoutAnyNotes(v.text))
+	}
+	return typed.Quote(v.text)
+}
+
+// withoutAnyNotes returns a value on one line.
+func withoutAnyNotes(text string) string {
+	bare, _ := typed.WithoutNotes(text)
+	return strings.Join(strings.Fields(bare), " ")
+}
+
 // items are for an explanation.
 func (v value) items() []string {
 	bare, _ := typed.WithoutNotes(v.text)

@@ -19,17 +19,11 @@ func DescribeEnforced(ing *metav1.ObjectMeta, cfg *config.Config) string {
 			continue
 		}
 		for name, text := range entry.Set {
-			enforced[name] = name + ": " + quoteForTenants(text)
+			enforced[name] = name + ": " + typed.Quote(withoutAnyNotes(text))
 		}
 	}
 	if len(enforced) == 0 {
 		return ""
 	}
 	return "the operator enforces " + strings.Join(slices.Sorted(maps.Values(enforced)), "; ")
-}
-
-// quoteForTenants leaves out the notes in a default, which are the operator's own.
-func quoteForTenants(text string) string {
-	bare, _ := typed.WithoutNotes(text)
-	return typed.Quote(strings.Join(strings.Fields(bare), " "))
 }

@@ -188,6 +188,10 @@ func (p *Policy) rangeRules() (rules []rule) {
 // rangeList only explains. A host has one filter for all its lists, and so one option.
 type rangeList demand[[]netip.Prefix]
 
+func (r rangeList) admitsAll() bool {
+	return slices.Contains(r.value, netip.PrefixFrom(netip.IPv4Unspecified(), 0)) && slices.Contains(r.value, netip.PrefixFrom(netip.IPv6Unspecified(), 0))
+}
+
 func (r rangeList) explain(req *Request) Effect {
 	effect := Effect{Summary: fmt.Sprintf("%s: only %s, others get 403", sourceRanges.Name, strings.Join(r.from.items(), ", "))}
 	counts := func(allowed netip.Prefix) bool { return !req.Hidden || !envoy.MayHoldNodes(allowed) }
@@ -197,7 +201,7 @@ func (r rangeList) explain(req *Request) Effect {
 		effect.Status, effect.Outcome = http.StatusForbidden, fmt.Sprintf("the client's address, %s, is not in %s", req.Client, sourceRanges.Name)
 	case !slices.ContainsFunc(r.value, func(allowed netip.Prefix) bool { return holds(allowed) && counts(allowed) }):
 		effect.Status, effect.Outcome = http.StatusForbidden, "private source ranges admit nobody on the public ports while a Service hides clients' addresses"
-	case !req.Client.IsValid() && !slices.ContainsFunc(r.value, func(allowed netip.Prefix) bool { return allowed.Bits() == 0 }):
+	case !req.Client.IsValid() && !r.admitsAll():
 		effect.Proviso = "if the client's address is in " + sourceRanges.Name + "; give one with --client"
 	}
 	return effect

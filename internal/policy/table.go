@@ -145,7 +145,7 @@ func readValue[T any](v value, a Annotation, field *T, parse func(string) (T, er
 		err = typed.Into(field)(parse(text))
 	}
 	if err != nil {
-		return new(v.fault(problem.InvalidAnnotation, a, fmt.Errorf("is %s: %w", typed.Quote(v.text), err)))
+		return new(v.fault(problem.InvalidAnnotation, a, fmt.Errorf("is %s: %w", v.quoted(), err)))
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func TestPaths(t *testing.T) {
 		fixture.Equal(t, "the target's tag", arrival(g, request{Host: "shop.test", Path: "/api", Headers: headers{"Knative-Serving-Tag": "next"}}), "api-2 /api")
 		fixture.Equal(t, "the target's Host", g.Expect(request{Host: in.Host("shop"), Path: "/api"}, http.StatusOK).Echo().Host, in.Host("shop"))
 		g.Expect(request{Host: in.LocalHost("shop"), Path: "/api"}, http.StatusNotFound)
-		contains(t, noticeOf(in, shop), "PathTargetMissing", "/late=late", in.LocalHost("late"))
+		contains(t, noticeOf(in, shop), "PathTargetMissing", "/late=late", `Knative Service "late" does not exist`)
 
 		// A target that is Ready is served on every host that leads to it.
 		in.Serve(in.Route("late", in.To("late-1")), in.Route("api", in.To("api-2")))
