@@ -291,6 +291,8 @@ func TestTheNotesInADefaultAreNotForTenants(t *testing.T) {
 		return kourierConfig(`policy-defaults: "- {enforced: true, set: {` + set + `}}"`)
 	}
 	expectProblems(t, servingObject("Service", "app", "~timeout: 1m", "")+settings("timeout: '1m # private'"))
+	expectProblems(t, servingObject("Service", "app", "~response-headers: 'Colour: a #00f'", "")+settings("response-headers: 'Colour: a #f00'"), `enforces "Colour: a #f00"`)
+	expectProblems(t, servingObject("Service", "app", "~allow-source-ranges: '::1 # a ::2 # b'", "")+settings("allow-source-ranges: '::1'"), "is not honoured")
 	out, _ := run(t, servingObject("Service", "app", "", "")+settings("allow-source-ranges: '10/8 # private'"), "check", "-")
 	expect(t, out, "Knative Service shop/app: InvalidAnnotation", `is "10/8"`)
 	fixture.Equal(t, out, strings.Contains(out, "private"), false)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,17 +70,29 @@ func (v value) withoutNotes(a Annotation) (string, error) {
 }
 
 // quoted is for a message, which tenants may read. The notes in a default are the operator's own.
-func (v value) quoted() string {
+func (v value) quoted(a Annotation) string {
 	if v.entry > 0 {
-		return typed.Quote(withoutAnyNotes(v.text))
+		return typed.Quote(v.gist(a))
 	}
 	return typed.Quote(v.text)
 }
 
-// withoutAnyNotes returns a value on one line.
-func withoutAnyNotes(text string) string {
-	bare, _ := typed.WithoutNotes(text)
+// noteLine is the only kind of note in an annotation that is read verbatim.
+var noteLine = regexp.MustCompile(`(?m)^\s*#.*$`)
+
+// gist is the value on one line, without its notes.
+func (v value) gist(a Annotation) string {
+	bare, _ := typed.WithoutNotes(v.text)
+	if a.verbatim {
+		bare = noteLine.ReplaceAllString(v.text, "")
+	}
 	return strings.Join(strings.Fields(bare), " ")
+}
+
+// repeats reports whether a value is another, apart from notes and spaces. One whose note seems to hold an item is not.
+func (v value) repeats(other value, a Annotation) bool {
+	_, err := v.withoutNotes(a)
+	return err == nil && v.gist(a) == other.gist(a)
 }
 
 // items are for an explanation.

@@ -66,9 +66,9 @@ func (p *Policy) Problems(ing *metav1.ObjectMeta) (problems problem.List) {
 		// Serving copies annotations everywhere, so the one for Services may be here too.
 		case !slices.Contains(knownNames, name) && !advised[name] && key != annotation.ReadinessProbe:
 			problems.Addf(problem.AnnotationIgnored, "annotation %s is unknown%s", typed.Quote(key), typed.Suggestion(name, annotation.Prefix, knownNames))
-		case p.written.enforced(name) && own[name] != "" && withoutAnyNotes(p.written[name][0].text) != withoutAnyNotes(own[name]):
+		case p.written.enforced(name) && own[name] != "" && !(value{text: own[name]}).repeats(p.written[name][0], named(name)):
 			problems.Addf(problem.AnnotationIgnored, "annotation %s is not honoured, because policy-defaults entry %d enforces %s",
-				key, p.written[name][0].entry, p.written[name][0].quoted())
+				key, p.written[name][0].entry, p.written[name][0].quoted(named(name)))
 		}
 	}
 	problems.Add(nginxProblems(ing)...)

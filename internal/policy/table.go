@@ -65,6 +65,16 @@ func Annotations() (all []Annotation) {
 	return all
 }
 
+// named returns an empty Annotation for a short name that is unknown.
+func named(name string) Annotation {
+	for _, a := range Annotations() {
+		if a.Name == name {
+			return a
+		}
+	}
+	return Annotation{}
+}
+
 // none undoes a weaker value of an annotation that has no default to write.
 const none = "none"
 
@@ -145,7 +155,7 @@ func readValue[T any](v value, a Annotation, field *T, parse func(string) (T, er
 		err = typed.Into(field)(parse(text))
 	}
 	if err != nil {
-		return new(v.fault(problem.InvalidAnnotation, a, fmt.Errorf("is %s: %w", v.quoted(), err)))
+		return new(v.fault(problem.InvalidAnnotation, a, fmt.Errorf("is %s: %w", v.quoted(a), err)))
 	}
 	return nil
 }
