@@ -48,8 +48,8 @@ func (o *offline) explain(ctx context.Context, req explain.Request) (explain.Ans
 	}
 	foreseen := explain.Foreseen{Origins: map[types.NamespacedName]string{}, Services: o.servicesWithPodsToCome()}
 	for _, written := range o.manifests {
-		if o.forecast.Origins[nameOf(written)] == written.Object {
-			foreseen.Origins[nameOf(written)] = written.String() + ", in " + written.Place.String()
+		if o.forecast.Origins[manifest.NameOf(written)] == written.Object {
+			foreseen.Origins[manifest.NameOf(written)] = written.String() + ", in " + written.Place.String()
 		}
 	}
 	answer, err := foreseen.Explain(ctx, o, req)
@@ -72,7 +72,7 @@ func (o *offline) servicesWithPodsToCome() sets.Set[types.NamespacedName] {
 		switch object := each.Object.(type) {
 		case *corev1.Service:
 			if isForeseen := each.File == ""; isForeseen || len(object.Spec.Selector) > 0 {
-				services.Insert(nameOf(object))
+				services.Insert(manifest.NameOf(object))
 			}
 		case *discoveryv1.EndpointSlice:
 			sliced.Insert(types.NamespacedName{Namespace: object.Namespace, Name: object.Labels[discoveryv1.LabelServiceName]})
@@ -102,8 +102,4 @@ func (o *offline) foreseenHosts() []string {
 		}
 	}
 	return slices.Concat(public, local)
-}
-
-func nameOf(object metav1.Object) types.NamespacedName {
-	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 }

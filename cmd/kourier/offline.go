@@ -67,7 +67,7 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	o.problems = append(o.problems, duplicates...)
 	o.objects, o.installation, duplicates = files.Operate(objects, o.manifests, env.SystemNamespace)
 	o.problems = append(o.problems, duplicates...)
-	if f.question != nil {
+	if f.question != nil && len(o.manifests) > 0 {
 		if err := o.foresee(*f.question); err != nil {
 			return nil, err
 		}

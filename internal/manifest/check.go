@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/annotation"
@@ -38,12 +37,12 @@ func NewChecker(objects []Object, cfg *config.Config) *Checker {
 	c := &Checker{cfg: cfg, routes: map[types.NamespacedName]*v1alpha1.Ingress{}, published: sets.New[types.NamespacedName]()}
 	for _, object := range slices.Backward(objects) {
 		if ing := ingressOfRoute(object); ing != nil {
-			c.routes[types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}] = ing
+			c.routes[NameOf(ing)] = ing
 		}
 		_, isRoute := object.(*Route)
 		if mapping, isMapping := object.(*DomainMapping); isMapping && strings.HasPrefix(mapping.Spec.Ref.APIVersion, ServingGroup+"/") {
 			c.published.Insert(types.NamespacedName{Namespace: mapping.Namespace, Name: mapping.Spec.Ref.Name})
-		} else if isMapping || (isRoute && object.GetLabels()[networking.VisibilityLabelKey] != "cluster-local") {
+		} else if isMapping || (isRoute && !isClusterLocal(object)) {
 			c.published.Insert(types.NamespacedName{Namespace: object.GetNamespace()})
 		}
 		for _, prefix := range policy.Of(&ingressOf(object, nil).ObjectMeta, cmp.Or(cfg, &config.Config{})).Prefixes {
@@ -89,7 +88,7 @@ func (c *Checker) checkIngress(ing, target *v1alpha1.Ingress) []problem.Problem 
 	for _, fault := range guard.Renamings() {
 		problems.Add(fault.Problem)
 	}
-	public := ing.Labels[networking.VisibilityLabelKey] != "cluster-local" || c.published.HasAny(guard.Ingress, types.NamespacedName{Namespace: ing.Namespace})
+	public := !isClusterLocal(ing) || c.published.HasAny(guard.Ingress, types.NamespacedName{Namespace: ing.Namespace})
 	if guard.IsOwn() && !own.IsGuarded(public) {
 		problems.Add(policy.UnusedGuard)
 	}

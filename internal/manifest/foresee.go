@@ -73,7 +73,7 @@ func Foresee(written []Object, given []metav1.Object, q Question, env config.Env
 	}
 	for _, object := range slices.Backward(written) {
 		if service, is := object.(*Service); is {
-			s.services[nameOf(service)] = service
+			s.services[NameOf(service)] = service
 		}
 	}
 	if _, given := s.settings[DomainConfig]; !given {
@@ -95,11 +95,7 @@ func Foresee(written []Object, given []metav1.Object, q Question, env config.Env
 	return s.Forecast, nil
 }
 
-func nameOf(object metav1.Object) types.NamespacedName {
-	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
-}
-
-func keyOf(object metav1.Object) string { return fmt.Sprintf("%T %s", object, nameOf(object)) }
+func keyOf(object metav1.Object) string { return fmt.Sprintf("%T %s", object, NameOf(object)) }
 
 // add reports whether the object is the first of its kind and name.
 func (s *seer) add(object metav1.Object) bool {

@@ -68,7 +68,7 @@ func (n *naming) publicHost(ing *v1alpha1.Ingress, tag string) string {
 			domain = each
 		}
 	}
-	if ing.Labels[networking.VisibilityLabelKey] == "cluster-local" || domain == "" || n.isLocal(domain) {
+	if isClusterLocal(ing) || domain == "" || n.isLocal(domain) {
 		return ""
 	}
 	return n.hostUnder(domain, ing, tag)

@@ -16,6 +16,7 @@ import (
 	"knative.dev/networking/pkg/http/header"
 
 	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -76,14 +77,7 @@ func (s *seer) addRoute(object Object) {
 // splits adds the Service of each revision. Only the cluster knows the number of the latest, which is called NAME-latest here.
 func (s *seer) splits(ing *v1alpha1.Ingress, shares []target) (splits []v1alpha1.IngressBackendSplit) {
 	for _, t := range shares {
-		makerName := types.NamespacedName{Namespace: ing.Namespace, Name: cmp.Or(t.Configuration, ing.Name)}
-		// A revision's name is that of its Knative Service, a hyphen and anything.
-		for prefix := t.Revision; strings.Contains(prefix, "-"); {
-			prefix = prefix[:strings.LastIndex(prefix, "-")]
-			if makerName.Name = prefix; s.services[makerName] != nil {
-				break
-			}
-		}
+		makerName := s.makerOf(ing, t)
 		revision, labels, port := cmp.Or(t.Revision, makerName.Name+"-latest"), map[string]string{}, corev1.ServicePort{Name: "http", Port: 80}
 		if maker := s.services[makerName]; maker != nil {
 			revision, labels[backend.ServiceLabel] = cmp.Or(t.Revision, maker.Spec.Template.Name, revision), maker.Name
@@ -101,10 +95,23 @@ func (s *seer) splits(ing *v1alpha1.Ingress, shares []target) (splits []v1alpha1
 		splits = append(splits, v1alpha1.IngressBackendSplit{
 			IngressBackend: v1alpha1.IngressBackend{ServiceNamespace: ing.Namespace, ServiceName: revision, ServicePort: intstr.FromInt32(port.Port)},
 			Percent:        t.Percent.IntValue(),
-			AppendHeaders:  map[string]string{"Knative-Serving-Namespace": ing.Namespace, "Knative-Serving-Revision": revision},
+			AppendHeaders:  map[string]string{wire.NamespaceHeader: ing.Namespace, wire.RevisionHeader: revision},
 		})
 	}
 	return splits
+}
+
+// makerOf names the Knative Service whose revision a share goes to. It need not be among the objects.
+func (s *seer) makerOf(ing *v1alpha1.Ingress, t target) types.NamespacedName {
+	maker := types.NamespacedName{Namespace: ing.Namespace, Name: cmp.Or(t.Configuration, ing.Name)}
+	// A revision's name is that of its Knative Service, a hyphen and anything.
+	for prefix := t.Revision; strings.Contains(prefix, "-"); {
+		prefix = prefix[:strings.LastIndex(prefix, "-")]
+		if maker.Name = prefix; s.services[maker] != nil {
+			break
+		}
+	}
+	return maker
 }
 
 func (t *template) speaksHTTP2() bool {
@@ -142,6 +149,6 @@ func (s *seer) addIngress(ing *v1alpha1.Ingress, origin Object) {
 	class := cmp.Or(networking.GetIngressClass(ing.Annotations), network[networkconfig.DefaultIngressClassKey], network["ingress.class"], s.env.IngressClass)
 	metav1.SetMetaDataAnnotation(&ing.ObjectMeta, networking.IngressClassAnnotationKey, class)
 	if s.add(ing) {
-		s.Origins[nameOf(ing)] = origin
+		s.Origins[NameOf(ing)] = origin
 	}
 }

@@ -6,7 +6,10 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/tools/cache"
+	"knative.dev/networking/pkg/apis/networking"
 )
 
 // The API groups.
@@ -26,6 +29,15 @@ type metadata struct {
 }
 
 func (*metadata) isManifest() {}
+
+// NameOf returns the namespace and name of an object, which are also those of the Ingress that is made from it.
+func NameOf(object metav1.Object) types.NamespacedName {
+	return cache.MetaObjectToName(object).AsNamespacedName()
+}
+
+func isClusterLocal(object metav1.Object) bool {
+	return object.GetLabels()[networking.VisibilityLabelKey] == "cluster-local"
+}
 
 // template is that of revisions.
 type template struct {

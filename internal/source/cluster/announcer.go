@@ -52,9 +52,9 @@ func (a announcement) with(later []source.Remark) announcement {
 	return announcement{a.ingress, all[max(0, len(all)-mostPending):]}
 }
 
-func newAnnouncer(events corev1client.EventsGetter, names metadata.Interface, log *zap.SugaredLogger) *announcer {
+func newAnnouncer(events corev1client.EventsGetter, ingresses metadata.Getter, log *zap.SugaredLogger) *announcer {
 	return &announcer{
-		events: events, ingresses: names.Resource(v1alpha1.SchemeGroupVersion.WithResource("ingresses")),
+		events: events, ingresses: ingresses,
 		pace: flowcontrol.NewTokenBucketRateLimiter(eventsPerSecond, eventsPerSecond), due: newQueue(log), pending: map[types.NamespacedName]announcement{},
 	}
 }

@@ -83,7 +83,7 @@ func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.Su
 	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses, log: log, backlogs: backlogs{names: names}}
 	s.secretFollower = newSecretFollower(kube, names, sink, log)
 	s.writer = newWriter(ingresses, names, kube, s.Leads, log)
-	s.announcer = newAnnouncer(kube.CoreV1(), names, log)
+	s.announcer = newAnnouncer(kube.CoreV1(), s.metadata, log)
 	return s, nil
 }
 

@@ -211,8 +211,8 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		unknown, err = strictjson.UnmarshalStrict(encoded, object.Object)
 	}
 	d.applyDefaults(object.Object)
-	for _, value := range unquoted {
-		if d.AsKubectl {
+	if d.AsKubectl {
+		for _, value := range unquoted {
 			d.list(Problem{Place{d.Name, value.line}, object.String(), "UnquotedValue", value.advice()})
 		}
 	}
