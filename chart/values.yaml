@@ -10,6 +10,13 @@ imagePullSecrets: []
 # For every object, and the pods.
 commonLabels: {}
 
+gatewayAPI:
+  # Serve HTTPRoutes and GRPCRoutes: this adds the rights, a GatewayClass and the shared Gateway. Install the API's CRDs first.
+  enabled: false
+  # For the shared Gateway. Listeners replace the two that admit the namespaces labelled kourier.knative.dev/routes=true.
+  listeners: []
+  annotations: {}
+
 controller:
   # make dist fills this in.
   image: ""

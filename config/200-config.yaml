@@ -24,6 +24,9 @@ data:
     # If false, POST and PATCH are retried only where they cannot have reached the application.
     retry-non-idempotent-requests: "true"
 
+    # Serve the Gateway API's Gateways, HTTPRoutes and GRPCRoutes. Give the controller its rights for them first; see docs/gateway-api.md.
+    enable-gateway-api: "false"
+
     # Write an access log on the gateway's standard output.
     enable-service-access-logging: "true"
 

@@ -7,6 +7,7 @@
     {{- $_ := set $configMap.data "listen-ip-addresses" "0.0.0.0, ::" }}
   {{- end }}
 {{- end }}
+{{- if .Values.gatewayAPI.enabled }}{{ $_ := set $configMap.data "enable-gateway-api" "true" }}{{ end }}
 {{- range $key, $value := .Values.config }}
   {{- if not (hasKey $known $key) }}
     {{- fail (printf "config.%s is not a key of config-kourier; docs/configuration.md lists them" $key) }}

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
@@ -11,6 +14,7 @@ import (
 
 	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/controller"
+	"github.com/kourier/kourier/internal/gatewayapi"
 	"github.com/kourier/kourier/internal/manifest"
 	"github.com/kourier/kourier/internal/source/files"
 	"github.com/kourier/kourier/internal/typed"
@@ -19,6 +23,8 @@ import (
 
 type checkResult struct {
 	Ingresses int `json:"ingresses"`
+	// Routes counts the HTTPRoutes and GRPCRoutes whose Gateways are ours.
+	Routes int `json:"routes"`
 	// KnativeObjects counts the kinds of package manifest.
 	KnativeObjects int             `json:"knativeObjects"`
 	Problems       []files.Problem `json:"problems"`
@@ -34,7 +40,7 @@ func checkCommand() *cobra.Command {
 		Use:   "check PATH...",
 		Short: "Find the problems in files, with no cluster",
 		Long: `Read files, folders or - (standard input), and print each problem with its file, object and reason.
-It checks Ingresses and what they name, the annotations of Knative Services, Routes and DomainMappings,
+It checks Ingresses, Gateways and routes with what they name, the annotations of Knative Services, Routes and DomainMappings,
 and the settings in config-kourier or a KnativeServing. It names the files that hold none of those.
 With --in-cluster it is the dry run of a swap or an upgrade, and also lists the steps that apply.
 The exit status is 1 if there is any problem, or nothing to check.`,
@@ -63,21 +69,26 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 		return checkResult{}, err
 	}
 	defer o.stop()
-	if err := requireObjects(o.files, paths); err != nil {
-		return checkResult{}, err
-	}
 	report, err := o.Report(cmd.Context())
 	if err != nil {
 		return checkResult{}, err
 	}
+	api := cmp.Or(report.GatewayAPI, &controller.APIReport{})
+	hasSomethingToCheck := func(file files.File) bool {
+		return hasSomethingToCheck(file, api.Objects) || hasProblem(o.problems, file)
+	}
+	if err := requireObjects(o.files, paths, hasSomethingToCheck); err != nil {
+		return checkResult{}, err
+	}
+	report.Ingresses -= o.foreseenIngresses()
 	findings, err := o.Problems(cmd.Context())
 
 	places := map[string]files.Place{}
 	for _, object := range o.objects {
 		places[object.String()] = object.Place
 	}
-	result := checkResult{Ingresses: report.Ingresses, KnativeObjects: len(o.manifests), Problems: append([]files.Problem{}, o.problems...)}
-	result.Unchecked = uncheckedFiles(o.files, report.Ingresses > 0)
+	result := checkResult{Ingresses: report.Ingresses, Routes: api.Routes, KnativeObjects: len(o.manifests), Problems: append([]files.Problem{}, o.problems...)}
+	result.Unchecked = uncheckedFiles(o.files, report.Ingresses > 0 || o.hasRoutes, hasSomethingToCheck)
 	if flags.inCluster {
 		result.UpgradeSteps = upgradeSteps(report.Config, o.objects, report.IssuerUsers)
 	} else {
@@ -107,7 +118,12 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 		}
 	}
 	for _, finding := range findings {
-		add("Ingress "+finding.Ingress, string(finding.Reason), finding.Message)
+		if object := "Ingress " + finding.Ingress; places[object].File != "" { // Those of a foreseen one are its manifest's.
+			add(object, string(finding.Reason), finding.Message)
+		}
+	}
+	for _, finding := range api.Problems {
+		add(finding.Object, string(finding.Reason), finding.Message)
 	}
 	// A tenant's files seldom have the settings, and the defaults would refuse every issuer.
 	var cfg *config.Config
@@ -120,7 +136,7 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 
 // requireObjects keeps a command that failed, and so printed nothing or an empty list, from passing for one that found no fault.
 // Beside other input, a file of comments or of something else is no sign of that.
-func requireObjects(all []files.File, paths []string) error {
+func requireObjects(all []files.File, paths []string, hasSomethingToCheck func(files.File) bool) error {
 	for _, file := range all {
 		if file.Count == 0 && !file.Broken && (file.Name == files.StandardInput || (file.Empty && slices.Contains(paths, file.Name))) {
 			return fmt.Errorf("%s holds no Kubernetes object; did the command that wrote it fail?", file.Name)
@@ -131,28 +147,35 @@ func requireObjects(all []files.File, paths []string) error {
 	}
 	if !slices.ContainsFunc(all, hasSomethingToCheck) {
 		return fmt.Errorf("there is nothing to check in %s: no Knative Service, Route, Configuration, DomainMapping or KnativeServing, "+
-			"no Ingress of Knative's, and neither config-kourier nor config-network", typed.FirstFew(paths, 5))
+			"no Ingress of Knative's, no route with its Gateway or for the Gateway kourier, and neither config-kourier nor config-network", typed.FirstFew(paths, 5))
 	}
 	return nil
 }
 
 // hasSomethingToCheck does not count the kinds that are read only for an Ingress's sake, such as a Secret.
-func hasSomethingToCheck(file files.File) bool {
-	return len(file.Problems)+len(file.Manifests) > 0 || slices.ContainsFunc(file.Objects, func(o files.Object) bool {
+// ours names the Gateways and routes that are not another controller's.
+func hasSomethingToCheck(file files.File, ours sets.Set[string]) bool {
+	return len(file.Manifests) > 0 || slices.ContainsFunc(file.Objects, func(o files.Object) bool {
 		isSettings := o.Kind == "ConfigMap" && (o.GetName() == config.Name || o.GetName() == networkconfig.ConfigMapName)
-		return isSettings || o.Kind == "Ingress" || o.GetAnnotations()[annotation.ReadinessProbe] != ""
+		return isSettings || o.Kind == "Ingress" || ours.Has(o.String()) || o.GetAnnotations()[annotation.ReadinessProbe] != ""
 	})
 }
 
-// uncheckedFiles leaves out those with objects that an Ingress may name, if there is any Ingress.
-func uncheckedFiles(all []files.File, anyIngress bool) (names []string) {
+func hasProblem(problems []files.Problem, file files.File) bool {
+	return len(file.Problems) > 0 || slices.ContainsFunc(problems, func(p files.Problem) bool { return p.File == file.Name && p.Reason == files.GatewayAPIOff })
+}
+
+// uncheckedFiles leaves out those with objects that an Ingress or a route may name, if there is any of those.
+func uncheckedFiles(all []files.File, anyIngress bool, hasSomethingToCheck func(files.File) bool) (names []string) {
 	for _, file := range all {
-		if !hasSomethingToCheck(file) && (!anyIngress || len(file.Objects) == 0) {
+		if !hasSomethingToCheck(file) && (!anyIngress || !slices.ContainsFunc(file.Objects, mayBeNamed)) {
 			names = append(names, file.Name)
 		}
 	}
 	return names
 }
+
+func mayBeNamed(o files.Object) bool { return gatewayapi.RouteOf(o.Object) == nil }
 
 func checkManifests(written []files.Object, cfg *config.Config) (problems []files.Problem) {
 	objects := manifestsOf(written)
@@ -181,6 +204,9 @@ func printCheck(p *page, result checkResult) {
 	others := ""
 	if result.KnativeObjects > 0 {
 		others = fmt.Sprintf("Knative objects checked: %d. ", result.KnativeObjects)
+	}
+	if result.Routes > 0 {
+		others += fmt.Sprintf("Routes checked: %d. ", result.Routes)
 	}
 	p.linef("%sIngresses checked: %d. Problems: %d.", others, result.Ingresses, len(result.Problems))
 }

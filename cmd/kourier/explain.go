@@ -15,6 +15,7 @@ import (
 	"github.com/kourier/kourier/internal/explain"
 	"github.com/kourier/kourier/internal/manifest"
 	"github.com/kourier/kourier/internal/token"
+	"github.com/kourier/kourier/internal/wire"
 )
 
 func explainCommand() *cobra.Command {
@@ -26,8 +27,8 @@ func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain URL",
 		Short: "Say where a request goes, or why it gets 404, 503 or a redirect",
-		Long: `Follow a request through the routes: its Ingress and path, the Services and pods behind them,
-the headers set, the certificate, the policies, and whether it would be retried.
+		Long: `Follow a request through the routes: its Ingress and path, or its listener, route and rule,
+the Services and pods behind them, the headers set, the certificate, the policies, and whether it would be retried.
 With -f the answer comes from files, and otherwise from a running controller. The files may hold
 Knative Services, Routes and DomainMappings; the answer then lists what it assumes of the cluster.`,
 		Example: "  kourier explain https://shop.team.example.com/ -f service.yaml -n team\n" +
@@ -37,6 +38,7 @@ Knative Services, Routes and DomainMappings; the answer then lists what it assum
 	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "a request header, as `'Name: value'`; may be repeated")
 	cmd.Flags().StringVarP(&req.Method, "request", "X", http.MethodGet, "the request's `method`")
 	cmd.Flags().BoolVar(&req.ClusterLocal, "cluster-local", false, "send it to the cluster-local ports")
+	cmd.Flags().StringVar(&req.Gateway, "gateway", "", "send it to the Gateway `namespace/name`, at the URL's port, and not to the public ports")
 	cmd.Flags().TextVar(&req.Client, "client", netip.Addr{}, "the `address` that the connection comes from, for source ranges")
 	cmd.Flags().StringArrayVarP(&paths, "filename", "f", nil, "read this file, folder or - (the `path` may be repeated)")
 	flags.add(cmd)
@@ -79,8 +81,12 @@ func printAnswer(p *page, a explain.Answer) {
 	p.field("Outcome", a.Outcome)
 	p.field("Object", a.Object)
 	p.field("Ingress", a.Ingress)
+	p.field("Gateway", a.Gateway)
+	p.field("Listener", a.Listener)
+	p.field("Route", a.Route)
 	p.field("Host", a.Domain)
 	p.field("Path", a.Path)
+	p.field("Rule", a.Rule)
 	p.field("Certificate", a.Certificate)
 	if !a.CertificateExpiry.IsZero() {
 		p.linef("\t  for %s", cmp.Or(strings.Join(a.CertificateNames, ", "), "no host"))
@@ -90,6 +96,8 @@ func printAnswer(p *page, a explain.Answer) {
 	p.field("Path becomes", a.RewritePath)
 	for _, split := range a.Splits {
 		switch {
+		case split.Cluster == wire.MissingCluster:
+			p.linef("Split:\t%d%% gets 500, for want of a valid backend", split.Percent)
 		case split.Service == "":
 			p.linef("Split:\t%d%% gets 503, for want of a usable Service", split.Percent)
 		case split.Gateway:
@@ -106,6 +114,12 @@ func printAnswer(p *page, a explain.Answer) {
 		for _, name := range slices.Sorted(maps.Keys(split.Headers)) {
 			p.linef("\t  sets %s: %q", name, split.Headers[name])
 		}
+		for _, edit := range split.Edits {
+			p.linef("\t  %s", edit)
+		}
+	}
+	for _, mirror := range a.Mirrors {
+		p.field("Mirrored", mirror)
 	}
 	p.field("Retried", a.Retry)
 	for _, policy := range a.Policies {

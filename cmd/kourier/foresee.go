@@ -43,7 +43,7 @@ func manifestsOf(written []files.Object) []manifest.Object {
 
 // explain says what it has had to assume, if the answer rests on the forecast.
 func (o *offline) explain(ctx context.Context, req explain.Request) (explain.Answer, error) {
-	if len(o.forecast.Origins) == 0 {
+	if len(o.forecast.Origins) == 0 && !o.hasRoutes {
 		return explain.Explain(ctx, o, req)
 	}
 	foreseen := explain.Foreseen{Origins: map[types.NamespacedName]string{}, Services: o.servicesWithPodsToCome()}
@@ -54,12 +54,12 @@ func (o *offline) explain(ctx context.Context, req explain.Request) (explain.Ans
 	}
 	answer, err := foreseen.Explain(ctx, o, req)
 	switch {
-	case answer.Object != "":
+	case answer.Object != "" || (answer.Route != "" && len(o.forecast.Origins) > 0):
 		answer.Assumptions = append(answer.Assumptions, o.forecast.Assumptions...)
 		if len(answer.Problems) > 0 {
 			answer.Assumptions = append(answer.Assumptions, "what is not in the files does not exist")
 		}
-	case answer.Ingress == "" && answer.Status == http.StatusNotFound:
+	case answer.Ingress+answer.Route == "" && answer.Status == http.StatusNotFound && len(o.forecast.Origins) > 0:
 		answer.Outcome += "; Knative's objects in the files would have " + typed.FirstFew(o.foreseenHosts(), 5)
 	}
 	return answer, err
@@ -102,4 +102,14 @@ func (o *offline) foreseenHosts() []string {
 		}
 	}
 	return slices.Concat(public, local)
+}
+
+// foreseenIngresses counts those of our class.
+func (o *offline) foreseenIngresses() (count int) {
+	for _, made := range o.forecast.Objects {
+		if ing, is := made.(*v1alpha1.Ingress); is && networking.GetIngressClass(ing.Annotations) == o.Environment.IngressClass {
+			count++
+		}
+	}
+	return count
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/kourier/kourier/internal/manifest"
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/source/files"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 // offline is a controller over some files, with no gateway.
@@ -27,9 +29,10 @@ type offline struct {
 	// problems are those of the files themselves; broken means that some objects could not be read.
 	problems []files.Problem
 	broken   bool
-	// forecast is made only for explain.
-	forecast manifest.Forecast
-	stop     context.CancelFunc
+	// hasRoutes means that some Gateway or route is ours. forecast is made only then, or for explain.
+	hasRoutes bool
+	forecast  manifest.Forecast
+	stop      context.CancelFunc
 }
 
 // offlineFlags are the flags of the commands that read files.
@@ -58,7 +61,7 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	if err != nil {
 		return nil, err
 	}
-	o := &offline{Controller: newPipeline(env, metrics.Discard(), zap.NewNop().Sugar()).controller, files: all}
+	o := &offline{files: all}
 	for _, file := range all {
 		o.problems, o.broken = append(o.problems, file.Problems...), o.broken || file.Broken
 		o.manifests = append(o.manifests, file.Manifests...)
@@ -67,8 +70,17 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	o.problems = append(o.problems, duplicates...)
 	o.objects, o.installation, duplicates = files.Operate(objects, o.manifests, env.SystemNamespace)
 	o.problems = append(o.problems, duplicates...)
-	if f.question != nil && len(o.manifests) > 0 {
-		if err := o.foresee(*f.question); err != nil {
+	o.objects, duplicates = files.WithImplied(o.objects, env)
+	o.problems = append(o.problems, duplicates...)
+	// A tenant's files seldom have the settings.
+	_, hasRoutes := files.NeedingGatewayAPI(o.objects, env)
+	if _, given := files.Settings(o.objects, env); hasRoutes && !given {
+		env.Defaults[config.GatewayAPIKey] = "true"
+	}
+	o.problems = append(o.problems, files.CheckSwitch(o.objects, env)...)
+	o.Controller, o.hasRoutes = newPipeline(env, metrics.Discard(), zap.NewNop().Sugar()).controller, hasRoutes
+	if (f.question != nil || hasRoutes) && len(o.manifests) > 0 { // A route may lead to one of the Knative Services.
+		if err := o.foresee(*cmp.Or(f.question, &manifest.Question{})); err != nil {
 			return nil, err
 		}
 	}

@@ -36,7 +36,7 @@ func standaloneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "standalone DIR",
 		Short: "Serve the Ingresses in a folder, with Envoy as a child and no cluster",
-		Long: `Watch DIR for Ingresses, Services, EndpointSlices, Secrets and ConfigMaps in YAML or JSON,
+		Long: `Watch DIR for Ingresses, Gateways, routes, Services, EndpointSlices, Secrets and ConfigMaps in YAML or JSON,
 and serve them through an Envoy that runs as a child. Each change of status is logged.
 A file that stops parsing keeps its last good objects.`,
 		Example: "  kourier standalone examples\n  curl -H 'Host: hello.example.com' http://127.0.0.1:8080/",
@@ -105,8 +105,7 @@ func (s standalone) checkPorts(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--listen %q is not an IP address", s.listen)
 	}
-	p := s.ports
-	for _, port := range []uint16{p.Public, p.PublicTLS, p.Local, p.LocalTLS, p.Probe, p.ProbeTLS, p.Admin, s.debugPort} {
+	for _, port := range append(s.ports.All(), s.debugPort) {
 		if port == 0 {
 			return fmt.Errorf("%d is not a usable port", port)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kourier/kourier/internal/controller"
 	"github.com/kourier/kourier/internal/debug"
+	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
@@ -20,7 +21,7 @@ func statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show a running controller's gateways, and what is wrong with what they serve",
 		Long: `Ask a running controller for the gateways connected to it, the clients that it has refused, each Ingress that is not Ready
-with what it waits for, each Service with no endpoints, the certificates that clients refuse or that
+with what it waits for, the Gateways and the problems of their routes, each Service with no endpoints, the certificates that clients refuse or that
 expire within a week, the issuers whose keys cannot be fetched, the warnings,
 any watch that is broken, and any setting that is not used as written.
 The controller answers on loopback only.`,
@@ -77,6 +78,7 @@ func printStatus(p *page, status debug.Status) {
 	for _, waiting := range status.NotReady {
 		p.linef("%s\t%s\t%s", waiting.Ingress, waiting.Reason, waiting.Message)
 	}
+	printGatewayAPI(p, status)
 	printFindings(p, status)
 	for _, setting := range status.Settings {
 		p.linef("\nSetting: %s", setting)
@@ -105,6 +107,30 @@ func printGateways(p *page, status debug.Status) {
 	}
 	for _, stranger := range status.Strangers {
 		p.linef("\nThe client at %s was refused xDS: %s.", stranger.Address, stranger.Cause)
+	}
+}
+
+func printGatewayAPI(p *page, status debug.Status) {
+	api := status.GatewayAPI
+	if api == nil {
+		return
+	}
+	if slices.ContainsFunc(status.BrokenWatches, func(broken controller.BrokenWatch) bool { return slices.Contains(source.GatewayAPI, broken.Watch) }) {
+		p.linef("\nEdits of Gateways and routes are paused, until all kinds of the Gateway API are watched.")
+	}
+	p.linef("\nRoutes served whole: %d of %d.", api.Routes-api.Faulty, api.Routes)
+	for _, g := range api.Gateways {
+		if g.Programmed {
+			p.linef("Gateway %s is programmed, at %s.", g.Name, strings.Join(g.Addresses, ", "))
+		} else {
+			p.linef("Gateway %s is not programmed: %s.", g.Name, cmp.Or(g.Message, "no status has been written for this generation"))
+		}
+	}
+	if len(api.Problems) > 0 {
+		p.linef("OBJECT\tREASON\tMESSAGE")
+	}
+	for _, finding := range api.Problems {
+		p.linef("%s\t%s\t%s", finding.Object, finding.Reason, finding.Message)
 	}
 }
 

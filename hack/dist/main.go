@@ -69,6 +69,7 @@ func (r release) build() error {
 	return errors.Join(
 		writeManifest(r.output("kourier.yaml"), r.image),
 		writeOperatorManifest(r.output("kourier-operator.yaml")),
+		writeJoined(r.output("kourier-gateway-api.yaml"), []string{"gateway-api/rbac.yaml", "gateway-api/shared.yaml"}),
 		writeChart(r.output("kourier-chart.tgz"), r.image, cmp.Or(r.version, tag.TagStr())),
 	)
 }

@@ -190,9 +190,15 @@ func OfEndpoints(name string, find func(types.NamespacedName) *corev1.Service, c
 			b := newBackend(service, cfg)
 			b.connection = connectionTo(service, port, tls)
 			b, _ = b.named(service, tls)
-			for _, candidate := range []Backend{b, b.Speaking(true, false), b.Balancing(true), b.Balancing(true).Speaking(true, false)} {
-				if candidate.EndpointsName() == name {
-					return candidate, true
+			if b.EndpointsName() == name {
+				return b, true
+			}
+			for _, b.protocol = range []proxy.Protocol{proxy.HTTP1, proxy.HTTP2} {
+				b.Name = b.longName()
+				for _, candidate := range []Backend{b, b.Balancing(true)} {
+					if candidate.Name == name {
+						return candidate, true
+					}
 				}
 			}
 		}

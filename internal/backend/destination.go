@@ -23,7 +23,7 @@ const (
 	RouteLabel    = "serving.knative.dev/route"
 )
 
-// IsServingLabel is true of all that this package reads of a Service's selector. Of its labels, it reads only those three.
+// IsServingLabel is true of all that this package reads of a Service's selector. Of its labels, it reads only those three and SolverLabel.
 func IsServingLabel(name string) bool { return strings.HasPrefix(name, "serving.knative.dev/") }
 
 const (

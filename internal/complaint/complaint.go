@@ -92,3 +92,10 @@ func (c Complaint) Quotes(suites []string) bool {
 func Names(message, resource string) bool {
 	return strings.Contains(message, " "+resource+":") || strings.Contains(message, `name: "`+resource+`"`)
 }
+
+// About returns the line of a message about several listeners that Names one of them, from after that name.
+func About(message, listener string) string {
+	_, rest, _ := strings.Cut(message, " "+listener+": ")
+	line, _, _ := strings.Cut(rest, "\n")
+	return line
+}

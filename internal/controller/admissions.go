@@ -5,9 +5,14 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/gatewayapi"
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/room"
@@ -17,7 +22,7 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// admissions leaves out the new Ingresses that the gateways have no room for.
+// admissions leaves out the new Ingresses, routes and Gateways that the gateways have no room for.
 //
 // Near the limit, the order in which a replica hears of them matters. So the leader's decision is kept in each status, where it
 // binds the others and outlasts a restart. An Ingress that has been given a place keeps it, whatever it comes to cost.
@@ -73,7 +78,26 @@ func gatewayLimit(pod corev1.PodSpec) (limit int64) {
 }
 
 func (a *admissions) placeOf(name types.NamespacedName) status.Place {
-	return a.statuses.PlaceOf(a.index.ingresses[name].object)
+	switch object := a.objectOf(name).(type) {
+	case *v1alpha1.Ingress:
+		return a.statuses.PlaceOf(object)
+	case *gatewayv1.Gateway:
+		accepted, _ := gatewayapi.Recorded(object)
+		return status.PlaceIn(accepted)
+	default:
+		return status.PlaceIn(cmp.Or(a.index.api.routes[name].object, &gatewayapi.Route{}).Acceptances(gatewayapi.Controller(a.Environment))...)
+	}
+}
+
+// objectOf returns an empty one for a Gateway or a route that has just been deleted.
+func (a *admissions) objectOf(name types.NamespacedName) metav1.Object {
+	if ing := a.index.ingresses[name]; ing != nil {
+		return ing.object
+	}
+	if g := a.index.api.gateways[name]; g != nil {
+		return cmp.Or(g.object, &gatewayv1.Gateway{})
+	}
+	return cmp.Or(a.index.api.routes[name].object, &gatewayapi.Route{Meta: &metav1.ObjectMeta{}}).Meta
 }
 
 // admit reports whether a translation is to be served. If not, the Ingress waits.
@@ -125,7 +149,7 @@ func (a *admissions) review() (marked bool) {
 	}
 	hopeful := slices.DeleteFunc(slices.Collect(maps.Keys(a.waiting)), func(name types.NamespacedName) bool { return !fits(name) })
 	slices.SortFunc(hopeful, func(one, other types.NamespacedName) int {
-		return cmp.Or(a.index.ingresses[one].object.CreationTimestamp.Compare(a.index.ingresses[other].object.CreationTimestamp.Time), hosts.Compare(one, other))
+		return cmp.Or(a.objectOf(one).GetCreationTimestamp().Compare(a.objectOf(other).GetCreationTimestamp().Time), hosts.Compare(one, other))
 	})
 	for _, name := range hopeful {
 		if fits(name) {

@@ -10,11 +10,15 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/address"
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/merge"
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/snapshot"
@@ -35,6 +39,11 @@ type Source interface {
 	// FollowSecret asks for a Set, Delete or SecretUnreadable of the Secret soon, and whenever it changes, until ForgetSecret.
 	FollowSecret(name types.NamespacedName)
 	ForgetSecret(name types.NamespacedName)
+	// FollowGatewayAPI starts or stops the watches of its objects, and returns those that lag until CaughtUp.
+	FollowGatewayAPI(on bool) []source.Watch
+	// ApplyService and DeleteService are for those of Gateways. The result comes back through Set or Delete.
+	ApplyService(service *corev1.Service)
+	DeleteService(service *corev1.Service)
 	// Refresh returns false if the objects' origin does not answer. Otherwise it calls SecretsOutdated for those
 	// that may have changed unseen. With withBacklog it first waits for the events that are on their way, and returns the
 	// watches that it cannot vouch for.
@@ -86,6 +95,10 @@ type Controller struct {
 	delays     *delays
 	admissions *admissions
 	announcer  *announcer
+	lacks      *lacks
+	routes     *routes
+	gateways   *gateways
+	gatewayAPI *gatewayAPI
 	judge      *judge
 	recorder   *recorder
 	// questions each report whether they could be answered yet.
@@ -114,12 +127,25 @@ func New(opts Options) *Controller {
 	c.issuers = &issuers{core: c.core}
 	c.settings = newSettings(c.core, c.watches, c.issuers)
 	c.start = &start{core: c.core, watches: c.watches, settings: c.settings, failedReads: map[types.NamespacedName]error{}}
-	c.translator = &translator{c.core, c.settings, generator.Translate}
+	c.translator = &translator{c.core, c.settings, generator.Translate, generator.TranslateRoute}
 	c.delays = &delays{c.core, map[types.NamespacedName]*time.Timer{}}
 	c.admissions = &admissions{core: c.core, limits: map[string]int64{}, waiting: map[types.NamespacedName]int64{}}
 	c.announcer = &announcer{core: c.core, settings: c.settings}
-	c.judge = &judge{core: c.core, announcer: c.announcer, issuers: c.issuers, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
-	c.recorder = &recorder{core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, admissions: c.admissions, left: map[types.NamespacedName]map[reference]time.Time{}}
+	c.lacks = &lacks{core: c.core}
+	c.routes = &routes{
+		core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, admissions: c.admissions, issuers: c.issuers,
+		merger: merge.New(), attached: map[types.NamespacedName]map[string]int32{}, serve: c.serve,
+	}
+	c.gateways = &gateways{
+		core: c.core, settings: c.settings, translator: c.translator, admissions: c.admissions, lacks: c.lacks, routes: c.routes,
+		book: address.NewBook(opts.Environment), delays: c.delays,
+	}
+	c.gatewayAPI = &gatewayAPI{core: c.core, watches: c.watches, gateways: c.gateways, routes: c.routes, edits: map[types.NamespacedName]edit{}}
+	c.judge = &judge{core: c.core, lacks: c.lacks, gatewayAPI: c.gatewayAPI, announcer: c.announcer, issuers: c.issuers, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
+	c.recorder = &recorder{
+		core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, admissions: c.admissions, gatewayAPI: c.gatewayAPI,
+		left: map[types.NamespacedName]map[reference]time.Time{},
+	}
 	return c
 }
 

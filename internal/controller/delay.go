@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/generator"
 )
@@ -21,7 +21,7 @@ const delayLimit = time.Second
 // unreadLimit is how much longer it waits for a Secret that is not known to be missing, only slow to read.
 const unreadLimit = 30 * time.Second
 
-// delays has the Ingresses whose edit is not served yet, each with the timer that ends its wait.
+// delays has the Ingresses and routes whose edit is not served yet, each with the timer that ends its wait.
 type delays struct {
 	*core
 	timers map[types.NamespacedName]*time.Timer
@@ -30,10 +30,6 @@ type delays struct {
 // lengthFor returns how long to keep working routes that an edit would trade for ones which lack something.
 func (d *delays) lengthFor(name types.NamespacedName, next generator.Result, references []reference) time.Duration {
 	served, left := d.snapshot.Served(name), delayLimit-time.Since(d.index.ingresses[name].delayStart)
-	lacksSomething := func(result generator.Result) bool {
-		missing := func(p problem.Problem) bool { return p.Reason.Severity() == problem.Missing }
-		return slices.ContainsFunc(result.Problems, missing) || len(d.index.endpointProblems(result.Backends)) > 0
-	}
 	// A host in two Ingresses' routes would make Envoy reject the table. And a deleted or rejected key must not stay in use.
 	mustGo := func(host route.Host) bool {
 		if holder := d.hosts.Holder(host.Name); holder != name && holder.Name != "" {
@@ -46,7 +42,7 @@ func (d *delays) lengthFor(name types.NamespacedName, next generator.Result, ref
 		return 0
 	case slices.ContainsFunc(references, d.index.unread):
 		return left + unreadLimit
-	case lacksSomething(next) && !lacksSomething(served):
+	case d.index.lacksSomething(next) && !d.index.lacksSomething(served):
 		return left
 	default:
 		return 0
@@ -80,13 +76,18 @@ func (d *delays) restart() {
 	for name := range d.marks.stale {
 		if ing := d.index.ingresses[name]; ing != nil {
 			ing.delayStart = time.Now()
+		} else if r := d.index.api.routes[name]; r != nil {
+			r.delayStart = time.Now()
 		}
 	}
 }
 
-// begunBy returns the Ingresses whose delay had begun by some time, and still holds back their whole edit.
+// begunBy returns those whose delay had begun by some time, and still holds back their whole edit.
 func (d *delays) begunBy(asOf time.Time) []types.NamespacedName {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(d.timers)), func(name types.NamespacedName) bool {
+		if r := d.index.api.routes[name]; r != nil {
+			return r.delayStart.After(asOf)
+		}
 		ing := d.index.ingresses[name]
 		return ing.hurried || ing.delayStart.After(asOf)
 	})
@@ -95,7 +96,19 @@ func (d *delays) begunBy(asOf time.Time) []types.NamespacedName {
 // hurry has those edits served but for their new certificates, since their old routes may lack a guard that the gateway has.
 func (d *delays) hurry(asOf time.Time) {
 	for _, name := range d.begunBy(asOf) {
-		d.index.ingresses[name].hurried = true
+		if ing := d.index.ingresses[name]; ing != nil { // A route names no Secret, so its delay is over by now.
+			ing.hurried = true
+		}
 		d.marks.stale.add(name)
+	}
+}
+
+// claim replaces what an owner asks of the registry of hosts, and marks those that this affects.
+func (d *delays) claim(name types.NamespacedName, claim hosts.Claim) {
+	affected := d.hosts.Claim(name, claim)
+	if len(affected) > 0 {
+		d.marks.stale.add(affected...)
+		// The old routes of a delayed edit may serve a host that the edit gave up, and that now has a new holder.
+		d.marks.stale.add(slices.Collect(maps.Keys(d.timers))...)
 	}
 }

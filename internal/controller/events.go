@@ -18,7 +18,7 @@ import (
 	"github.com/kourier/kourier/internal/source"
 )
 
-// Set adds or replaces an Ingress, Service, EndpointSlice, Secret, ConfigMap or gateway's Pod, which must not change afterwards.
+// Set adds or replaces an Ingress, Service, EndpointSlice, Secret, ConfigMap, gateway's Pod or object of the Gateway API, which must not change afterwards.
 func (c *Controller) Set(object metav1.Object) { c.post(func() { c.recorder.record(object, true) }) }
 
 // Delete removes the object of the same kind and name.
@@ -50,10 +50,11 @@ func (c *Controller) Synced() { c.post(func() { c.watches.synced = true }) }
 func (c *Controller) LeadershipChanged() {
 	c.post(func() {
 		c.statuses.ForgetWrites()
-		for name := range c.index.ingresses {
+		for _, name := range c.index.owners() {
 			c.marks.unjudged.add(name)
 			c.admissions.reconsider(name)
 		}
+		c.gatewayAPI.markAll()
 		c.admissions.due = true
 	})
 }
@@ -65,6 +66,7 @@ type recorder struct {
 	translator *translator
 	delays     *delays
 	admissions *admissions
+	gatewayAPI *gatewayAPI
 	// left has the revisions that each Route has just left, and until when it is listed under each; see relist.
 	left map[types.NamespacedName]map[reference]time.Time
 	// gatewayPods are the addresses that count as gateways'; see findGateways.
@@ -80,6 +82,7 @@ func (r *recorder) record(object metav1.Object, exists bool) {
 		r.marks.stale.add(r.index.setService(name, orNil(o, exists))...)
 		if name.Namespace == r.Environment.GatewayNamespace && !r.Environment.Standalone {
 			r.settings.setService(name.Name, orNil(o, exists))
+			r.marks.unjudged.add(r.gatewayAPI.gateways.book.SetService(name.Name, orNil(o, exists))...)
 		}
 	case *discoveryv1.EndpointSlice:
 		services := r.index.setSlice(name, orNil(o, exists))
@@ -95,6 +98,8 @@ func (r *recorder) record(object metav1.Object, exists bool) {
 		if name.Namespace == r.Environment.SystemNamespace {
 			r.settings.setConfigMap(name.Name, orNil(o, exists))
 		}
+	default:
+		r.gatewayAPI.record(object, exists)
 	}
 }
 
@@ -115,7 +120,7 @@ func (r *recorder) recordIngress(name types.NamespacedName, object *v1alpha1.Ing
 	if ours {
 		r.setIngress(name, object)
 	} else if exists {
-		r.translator.contain("Ingress", name, func() { leftBehind = r.statuses.ProofLeftBehind(object) })
+		r.translator.contain(name, func() { leftBehind = r.statuses.ProofLeftBehind(object) })
 	}
 	r.marks.unjudged.add(r.hosts.Absent(name, leftBehind)...)
 }
@@ -146,16 +151,16 @@ func (r *recorder) setIngress(name types.NamespacedName, object *v1alpha1.Ingres
 	r.admissions.reconsider(name)
 	r.statuses.Count(old, object)
 	r.marks.unjudged.add(name)
-	r.claim(name, hosts.Claim{Hosts: ing.claims, Proof: r.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
+	r.delays.claim(name, hosts.Claim{Hosts: ing.claims, Proof: r.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
 }
 
 // sameMetadata compares what a translation reads besides the spec.
-func sameMetadata(a, b *v1alpha1.Ingress) bool {
-	return maps.Equal(readAnnotations(a), readAnnotations(b)) && maps.Equal(a.Labels, b.Labels)
+func sameMetadata(a, b metav1.Object) bool {
+	return maps.Equal(readAnnotations(a), readAnnotations(b)) && maps.Equal(a.GetLabels(), b.GetLabels())
 }
 
-func readAnnotations(ing *v1alpha1.Ingress) map[string]string {
-	read := maps.Clone(ing.Annotations)
+func readAnnotations(object metav1.Object) map[string]string {
+	read := maps.Clone(object.GetAnnotations())
 	maps.DeleteFunc(read, func(key, _ string) bool { return !source.ReadsAnnotation(key) })
 	return read
 }
@@ -165,19 +170,10 @@ func (r *recorder) deleteIngress(name types.NamespacedName) {
 	r.statuses.Forget(name)
 	r.delays.end(name)
 	delete(r.admissions.waiting, name)
-	r.claim(name, hosts.Claim{})
+	r.delays.claim(name, hosts.Claim{})
 	r.index.refer(name, nil)
 	delete(r.index.ingresses, name)
 	r.marks.deleted.add(name)
-}
-
-func (r *recorder) claim(name types.NamespacedName, claim hosts.Claim) {
-	affected := r.hosts.Claim(name, claim)
-	if len(affected) > 0 {
-		r.marks.stale.add(affected...)
-		// The old routes of a delayed edit may serve a host that the edit gave up, and that now has a new holder.
-		r.marks.stale.add(slices.Collect(maps.Keys(r.delays.timers))...)
-	}
 }
 
 func (r *recorder) markSecret(name types.NamespacedName, change secretChange) {

@@ -49,8 +49,8 @@ type drawnCluster struct {
 	aliased []string
 }
 
-// guard draws a guard for an Ingress, in any spelling, and perhaps a prefix.
-func (c *drawnCluster) guard(t *rapid.T, ing *v1alpha1.Ingress) (meant demands) {
+// guard draws a guard for an Ingress or an HTTPRoute, in any spelling, and perhaps a prefix.
+func (c *drawnCluster) guard(t *rapid.T, ing *metav1.ObjectMeta) (meant demands) {
 	const ours = "kourier.knative.dev/"
 	ing.Labels = labels.Merge(ing.Labels, pick(t, "label", nil, nil, labels.Set{"open": "yes"}))
 	switch pick(t, "guard", "", "", "", "ranges", "ranges", "token", "synonym", "slip", "label") {
@@ -81,7 +81,7 @@ func labelled(service *corev1.Service, set labels.Set) *corev1.Service {
 func (c *drawnCluster) addRoute(t *rapid.T, name, knativeService, revision string, more ...metav1.Object) {
 	ing, gateway := ns.Route(name, ns.To(revision)), system.LocalHost(config.LocalService)
 	ing.Labels[backend.ServiceLabel] = knativeService
-	meant := c.guard(t, ing)
+	meant := c.guard(t, &ing.ObjectMeta)
 	switch pick(t, "exposure", "public", "public", "local", "local", "other class") {
 	case "public":
 		c.hosts, c.owed[ns.Host(name)] = append(c.hosts, ns.Host(name)), []demands{meant}
@@ -134,8 +134,36 @@ func (c *drawnCluster) addMapping(t *rapid.T, host, routedByHand string) {
 		owed, c.aliased = nil, append(c.aliased, target)
 	}
 	ing.Labels = labels.Set{"serving.knative.dev/domainMappingUID": "1"}
-	c.hosts, c.owed[host] = append(c.hosts, host), append(slices.Clip(owed), c.guard(t, ing))
+	c.hosts, c.owed[host] = append(c.hosts, host), append(slices.Clip(owed), c.guard(t, &ing.ObjectMeta))
 	c.groups = append(c.groups, append(group, ing))
+}
+
+// addHTTPRoute adds one that leads to a revision in one of the ways that it can, or tries to. It may be named like its target.
+func (c *drawnCluster) addHTTPRoute(t *rapid.T, host, routedByHand string) {
+	target := pick(t, "target", "s", "t", "u", "byhand")
+	revision, owed := map[bool]string{true: routedByHand, false: target + "-00001"}[target == "byhand"], c.owed[target]
+	from, group := pick(t, "namespace", ns, ns, "granted", "evil"), []metav1.Object{}
+	port := func(service string) string { return "{name: " + service + ", namespace: ns, port: 80}" }
+	backends := "{group: serving.knative.dev, kind: Service, namespace: ns, name: " + target + "}"
+	switch pick(t, "shape", "group", "name", "revision", "private", "share", "hop") {
+	case "name":
+		backends = port(target)
+	case "revision":
+		backends, owed = port(revision), nil
+	case "private":
+		backends, owed = port(revision+"-private"), nil
+	case "share":
+		backends += "," + port("plain")
+	case "hop":
+		alias := strings.ReplaceAll(host, ".", "-")
+		backends, group = "{name: "+alias+", port: 80}", append(group, from.ExternalName(alias, config.LocalService))
+	}
+	filter := pick(t, "filter", "", "{type: URLRewrite, urlRewrite: {hostname: "+ns.LocalHost("s")+"}}",
+		"{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: Knative-Serving-Revision, value: s-00001}]}}")
+	r := sharedRoute(from, map[string]string{"p.test": target, "q.test": "other"}[host], host, "{filters: ["+filter+"], backendRefs: ["+backends+"]}")
+	r.Annotations = map[string]string{}
+	c.hosts, c.owed[host] = append(c.hosts, host), append(slices.Clip(owed), c.guard(t, &r.ObjectMeta))
+	c.groups = append(c.groups, append(group, r))
 }
 
 func drawCluster(t *rapid.T) (c *drawnCluster, fixed []metav1.Object) {
@@ -156,12 +184,18 @@ func drawCluster(t *rapid.T) (c *drawnCluster, fixed []metav1.Object) {
 	for _, host := range []string{"m.test", "n.test", "o.test"} {
 		c.addMapping(t, host, routedByHand)
 	}
+	for _, host := range []string{"p.test", "q.test"} {
+		c.addHTTPRoute(t, host, routedByHand)
+	}
 	if pick(t, "wildcard", false, true) {
 		fixed = append(fixed, ns.Service("wildcard-private"), ns.Ingress("wildcard", fixture.Rule([]string{"*"}, ns.To("wildcard-private"))))
 	}
 	return c, append(fixed,
-		ns.Service("plain"), system.Service(otherGateway), system.Service("activator-service"),
-		system.ConfigMap(config.Name, map[string]string{"policy-defaults": defaults, "jwt-issuers": "- {name: login, issuer: a, audiences: '*', jwks-uri: 'http://a'}"}))
+		ns.Service("plain"), system.Service(otherGateway), system.Service("activator-service"), ourClass, sharedGateway,
+		ns.Grant("grant", `{from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: granted}], to: [{kind: Service}, {group: serving.knative.dev, kind: Service}]}`),
+		system.ConfigMap(config.Name, map[string]string{
+			config.GatewayAPIKey: "true", "policy-defaults": defaults, "jwt-issuers": "- {name: login, issuer: a, audiences: '*', jwks-uri: 'http://a'}",
+		}))
 }
 
 // attempt is a request for a public host.
@@ -203,7 +237,7 @@ func (c *drawnCluster) damage(t *rapid.T, r *replica) (wasARule bool) {
 	switch how := pick(t, "damage", "delete all", "delete one", "empty", "break"); {
 	case how == "delete all":
 		r.drop(group...)
-	case how == "delete one":
+	case how == "delete one" || (!isIngress && service == nil):
 		r.drop(object)
 	case isIngress && how == "empty":
 		ing = ing.DeepCopy()
@@ -229,7 +263,7 @@ func (c *drawnCluster) damage(t *rapid.T, r *replica) (wasARule bool) {
 }
 
 func TestNoWayInSkipsAGuard(t *testing.T) {
-	served := 0
+	served, byRoutes := 0, 0
 	checkSeeded(t, 200, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			c, objects := drawCluster(t)
@@ -241,6 +275,9 @@ func TestNoWayInSkipsAGuard(t *testing.T) {
 			}
 			before := c.admitted(t, r)
 			served += len(before)
+			if slices.ContainsFunc(before.UnsortedList(), func(a attempt) bool { return a.host == "p.test" }) {
+				byRoutes++
+			}
 			if c.damage(t, r) {
 				return
 			}
@@ -250,7 +287,7 @@ func TestNoWayInSkipsAGuard(t *testing.T) {
 			r.mustEqualFreshBuild(t)
 		})
 	})
-	if served == 0 {
-		t.Error("no request was admitted at all")
+	if served == 0 || byRoutes == 0 {
+		t.Errorf("%d requests were admitted, and in %d cases some by an HTTPRoute", served, byRoutes)
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/gatewayapi"
 	"github.com/kourier/kourier/internal/metrics"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/source"
@@ -70,7 +71,7 @@ type replica struct {
 	gateways           []netip.Addr
 	reportLacks        func(readiness.Lacks)
 	// The faults and roles that a test can choose.
-	follower, slowSecrets, silentGateways, failingWrites bool
+	follower, slowSecrets, slowGatewayAPI, silentGateways, failingWrites bool
 	// unwritten is the last status asked for while writes fail.
 	unwritten v1alpha1.IngressStatus
 }
@@ -86,6 +87,10 @@ func newReplica() *replica {
 	r.translator.generate = func(ing *v1alpha1.Ingress, objects generator.Objects, cfg *config.Config) generator.Result {
 		r.translated++
 		return generator.Translate(ing, objects, cfg)
+	}
+	r.translator.generateRoute = func(route *gatewayapi.Route, objects generator.RouteObjects, cfg *config.Config) generator.RouteResult {
+		r.translated++
+		return generator.TranslateRoute(route, objects, cfg)
 	}
 	return r
 }
@@ -206,6 +211,39 @@ func (r *replica) WriteStatus(ing *v1alpha1.Ingress, written v1alpha1.IngressSta
 	}
 }
 
+func (r *replica) WriteAPIStatus(object metav1.Object) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.writes++
+	if stored := r.objects[keyOf(object)]; stored != nil && stored.GetGeneration() == object.GetGeneration() {
+		r.objects[keyOf(object)] = object
+		r.Set(object)
+	}
+}
+
+func (r *replica) ApplyService(service *corev1.Service) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.writes++
+	r.objects[keyOf(service)] = service
+	r.Set(service)
+}
+
+func (r *replica) DeleteService(service *corev1.Service) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.writes++
+	delete(r.objects, keyOf(service))
+	r.Delete(service)
+}
+
+func (r *replica) FollowGatewayAPI(on bool) []source.Watch {
+	if on && r.slowGatewayAPI {
+		return source.GatewayAPI
+	}
+	return nil
+}
+
 func (r *replica) Watch(target readiness.Target, report func(readiness.Outcome)) func() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -259,8 +297,12 @@ func (r *replica) wantRoute(t *testing.T, domain, cluster string) {
 	}
 }
 
-func (r *replica) virtualHosts() []*routev3.VirtualHost {
-	return fixture.Must(r.Store.List(xds.Table, false)[0].Any().UnmarshalNew()).(*routev3.RouteConfiguration).GetVirtualHosts()
+// virtualHosts are those of every space. A merged one's name begins with its space.
+func (r *replica) virtualHosts() (all []*routev3.VirtualHost) {
+	for _, table := range r.Store.List(xds.Table, true) {
+		all = append(all, fixture.Must(table.Any().UnmarshalNew()).(*routev3.RouteConfiguration).GetVirtualHosts()...)
+	}
+	return all
 }
 
 func (r *replica) names(kind xds.Kind) sets.Set[string] {

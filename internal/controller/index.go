@@ -14,6 +14,7 @@ import (
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/source"
+	"github.com/kourier/kourier/pkg/generator"
 )
 
 // index has the objects as the source last gave them, and which Ingresses depend on which.
@@ -34,6 +35,8 @@ type index struct {
 	// set which the store has yet to hear of.
 	outdatedSecrets map[types.NamespacedName]time.Time
 	staleness       map[string]bool
+	api             apiIndex
+
 	// references has what each Ingress looked up when it was translated, and users is the reverse.
 	references map[types.NamespacedName][]reference
 	users      map[reference]users
@@ -57,6 +60,7 @@ type ingress struct {
 func newIndex(source Source) *index {
 	return &index{
 		source:      source,
+		api:         newAPIIndex(),
 		ingresses:   map[types.NamespacedName]*ingress{},
 		foreign:     map[types.NamespacedName]*v1alpha1.Ingress{},
 		listed:      map[reference]users{},
@@ -70,6 +74,11 @@ func newIndex(source Source) *index {
 		outdatedSecrets: map[types.NamespacedName]time.Time{},
 		staleness:       map[string]bool{},
 	}
+}
+
+// owners returns every Ingress of our class, Gateway and route.
+func (x *index) owners() []types.NamespacedName {
+	return slices.AppendSeq(x.api.owners(), maps.Keys(x.ingresses))
 }
 
 // setService returns the Ingresses whose translation may change. The Service is nil if it was deleted.
@@ -119,4 +128,10 @@ func (x *index) endpointProblems(backends []backend.Backend) (problems []problem
 		}
 	}
 	return problems
+}
+
+// lacksSomething reports whether a translation waits for another object, or for endpoints.
+func (x *index) lacksSomething(result generator.Result) bool {
+	missing := func(p problem.Problem) bool { return p.Reason.Severity() == problem.Missing }
+	return slices.ContainsFunc(result.Problems, missing) || len(x.endpointProblems(result.Backends)) > 0
 }

@@ -30,6 +30,8 @@ type Report struct {
 	Certificates []CertificateFinding
 	Issuers      []IssuerFinding
 	Room         RoomReport
+	// GatewayAPI is nil while that is off.
+	GatewayAPI *APIReport
 	// IssuerUsers has the Ingresses that accept each issuer's tokens, by its name.
 	IssuerUsers map[string][]string
 	Config      *config.Config
@@ -59,7 +61,7 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 			Blocked: c.start.blocked(), BlockingSecret: c.start.blockingSecret(), Paused: c.paused(), BrokenWatches: c.watches.broken(),
 			Ingresses: len(c.index.ingresses), Config: c.settings.config, Settings: c.settings.problems,
 			RoutesHeldFor: c.settings.guesses.Keys, AllClosed: c.settings.allClosed(), Issuers: c.issuers.findings(), IssuerUsers: map[string][]string{},
-			Room: c.admissions.report(),
+			Room: c.admissions.report(), GatewayAPI: c.gatewayAPI.report(),
 		}
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
 			v := c.statuses.Recorded(c.index.ingresses[name].object)
@@ -136,6 +138,9 @@ func (c *Controller) Lookup(ctx context.Context, q snapshot.Query) (snapshot.Fou
 	return ask(ctx, c, func() snapshot.Found {
 		found := c.snapshot.Lookup(q)
 		found.Served, found.Keyless = c.judge.served(found.Owner), c.issuers.whyKeyless()
+		if found.Port.Number != 0 {
+			c.routes.addMerged(&found, q.Host)
+		}
 		return found
 	})
 }

@@ -119,7 +119,7 @@ func (s *issuers) note(f *followedIssuer, outcome issuer.Outcome) {
 }
 
 func (s *issuers) rejudgeUsersOf(issuerName string) {
-	for name := range s.index.ingresses {
+	for _, name := range s.index.owners() {
 		if slices.Contains(s.snapshot.Served(name).Issuers, issuerName) {
 			s.marks.unjudged.add(name)
 		}

@@ -3,17 +3,12 @@ package controller
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
-	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/policy"
-	"github.com/kourier/kourier/internal/problem"
-	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/status"
-	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -26,8 +21,8 @@ type judge struct {
 	announcer  *announcer
 	review     review
 	guardUsers guardUsers
-	// lacks is nil until the gateways are asked.
-	lacks *readiness.Lacks
+	lacks      *lacks
+	gatewayAPI *gatewayAPI
 }
 
 // reprove has an Ingress that is being probed look again at what would prove it.
@@ -48,6 +43,8 @@ func (j *judge) judgeMarked() {
 	}
 	for name := range j.marks.unjudged.take() {
 		switch ing := j.index.ingresses[name]; {
+		case owner.KindOf(name) != owner.Ingress:
+			j.gatewayAPI.unjudged.add(name)
 		case ing == nil || j.delays.timers[name] != nil:
 		case allClosed && j.statuses.Recorded(ing.object).IsReady():
 			// No gateway is given this translation. Each has the routes that made the Ingress Ready.
@@ -62,64 +59,7 @@ func (j *judge) judgeMarked() {
 			j.announcer.update(ing, slices.Concat(served.Problems, endpointProblems), leads)
 		}
 	}
-}
-
-// lackNotice is what an Ingress's status says while a ready gateway lacks a feature that it uses.
-type lackNotice struct {
-	problem.Problem
-	feature envoy.Features
-}
-
-var lackNotices = []lackNotice{{
-	feature: envoy.CountedBodies,
-	Problem: problem.Problem{
-		Reason: problem.AnnotationIgnored,
-		Message: "annotation " + annotation.Prefix + annotation.BodyLimit +
-			" limits only requests with a Content-Length on some gateways: the rest needs Envoy 1.40 and Kourier's bootstrap",
-	},
-}, {
-	feature: envoy.ProxyErrorRetries,
-	Problem: problem.Problem{
-		Reason:  problem.AnnotationIgnored,
-		Message: "retry-on-knative-proxy-errors is left out on some gateways, which it would crash: it needs Envoy 1.37. Their other retries work",
-	},
-}}
-
-func (n lackNotice) isIn(recorded status.Verdict) bool {
-	return strings.Contains(recorded.Message, n.Message)
-}
-
-// withLackNotices adds to an Ingress's problems what some ready gateway cannot do for it.
-// Gateways are asked only once it matters to a status.
-func (j *judge) withLackNotices(name types.NamespacedName, ing *v1alpha1.Ingress, problems []problem.Problem) []problem.Problem {
-	used := j.snapshot.Features(name)
-	if used == 0 || !j.index.source.Leads(name) {
-		return problems
-	}
-	if j.lacks == nil {
-		j.lacks = &readiness.Lacks{}
-		j.Prober.WatchLacks(func(lacks readiness.Lacks) { j.post(func() { j.setLacks(lacks) }) })
-	}
-	for _, notice := range lackNotices {
-		// Until the gateways have answered, the status stays as it is. Otherwise each restart would write it twice.
-		lacked := j.lacks.Features&notice.feature != 0 || (!j.lacks.AllAnswered && notice.isIn(j.statuses.Recorded(ing)))
-		if lacked && used&notice.feature != 0 {
-			problems = append(slices.Clip(problems), notice.Problem)
-		}
-	}
-	return problems
-}
-
-func (j *judge) setLacks(lacks readiness.Lacks) {
-	if !lacks.AllAnswered { // One that is silent for a moment still lacks what it did.
-		lacks.Features |= j.lacks.Features
-	}
-	j.lacks = &lacks
-	for name := range j.index.ingresses {
-		if j.snapshot.Features(name) != 0 {
-			j.marks.unjudged.add(name)
-		}
-	}
+	j.gatewayAPI.judgeMarked()
 }
 
 // guardUsers counts, for each Ingress, the Ingresses on whose hosts its own guard is in force.

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/snapshot"
@@ -33,12 +34,17 @@ func (c *Controller) step() {
 		c.settings.apply()
 		c.recorder.findGateways()
 	}
+	if cfg := c.settings.config; cfg != nil {
+		c.gatewayAPI.follow(cfg.GatewayAPI)
+		c.gatewayAPI.takeEdits()
+	}
 	keeping := c.doubts().Routes
 	c.snapshot.SetKeeping(keeping)
 	switch {
 	case c.settings.config == nil:
 		c.settings.reportAbsence()
-	case paused:
+	// A start waits for the Gateway API, or gateways would lose its routes. Settings go on, since they may turn it off.
+	case paused || (!c.running && c.gatewayAPI.lags()):
 		c.updateEndpoints()
 		c.renewCertificates()
 		c.snapshot.Flush(false)
@@ -61,6 +67,7 @@ func (c *Controller) publishChanges() {
 	c.updateEndpoints()
 	c.renewCertificates()
 	c.translateStale()
+	c.routes.merge()
 	c.snapshot.Flush(false)
 	if !c.running && c.start.isOver() {
 		c.running, c.start.failedReads = true, nil
@@ -104,7 +111,7 @@ func (c *Controller) renewCertificates() {
 
 // translateStale goes on until nothing is marked, so that a target and its mappings are published together.
 func (c *Controller) translateStale() {
-	for len(c.marks.stale) > 0 || c.admissions.review() {
+	for len(c.marks.stale) > 0 || c.gateways.assignPorts() || c.admissions.review() {
 		for name := range c.marks.stale {
 			c.translate(name)
 		}
@@ -112,17 +119,25 @@ func (c *Controller) translateStale() {
 	c.marks.stale = nil
 }
 
-// translate serves an Ingress as it is now, unless its edit is to be delayed.
+// translate takes the name of any owner.
 func (c *Controller) translate(name types.NamespacedName) {
 	_, newSettings := c.marks.bulk[name]
 	delete(c.marks.stale, name)
 	delete(c.marks.bulk, name)
 	c.delays.end(name)
-	ing := c.index.ingresses[name]
-	if ing == nil {
-		return
+	switch ing := c.index.ingresses[name]; {
+	case ing != nil:
+		c.translateIngress(name, ing, newSettings)
+	case owner.KindOf(name) == owner.Gateway:
+		c.gateways.translate(name)
+	default:
+		c.routes.translate(name)
 	}
-	objects := c.newLookups()
+}
+
+// translateIngress serves one as it is now, unless its edit is to be delayed.
+func (c *Controller) translateIngress(name types.NamespacedName, ing *ingress, newSettings bool) {
+	objects := c.newLookups(c.settings)
 	result, _ := c.translator.translate(name, ing.object, objects)
 	// The translator's own problems would be about the gaps that the source left.
 	if cause := ing.object.Annotations[source.UndecodableAnnotation]; cause != "" {
@@ -153,7 +168,7 @@ func (c *Controller) translate(name types.NamespacedName) {
 	c.index.refer(name, slices.Collect(maps.Keys(objects.answers)))
 }
 
-// serve replaces an Ingress's share of the snapshot, and marks its mappings and its targets. With edited, it is of another version.
+// serve replaces an owner's share of the snapshot, and marks its mappings and its targets. With edited, it is of another version.
 func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, edited bool) {
 	old := c.snapshot.Served(name)
 	c.snapshot.Serve(name, result)
@@ -167,6 +182,7 @@ func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, e
 	}
 	for _, host := range slices.Concat(old.Hosts, result.Hosts) {
 		c.marks.stale.add(c.index.users[hostReference(host.Name)]...)
+		c.routes.merger.Touch(host.Name)
 	}
 }
 
@@ -185,6 +201,8 @@ func (c *Controller) advanceBulk() {
 			break
 		}
 	}
+	c.translateStale()
+	c.routes.merge()
 	c.snapshot.Flush(true)
 	c.wake.Send()
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -89,6 +91,7 @@ func drawConfigMap(t *rapid.T) metav1.Object {
 	settings := system.ConfigMap(config.Name, map[string]string{
 		"certs-secret-name":                    pick(t, "public", "one", "two", "broken", ""),
 		"cluster-cert-secret":                  pick(t, "local", "", "two"),
+		"enable-gateway-api":                   pick(t, "gateway API", "true", "true", "true", "false"),
 		"enable-cryptomb":                      pick(t, "cryptomb", "false", "true"),
 		"extauthz-host":                        pick(t, "authorizer", "", "auth:9000"),
 		"retry-on-upstream-transient-failures": pick(t, "retry", "false", "true"),
@@ -97,13 +100,41 @@ func drawConfigMap(t *rapid.T) metav1.Object {
 		system.ConfigMap("config-network", map[string]string{"system-internal-tls": "Enabled"}), system.Secret("routing-serving-certs", renewed))
 }
 
+func drawAPIRoute(t *rapid.T) metav1.Object {
+	rule := fmt.Sprintf("{matches: [{path: {value: %s}}], backendRefs: [{%s}]}", pick(t, "path", "/", "/api"), pick(t, "backend",
+		"name: a, port: 80", "name: b, port: 80", "name: a, namespace: ns, port: 80", "name: a, namespace: ns, group: serving.knative.dev, kind: Service"))
+	r := sharedRoute(pick(t, "namespace", ns, ns, "other"), pick(t, "route", "x", "y"), pick(t, "hostnames", "", "a.example.com", "a.example.com, '*.example.com'", "b.example.com, a"), rule)
+	r.UID, r.CreationTimestamp = pick[types.UID](t, "uid", "1", "1", "2"), metav1.Unix(pick[int64](t, "age", 1, 2), 0)
+	r.Annotations = pick(t, "guard", nil, map[string]string{"kourier.knative.dev/allow-source-ranges": office})
+	r.Spec.ParentRefs = append(r.Spec.ParentRefs, gatewayv1.ParentReference{Name: "own"})[pick(t, "first parent", 0, 0, 1):]
+	if pick(t, "kind", false, false, false, true) {
+		calls := ns.GRPCRoute(r.Name, "rules: ["+to("a")+"]")
+		calls.Spec.CommonRouteSpec, calls.Spec.Hostnames = r.Spec.CommonRouteSpec, r.Spec.Hostnames
+		return calls
+	}
+	return r
+}
+
+// drawAPIObject draws what routes attach to, and by.
+func drawAPIObject(t *rapid.T) metav1.Object {
+	listeners := "[" + strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{
+		"{name: all, protocol: HTTP, port: 80}", "{name: exact, protocol: HTTP, port: 80, hostname: a.example.com}",
+		"{name: wild, protocol: HTTPS, port: 443, hostname: '*.example.com', tls: {certificateRefs: [{name: one}]}}",
+		"{name: chosen, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: two}]}, allowedRoutes: {namespaces: {from: Selector, selector: {matchLabels: {team: a}}}}}",
+	}), 1, 3).Draw(t, "listeners"), ",") + "]"
+	shared, own := gatewayOf(system, "kourier", listeners), gatewayOf(ns, "own", listeners)
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: string(ns), Labels: pick(t, "labels", nil, map[string]string{"team": "a"})}}
+	return pick[metav1.Object](t, "object", shared, shared, own, own, namespace, ourClass,
+		ns.Grant("grant", `{from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: other}], to: [{kind: Service}]}`))
+}
+
 type event struct {
 	object  metav1.Object
 	deleted bool
 }
 
 func drawEvent(t *rapid.T) event {
-	draw := pick(t, "kind", drawIngress, drawIngress, drawIngress, drawService, drawSlice, drawSecret, drawConfigMap)
+	draw := pick(t, "kind", drawIngress, drawIngress, drawIngress, drawService, drawSlice, drawSecret, drawConfigMap, drawAPIRoute, drawAPIRoute, drawAPIObject)
 	e := event{draw(t), pick(t, "deleted", false, false, false, true)}
 	// Deleted settings stay in force by design, so they are emptied instead.
 	if name := e.object.GetName(); e.deleted && (name == config.Name || name == "config-network") {
@@ -141,6 +172,9 @@ func (r *replica) play(t *rapid.T, events []event) {
 func (r *replica) mustBeConsistent(t *rapid.T) {
 	domains, clusters, secrets := sets.New[string](), r.names(xds.Cluster), r.names(xds.Secret).Insert("all", "none")
 	for _, host := range r.virtualHosts() {
+		if strings.Contains(host.GetName(), "/") { // It is in a Gateway's own space.
+			host.Domains = []string{host.GetName()}
+		}
 		if domains.HasAny(host.GetDomains()...) {
 			t.Fatalf("one of %q is served twice", host.GetDomains())
 		}
@@ -161,7 +195,7 @@ func (r *replica) mustBeConsistent(t *rapid.T) {
 }
 
 // mustEqualFreshBuild compares the snapshot with that of a replica which starts on the same objects.
-func (r *replica) mustEqualFreshBuild(t *rapid.T) {
+func (r *replica) mustEqualFreshBuild(t rapid.TB) {
 	fresh := newReplica()
 	fresh.follower = true
 	for _, key := range slices.Sorted(maps.Keys(r.objects)) {
@@ -182,7 +216,8 @@ func (r *replica) mustEndEmpty(t *rapid.T) {
 		"ingresses": len(x.ingresses), "services": len(x.services), "slices": len(x.slices) + len(x.sliceOwners),
 		"secrets": len(x.secrets) + len(x.outdatedSecrets), "unread secrets": x.unreadSecrets, "followed secrets": len(r.followed),
 		"references": len(x.references) + len(x.users), "listings": len(x.foreign) + len(x.listed) + len(r.recorder.left) + len(r.judge.guardUsers), "bundles": len(r.settings.bundles),
-		"delays": len(r.delays.timers), "unsettled statuses": len(r.statuses.Unsettled()), "probes": len(r.probes),
+		"Gateways and routes": len(x.api.owners()) + len(x.api.grants) + len(x.api.namespaces) + len(r.routes.attached) + len(r.gatewayAPI.edits),
+		"delays":              len(r.delays.timers), "unsettled statuses": len(r.statuses.Unsettled()), "probes": len(r.probes),
 	} {
 		if left != 0 {
 			t.Errorf("%d %s are left", left, what)
@@ -222,7 +257,10 @@ func check(t *testing.T, property func(t *rapid.T, events []event)) {
 	t.Helper()
 	checkSeeded(t, 25, func(t *rapid.T) {
 		events := []event{{object: back}, {object: ns.Service("a")}, {object: ns.Slice("a", pod)}, {object: ns.Secret("one", anyCertificate)}, {object: system.Secret("one", anyCertificate)}}
-		events = append(events, rapid.SliceOfN(rapid.Custom(drawEvent), 15, 40).Draw(t, "events")...)
+		for _, object := range []metav1.Object{ourClass, apiOn, sharedGateway, system.Service(config.PublicService)} {
+			events = append(events, event{object: object})
+		}
+		events = append(events, rapid.SliceOfN(rapid.Custom(drawEvent), 15, 50).Draw(t, "events")...)
 		rapid.SyncTest(t, func(t *rapid.T) { property(t, events) })
 	})
 }

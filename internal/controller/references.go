@@ -7,12 +7,15 @@ import (
 	"slices"
 	"time"
 
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/certificate"
+	"github.com/kourier/kourier/internal/gatewayapi"
 	"github.com/kourier/kourier/internal/knative"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
@@ -33,6 +36,10 @@ const (
 	hostKind
 	// routesKind stands for the Routes that send requests to the Service in the name.
 	routesKind
+	// gatewayKind has an owner's name. The other two stand for a namespace's ReferenceGrants, and for its labels.
+	gatewayKind
+	grantsKind
+	labelsKind
 )
 
 // settingsUser stands for the settings among the users of a Secret. No Ingress has an empty name.
@@ -47,7 +54,7 @@ type answer struct {
 	listed  []*v1alpha1.Ingress
 }
 
-// lookups implements generator.Objects for one translation, and notes what is looked up.
+// lookups implements generator.RouteObjects and gatewayapi.Parents for one translation, and notes what is looked up.
 type lookups struct {
 	*core
 	trustsBackends bool
@@ -55,15 +62,15 @@ type lookups struct {
 	answers        map[reference]answer
 }
 
-func (c *Controller) newLookups() *lookups {
-	return &lookups{c.core, c.settings.trustsBackends, c.hosts.Holder, map[reference]answer{}}
+func (c *core) newLookups(s *settings) *lookups {
+	return &lookups{c, s.trustsBackends, c.hosts.Holder, map[reference]answer{}}
 }
 
 // remodel returns what builds the model of a translation again for `kourier explain`, since to keep every model would cost too much memory.
 // It repeats the answers of that time: during a pause or a delay, the objects are ahead of what is served.
 func (c *Controller) remodel(name types.NamespacedName, ing *ingress, answers []answer) func() []*route.VirtualHost {
 	return func() []*route.VirtualHost {
-		objects := c.newLookups()
+		objects := c.newLookups(c.settings)
 		objects.holder = c.snapshot.Owner
 		for _, earlier := range answers {
 			objects.answers[earlier.reference] = earlier
@@ -119,6 +126,22 @@ func hostReference(host string) reference {
 }
 
 func (l *lookups) TrustsBackends() bool { return l.trustsBackends }
+
+func (l *lookups) Gateway(name types.NamespacedName) *gatewayapi.Gateway {
+	return cmp.Or(l.index.api.gateways[l.find(reference{gatewayKind, name}).name], &gateway{}).read
+}
+
+func (l *lookups) GrantsIn(namespace string) []*gatewayv1.ReferenceGrant {
+	return l.index.api.grants[l.find(inNamespace(grantsKind, namespace)).name.Namespace]
+}
+
+func (l *lookups) NamespaceLabels(namespace string) map[string]string {
+	return l.index.api.namespaces[l.find(inNamespace(labelsKind, namespace)).name.Namespace]
+}
+
+func inNamespace(of kind, namespace string) reference {
+	return reference{of, types.NamespacedName{Namespace: namespace}}
+}
 
 // refer replaces what a user depends on. A Secret is followed for as long as it has any user.
 func (x *index) refer(user types.NamespacedName, references []reference) {

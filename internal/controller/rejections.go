@@ -23,7 +23,7 @@ func (c *Controller) Rejected(rejection xds.Rejection) {
 	c.post(func() {
 		c.marks.unjudged.add(c.statuses.Unsettled()...)
 		switch {
-		case rejection.Kind != xds.Listener && rejection.Kind != xds.Secret, !c.Store.Current(rejection):
+		case rejection.Kind != xds.Listener && rejection.Kind != xds.Secret, rejection.IsOfGateway(), !c.Store.Current(rejection):
 		case rejection.Complaint.Setting != "":
 			c.settings.suspect(rejection.Complaint)
 		case rejection.Kind == xds.Secret:

@@ -182,7 +182,7 @@ func (s *settings) apply() {
 	})
 	s.issuers.configure(cfg.Issuers, trust.Remotes)
 	if !reflect.DeepEqual(s.config, &cfg) || s.trustsBackends != trustsBackends {
-		s.marks.bulk.add(slices.Collect(maps.Keys(s.index.ingresses))...)
+		s.marks.bulk.add(s.index.owners()...)
 	}
 
 	s.setProblems(problems)

@@ -46,9 +46,10 @@ func (s simulation) send(who caller, role envoy.Role, host, path string, hops in
 	}
 	j := slices.IndexFunc(s.hosts[i].GetRoutes(), func(r *routev3.Route) bool {
 		match := r.GetMatch()
-		return strings.HasPrefix(path, match.GetPrefix()+match.GetPathSeparatedPrefix()) &&
-			len(match.GetHeaders()) == 1 && strings.HasPrefix(string(role), match.GetHeaders()[0].GetStringMatch().GetPrefix()) &&
-			match.GetHeaders()[0].GetStringMatch().GetSuffix() == ""
+		asksMore := func(h *routev3.HeaderMatcher) bool {
+			return h.GetName() != envoy.RoleHeader || !strings.HasPrefix(string(role), h.GetStringMatch().GetPrefix()) || !strings.HasSuffix(string(role), h.GetStringMatch().GetSuffix())
+		}
+		return strings.HasPrefix(path, match.GetPrefix()+match.GetPathSeparatedPrefix()) && !slices.ContainsFunc(match.GetHeaders(), asksMore)
 	})
 	if j < 0 || !admits(s.hosts[i], s.hosts[i].GetRoutes()[j], who) {
 		return nil

@@ -53,7 +53,7 @@ type BrokenWatch struct {
 func (c *Controller) Lagging(watch source.Watch, cause error) {
 	c.post(func() {
 		if c.watches.lags[watch] == nil {
-			c.watches.startLag(watch)
+			c.watches.startLag(watch, !c.watches.synced)
 		}
 		if cause != nil {
 			c.watches.noteBroken(watch, cause)
@@ -61,7 +61,7 @@ func (c *Controller) Lagging(watch source.Watch, cause error) {
 	})
 }
 
-func (w *watches) startLag(watch source.Watch) {
+func (w *watches) startLag(watch source.Watch, isFirstList bool) {
 	begun := &lag{}
 	w.lags[watch] = begun
 	w.Metrics.WatchBroken(string(watch), false)
@@ -74,10 +74,18 @@ func (w *watches) startLag(watch source.Watch) {
 			})
 		})
 	}
-	if w.synced {
+	if !isFirstList {
 		breakAfter(longestLag, errSilent)
 	} else {
 		begun.listSilence = breakAfter(longestListSilence, errListHangs)
+	}
+}
+
+// forget ends the lag of a watch that is no longer wanted.
+func (w *watches) forget(watch source.Watch) {
+	if w.lags[watch] != nil {
+		delete(w.lags, watch)
+		w.Metrics.WatchBroken(string(watch), false)
 	}
 }
 

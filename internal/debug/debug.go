@@ -43,6 +43,7 @@ type Status struct {
 	Issuers         []controller.IssuerFinding      `json:"failingIssuers"`
 	Room            controller.RoomReport           `json:"configurationMemory"`
 	Settings        []string                        `json:"invalidSettings"`
+	GatewayAPI      *controller.APIReport           `json:"gatewayAPI,omitempty"`
 }
 
 // Serve answers until the context ends.
@@ -80,6 +81,7 @@ func statusOf(ctx context.Context, c *controller.Controller) (Status, error) {
 		RoutesHeldFor: notNull(report.RoutesHeldFor), NewGatewaysWait: report.AllClosed,
 		Ingresses: report.Ingresses, NotReady: notNull(report.NotReady), Warnings: notNull(report.Warnings),
 		NoEndpoints: notNull(report.NoEndpoints), Certificates: notNull(report.Certificates), Issuers: notNull(report.Issuers), Room: report.Room, Settings: []string{},
+		GatewayAPI: report.GatewayAPI,
 	}
 	for _, setting := range report.Settings {
 		status.Settings = append(status.Settings, setting.Message)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -34,6 +35,8 @@ type Request struct {
 	Method       string      `json:"method"`
 	Headers      http.Header `json:"headers,omitempty"`
 	ClusterLocal bool        `json:"clusterLocal"`
+	// Gateway is the namespace and the name of one with an address of its own.
+	Gateway string `json:"gateway,omitempty"`
 	// Client is the address that the connection, or its PROXY header, comes from. Without one, source ranges are only shown.
 	Client netip.Addr `json:"client,omitzero"`
 }
@@ -48,6 +51,11 @@ type Answer struct {
 	Object  string `json:"object,omitempty"`
 	Ingress string `json:"ingress,omitempty"`
 	Domain  string `json:"domain,omitempty"`
+	// These four take the place of Ingress and Path for the Gateway API. Route has its kind too.
+	Gateway  string `json:"gateway,omitempty"`
+	Listener string `json:"listener,omitempty"`
+	Route    string `json:"route,omitempty"`
+	Rule     string `json:"rule,omitempty"`
 	// Path is where in the Ingress's spec the matching path stands.
 	Path        string `json:"path,omitempty"`
 	Certificate string `json:"certificate,omitempty"`
@@ -55,9 +63,10 @@ type Answer struct {
 	CertificateNames  []string  `json:"certificateNames,omitempty"`
 	CertificateExpiry time.Time `json:"certificateExpiry,omitzero"`
 	RewriteHost       string    `json:"rewriteHost,omitempty"`
-	// RewritePath is the path and the query that the backend gets, if a prefix is removed.
+	// RewritePath is the path and the query that the backend gets, if it is not the client's.
 	RewritePath string            `json:"rewritePath,omitempty"`
 	Splits      []Split           `json:"splits,omitempty"`
+	Mirrors     []string          `json:"mirrors,omitempty"`
 	Retried     bool              `json:"retried"`
 	Retry       string            `json:"retry,omitempty"`
 	Policies    []string          `json:"policies,omitempty"`
@@ -74,7 +83,7 @@ type Answer struct {
 // Split is one place that the request may go.
 type Split struct {
 	Percent uint32 `json:"percent"`
-	// Service is empty if it is unusable, and this share gets 503.
+	// Service is empty if it is unusable, and this share gets 503, or on an HTTPRoute 500.
 	Service string   `json:"service,omitempty"`
 	Cluster string   `json:"cluster"`
 	Pods    []string `json:"pods"`
@@ -84,6 +93,8 @@ type Split struct {
 	// Gateway means that the gateway sends the request to itself.
 	Gateway bool              `json:"gateway,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
+	// Edits are what a route's filters do to the headers.
+	Edits []string `json:"edits,omitempty"`
 }
 
 // Finder looks a host up; see controller.Controller.
@@ -141,13 +152,15 @@ func (f Foreseen) explainHop(ctx context.Context, finder Finder, req Request, ho
 	host := hostOf(authority)
 	// The handshake names the URL's host, whatever the Host header says.
 	serverName := strings.TrimSuffix(strings.ToLower(target.Hostname()), ".")
-	found, err := finder.Lookup(ctx, snapshot.Query{Host: host, ServerName: serverName, Local: req.ClusterLocal})
+	found, err := req.lookUp(ctx, finder, target, snapshot.Query{Host: host, ServerName: serverName, Local: req.ClusterLocal})
 	if err != nil {
 		return Answer{}, err
 	}
 
 	var answer Answer
-	if found.Domain != "" {
+	arrived := arrive(req, target, authority, found.Config)
+	arrived.port, arrived.serverName = found.Port, serverName
+	if answer.findRoute(&found, arrived); found.Domain != "" {
 		answer.Ingress, answer.Domain, answer.Problems = found.Owner.String(), found.Domain, found.Served.Problems
 		answer.Object = f.Origins[found.Owner]
 	}
@@ -156,11 +169,13 @@ func (f Foreseen) explainHop(ctx context.Context, finder Finder, req Request, ho
 	} else if target.Scheme == "https" && answer.Object != "" {
 		answer.Assumptions = []string{"the cluster has a certificate for " + serverName}
 	}
-	switch arrived := arrive(req, target, authority, found.Config); {
+	switch {
 	case target.Scheme == "https" && answer.Certificate == "" && answer.Object == "" && (found.VirtualHost != nil || len(f.Origins) == 0):
 		answer.Outcome = fmt.Sprintf("the TLS handshake fails: %s has no certificate on this port, and there is no default one", target.Hostname())
 	case arrived.hidesDots && (found.VirtualHost == nil || arrived.firstMatch(found.VirtualHost) == nil):
 		answer.Status, answer.Outcome = http.StatusBadRequest, urlpath.HidesDots
+	case found.VirtualHost == nil && (found.Merged != nil || req.Gateway != ""):
+		answer.Status, answer.Outcome = http.StatusNotFound, "no route of the Gateway matches this host, port, path and these headers"
 	case found.VirtualHost == nil:
 		answer.Status, answer.Outcome = http.StatusNotFound, "no Ingress holds the host "+host
 	default:
@@ -219,9 +234,12 @@ func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[typ
 		return
 	}
 
-	a.Path, req.Keyless = r.Name, found.Keyless
+	if req.Keyless = found.Keyless; r.Merging == nil {
+		a.Path = r.Name
+	}
+	redirect, redirects := r.Action.(route.Redirect)
 	forward, toHTTPS := r.Forward(), host.RedirectsToHTTPS(r) && req.plaintext
-	req.Redirected, req.Forwarded = toHTTPS, !toHTTPS && len(forward.Splits) > 0
+	req.Redirected, req.Forwarded = toHTTPS || redirects, !toHTTPS && len(forward.Splits) > 0
 	req.Exempt, req.Movable = r.Challenge && req.Forwarded, !req.local && !strings.HasPrefix(r.Match.Prefix, urlpath.ChallengePrefix)
 	_, req.Tagged = r.Match.Headers[wire.TagHeader]
 	if req.isWebsocket() {
@@ -242,12 +260,14 @@ func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[typ
 		if req.Method != http.MethodGet && req.Method != http.MethodHead {
 			a.Status = http.StatusPermanentRedirect
 		}
+	case redirects:
+		a.Status, a.Outcome = int(redirect.Status), "redirected to "+req.locationOf(redirect.On(req.port, host.Domains[0]), r.Match)
 	case responds:
 		a.Status, a.Outcome = int(response.Status), response.Why
 	default:
 		a.Retried, a.Retry = met.Retry != "", cmp.Or(met.Retry, "no: a dropped connection gives 503, or 502 behind the activator or a queue-proxy")
-		if forward.RewritePrefix != "" {
-			a.RewritePath = forward.RewritePrefix + strings.TrimPrefix(req.Path, r.Match.Prefix)
+		if forward.RewritePrefix+forward.RewritePath != "" {
+			a.RewritePath = req.pathWith(forward.RewritePrefix, forward.RewritePath, r.Match)
 		}
 		a.forward(forward, found.Addresses, foreseen)
 	}
@@ -272,10 +292,15 @@ func (a *Answer) meet(p *policy.Policy, public bool, req policy.Request) (met po
 
 func (a *Answer) forward(forward route.Forward, addresses map[string][]netip.AddrPort, foreseen sets.Set[types.NamespacedName]) {
 	a.RewriteHost, a.Outcome = forward.RewriteHost, "forwarded"
+	a.Mirrors = mirrorsOf(forward)
+	total := 0.0
 	for _, s := range forward.Splits {
-		split := Split{Percent: s.Weight, Cluster: s.ClusterName(), Pods: []string{}, Headers: map[string]string{}}
-		if len(forward.Splits) == 1 {
-			split.Percent = 100
+		total += float64(s.Weight)
+	}
+	for _, s := range forward.Splits {
+		split := Split{Percent: 100, Cluster: s.ClusterName(), Pods: []string{}, Headers: map[string]string{}, Edits: editsOf(s)}
+		if len(forward.Splits) > 1 {
+			split.Percent = uint32(math.Round(100 * float64(s.Weight) / total))
 		}
 		maps.Copy(split.Headers, s.Headers)
 		maps.Copy(split.Headers, forward.Headers)

@@ -35,6 +35,9 @@ type arrival struct {
 	policy.Request
 	// local means the cluster-local ports, and plaintext that a redirect to HTTPS would apply.
 	local, plaintext bool
+	// port and serverName are for the routes of the Gateway API.
+	port       envoy.Port
+	serverName string
 	// hidesDots means that the listener refuses its path.
 	hidesDots bool
 }
@@ -111,12 +114,16 @@ func (a arrival) matches(m route.Match) bool {
 			return false
 		}
 	}
+	if !a.meetsListener(m) || !a.hasQuery(m.Query) || !strings.HasSuffix(a.Path, m.Suffix) {
+		return false
+	}
 	if m.Lookalikes {
 		return urlpath.IsLookalike(a.Path, m.Prefix, m.WholeSegments) && (a.local || !m.Local)
 	}
 	rest, begins := strings.CutPrefix(a.Path, m.Prefix)
-	endsSegment := !m.WholeSegments || rest == "" || rest[0] == '/' || rest[0] == '?'
-	return begins && endsSegment && (a.local || !m.Local)
+	endsPath := rest == "" || rest[0] == '?'
+	endsRight := endsPath || (!m.Exact && (!m.WholeSegments || rest[0] == '/'))
+	return begins && endsRight && (a.local || !m.Local)
 }
 
 func (a arrival) isWebsocket() bool {

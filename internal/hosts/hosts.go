@@ -29,6 +29,9 @@ type Proof struct {
 	Term int
 }
 
+// WeakestTerm makes a proof that yields to every recorded one, and to no claim that has none.
+const WeakestTerm = math.MinInt + 1
+
 // Registry has every claim. It is not safe for concurrent use.
 type Registry struct {
 	claims map[types.NamespacedName]Claim
@@ -119,6 +122,12 @@ func Patterns(host string) []string {
 		}
 	}
 	return append(all, "*")
+}
+
+// Covers reports whether a domain matches all that another does. Either may be a wildcard.
+func Covers(wider, domain string) bool {
+	suffix, wildcard := strings.CutPrefix(wider, "*")
+	return wider == domain || (wildcard && strings.HasSuffix(domain, suffix))
 }
 
 // An owner that has left, such as an Ingress given to another class, still has its proof, and may come back with it.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
@@ -110,7 +111,7 @@ func (r *reader) groupHosts(holderOf func(host string) types.NamespacedName) {
 	byKey := map[string]*route.VirtualHost{}
 	for _, name := range names {
 		if holder := holderOf(name); holder != r.Name {
-			r.problems.Addf(problem.DomainConflict, "host %q belongs to Ingress %s", name, holder)
+			r.problems.Addf(problem.DomainConflict, "host %q belongs to %s", name, owner.Describe(holder))
 			continue
 		}
 		host := route.Host{Name: name}

@@ -42,8 +42,8 @@ func refuseLookalikes(routes []*route.Route, public bool) (all []*route.Route) {
 		key := stem{strings.TrimRight(r.Match.Prefix, "/"), r.Match.Local, r.Match.WholeSegments || strings.HasSuffix(r.Match.Prefix, "/"), place}
 		if laxer && !r.Challenge && !refused[key] {
 			refused[key] = true
-			match := route.Match{Local: r.Match.Local, Prefix: r.Match.Prefix, WholeSegments: r.Match.WholeSegments, Lookalikes: true}
-			refusalsAt[place] = append(refusalsAt[place], &route.Route{Name: r.Name, Match: match, Action: route.Lookalike, Policy: r.Policy, UnderPrefix: r.UnderPrefix})
+			match := route.Match{Local: r.Match.Local, Prefix: r.Match.Prefix, WholeSegments: r.Match.WholeSegments || r.Match.Exact, Lookalikes: true}
+			refusalsAt[place] = append(refusalsAt[place], &route.Route{Name: r.Name, Match: match, Action: route.Lookalike, Policy: r.Policy, UnderPrefix: r.UnderPrefix, Merging: r.Merging})
 		}
 		prefix := urlpath.Unescaped(r.Match.Prefix)
 		policies := later[prefix].policies

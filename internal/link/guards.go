@@ -243,18 +243,25 @@ func (l *linker) closeEmptyHops(r *route.Route) {
 // withoutCredentials returns the headers that a route may set for an application behind some guards.
 // Routes set headers after the guards have been checked, so one could otherwise tell another's application who the user is.
 func (l *linker) withoutCredentials(r *route.Route, headers map[string]string, guards []policy.Guard) map[string]string {
-	kept, authorizer := maps.Clone(headers), &l.cfg.Authorization
+	kept := maps.Clone(headers)
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		isIdentity := func(identity string) bool { return typed.SameInCGI(identity, name) }
-		switch {
-		case authorizer.Enabled() && slices.ContainsFunc(authorizer.UpstreamHeaders, isIdentity):
-			l.Problems.Addf(problem.HeaderIgnored, "%s: header %q is not set, because only the authorizer may tell it to a target", r.Name, name)
-		case name == "authorization" && slices.ContainsFunc(guards, policy.Guard.AsksForToken):
-			l.Problems.Addf(problem.HeaderIgnored, "%s: header %q is not set, because the target must get the token that was verified", r.Name, name)
-		default:
-			continue
+		if l.refusesCredential(r, name, guards) {
+			delete(kept, name)
 		}
-		delete(kept, name)
 	}
 	return kept
+}
+
+// refusesCredential reports whether a header is one that withoutCredentials takes away, and if so says why.
+func (l *linker) refusesCredential(r *route.Route, name string, guards []policy.Guard) bool {
+	isIdentity := func(identity string) bool { return typed.SameInCGI(identity, name) }
+	switch authorizer := &l.cfg.Authorization; {
+	case authorizer.Enabled() && slices.ContainsFunc(authorizer.UpstreamHeaders, isIdentity):
+		l.Problems.Addf(problem.HeaderIgnored, "%s: header %q is not set, because only the authorizer may tell it to a target", r.Name, name)
+	case name == "authorization" && slices.ContainsFunc(guards, policy.Guard.AsksForToken):
+		l.Problems.Addf(problem.HeaderIgnored, "%s: header %q is not set, because the target must get the token that was verified", r.Name, name)
+	default:
+		return false
+	}
+	return true
 }

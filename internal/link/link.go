@@ -8,6 +8,8 @@
 //   - Every route that forwards then gets the guards of whatever lies behind its backends (guards.go).
 //   - A mapping's prefixes start from the guards of its usual route, as they are part of the same site (prefixes.go).
 //   - Other spellings of a prefix are refused, where they would fall to a route with laxer guards (gaps.go).
+//
+// A route of the Gateway API is linked alone (rules.go), and again with its neighbours on each host (neighbours.go).
 package link
 
 import (
@@ -77,13 +79,7 @@ type linker struct {
 
 // Link takes no more than limit from the routes of targets. Past that, a mapping keeps its second hop, and a prefix answers 503.
 func Link(self *route.Object, finder Finder, cfg *config.Config, limit int) Result {
-	l := &linker{
-		self: self, finder: finder, cfg: cfg, allowance: inheritedRoutes, limit: limit,
-		policies: map[*route.Object]*policy.Policy{}, inherited: map[inheritance]*policy.Policy{}, guarded: map[guarding]*policy.Policy{},
-		checkpoints: map[*route.Object][]checkpoint{}, targets: map[*route.Object]*route.Target{},
-	}
-	l.own = l.policyOf(self)
-	l.Problems.Add(l.own.Problems(self.Meta)...)
+	l := newLinker(self, finder, cfg, limit)
 	if target := l.copiedFrom(); target != nil {
 		l.own = l.inherit(inheritance{target: target})
 	}
@@ -108,6 +104,17 @@ func Link(self *route.Object, finder Finder, cfg *config.Config, limit int) Resu
 	}
 	l.reportGuards()
 	return l.Result
+}
+
+func newLinker(self *route.Object, finder Finder, cfg *config.Config, limit int) *linker {
+	l := &linker{
+		self: self, finder: finder, cfg: cfg, allowance: inheritedRoutes, limit: limit,
+		policies: map[*route.Object]*policy.Policy{}, inherited: map[inheritance]*policy.Policy{}, guarded: map[guarding]*policy.Policy{},
+		checkpoints: map[*route.Object][]checkpoint{}, targets: map[*route.Object]*route.Target{},
+	}
+	l.own = l.policyOf(self)
+	l.Problems.Add(l.own.Problems(self.Meta)...)
+	return l
 }
 
 // linkRule returns the routes of a rule that so many virtual hosts have.

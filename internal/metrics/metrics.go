@@ -15,7 +15,7 @@ import (
 
 // Metrics records what the controller does. It is safe for concurrent use.
 type Metrics struct {
-	ingresses, gateways          metric.Int64UpDownCounter
+	ingresses, routes, gateways  metric.Int64UpDownCounter
 	pushes, rejections, probes   metric.Int64Counter
 	timeToReady, timeToAck       metric.Float64Histogram
 	invalidSettings, watchBroken metric.Int64Gauge
@@ -32,7 +32,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	describe, seconds := metric.WithDescription, metric.WithUnit("s")
 	buckets := metric.WithExplicitBucketBoundaries(.002, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60)
 	var m Metrics
-	var errs [16]error
+	var errs [17]error
 	m.ingresses, errs[0] = meter.Int64UpDownCounter("kourier.ingresses", describe("Ingresses by recorded state and reason."))
 	m.timeToReady, errs[1] = meter.Float64Histogram("kourier.ingress.ready.duration", describe("From seeing a generation to proving it."), seconds, buckets)
 	m.gateways, errs[2] = meter.Int64UpDownCounter("kourier.gateways", describe("Gateways connected to this replica."))
@@ -49,6 +49,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	_, errs[13] = meter.Int64ObservableGauge("kourier.issuer.failing", describe("1 for each issuer whose keys could not be fetched at the last try."), metric.WithInt64Callback(m.observeIssuers))
 	m.roomUsed, errs[14] = meter.Int64Gauge("kourier.configuration.memory", describe("What the configuration is estimated to cost a gateway."), metric.WithUnit("By"))
 	m.roomSize, errs[15] = meter.Int64Gauge("kourier.configuration.room", describe("What it may cost the smallest gateway; 0 if no limit is known."), metric.WithUnit("By"))
+	m.routes, errs[16] = meter.Int64UpDownCounter("kourier.routes", describe("HTTPRoutes and GRPCRoutes of our Gateways, by the reason of their first fault, if any."))
 
 	// An alert on a counter's increase misses its first step unless the series starts at zero.
 	m.rejections.Add(context.Background(), 0)
@@ -65,6 +66,11 @@ func Discard() *Metrics {
 // Ingresses changes the number of Ingresses in a state.
 func (m *Metrics) Ingresses(change int64, ready, reason string) {
 	m.ingresses.Add(context.Background(), change, metric.WithAttributes(attribute.String("ready", ready), attribute.String("reason", reason)))
+}
+
+// Routes changes the number of those with a fault, which is empty for the ones that are served whole.
+func (m *Metrics) Routes(change int64, fault string) {
+	m.routes.Add(context.Background(), change, metric.WithAttributes(attribute.String("reason", fault)))
 }
 
 // Proved records how long an Ingress took to pass its probes.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 )
@@ -35,7 +36,7 @@ type value struct {
 func (v value) origin() string {
 	switch {
 	case v.entry == 0:
-		return "Ingress " + v.ingress.String()
+		return owner.Describe(v.ingress)
 	case v.enforced:
 		return fmt.Sprintf("policy-defaults entry %d, enforced", v.entry)
 	default:
@@ -103,7 +104,7 @@ func (v value) items() []string {
 
 // annotationsOf returns an Ingress's annotations over the operator's defaults for it.
 func annotationsOf(ing *metav1.ObjectMeta, cfg *config.Config) annotations {
-	owner := nameOf(ing)
+	self := nameOf(ing)
 	all := annotations{}
 	for i, entry := range cfg.PolicyDefaults {
 		if entry.Fault != "" || !entry.Covers(ing) {
@@ -112,14 +113,14 @@ func annotationsOf(ing *metav1.ObjectMeta, cfg *config.Config) annotations {
 		for name, text := range entry.Set {
 			// Tenants choose their labels, so a later entry that selects by one must not undo what is enforced.
 			if entry.Enforced || !all.enforced(name) {
-				all[name] = []value{{text: text, ingress: owner, entry: i + 1, enforced: entry.Enforced}}
+				all[name] = []value{{text: text, ingress: self, entry: i + 1, enforced: entry.Enforced}}
 			}
 		}
 	}
 	for name, text := range ownAnnotations(ing) {
 		// An empty one counts as absent, unless that could leave a host open: it may be a template's unset variable.
 		if !all.enforced(name) && (text != "" || all.failsClosed(name)) {
-			all[name] = slices.Insert(all[name], 0, value{text: text, ingress: owner})
+			all[name] = slices.Insert(all[name], 0, value{text: text, ingress: self})
 		}
 	}
 
@@ -129,7 +130,7 @@ func annotationsOf(ing *metav1.ObjectMeta, cfg *config.Config) annotations {
 		if entry.Fault == "" || !entry.Covers(ing) {
 			continue
 		}
-		broken := []value{{ingress: owner, entry: i + 1, unreadable: fmt.Sprintf("policy-defaults entry %d in %s cannot be used: %s", i+1, config.Name, entry.Fault)}}
+		broken := []value{{ingress: self, entry: i + 1, unreadable: fmt.Sprintf("policy-defaults entry %d in %s cannot be used: %s", i+1, config.Name, entry.Fault)}}
 		all[annotation.SourceRanges] = broken
 		if mayProtectClusterLocal(entry) {
 			all[annotation.ProtectClusterLocal] = broken

@@ -1,9 +1,11 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
@@ -25,16 +27,45 @@ func readRetry(r *reader) {
 	read(r, retrySwitch, &chosen.Enabled, typed.Bool)
 	read(r, retryProxyErrors, &chosen.KnativeProxyErrors, typed.Bool)
 	read(r, retryNonIdempotent, &chosen.NonIdempotent, typed.Bool)
+	own := r.fields.Retry
+	if own != nil && !chosen.Enabled && r.overrules("retry", retrySwitch) {
+		own = nil
+	}
+	if own != nil {
+		chosen.Enabled, chosen.Attempts = true, cmp.Or(own.Attempts, chosen.Attempts)
+	}
 	if chosen.Enabled {
 		r.apply(envoy.WithRetryOnTransientUpstreamFailure(
 			envoy.RetryAttempts(chosen.Attempts), envoy.RetryMaxBodyBytes(chosen.MaxBodyBytes),
 			envoy.RetryNonIdempotent(chosen.NonIdempotent), envoy.RetryOnKnativeProxyErrors(chosen.KnativeProxyErrors)), chosen.explain)
 	}
+	if r.timesEachTry = own != nil; own != nil {
+		r.apply(envoy.WithRetryOnStatuses(own.Statuses...), func(req *Request) Effect { return own.explain(chosen.isCautious(req), r.fields.TryTimeout) })
+		r.apply(envoy.WithRetryTiming(r.fields.TryTimeout, own.BackOff), nil)
+	}
+}
+
+func (f *RetryFields) explain(cautious bool, tryTimeout time.Duration) Effect {
+	var causes []string
+	if len(f.Statuses) > 0 {
+		causes = append(causes, fmt.Sprint("on the statuses ", f.Statuses))
+	}
+	if tryTimeout > 0 {
+		causes = append(causes, fmt.Sprint("when a try has taken ", tryTimeout))
+	}
+	if cautious || causes == nil {
+		return Effect{}
+	}
+	return Effect{Summary: "retry: also " + strings.Join(causes, ", and ")}
+}
+
+func (r retry) isCautious(req *Request) bool {
+	return !r.NonIdempotent && (req.Method == http.MethodPost || req.Method == http.MethodPatch)
 }
 
 func (r retry) explain(req *Request) Effect {
 	when, reported := "if the connection is refused or dropped, so it may arrive twice", "a failed connection"
-	if !r.NonIdempotent && (req.Method == http.MethodPost || req.Method == http.MethodPatch) {
+	if r.isCautious(req) {
 		when, reported = "only if it cannot have reached the application", "a failed dial"
 	}
 	proxies := "also if the activator or a queue-proxy reports " + reported + " with a 502"

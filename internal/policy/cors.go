@@ -30,7 +30,7 @@ type cors envoy.CORS
 
 func readCORS(r *reader) {
 	var c cors
-	readItems(r, corsOrigins, &c.Origins, parseOrigins)
+	readItems(r, corsOrigins, &c.Origins, ParseOrigins)
 	read(r, corsMethods, &c.Methods, func(text string) ([]string, error) { return typed.Tokens(strings.ToUpper(text)) })
 	read(r, corsHeaders, &c.Headers, typed.Tokens)
 	read(r, corsExposeHeaders, &c.ExposeHeaders, typed.Tokens)
@@ -42,6 +42,10 @@ func readCORS(r *reader) {
 		return allow, err
 	})
 	read(r, corsMaxAge, &c.MaxAge, func(text string) (time.Duration, error) { return typed.Duration(text, "s") })
+	if r.fields.CORS != nil && !r.overrules("the CORS filter", corsOrigins, corsMethods, corsHeaders, corsExposeHeaders, corsCredentials, corsMaxAge) {
+		c, r.borrowed = cors(*r.fields.CORS), nil
+		c.ExposeHeaders = slices.Clip(c.ExposeHeaders)
+	}
 	if r.GRPCWeb {
 		c.ExposeHeaders = append(c.ExposeHeaders, "grpc-status", "grpc-message")
 	}
@@ -62,7 +66,8 @@ func (c cors) explain(req *Request) Effect {
 // Envoy matches a wildcard with an expression. It rejects a long one, and each takes some KiB for each host.
 const maxWildcardOriginBytes, maxWildcardOrigins = 80, 20
 
-func parseOrigins(text string) (origins []string, faults []error) {
+// ParseOrigins returns the good ones of a list as a browser sends them, and what is wrong with the others.
+func ParseOrigins(text string) (origins []string, faults []error) {
 	wildcards := 0
 	for _, written := range typed.List(strings.ToLower(text)) {
 		origin, err := parseOrigin(written)

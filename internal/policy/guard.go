@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/token"
 	"github.com/kourier/kourier/internal/typed"
@@ -162,7 +163,7 @@ func (g Guard) Renamings() (notices []Fault) {
 	for _, list := range g.ranges {
 		if list.from.key != "" {
 			notices = append(notices, list.from.fault(problem.GuardRenamed, sourceRanges,
-				fmt.Errorf("of Ingress %s is honoured, but should be written %s%s", g.Ingress, annotation.Prefix, sourceRanges.Name)))
+				fmt.Errorf("of %s is honoured, but should be written %s%s", owner.Describe(g.Ingress), annotation.Prefix, sourceRanges.Name)))
 		}
 	}
 	return notices

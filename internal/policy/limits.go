@@ -111,7 +111,15 @@ func parseBodySize(text string) (int64, error) {
 var timeout = Annotation{Name: "timeout", Help: "How long the whole response may take, retries included, in seconds or as a duration. Then the client gets 504. Websockets are exempt."}
 
 func readTimeout(r *reader) {
-	if read(r, timeout, &r.Timeout, parseTimeout); r.Timeout > 0 {
+	read(r, timeout, &r.Timeout, parseTimeout)
+	if r.fields.Timeout != nil && !r.overrules("timeouts.request", timeout) {
+		r.Timeout, r.borrowed = *r.fields.Timeout, nil
+	}
+	// Envoy would repeat a try that has timed out, which only a rule's own retry may ask for.
+	if try := r.fields.TryTimeout; try > 0 && !r.timesEachTry && (r.Timeout == 0 || try < r.Timeout) {
+		r.Timeout, r.borrowed = try, nil
+	}
+	if r.Timeout > 0 {
 		r.apply(envoy.WithTimeout(r.Timeout), says(fmt.Sprintf("timeout: %v for all tries together, then 504", r.Timeout)))
 	}
 }

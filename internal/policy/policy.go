@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
@@ -50,12 +51,12 @@ type Settings struct {
 	faults      []Fault
 }
 
-// None is for a route that only answers 503, and whose Ingress could not be read.
-var None = &Policy{Settings: &Settings{cfg: &config.Config{}}, guards: []Guard{{authorizer: demand[authorizedHosts]{value: allHosts}}}}
+// None is for a route that only gives the gateway's own answer, such as the 503 of an Ingress that could not be read.
+var None = &Policy{Settings: &Settings{cfg: &config.Config{}}, guards: []Guard{{Ingress: types.NamespacedName{Name: "none"}, authorizer: demand[authorizedHosts]{value: allHosts}}}}
 
 // Of returns the policy of an Ingress's own routes.
 func Of(ing *metav1.ObjectMeta, cfg *config.Config) *Policy {
-	written := annotationsOf(ing, cfg)
+	written := annotationsOf(ing, cfg).forKind(owner.KindOf(nameOf(ing)))
 	p := &Policy{Settings: readSettings(written, nameOf(ing), cfg), labels: ing.Labels}
 	return p.With(readGuard(written, nameOf(ing), cfg))
 }
@@ -71,7 +72,7 @@ func OfMapping(mapping, target *metav1.ObjectMeta, cfg *config.Config) *Policy {
 			written[name] = slices.Concat(values, inherited[name])
 		}
 	}
-	p := &Policy{Settings: readSettings(written, nameOf(mapping), cfg), labels: target.Labels}
+	p := &Policy{Settings: readSettings(written.forKind(owner.KindOf(nameOf(mapping))), nameOf(mapping), cfg), labels: target.Labels}
 	behind := readGuard(inherited, nameOf(target), cfg)
 	if !behind.AsksForToken() && len(own[jwtIssuer.Name]) > 0 { // A default audience would lapse on the target, and the mapping needs it.
 		own[jwtAudiences.Name] = all[jwtAudiences.Name]
@@ -142,6 +143,12 @@ func (p *Policy) AsPublic() *Policy {
 func (p *Policy) IsGuarded(public bool) bool {
 	return public || p.alwaysPublic || slices.ContainsFunc(p.guards, Guard.protectsClusterLocal)
 }
+
+// HasAuthorizer reports whether there was one in the settings that the policy was read with.
+func (p *Policy) HasAuthorizer() bool { return p.cfg.Authorization.Enabled() }
+
+// Restricts reports whether any of its guards does.
+func (p *Policy) Restricts() bool { return slices.ContainsFunc(p.guards, Guard.Restricts) }
 
 // AsksMoreThan reports whether, on a public or a cluster-local host, a request that another policy admits may fail this one's guards.
 func (p *Policy) AsksMoreThan(other *Policy, public bool) bool {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/annotation"
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
@@ -66,6 +67,8 @@ func (p *Policy) Problems(ing *metav1.ObjectMeta) (problems problem.List) {
 		// Serving copies annotations everywhere, so the one for Services may be here too.
 		case !slices.Contains(knownNames, name) && !advised[name] && key != annotation.ReadinessProbe:
 			problems.Addf(problem.AnnotationIgnored, "annotation %s is unknown%s", typed.Quote(key), typed.Suggestion(name, annotation.Prefix, knownNames))
+		case owner.KindOf(p.owner).IsRoute() && slices.Contains(notForRoutes, name):
+			problems.Addf(problem.AnnotationIgnored, "annotation %s does nothing on a route; use its matches and filters", key)
 		case p.written.enforced(name) && own[name] != "" && !(value{text: own[name]}).repeats(p.written[name][0], named(name)):
 			problems.Addf(problem.AnnotationIgnored, "annotation %s is not honoured, because policy-defaults entry %d enforces %s",
 				key, p.written[name][0].entry, p.written[name][0].quoted(named(name)))

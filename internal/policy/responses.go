@@ -35,6 +35,11 @@ func readResponseHeaders(r *reader) {
 	ignore := func(why string) {
 		r.faults = append(r.faults, written.from.fault(problem.AnnotationIgnored, responseHeaders, errors.New(why)))
 	}
+	own := r.fields.ResponseEdits.Without(func(name string) bool {
+		annotated := slices.ContainsFunc(lines, func(line headerLine) bool { return line.name == name })
+		return annotated && r.overrules("the change to the response header "+name, responseHeaders)
+	})
+	lines = slices.DeleteFunc(lines, func(line headerLine) bool { return slices.Contains(own.Names(), line.name) })
 	edits := responseEdits{Set: map[string][]string{}}
 	for _, line := range lines {
 		switch {
@@ -53,6 +58,10 @@ func readResponseHeaders(r *reader) {
 	edits.Remove = slices.DeleteFunc(edits.Remove, func(name string) bool { return edits.Set[name] != nil })
 	if len(edits.Set)+len(edits.Remove) > 0 {
 		r.apply(envoy.WithResponseEdits(envoy.ResponseEdits(edits)), edits.explain)
+	}
+	if names := own.Names(); len(names) > 0 {
+		r.borrowed = nil
+		r.apply(envoy.WithResponseHeaderEdits(own), says("ResponseHeaderModifier: changes "+strings.Join(names, ", ")))
 	}
 }
 
@@ -96,21 +105,27 @@ func parseHeaderLine(written string) (line headerLine, err error) {
 	if value == `""` || value == "''" { // That is how YAML writes an empty value, and these lines look like YAML.
 		value = ""
 	}
-	switch {
-	case !found || !httpguts.ValidHeaderFieldName(name) || len(name) > typed.MaxHeaderNameBytes:
+	if !found || !httpguts.ValidHeaderFieldName(name) || len(name) > typed.MaxHeaderNameBytes {
 		return line, fmt.Errorf("%s is not a line such as X-Frame-Options: DENY", typed.Quote(written))
+	}
+	return headerLine{name, value}, CheckResponseHeader(name, value)
+}
+
+// CheckResponseHeader says why a header, named in lower case, may not be given a value. An empty one stands for its removal.
+func CheckResponseHeader(name, value string) error {
+	switch {
 	case !httpguts.ValidHeaderFieldValue(value):
-		return line, fmt.Errorf("the value of header %q has a control character", name)
+		return fmt.Errorf("the value of header %q has a control character", name)
 	case slices.Contains(typed.FramingHeaders, name) || name == "trailer" || name == "content-encoding":
-		return line, fmt.Errorf("header %q cannot be changed, because it says how the response is sent", name)
+		return fmt.Errorf("header %q cannot be changed, because it says how the response is sent", name)
 	case strings.HasPrefix(name, "k-network-"):
-		return line, fmt.Errorf("header %q cannot be changed, because Knative's probes use it", name)
+		return fmt.Errorf("header %q cannot be changed, because Knative's probes use it", name)
 	case name == "date" || strings.HasPrefix(name, "x-kourier-") || (strings.HasPrefix(name, "x-envoy-") && value != ""):
-		return line, fmt.Errorf("header %q belongs to the gateway", name)
+		return fmt.Errorf("header %q belongs to the gateway", name)
 	case name == hstsHeader && len(value) > maxHSTSBytes:
-		return line, fmt.Errorf("the value of header %q is longer than %d bytes", name, maxHSTSBytes)
+		return fmt.Errorf("the value of header %q is longer than %d bytes", name, maxHSTSBytes)
 	default:
-		return headerLine{name, value}, nil
+		return nil
 	}
 }
 

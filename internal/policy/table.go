@@ -40,8 +40,8 @@ var (
 		{readPrefixes, []Annotation{paths, stripPrefix}},
 		{readRedirect, []Annotation{redirectTo}},
 		{readSticky, []Annotation{stickyCookie}},
-		{readTimeout, []Annotation{timeout}},
 		{readRetry, []Annotation{retrySwitch, retryProxyErrors, retryNonIdempotent}},
+		{readTimeout, []Annotation{timeout}},
 		{readProtocol, []Annotation{disableHTTP2, grpcWeb}},
 		{readBalancing, []Annotation{loadBalancing}},
 		{readCORS, []Annotation{corsOrigins, corsMethods, corsHeaders, corsExposeHeaders, corsCredentials, corsMaxAge}},
@@ -84,10 +84,18 @@ type reader struct {
 	// rules are those that have been applied. borrowed has the origins of the current row's values that the owner did not write.
 	rules    []rule
 	borrowed []string
+	// fields are the route's own, and overruled says which of them are not honoured.
+	fields    Fields
+	overruled problem.List
+	// timesEachTry means that the retries have taken the fields' TryTimeout.
+	timesEachTry bool
 }
 
-func readSettings(written annotations, owner types.NamespacedName, cfg *config.Config) *Settings {
-	r := &reader{Settings: &Settings{cfg: cfg, owner: owner, written: written}}
+func readSettings(written annotations, self types.NamespacedName, cfg *config.Config) *Settings {
+	return (&reader{Settings: &Settings{cfg: cfg, owner: self, written: written}}).readTable()
+}
+
+func (r *reader) readTable() *Settings {
 	r.early = r.readRows(beforeGuards)
 	r.late = r.readRows(afterGuards)
 	return r.Settings

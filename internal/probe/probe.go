@@ -36,6 +36,9 @@ type Request struct {
 	Foreign bool
 	// RoutesOnly asks only whether a mapped host has the paths of the target whose hash is Backend. The gateway answers 204 if so.
 	RoutesOnly bool
+	// Merged marks a host of the Gateway API, which only gateways with scoped tables have. Space is its envoy.Space.
+	Merged bool
+	Space  string
 }
 
 // Headers returns what makes a request a probe.

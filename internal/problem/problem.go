@@ -1,12 +1,13 @@
-// Package problem has the reasons for which part of an Ingress is not served as written.
+// Package problem has the reasons for which part of an Ingress or a route is not served as written.
 package problem
 
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
-// Problem is why part of an Ingress is not served as written.
+// Problem is why part of an Ingress or a route is not served as written.
 type Problem struct {
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
@@ -28,6 +29,12 @@ const (
 	LimitExceeded     Reason = "LimitExceeded"
 	GatewaysFull      Reason = "GatewaysFull"
 
+	// These are the Gateway API's own.
+	UnsupportedValue    Reason = "UnsupportedValue"
+	UnsupportedProtocol Reason = "UnsupportedProtocol"
+	InvalidKind         Reason = "InvalidKind"
+	RefNotPermitted     Reason = "RefNotPermitted"
+
 	ServiceMissing   Reason = "ServiceMissing"
 	PortMissing      Reason = "PortMissing"
 	SecretMissing    Reason = "SecretMissing"
@@ -47,6 +54,8 @@ const (
 	GuardUnused       Reason = "GuardUnused"
 	TargetAmbiguous   Reason = "TargetAmbiguous"
 	ClientsHidden     Reason = "ClientsHidden"
+	FieldIgnored      Reason = "FieldIgnored"
+	GuardInherited    Reason = "GuardInherited"
 
 	CertificateExpired     Reason = "CertificateExpired"
 	CertificateNotYetValid Reason = "CertificateNotYetValid"
@@ -70,7 +79,7 @@ const (
 func (r Reason) Severity() Severity {
 	switch r {
 	case HeaderIgnored, AnnotationIgnored, AnnotationUnclear, IssuerUnavailable, TLSHostIgnored, TargetIgnored, RenewalIgnored, PathTargetMissing, PathIgnored,
-		GuardRenamed, GuardUnused, TargetAmbiguous, ClientsHidden, CertificateExpired, CertificateNotYetValid, CertificateMismatch:
+		GuardRenamed, GuardUnused, TargetAmbiguous, ClientsHidden, FieldIgnored, GuardInherited, CertificateExpired, CertificateNotYetValid, CertificateMismatch:
 		return Notice
 	case ServiceMissing, PortMissing, SecretMissing, NoReadyEndpoints, TargetMissing:
 		return Missing
@@ -106,4 +115,23 @@ func (l *List) Addf(reason Reason, format string, args ...any) { l.Add(*New(reas
 // OnlyNotices reports whether all of the Ingress is served.
 func (l *List) OnlyNotices() bool {
 	return !slices.ContainsFunc(*l, func(p Problem) bool { return p.Reason.Severity() > Notice })
+}
+
+// AndMore begins the last part of a message that leaves out some problems.
+const AndMore = "and at least "
+
+// Join makes one problem of several: it has the first one's reason, and the messages of the first few. It is nil if there are none.
+func Join(problems []Problem) *Problem {
+	const shown = 3
+	if len(problems) == 0 {
+		return nil
+	}
+	var messages []string
+	for _, p := range problems[:min(len(problems), shown)] {
+		messages = append(messages, p.Message)
+	}
+	if len(problems) > shown {
+		messages = append(messages, fmt.Sprintf(AndMore+"%d more", len(problems)-shown))
+	}
+	return &Problem{problems[0].Reason, strings.Join(messages, "; ")}
 }

@@ -28,18 +28,27 @@ const (
 		`"%REQ(USER-AGENT)%" "%REQ(X-REQUEST-ID)%" "` + requestedHost + `" "%UPSTREAM_HOST%"`
 )
 
+// ownerFormat gives the owner of a request's route or, failing that, of its host.
+func ownerFormat(cfg *config.Config) string {
+	if !cfg.GatewayAPI {
+		return wire.HostMetadata(wire.OwnerKey)
+	}
+	const key = wire.MetadataNamespace + ":" + wire.OwnerKey
+	return `%COALESCE({"operators":[{"command":"METADATA","param":"ROUTE:` + key + `"},{"command":"METADATA","param":"VIRTUAL_HOST:` + key + `"}]})%`
+}
+
 // accessLog writes to standard output.
-func accessLog(log config.AccessLog, role envoy.Role) *accesslogv3.AccessLog {
+func accessLog(log config.AccessLog, role envoy.Role, owner string) *accesslogv3.AccessLog {
 	return &accesslogv3.AccessLog{
 		Name:   "envoy.access_loggers.stdout",
 		Filter: logFilter(log, role),
 		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: wire.Pack(&streamv3.StdoutAccessLog{
-			AccessLogFormat: &streamv3.StdoutAccessLog_LogFormat{LogFormat: logFormat(log)},
+			AccessLogFormat: &streamv3.StdoutAccessLog_LogFormat{LogFormat: logFormat(log, owner)},
 		})},
 	}
 }
 
-func logFormat(l config.AccessLog) *corev3.SubstitutionFormatString {
+func logFormat(l config.AccessLog, owner string) *corev3.SubstitutionFormatString {
 	if !l.JSON {
 		line := strings.TrimSuffix(cmp.Or(l.Template, usualTemplate), "\n") + "\n"
 		return &corev3.SubstitutionFormatString{Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: wire.Inline(line)}}
@@ -61,7 +70,7 @@ func logFormat(l config.AccessLog) *corev3.SubstitutionFormatString {
 		"user_agent":     "%REQ(user-agent)%",
 		"request_id":     "%REQ(x-request-id)%",
 		"upstream":       "%UPSTREAM_HOST%",
-		"ingress":        wire.HostMetadata(wire.OwnerKey),
+		"ingress":        owner,
 		"revision":       "%REQ(" + wire.RevisionHeader + ")%",
 	}
 	object := &structpb.Struct{Fields: map[string]*structpb.Value{}}

@@ -23,14 +23,14 @@ var serverFaults = []accesslogv3.GrpcStatusFilter_Status{
 	accesslogv3.GrpcStatusFilter_UNAVAILABLE, accesslogv3.GrpcStatusFilter_DATA_LOSS,
 }
 
-// failureCounters count the requests that end with an HTTP or gRPC error by their host's owner.
+// failureCounters count the requests that end with an HTTP or gRPC error by their owner, which is a format.
 // Only a host that has had one costs any memory. They need Envoy 1.40.
-func failureCounters() []*accesslogv3.AccessLog {
+func failureCounters(owner string) []*accesslogv3.AccessLog {
 	httpError := statusFilter(accesslogv3.ComparisonFilter_GE, http.StatusBadRequest)
 	serverFault := callEndingIn(&accesslogv3.GrpcStatusFilter{Statuses: serverFaults})
 	otherFault := callEndingIn(&accesslogv3.GrpcStatusFilter{Exclude: true, Statuses: append(slices.Clip(serverFaults), accesslogv3.GrpcStatusFilter_OK)})
 	detailed := func(code string, filter *accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {
-		return failureCounter("failed_requests", filter, &statsv3.Config_Tag{Name: "code", ValueFormat: code},
+		return failureCounter("failed_requests", owner, filter, &statsv3.Config_Tag{Name: "code", ValueFormat: code},
 			&statsv3.Config_Tag{Name: "flags", ValueFormat: "%RESPONSE_FLAGS%"}, &statsv3.Config_Tag{Name: "attempts", ValueFormat: "%UPSTREAM_REQUEST_ATTEMPT_COUNT%"})
 	}
 	// A client that leaves is no failure of the service's. Its flags, DC and DR, are the bits 14 and 28.
@@ -40,7 +40,7 @@ func failureCounters() []*accesslogv3.AccessLog {
 		// The gRPC status itself is no label, since an application may send any number.
 		detailed("grpc-error", serverFault),
 		// Enough hosts can use up the series above. This has one for each, so a failing service is counted whatever the others do.
-		failureCounter("server_errors", allFilters(eitherOf(statusFilter(accesslogv3.ComparisonFilter_GE, http.StatusInternalServerError), serverFault), servicesFault)),
+		failureCounter("server_errors", owner, allFilters(eitherOf(statusFilter(accesslogv3.ComparisonFilter_GE, http.StatusInternalServerError), serverFault), servicesFault)),
 	}
 }
 
@@ -64,8 +64,8 @@ func callEndingIn(statuses *accesslogv3.GrpcStatusFilter) *accesslogv3.AccessLog
 		&accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_GrpcStatusFilter{GrpcStatusFilter: statuses}})
 }
 
-func failureCounter(name string, filter *accesslogv3.AccessLogFilter, tags ...*statsv3.Config_Tag) *accesslogv3.AccessLog {
-	counter := &statsv3.Config_Stat{Name: name, Tags: slices.Insert(tags, 0, &statsv3.Config_Tag{Name: "ingress", ValueFormat: wire.HostMetadata(wire.OwnerKey)})}
+func failureCounter(name, owner string, filter *accesslogv3.AccessLogFilter, tags ...*statsv3.Config_Tag) *accesslogv3.AccessLog {
+	counter := &statsv3.Config_Stat{Name: name, Tags: slices.Insert(tags, 0, &statsv3.Config_Tag{Name: "ingress", ValueFormat: owner})}
 	return &accesslogv3.AccessLog{
 		Name:   "failures",
 		Filter: filter,

@@ -27,18 +27,42 @@ type Certificates struct {
 	Default string
 }
 
-// Listeners returns all of a gateway's listeners, for its tier.
+// entrance is what sets one listener apart from the others.
+type entrance struct {
+	port  uint16
+	role  envoy.Role
+	space envoy.Space
+	// certificates is nil for plaintext.
+	certificates *Certificates
+}
+
+func (e entrance) name() string {
+	if e.space != envoy.SharedSpace {
+		return GatewayPort{Target: e.port}.ListenerName()
+	}
+	return fmt.Sprint("listener_", e.port)
+}
+
+func withoutGatewayAPI(cfg config.Config) *config.Config {
+	cfg.GatewayAPI = false
+	return &cfg
+}
+
+// Listeners returns a gateway's listeners, for its tier, apart from those of each GatewayPort.
 func Listeners(cfg *config.Config, public, local Certificates, tier envoy.Tier) []*listenerv3.Listener {
 	if tier == envoy.Plain136 {
 		cfg = withRoomForAuthorizer(*cfg)
 	}
+	if tier != envoy.Scoped { // Such a gateway gets nothing of the Gateway API.
+		cfg = withoutGatewayAPI(*cfg)
+	}
 	return []*listenerv3.Listener{
-		newListener(cfg, tier, cfg.Ports.Public, envoy.PublicHTTP, nil),
-		newListener(cfg, tier, cfg.Ports.Local, envoy.LocalHTTP, nil),
-		newListener(cfg, tier, cfg.Ports.Probe, envoy.Probing, nil),
-		newListener(cfg, tier, cfg.Ports.PublicTLS, envoy.PublicHTTPS, &public),
-		newListener(cfg, tier, cfg.Ports.LocalTLS, envoy.LocalHTTPS, &local),
-		newListener(cfg, tier, cfg.Ports.ProbeTLS, envoy.Probing, new(anyOneOf(public))),
+		newListener(cfg, tier, entrance{port: cfg.Ports.Public, role: envoy.PublicHTTP}),
+		newListener(cfg, tier, entrance{port: cfg.Ports.Local, role: envoy.LocalHTTP}),
+		newListener(cfg, tier, entrance{port: cfg.Ports.Probe, role: envoy.Probing}),
+		newListener(cfg, tier, entrance{port: cfg.Ports.PublicTLS, role: envoy.PublicHTTPS, certificates: &public}),
+		newListener(cfg, tier, entrance{port: cfg.Ports.LocalTLS, role: envoy.LocalHTTPS, certificates: &local}),
+		newListener(cfg, tier, entrance{port: cfg.Ports.ProbeTLS, role: envoy.Probing, certificates: new(anyOneOf(public))}),
 		counterListener(cfg.CounterSocket),
 	}
 }
@@ -62,12 +86,11 @@ func withRoomForAuthorizer(cfg config.Config) *config.Config {
 	return &cfg
 }
 
-// newListener returns a plaintext listener if certificates is nil.
-func newListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.Role, certificates *Certificates) *listenerv3.Listener {
-	listener := bareListener(cfg, tier, port, role, certificates != nil)
+func newListener(cfg *config.Config, tier envoy.Tier, at entrance) *listenerv3.Listener {
+	listener, certificates := bareListener(cfg, tier, at), at.certificates
 	var generation Generation
 	if tier == envoy.Scoped {
-		lasting := bareListener(lastingSettings(*cfg), tier, port, role, certificates != nil)
+		lasting := bareListener(lastingSettings(*cfg), tier, at)
 		if certificates != nil {
 			addChains(lasting, Certificates{Default: "any"}, cfg, "")
 		}
@@ -89,11 +112,12 @@ func newListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.Ro
 const placeholderChain = "none"
 
 // bareListener has one filter chain, with the connection manager.
-func bareListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.Role, overTLS bool) *listenerv3.Listener {
+func bareListener(cfg *config.Config, tier envoy.Tier, at entrance) *listenerv3.Listener {
+	port, role := at.port, at.role
 	listener := &listenerv3.Listener{
-		Name:                          fmt.Sprintf("listener_%d", port),
+		Name:                          at.name(),
 		Address:                       socketAddress(cfg.ListenAddresses[0].String(), port),
-		FilterChains:                  chainOf(newManager(cfg, tier, role)),
+		FilterChains:                  chainOf(newManager(cfg, tier, at)),
 		PerConnectionBufferLimitBytes: numberUnlessZero(cfg.Limits.ConnectionBufferBytes),
 		ListenerFiltersTimeout:        durationUnlessZero(cfg.Limits.RequestHeadersTimeout),
 		// Envoy frees a refused request only at the end of a turn of its loop, so a turn must not take in a whole flood.
@@ -122,7 +146,7 @@ func bareListener(cfg *config.Config, tier envoy.Tier, port uint16, role envoy.R
 	// A request's timeout begins only with its first byte. The inspector waits for that, under the filters' timeout, so the public
 	// plaintext port has it too, and it passes whatever is not TLS. Envoy's inspector of HTTP is not hardened against hostile clients.
 	// Callers in the cluster may keep a connection that they have not used yet.
-	if overTLS || role.IsPublic() {
+	if at.certificates != nil || role.IsPublic() {
 		addFilter("tls_inspector", &tlsinspectorv3.TlsInspector{})
 	}
 	return listener

@@ -28,8 +28,8 @@ import (
 const unnamedHost = "unnamed.invalid"
 
 // newManager returns the HTTP side of a listener. Filters run in the order in which they are added.
-func newManager(cfg *config.Config, tier envoy.Tier, role envoy.Role) *hcmv3.HttpConnectionManager {
-	limits := cfg.Limits
+func newManager(cfg *config.Config, tier envoy.Tier, at entrance) *hcmv3.HttpConnectionManager {
+	limits, role := cfg.Limits, at.role
 	// internal_address_config stays unset: it would let clients ask for retries with x-envoy-* headers.
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix:            "ingress_http",
@@ -45,14 +45,18 @@ func newManager(cfg *config.Config, tier envoy.Tier, role envoy.Role) *hcmv3.Htt
 	if role != envoy.Probing { // This looks at every header, so it comes before the gateway adds its own.
 		removeForgeries(manager, cfg, role)
 	}
-	setEarly(manager, envoy.RoleHeader, string(withClientSource(role, cfg)))
+	setEarly(manager, envoy.RoleHeader, roleFormat(role, cfg))
+	if at.space != envoy.SharedSpace && at.certificates != nil {
+		removeEarly(manager, envoy.ServerNameHeader) // A client that gives no name would otherwise keep its own value.
+		setEarly(manager, envoy.ServerNameHeader, "%REQUESTED_SERVER_NAME%")
+	}
 	if role == envoy.LocalHTTP {
 		answerHealthChecks(manager, wire.Exactly(probe.HealthHost))
 	} else if role.IsPublic() { // A balancer names the pod or the node by its address, or over HTTP/1.0 not at all.
 		answerHealthChecks(manager, wire.Matching(`[\d.:]+|\[[!-~]*|`+regexp.QuoteMeta(unnamedHost)))
 	}
 	if tier == envoy.Scoped {
-		useScopedRoutes(manager)
+		useScopedRoutes(manager, cfg, at.space)
 	}
 
 	// The probe listeners get no policies, authorizer or log. Nor do they retry a proxy's error: probes are repeated anyway.
@@ -70,6 +74,14 @@ func newManager(cfg *config.Config, tier envoy.Tier, role envoy.Role) *hcmv3.Htt
 	router := &routerv3.Router{UpstreamHttpFilters: []*hcmv3.HttpFilter{upstream, wire.HTTPFilter("envoy.filters.http.upstream_codec", &codecv3.UpstreamCodec{})}}
 	manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter("envoy.filters.http.router", router))
 	return manager
+}
+
+// roleFormat lets a probe name a space. Its first lookup misses anyway, and the second goes by the role.
+func roleFormat(role envoy.Role, cfg *config.Config) string {
+	if role == envoy.Probing && cfg.GatewayAPI {
+		return string(role.InSpace("%REQ(" + envoy.SpaceHeader + ")%"))
+	}
+	return string(withClientSource(role, cfg))
 }
 
 const healthFilterName = "envoy.filters.http.health_check"
@@ -126,7 +138,7 @@ func addPolicies(manager *hcmv3.HttpConnectionManager, cfg *config.Config, tier 
 
 	listener := envoy.Listener{Tier: tier, Role: withClientSource(role, cfg), BehindBalancer: cfg.BehindBalancer()}
 	manager.HttpFilters = append(manager.HttpFilters, listener.PolicyFilters(discovered(TokenFilter(nil)))...)
-	manager.LocalReplyConfig = localReplies()
+	manager.LocalReplyConfig = localReplies(cfg.GatewayAPI)
 	if cfg.NormalizePaths { // Of the filters that can refuse a request, this one costs the others least.
 		hasDot := wire.Header(":path", &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Contains{Contains: "."}}) // That spares many the expression.
 		hidesDots := wire.Header(":path", wire.Matching(urlpath.HiddenDots(`\C*`)))
@@ -148,12 +160,13 @@ func extensionSource(like *anypb.Any) *corev3.ExtensionConfigSource {
 }
 
 func observe(manager *hcmv3.HttpConnectionManager, cfg *config.Config, tier envoy.Tier, role envoy.Role) {
+	owner := ownerFormat(cfg)
 	if cfg.AccessLog.Enabled {
 		removeEarly(manager, originalHostHeader)
-		manager.AccessLog = append(manager.AccessLog, accessLog(cfg.AccessLog, role))
+		manager.AccessLog = append(manager.AccessLog, accessLog(cfg.AccessLog, role, owner))
 	}
 	if cfg.CountFailures && tier == envoy.Scoped {
-		manager.AccessLog = append(manager.AccessLog, failureCounters()...)
+		manager.AccessLog = append(manager.AccessLog, failureCounters(owner)...)
 	}
 	if cfg.Tracing.Host != "" {
 		manager.Tracing = tracingTo(cfg.Tracing)

@@ -31,8 +31,8 @@ type reply struct {
 }
 
 // replies returns what a traffic port makes of the gateway's own answers. The first that fits is used. They depend
-// on no setting, since a connection keeps those that it began with, while it gets a new authorizer or issuer at once.
-func replies() []reply {
+// on no setting but the Gateway API's, which drains, since a connection keeps those that it began with, while it gets a new authorizer or issuer at once.
+func replies(gatewayAPI bool) []reply {
 	noToken := answered(http.StatusUnauthorized)
 	noKeys := allFilters(eitherOf(noToken, answered(http.StatusForbidden)), holds(refusedForWantOfKeys))
 	const tooLarge = "request body too large for max-request-body"
@@ -43,6 +43,11 @@ func replies() []reply {
 	// A browser would otherwise remember a redirect for good, and a cache behind a balancer that ends TLS would give it to HTTPS clients.
 	forAnHour := []*corev3.HeaderValueOption{wire.IfAbsent(wire.SetLiteral("cache-control", "max-age=3600")), wire.AddLiteral("cache-control", "private")}
 
+	ourOwnMove := moved
+	if gatewayAPI { // An HTTPRoute's redirect has the status that its author chose.
+		const metadata = `xds.route_metadata.filter_metadata`
+		ourOwnMove = allFilters(moved, holds(fmt.Sprintf(`!('%[2]s' in %[1]s && '%[3]s' in %[1]s['%[2]s'])`, metadata, wire.MetadataNamespace, wire.OwnerKey)))
+	}
 	return []reply{
 		{when: allFilters(flagged("UAEX"), holds(`response.code_details == 'ext_authz_error'`)), status: http.StatusServiceUnavailable, body: "the external authorizer gave no verdict"},
 		// Envoy takes a 202 or a 204 for a refusal, and the client would take it for the application's success.
@@ -64,14 +69,14 @@ func replies() []reply {
 		{when: allFilters(call, moved), grpc: codes.FailedPrecondition, body: "this service has moved to %RESP(location)%"},
 		{when: allFilters(moved, hasNoBody), caching: forAnHour},
 		// After a 301, a client repeats a POST as a GET. Routes could choose the status too, but would be twice as many.
-		{when: moved, status: http.StatusPermanentRedirect},
+		{when: ourOwnMove, status: http.StatusPermanentRedirect},
 		{when: statusFilter(accesslogv3.ComparisonFilter_GE, http.StatusOK)},
 	}
 }
 
-func localReplies() *hcmv3.LocalReplyConfig {
+func localReplies(gatewayAPI bool) *hcmv3.LocalReplyConfig {
 	all := &hcmv3.LocalReplyConfig{}
-	for _, r := range replies() {
+	for _, r := range replies(gatewayAPI) {
 		all.Mappers = append(all.Mappers, r.build())
 	}
 	return all

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/wire"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -33,6 +34,20 @@ function envoy_on_request(request)
   request:metadata()
   if request:virtualHost():metadata():get("` + wire.OwnerKey + `") == nil then
     headers:replace("` + scopeHeader + `", "` + envoy.FallbackTable + `")
+  end
+end
+`
+
+// findTableInSpace takes the place of findTable when the Gateway API is on. It stays in the envoy.Space that the role names.
+// A merged host has its owners on its routes, so a request that none of those takes goes on to the space's wildcards.
+const findTableInSpace = `
+function envoy_on_request(request)
+  local headers = request:headers()
+  local space = headers:get("` + envoy.RoleHeader + `"):match("` + envoy.SpacePattern + `") or ""
+  local host = (headers:get(":authority") or ""):lower():gsub(":%d*$", "")
+  headers:replace("` + scopeHeader + `", space .. host)
+  if request:metadata():get("` + wire.OwnerKey + `") == nil and request:virtualHost():metadata():get("` + wire.OwnerKey + `") == nil then
+    headers:replace("` + scopeHeader + `", space .. "` + envoy.FallbackTable + `")
   end
 end
 `
@@ -85,8 +100,8 @@ func NewScope(table string) *routev3.ScopedRouteConfiguration {
 }
 
 // useScopedRoutes replaces the plain table with one table for each key, so that a change rebuilds only its own. It needs Envoy 1.40.
-func useScopedRoutes(manager *hcmv3.HttpConnectionManager) {
-	setEarly(manager, scopeHeader, scopeFormat)
+func useScopedRoutes(manager *hcmv3.HttpConnectionManager, cfg *config.Config, space envoy.Space) {
+	setEarly(manager, scopeHeader, string(space)+scopeFormat)
 	manager.RouteSpecifier = &hcmv3.HttpConnectionManager_ScopedRoutes{ScopedRoutes: &hcmv3.ScopedRoutes{
 		Name: "kourier",
 		ScopeKeyBuilder: &hcmv3.ScopedRoutes_ScopeKeyBuilder{
@@ -96,8 +111,11 @@ func useScopedRoutes(manager *hcmv3.HttpConnectionManager) {
 		ConfigSpecifier: &hcmv3.ScopedRoutes_ScopedRds{ScopedRds: &hcmv3.ScopedRds{ScopedRdsConfigSource: awaitedFromADS()}},
 	}}
 	// Without a shared VM, each TLS chain would have one for each thread.
-	manager.HttpFilters = append(manager.HttpFilters,
-		wire.HTTPFilter(wire.MetadataNamespace, &luav3.Lua{DefaultSourceCode: wire.Inline(findTable), SharedVmId: "kourier"}))
+	script := &luav3.Lua{DefaultSourceCode: wire.Inline(findTable), SharedVmId: "kourier"}
+	if cfg.GatewayAPI {
+		script = &luav3.Lua{DefaultSourceCode: wire.Inline(findTableInSpace), SharedVmId: "kourier_spaces"}
+	}
+	manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter(wire.MetadataNamespace, script))
 }
 
 func hostLabel(index uint32) *hcmv3.ScopedRoutes_ScopeKeyBuilder_FragmentBuilder {

@@ -25,7 +25,7 @@ type Target struct {
 	Cues []string
 }
 
-// Handshake expects a certificate for a server name.
+// Handshake expects a certificate for a server name. Without a name, it expects only that the port takes a connection.
 type Handshake struct {
 	Port        uint16
 	ServerName  string

@@ -87,6 +87,9 @@ func (g *gateway) request(ctx context.Context, port uint16, p probe.Request, has
 		req.Header.Set(envoy.ProbeHeader, p.Backend)
 	}
 
+	if p.Space != "" {
+		req.Header.Set(envoy.SpaceHeader, p.Space)
+	}
 	resp, err := g.pool.RoundTrip(req)
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil && !isDialError(err) {
 		return fmt.Errorf("got no timely answer from the backend of host %q", p.Host)
@@ -101,7 +104,8 @@ func (g *gateway) request(ctx context.Context, port uint16, p probe.Request, has
 
 	answer := resp.Header.Get(header.HashKey)
 	cause, local := strings.CutPrefix(answer, probe.LocalReplyPrefix)
-	switch {
+	switch tier, _ := envoy.TierOf(resp.Header.Get("Server")); {
+	case p.Merged && tier != envoy.Scoped:
 	case p.RoutesOnly && local && resp.StatusCode == http.StatusNoContent:
 	case p.RoutesOnly:
 		return fmt.Errorf("still has earlier routes for host %q, which leads to this Ingress", p.Host)
@@ -141,6 +145,9 @@ func (h Handshake) showsCertificate(ctx context.Context, address string) (bool, 
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return false, err
+	}
+	if h.ServerName == "" {
+		return true, conn.Close()
 	}
 	if h.ProxyProtocol {
 		_, _ = io.WriteString(conn, "PROXY UNKNOWN\r\n") // If that fails, so does the handshake.

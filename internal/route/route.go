@@ -15,6 +15,8 @@ import (
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/wire"
+	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // The limits on one object's routes, each counted for every virtual host that has it.
@@ -23,7 +25,7 @@ const (
 	MaxBytes  = 4 << 20
 )
 
-// Object is what a reader makes of one Ingress.
+// Object is what a reader makes of one Ingress, or of one route of the Gateway API.
 type Object struct {
 	Name types.NamespacedName
 	// Meta has the annotations and the labels that its policy is read from.
@@ -120,6 +122,8 @@ type Route struct {
 	// Target is set if the route leads to another Ingress of ours, and UnderPrefix if the annotation paths made it.
 	Target      *Target
 	UnderPrefix bool
+	// Merging is set for the routes of the Gateway API.
+	*Merging
 }
 
 // Target is an Ingress whose routes another serves as its own.
@@ -133,20 +137,31 @@ type Target struct {
 // Match selects requests.
 type Match struct {
 	// Local leaves out the requests on the public ports.
-	Local  bool
-	Prefix string
+	Local bool
+	// Listener, if it is set, leaves out those on every port but its own. Package merge sets it.
+	Listener *Listener
+	Prefix   string
+	// Exact asks for the Prefix and nothing more. Suffix is what the path must end in.
+	Exact  bool
+	Suffix string
 	// WholeSegments keeps the Prefix /api from matching /apiary. It must then not end in a slash.
 	WholeSegments bool
 	// Lookalikes takes the other spellings of the Prefix in its place; see urlpath.Lookalikes.
 	Lookalikes bool
 	// Headers must have exactly these values. An empty value asks only that the header be there.
 	Headers map[string]string
+	// Query has the parameters that must have exactly these values.
+	Query map[string]string
+	// The name in the client's handshake must be under ServerName, and not under OtherServerName. Either may be empty.
+	ServerName, OtherServerName string
 }
 
 // TakesAll reports whether no request of the same ports is left for a later route.
-func (m Match) TakesAll() bool { return m.Prefix == "/" && len(m.Headers) == 0 }
+func (m Match) TakesAll() bool {
+	return m.Prefix == "/" && !m.Exact && m.Suffix == "" && len(m.Headers)+len(m.Query) == 0
+}
 
-// Action is a Forward, a Respond or, until the route is linked, a Delegate.
+// Action is a Forward, a Respond, a Redirect or, until the route is linked, a Delegate.
 type Action interface{ action() }
 
 // Forward sends requests to backends. At least one of its splits is usable.
@@ -155,15 +170,18 @@ type Forward struct {
 	// Headers overwrite the client's and the splits'.
 	Headers     map[string]string
 	RewriteHost string
-	// RewritePrefix replaces the part of the path that the route has matched.
-	RewritePrefix string
+	// RewritePrefix replaces the part of the path that the route has matched, and RewritePath all of it.
+	RewritePrefix, RewritePath string
+	Mirrors                    []Mirror
+	// OnlyGRPC spares the backends a second cluster for websockets.
+	OnlyGRPC bool
 	// Cookie is set if the route keeps each visitor on one split.
 	Cookie *Cookie
 }
 
 // ForWebsockets returns false if websockets go where the other requests do.
 func (f Forward) ForWebsockets() (Forward, bool) {
-	if !slices.ContainsFunc(f.Splits, func(s Split) bool { return s.DivertsWebsockets() }) {
+	if f.OnlyGRPC || !slices.ContainsFunc(f.Splits, func(s Split) bool { return s.DivertsWebsockets() }) {
 		return f, false
 	}
 	f.Splits = slices.Clone(f.Splits)
@@ -178,6 +196,20 @@ type Split struct {
 	backend.Resolved
 	Weight  uint32
 	Headers map[string]string
+	// The rest is for the Gateway API. RequestEdits come before the Headers.
+	RequestEdits, ResponseEdits envoy.HeaderEdits
+	// Invalid has an unusable share answered with 500.
+	Invalid bool
+	// Knative names the Knative Service, or one of its tags, whose splits are to take this one's place when it is linked.
+	Knative types.NamespacedName
+}
+
+// ClusterName is what a route names for the split.
+func (s Split) ClusterName() string {
+	if s.Invalid {
+		return wire.MissingCluster
+	}
+	return s.Resolved.ClusterName()
 }
 
 // Respond has the gateway answer by itself. Why is the body.
@@ -193,6 +225,10 @@ var (
 	Lookalike     = Respond{http.StatusBadRequest, "the path could be taken for a guarded one; write it without //, ; and escaped slashes"}
 	TargetMissing = Respond{http.StatusNotFound, "the path leads to another Ingress, which is missing"}
 	NotInTarget   = Respond{http.StatusNotFound, "the path leads to another Ingress, which has no path that matches"}
+	InvalidRule   = Respond{http.StatusInternalServerError, "the rule cannot be served; the status of its route says why"}
+	NoBackend     = Respond{http.StatusInternalServerError, "the rule has no backend"}
+	NoRoute       = Respond{http.StatusNotFound, "none of the listener's routes matches this request"}
+	Misdirected   = Respond{http.StatusMisdirectedRequest, "the connection was made for the host of another listener"}
 )
 
 // Delegate hands requests to the routes of another host. Its Forward does so by a second hop through the gateway.
@@ -201,8 +237,9 @@ type Delegate struct {
 	Forward
 }
 
-func (Forward) action() {}
-func (Respond) action() {}
+func (Forward) action()  {}
+func (Respond) action()  {}
+func (Redirect) action() {}
 
 // Forward returns what the route forwards by, which has no splits if it responds.
 func (r *Route) Forward() Forward {

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -69,7 +70,7 @@ func (s *Snapshot) listeners() *xds.Listeners {
 
 // secretsByName says which secret each server name gets on the public or the cluster-local port.
 func (s *Snapshot) secretsByName(local bool) proxy.Certificates {
-	all := proxy.Certificates{ByName: map[string]string{}, Default: s.defaultSecret(local)}
+	all := proxy.Certificates{ByName: s.gatewaySecrets(local), Default: s.defaultSecret(local)}
 	anyWildcard := false
 	for name, host := range s.serverNames {
 		if secret := secretOf(host, local); secret != "" {
@@ -85,17 +86,18 @@ func (s *Snapshot) secretsByName(local bool) proxy.Certificates {
 			}
 		}
 	}
+	all.Default = cmp.Or(all.Default, s.gatewaySecrets(local)["*"]) // A client may give no name at all.
 	return all
 }
 
 // secretFor is what a gateway makes of secretsByName for one server name.
 func (s *Snapshot) secretFor(name string, local bool) string {
-	fallback := s.defaultSecret(local)
+	fallback, ofGateway := s.defaultSecret(local), s.gatewaySecrets(local)
 	for _, pattern := range hosts.Patterns(name) {
-		if secret := secretOf(s.serverNames[pattern], local); secret != "" {
+		if secret := cmp.Or(secretOf(s.serverNames[pattern], local), ofGateway[pattern]); secret != "" {
 			return secret
 		}
-		if s.hosts[pattern] != nil && fallback != "" {
+		if s.hosts[pattern] != nil && fallback != "" && s.underWildcard(pattern) {
 			break
 		}
 	}

@@ -11,8 +11,10 @@ import (
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -21,6 +23,9 @@ type Query struct {
 	Host, ServerName string
 	// Local means the cluster-local ports.
 	Local bool
+	// Gateway is the owner's name of one with an address of its own, and Port then has a number. Otherwise Port says only whether it is TLS.
+	Gateway types.NamespacedName
+	Port    envoy.Port
 }
 
 // Found is all that bears on the requests of one Query.
@@ -32,11 +37,17 @@ type Found struct {
 	Config      *config.Config
 	// Keyless says why some issuers have given no keys, by their names. The controller fills it in.
 	Keyless map[string]string
-	// Domain is the host, or the wildcard over it, that is served. If there is none, the rest is empty too.
+	// Domain is the host, or the wildcard over it, that is served. If there is none, the next three are empty too.
 	Domain      string
 	Owner       types.NamespacedName
 	Served      generator.Result
 	VirtualHost *route.VirtualHost
+	// Merged are the virtual hosts of the Gateway API that are tried before that one, in turn. Problems has those of their routes' owners.
+	// The controller fills in both.
+	Merged   []*route.VirtualHost
+	Problems map[types.NamespacedName][]problem.Problem
+	// Port is the Query's, in its space. It has no number if that Gateway has no such port.
+	Port envoy.Port
 	// Addresses are by cluster.
 	Addresses map[string][]netip.AddrPort
 }
@@ -48,11 +59,18 @@ func (s *Snapshot) Owner(domain string) types.NamespacedName {
 
 // Lookup answers from what gateways are sent.
 func (s *Snapshot) Lookup(q Query) Found {
-	found := Found{Secret: s.secretFor(q.ServerName, q.Local), Config: s.settings.Config, Addresses: map[string][]netip.AddrPort{}}
-	namespace, name, _ := strings.Cut(found.Secret, "/")
-	if served := s.certificates[types.NamespacedName{Namespace: namespace, Name: name}]; served != nil {
-		found.Certificate = served.Certificate
+	found := Found{Config: s.settings.Config, Addresses: map[string][]netip.AddrPort{}}
+	if q.Gateway.Name != "" {
+		for _, port := range cmp.Or(s.gateways[q.Gateway], &servedGateway{}).ports {
+			if port.Number == q.Port.Number && port.TLS == q.Port.TLS {
+				found.Port, found.Secret = port.Port, s.secretOn(port, q.ServerName)
+			}
+		}
+		found.Certificate = s.certificateIn(found.Secret)
+		return found
 	}
+	found.Port, found.Secret = envoy.Port{Number: envoy.UsualPort(q.Port.Scheme()), TLS: q.Port.TLS}, s.secretFor(q.ServerName, q.Local)
+	found.Certificate = s.certificateIn(found.Secret)
 	domains := hosts.Patterns(q.Host)
 	i := slices.IndexFunc(domains, func(domain string) bool { return s.hosts[domain] != nil })
 	if i < 0 {
@@ -66,9 +84,20 @@ func (s *Snapshot) Lookup(q Query) Found {
 		}
 	}
 	for _, b := range sh.Backends {
-		found.Addresses[b.Name] = s.backend(b).addresses
+		found.Addresses[b.Name] = s.Addresses(b)
 	}
 	return found
+}
+
+// Addresses returns those that gateways have for a backend.
+func (s *Snapshot) Addresses(b backend.Backend) []netip.AddrPort {
+	return cmp.Or(s.backend(b), &servedBackend{}).addresses
+}
+
+// certificateIn takes a secret's name, and returns nil unless that is served.
+func (s *Snapshot) certificateIn(secret string) *certificate.Certificate {
+	namespace, name, _ := strings.Cut(secret, "/")
+	return cmp.Or(s.certificates[types.NamespacedName{Namespace: namespace, Name: name}], &servedCertificate{}).Certificate
 }
 
 // Certificates lists those that are served, in no order.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/readiness"
@@ -15,6 +16,9 @@ import (
 
 // Proof says what would prove that a gateway serves an owner's share, and which resources that depends on.
 func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, resources []xds.Key) {
+	if g := s.gateways[owner]; g != nil {
+		return s.gatewayProof(g)
+	}
 	sh, cfg := s.shareOf(owner), s.settings.Config
 	target = readiness.Target{Hash: sh.Hash, Probes: slices.Clone(sh.Probes)}
 	needs := func(name string, kinds ...xds.Kind) {
@@ -28,15 +32,16 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 	}
 	// Serving deletes the old revision once the target is Ready, so every host that leads to it must have the new routes too.
 	for _, mapping := range slices.SortedFunc(maps.Keys(s.mappings[owner]), hosts.Compare) {
-		for _, listed := range s.shares[mapping].Targets {
+		other := s.shares[mapping]
+		for _, listed := range other.Targets {
 			if listed.Ingress != owner {
 				continue
 			}
 			for _, host := range listed.ProbeHosts {
-				target.Probes = append(target.Probes, probe.Request{Host: host, Backend: sh.Hash, RoutesOnly: true})
+				target.Probes = append(target.Probes, probe.Request{Host: host, Backend: sh.Hash, RoutesOnly: true, Merged: other.Merged, Space: string(other.Space)})
 			}
 		}
-		for _, part := range s.shares[mapping].parts {
+		for _, part := range other.parts {
 			needs(part.table, xds.Table)
 		}
 	}
@@ -51,9 +56,7 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 		current := s.certificates[host.Certificate.Secret] // It may have been renewed since the translation.
 		needs(current.Secret.String(), xds.Secret)
 		shakeHands := func(port uint16, proxyProtocol bool) {
-			target.Handshakes = append(target.Handshakes, readiness.Handshake{
-				Port: port, ServerName: probe.Host(host.Name, sh.Hash), Fingerprint: current.Fingerprint, Opaque: current.Opaque, ProxyProtocol: proxyProtocol,
-			})
+			target.Handshakes = append(target.Handshakes, handshake(port, probe.Host(host.Name, sh.Hash), current.Certificate, proxyProtocol))
 		}
 		if host.Public {
 			shakeHands(cfg.Ports.PublicTLS, cfg.ProxyProtocol)
@@ -63,6 +66,10 @@ func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, r
 		}
 	}
 	return target, resources
+}
+
+func handshake(port uint16, serverName string, shown *certificate.Certificate, proxyProtocol bool) readiness.Handshake {
+	return readiness.Handshake{Port: port, ServerName: serverName, Fingerprint: shown.Fingerprint, Opaque: shown.Opaque, ProxyProtocol: proxyProtocol}
 }
 
 func (s *Snapshot) replaceTargets(old, next *share) {

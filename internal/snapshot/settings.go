@@ -35,6 +35,13 @@ func (s Settings) certificates() []*certificate.Certificate {
 	return slices.DeleteFunc([]*certificate.Certificate{s.Public, s.Local}, func(c *certificate.Certificate) bool { return c == nil })
 }
 
+func (s Settings) publicNames() []string {
+	if s.Public == nil {
+		return nil
+	}
+	return s.Public.Names()
+}
+
 // Configure replaces the settings. The listeners are built again only if something that they show has changed.
 func (s *Snapshot) Configure(next Settings) {
 	old := s.settings
@@ -48,8 +55,14 @@ func (s *Snapshot) Configure(next Settings) {
 	if (old.Public == nil) != (next.Public == nil) || (old.Local == nil) != (next.Local == nil) {
 		s.staleListeners = true
 	}
+	if len(s.sharedSecrets) > 0 && !slices.Equal(old.publicNames(), next.publicNames()) { // See gatewaySecrets.
+		s.staleListeners = true
+	}
 	if !reflect.DeepEqual(old.Config, next.Config) {
 		s.staleListeners = true
+		for _, g := range s.gateways {
+			g.listeners = nil
+		}
 		s.staleTables.Insert(envoy.FallbackTable)
 		for _, c := range s.certificates { // CryptoMB is a setting, and part of each secret.
 			s.put(xds.Encode(proxy.SecretOf(c.Certificate, next.Config)))

@@ -3,6 +3,8 @@
 package snapshot
 
 import (
+	"slices"
+
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -44,14 +46,19 @@ type Snapshot struct {
 	certificates map[types.NamespacedName]*servedCertificate
 	// kept is by name, and nil unless backends are being kept; see SetKeeping.
 	kept map[string]backend.Backend
+	// gateways are the Gateway API's, and sharedSecrets has the secrets of the shared one, by server name.
+	gateways      map[types.NamespacedName]*servedGateway
+	sharedSecrets map[string]string
+	// ownListeners are those that belong to no Gateway.
+	ownListeners *xds.Listeners
 	// mappings has, for each target, the owners that serve its paths.
 	mappings map[types.NamespacedName]sets.Set[types.NamespacedName]
 
 	// What the next Flush has to do.
-	update                      map[xds.Key]*xds.Resource
-	formerClusters              map[string][]*xds.Resource
-	staleTables                 sets.Set[string]
-	staleListeners, staleExpiry bool
+	update                                     map[xds.Key]*xds.Resource
+	formerClusters                             map[string][]*xds.Resource
+	staleTables                                sets.Set[string]
+	staleListeners, staleGateways, staleExpiry bool
 }
 
 // share is what is served for one owner.
@@ -71,6 +78,7 @@ func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot
 		backends:       map[types.NamespacedName][]*servedBackend{},
 		certificates:   map[types.NamespacedName]*servedCertificate{},
 		mappings:       map[types.NamespacedName]sets.Set[types.NamespacedName]{},
+		gateways:       map[types.NamespacedName]*servedGateway{},
 		formerClusters: map[string][]*xds.Resource{},
 		update:         map[xds.Key]*xds.Resource{},
 		staleTables:    sets.New[string](),
@@ -88,7 +96,7 @@ type Encoded struct {
 
 // Encode is apart from Serve because it changes nothing, so that a panic in it can be recovered from.
 func Encode(result generator.Result) Encoded {
-	encoded := Encoded{Result: result, parts: encodeParts(result.VirtualHosts)}
+	encoded := Encoded{Result: result, parts: encodeParts(result.Space, result.VirtualHosts)}
 	encoded.VirtualHosts, encoded.Model = nil, nil
 	return encoded
 }
@@ -127,7 +135,10 @@ func (s *Snapshot) Flush(bulk bool) {
 	}
 	update := xds.Update{Resources: s.update, FormerClusters: s.formerClusters, Bulk: bulk}
 	if s.staleListeners {
-		update.Listeners = s.listeners()
+		s.ownListeners = s.listeners()
+	}
+	if s.staleListeners || s.staleGateways {
+		update.Listeners = xds.JoinListeners(slices.Insert(s.gatewayListeners(), 0, s.ownListeners)...)
 	}
 	if s.staleExpiry {
 		s.metrics.CertificateExpiry(s.nearestExpiry())
@@ -136,7 +147,7 @@ func (s *Snapshot) Flush(bulk bool) {
 		s.publisher.Publish(update)
 		s.update, s.formerClusters, s.staleTables = map[xds.Key]*xds.Resource{}, map[string][]*xds.Resource{}, sets.New[string]()
 	}
-	s.staleListeners, s.staleExpiry = false, false
+	s.staleListeners, s.staleGateways, s.staleExpiry = false, false, false
 }
 
 func (s *Snapshot) put(r *xds.Resource) { s.update[r.Key] = r }

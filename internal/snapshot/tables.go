@@ -17,10 +17,10 @@ type tablePart struct {
 	hosts *xds.Hosts
 }
 
-func encodeParts(all []*routev3.VirtualHost) (parts []tablePart) {
+func encodeParts(space envoy.Space, all []*routev3.VirtualHost) (parts []tablePart) {
 	byTable := map[string][]*routev3.VirtualHost{}
 	for _, host := range all {
-		table := envoy.TableFor(host.GetDomains()[0])
+		table := space.TableFor(host.GetDomains()[0])
 		byTable[table] = append(byTable[table], host)
 	}
 	for table, virtualHosts := range byTable {

@@ -20,10 +20,20 @@ const (
 	NetworkConfig  Watch = "config-network"
 	GatewayPods    Watch = "gateway-pods"
 	TrustBundles   Watch = "trust-bundles"
+
+	GatewayClasses  Watch = "gatewayclasses"
+	Gateways        Watch = "gateways"
+	HTTPRoutes      Watch = "httproutes"
+	GRPCRoutes      Watch = "grpcroutes"
+	ReferenceGrants Watch = "referencegrants"
+	Namespaces      Watch = "namespaces"
 )
 
-// UndecodableAnnotation is put on an Ingress of which only a part could be decoded, and says why.
-// An API server refuses this key, so no stored Ingress has it.
+// GatewayAPI are the watches that run only while it is on.
+var GatewayAPI = []Watch{GatewayClasses, Gateways, HTTPRoutes, GRPCRoutes, ReferenceGrants, Namespaces}
+
+// UndecodableAnnotation is put on an object of which only a part could be decoded, and says why.
+// An API server refuses this key, so no stored object has it.
 const UndecodableAnnotation = "cannot be decoded"
 
 // Remark is something that the owner of an Ingress should know. In a cluster it becomes an Event.

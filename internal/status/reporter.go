@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
@@ -18,13 +19,15 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// Writer is where statuses go. Neither method may block.
+// Writer is where statuses go. No method may block.
 type Writer interface {
 	// Leads reports whether this replica writes the Ingress's status.
 	Leads(ingress types.NamespacedName) bool
 	// WriteStatus records a status on this version of an Ingress, in place of any earlier request.
 	// The status that the Ingress has already needs no write.
 	WriteStatus(ing *v1alpha1.Ingress, status v1alpha1.IngressStatus)
+	// WriteAPIStatus is the same for a copy of a GatewayClass, a Gateway or a route, which has the status that it should.
+	WriteAPIStatus(object metav1.Object)
 }
 
 // Options are what a Reporter needs.
@@ -81,11 +84,7 @@ func (r *Reporter) Judge(name types.NamespacedName, f Facts) (leads bool) {
 		r.Forget(name)
 		return false
 	}
-	p := r.unsettled[name]
-	if p == nil {
-		p = &progress{name: name}
-		r.unsettled[name] = p
-	}
+	p := r.progressOf(name)
 
 	v, decided := withoutProbes(f, p.proved || r.Recorded(f.Ingress).IsReady())
 	if decided {
@@ -103,6 +102,13 @@ func (r *Reporter) Judge(name types.NamespacedName, f Facts) (leads bool) {
 		r.Forget(name)
 	}
 	return true
+}
+
+func (r *Reporter) progressOf(name types.NamespacedName) *progress {
+	if r.unsettled[name] == nil {
+		r.unsettled[name] = &progress{name: name}
+	}
+	return r.unsettled[name]
 }
 
 // Forget drops all progress with an Ingress, because it is gone or has a new spec.

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
@@ -70,6 +71,8 @@ func (b *bench) Leads(types.NamespacedName) bool { return !b.follower }
 func (b *bench) WriteStatus(_ *v1alpha1.Ingress, written v1alpha1.IngressStatus) {
 	b.writes = append(b.writes, written)
 }
+
+func (*bench) WriteAPIStatus(metav1.Object) {}
 
 func (b *bench) judge() { b.Judge(b.name, b.facts) }
 

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -33,15 +32,12 @@ func (v Verdict) String() string {
 	return text
 }
 
-// andMore begins the last part of a message that leaves out some problems.
-const andMore = "and at least "
-
 // MayInclude reports whether a verdict names a problem, or could have been made in spite of it: it shows only the first few of the worst.
 func (v Verdict) MayInclude(p problem.Problem) bool {
 	if v.Ready != readyFor[p.Reason.Severity()] {
 		return p.Reason.Severity() == problem.Notice || v.Ready == corev1.ConditionFalse
 	}
-	return strings.Contains(v.Message, p.Message) || strings.Contains(v.Message, "; "+andMore)
+	return strings.Contains(v.Message, p.Message) || strings.Contains(v.Message, "; "+problem.AndMore)
 }
 
 // withoutProbes returns false if only probes can tell. With proved, they already have.
@@ -74,15 +70,6 @@ func summarize(problems []problem.Problem) Verdict {
 	}
 	worst := slices.MaxFunc(problems, func(a, b problem.Problem) int { return int(a.Reason.Severity() - b.Reason.Severity()) })
 	severity := worst.Reason.Severity()
-	var messages []string
-	for _, p := range problems {
-		if p.Reason.Severity() == severity {
-			messages = append(messages, p.Message)
-		}
-	}
-	const shown = 3
-	if len(messages) > shown {
-		messages = append(messages[:shown], fmt.Sprintf(andMore+"%d more", len(messages)-shown))
-	}
-	return Verdict{Ready: readyFor[severity], Reason: string(worst.Reason), Message: strings.Join(messages, "; "), configured: severity == problem.Notice}
+	asBad := problem.Join(slices.DeleteFunc(slices.Clone(problems), func(p problem.Problem) bool { return p.Reason.Severity() != severity }))
+	return Verdict{Ready: readyFor[severity], Reason: string(asBad.Reason), Message: asBad.Message, configured: severity == problem.Notice}
 }

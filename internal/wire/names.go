@@ -84,3 +84,6 @@ const LimitHeader = "x-kourier-limit"
 
 // UnavailableCluster is for requests whose backend is unusable. It answers 503. It has no slash, so it can be no tenant's.
 const UnavailableCluster = "unavailable"
+
+// MissingCluster is for the share of a route's requests that must get 500. No gateway is ever sent it.
+const MissingCluster = "missing"

@@ -43,7 +43,7 @@ type inbox struct {
 
 	// Only the stream's goroutine writes these two, so it may read them without the lock.
 	gateway Gateway
-	// rejections has that of any listener under a key with no name.
+	// rejections has that of any of the operator's listeners under a key with no name.
 	rejections map[Key]Rejection
 }
 

@@ -20,7 +20,7 @@ type listenerForm struct {
 
 func (f listenerForm) scoped() bool { return f.tier == envoy.Scoped }
 
-// Listeners is all the listeners. They are large, so each form is built only if a gateway needs it.
+// Listeners is a set of listeners. They are large, so each form is built only if a gateway needs it.
 type Listeners struct {
 	forms map[listenerForm]func() listenerSet
 }
@@ -51,6 +51,20 @@ func NewListeners(build func(envoy.Tier) []*listenerv3.Listener) *Listeners {
 		}
 	}
 	return l
+}
+
+// JoinListeners returns all those of some parts. A part that is joined again is not built again.
+func JoinListeners(parts ...*Listeners) *Listeners {
+	joined := &Listeners{forms: map[listenerForm]func() listenerSet{}}
+	for form := range parts[0].forms {
+		joined.forms[form] = sync.OnceValue(func() (set listenerSet) {
+			for _, part := range parts {
+				set = append(set, part.of(form)...)
+			}
+			return set
+		})
+	}
+	return joined
 }
 
 func (f listenerForm) encodeAll(listeners []*listenerv3.Listener, published time.Time) (set listenerSet) {

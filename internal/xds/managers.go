@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -36,6 +37,10 @@ func generationsIn(versions map[string]string) generations {
 
 // forGateway returns the listeners for a gateway that has some generations, and the managers that they name. It updates what the gateway has.
 func (set listenerSet) forGateway(has generations) (listeners, managers []*Resource) {
+	// A Gateway's listener may go, and its managers go with it.
+	maps.DeleteFunc(has, func(name string, _ []proxy.Generation) bool {
+		return !slices.ContainsFunc(set, func(l sharedListener) bool { return l.Name == name })
+	})
 	for _, l := range set {
 		if l.manager == nil {
 			delete(has, l.Name)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/internal/complaint"
+	"github.com/kourier/kourier/internal/proxy"
 )
 
 // Rejection is a gateway's refusal of one version of a resource.
@@ -26,6 +27,11 @@ type Rejection struct {
 }
 
 func (r Rejection) String() string { return "gateway " + r.Gateway + " rejected " + r.summary() }
+
+// IsOfGateway reports whether only a Gateway's own listener is at fault.
+func (r Rejection) IsOfGateway() bool {
+	return r.Kind == Listener && r.listeners == nil && proxy.IsGatewayListener(r.Name)
+}
 
 func (r Rejection) summary() string {
 	return fmt.Sprintf("%s %q: %s", r.Kind, r.Name, r.Complaint.Text)
@@ -53,7 +59,9 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 	unnamed := slices.DeleteFunc(slices.Clone(batch), named)
 	rejection := Rejection{Key: Key{sub.kind, culprit.name}, Gateway: s.inbox.gateway.Address, Resource: culprit.resource}
 
-	switch {
+	switch blamed := slices.DeleteFunc(slices.Clone(batch), func(c change) bool { return !named(c) }); {
+	case sub.kind == Listener && len(blamed) > 0 && !slices.ContainsFunc(blamed, func(c change) bool { return !proxy.IsGatewayListener(c.name) }):
+		s.rejectGatewayListeners(blamed, unnamed, message)
 	case sub.kind == Listener:
 		// Listeners cannot be sent in parts, since Envoy would close the ports of those left out. Nor does it say which
 		// ones it applied. So their versions are forgotten, and they are all sent again with the next change.
@@ -71,10 +79,24 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 		// The store may have a newer version by now. So take the resource again: wasRejected forgets the rejection if it differs.
 		s.inbox.note(sub.kind, 0, culprit.name)
 	case len(unnamed) > 0 && len(unnamed) < len(batch):
-		sub.suspects = append(sub.suspects, slices.DeleteFunc(batch, func(c change) bool { return !named(c) }), unnamed)
+		sub.suspects = append(sub.suspects, blamed, unnamed)
 	default:
 		half := len(batch) / 2
 		sub.suspects = append(sub.suspects, batch[half:], batch[:half:half])
+	}
+}
+
+// rejectGatewayListeners is for the fault of some Gateways' own listeners, such as a port that is taken. It says nothing
+// of the settings, and concerns no other object. Only a delta gateway has such listeners, so the others can be sent again alone.
+func (s *stream) rejectGatewayListeners(blamed, others []change, message string) {
+	sub := &s.subs[Listener]
+	for _, c := range blamed {
+		key := Key{Listener, c.name}
+		sub.acked.set(c.name, &Resource{Key: key, versionOnly: true})
+		s.report(key, Rejection{Key: key, Gateway: s.inbox.gateway.Address, Resource: c.resource}, complaint.About(message, c.name))
+	}
+	if len(others) > 0 {
+		sub.suspects = append(sub.suspects, others)
 	}
 }
 

@@ -164,13 +164,14 @@ func (s *Store) Gateways() []Gateway {
 	return gateways
 }
 
-// Rejection returns some gateway's complaint about the current version of any of these resources, or of the listeners.
+// Rejection returns some gateway's complaint about the current version of any of these resources, or of the operator's listeners.
 func (s *Store) Rejection(keys []Key) (Rejection, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for inbox := range s.inboxes {
 		for key, rejection := range inbox.rejections {
-			if key.Kind == Listener || (slices.Contains(keys, key) && rejection.Resource.sameAs(s.resources[key.Kind][key.Name])) {
+			current := key.Kind == Listener || rejection.Resource.sameAs(s.resources[key.Kind][key.Name])
+			if key == (Key{Kind: Listener}) || (slices.Contains(keys, key) && current) {
 				return rejection, true
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kourier/kourier/internal/proxy"
+	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -30,14 +31,18 @@ func EncodeHosts(hosts []*routev3.VirtualHost) *Hosts {
 	for _, host := range hosts {
 		h.features |= envoy.FeaturesOf(host)
 		for _, route := range host.GetRoutes() {
-			if name := route.GetRoute().GetCluster(); name != "" {
-				h.clusters = append(h.clusters, name)
-			}
-			for _, weighted := range route.GetRoute().GetWeightedClusters().GetClusters() {
+			action := route.GetRoute()
+			h.clusters = append(h.clusters, action.GetCluster())
+			for _, weighted := range action.GetWeightedClusters().GetClusters() {
 				h.clusters = append(h.clusters, weighted.GetName())
+			}
+			for _, mirror := range action.GetRequestMirrorPolicies() {
+				h.clusters = append(h.clusters, mirror.GetCluster())
 			}
 		}
 	}
+	// A table waits for each cluster that is listed here, so one that never comes would hold it back for good.
+	h.clusters = slices.DeleteFunc(h.clusters, func(name string) bool { return name == "" || name == wire.MissingCluster })
 	slices.Sort(h.clusters)
 	h.clusters = slices.Clone(slices.Compact(h.clusters))
 	if h.features != 0 {
@@ -107,7 +112,9 @@ func PlainTable(tables []*Resource, tier envoy.Tier) *Resource {
 	hosts := make([]*Hosts, 0, len(tables))
 	for _, table := range tables {
 		for _, h := range table.hosts {
-			hosts = append(hosts, h.forTier(tier))
+			if h.features&envoy.MergedHosts == 0 {
+				hosts = append(hosts, h.forTier(tier))
+			}
 		}
 	}
 	return NewTable(proxy.PlainTable, hosts)

@@ -20,6 +20,7 @@ type Config struct {
 	Retry         Retry
 	AccessLog     AccessLog
 	CountFailures bool
+	GatewayAPI    bool
 	Authorization Authorization
 	Tracing       Tracing
 	Limits        Limits

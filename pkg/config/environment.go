@@ -56,6 +56,11 @@ type Ports struct {
 	Admin             uint16
 }
 
+// All lists them.
+func (p Ports) All() []uint16 {
+	return []uint16{p.Public, p.PublicTLS, p.Local, p.LocalTLS, p.Probe, p.ProbeTLS, p.Admin}
+}
+
 // DefaultPorts returns the ports that the manifests, and upstream's, rely on.
 func DefaultPorts() Ports {
 	return Ports{Public: 8080, PublicTLS: 8443, Local: 8081, LocalTLS: 8444, Probe: 8090, ProbeTLS: 9443, Admin: 9901}

@@ -49,6 +49,9 @@ const (
 // TrustPrivateRangesKey is named in the messages about a Service that hides clients.
 const TrustPrivateRangesKey = "trust-private-source-ranges"
 
+// GatewayAPIKey is named in the messages about routes that are not served.
+const GatewayAPIKey = "enable-gateway-api"
+
 var keys = []key{{
 	name: "retry-on-upstream-transient-failures", initial: "false",
 	help: "Retry a request when the gateway's own connection, to the activator or a queue-proxy, is refused or dropped. By itself this retries no status.",
@@ -69,6 +72,10 @@ var keys = []key{{
 	name: "retry-non-idempotent-requests", initial: "true",
 	help: "If false, POST and PATCH are retried only where they cannot have reached the application.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.Retry.NonIdempotent)(typed.Bool(v)) },
+}, {
+	name: GatewayAPIKey, initial: "false", stake: someHosts, edit: drains,
+	help: "Serve the Gateway API's Gateways, HTTPRoutes and GRPCRoutes. Give the controller its rights for them first; see docs/gateway-api.md.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.GatewayAPI)(typed.Bool(v)) },
 }, {
 	name: "enable-service-access-logging", initial: "true", edit: newConnections,
 	help: "Write an access log on the gateway's standard output.",

@@ -33,6 +33,7 @@ var keyCases = map[string]struct {
 	"listen-ip-addresses":                  {"::", func(c *cfg) { c.ListenAddresses = []netip.Addr{netip.IPv6Unspecified()} }, "0.0.0.0, localhost"},
 	"xds-allow-source-ranges":              {"127.0.0.6", func(c *cfg) { c.GatewayRanges = []netip.Prefix{netip.MustParsePrefix("127.0.0.6/32")} }, "mesh"},
 	"enable-proxy-protocol":                {"true", func(c *cfg) { c.ProxyProtocol = true }, "v2"},
+	"enable-gateway-api":                   {"true", func(c *cfg) { c.GatewayAPI = true }, "v1"},
 	"trust-private-source-ranges":          {"true", func(c *cfg) { c.TrustPrivateRanges = true }, "10.0.0.0/8"},
 	"use-remote-address":                   {"true", func(c *cfg) { c.UseRemoteAddress = true }, "tru"},
 	"trusted-hops-count":                   {"2", func(c *cfg) { c.TrustedHops = 2 }, "-1"},

@@ -10,7 +10,7 @@ import (
 	"github.com/kourier/kourier/internal/wire"
 )
 
-const httpsPort = 443
+const httpPort, httpsPort = 80, 443
 
 // Redirect says how plaintext requests are sent to HTTPS.
 type Redirect struct {
@@ -37,7 +37,7 @@ func (r Redirect) Routes(name string, match Match) []*routev3.Route {
 	}
 	// Envoy cannot drop a port without being told the host, but it can replace one.
 	withPort := newRoute()
-	withPort.Match.Headers = append(withPort.Match.Headers, wire.Header(":authority", wire.Matching(`.*:\d+`)))
+	withPort.Match.Headers = append(withPort.Match.Headers, namesAPort())
 	withPort.GetRedirect().PortRedirect = httpsPort
 	return []*routev3.Route{withPort, newRoute()}
 }

@@ -15,6 +15,8 @@ const (
 	RoleHeader = "x-kourier-role"
 	// ProbeHeader lets a probe choose among a host's backends.
 	ProbeHeader = "x-kourier-probe"
+	// SpaceHeader has the Space of a probe's host. Only the probe ports read it.
+	SpaceHeader = "x-kourier-space"
 )
 
 // Role is what a listener is for. All listeners share the route tables, and routes tell them apart by this.
@@ -32,12 +34,19 @@ const (
 
 const publicPrefix, proxiedPrefix, hiddenPrefix = "traffic/public/", "traffic/public/proxied/", "traffic/public/hidden/"
 
+const localPrefix = "traffic/local/"
+
 // Proxied returns a public role for a listener that learns its clients' addresses from a proxy that it trusts.
 // On any other, source ranges and limits for each client go by the connection's own address.
 func (r Role) Proxied() Role { return Role(strings.Replace(string(r), publicPrefix, proxiedPrefix, 1)) }
 
 // Hidden returns a public role for a listener whose clients may have a node's address in place of their own.
 func (r Role) Hidden() Role { return Role(strings.Replace(string(r), publicPrefix, hiddenPrefix, 1)) }
+
+// InSpace returns Probing for the hosts of a Space, which may be given as a format.
+func (r Role) InSpace(space string) Role {
+	return Role(strings.Replace(string(r), localPrefix, localPrefix+space, 1))
+}
 
 // IsPublic reports whether clients from outside reach a listener with this role.
 func (r Role) IsPublic() bool { return strings.HasPrefix(string(r), publicPrefix) }
@@ -60,7 +69,7 @@ const (
 func (a Audience) roles() *matcherv3.StringMatcher {
 	switch a {
 	case LocalTraffic:
-		return wire.StartingWith("traffic/local/")
+		return wire.StartingWith(localPrefix)
 	case PlaintextTraffic:
 		return wire.EndingWith("/http")
 	case Probes:

@@ -4,8 +4,11 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -17,13 +20,20 @@ import (
 // Match selects the requests that a route takes.
 type Match struct {
 	Audience Audience
-	Prefix   string
+	// Port, if it has a Number, takes the place of the Audience.
+	Port   Port
+	Prefix string
+	// Exact asks for the Prefix and nothing more. Suffix is what the path must end in, with no query.
+	Exact  bool
+	Suffix string
 	// WholeSegments keeps the Prefix /api from matching /apiary. It must then not end in a slash.
 	WholeSegments bool
 	// Lookalikes takes the other spellings of the Prefix in its place; see urlpath.Lookalikes.
 	Lookalikes bool
 	// Headers must have exactly these values. An empty value asks only that the header be there.
 	Headers map[string]string
+	// Query has the parameters that must have exactly these values.
+	Query map[string]string
 }
 
 // Split is one share of a route's requests.
@@ -32,6 +42,12 @@ type Split struct {
 	Weight  uint32
 	// Headers overwrite the client's, and are overwritten by the route's.
 	Headers map[string]string
+	// RequestEdits come before those Headers.
+	RequestEdits, ResponseEdits HeaderEdits
+}
+
+func (s Split) requestHeaders() []*corev3.HeaderValueOption {
+	return append(s.RequestEdits.written(), wire.SetLiterals(s.Headers)...)
 }
 
 // RouteOption adds one feature to a route.
@@ -44,17 +60,24 @@ func NewRoute(name string, match Match, splits []Split, opts ...RouteOption) *ro
 	if len(splits) == 1 {
 		// Envoy keeps much less for a plain cluster than for a weighted one.
 		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: splits[0].Cluster}
-		route.RequestHeadersToAdd = wire.SetLiterals(splits[0].Headers)
+		route.RequestHeadersToAdd, route.RequestHeadersToRemove = splits[0].requestHeaders(), slices.Clone(splits[0].RequestEdits.Remove)
+		route.ResponseHeadersToAdd, route.ResponseHeadersToRemove = splits[0].ResponseEdits.written(), slices.Clone(splits[0].ResponseEdits.Remove)
 	} else {
 		weighted := &routev3.WeightedCluster{}
 		for _, split := range splits {
 			weighted.Clusters = append(weighted.Clusters, &routev3.WeightedCluster_ClusterWeight{
-				Name:                split.Cluster,
-				Weight:              wrapperspb.UInt32(split.Weight),
-				RequestHeadersToAdd: wire.SetLiterals(split.Headers),
+				Name:                    split.Cluster,
+				Weight:                  wrapperspb.UInt32(split.Weight),
+				RequestHeadersToAdd:     split.requestHeaders(),
+				RequestHeadersToRemove:  split.RequestEdits.Remove,
+				ResponseHeadersToAdd:    split.ResponseEdits.written(),
+				ResponseHeadersToRemove: split.ResponseEdits.Remove,
 			})
 		}
 		action.ClusterSpecifier = &routev3.RouteAction_WeightedClusters{WeightedClusters: weighted}
+	}
+	if slices.ContainsFunc(splits, func(s Split) bool { return s.Cluster == wire.MissingCluster }) {
+		action.ClusterNotFoundResponseCode = routev3.RouteAction_INTERNAL_SERVER_ERROR
 	}
 	for _, opt := range opts {
 		opt(route)
@@ -108,13 +131,44 @@ func WithPrefixRewrite(prefix string) RouteOption {
 	return func(route *routev3.Route) { route.GetRoute().PrefixRewrite = prefix }
 }
 
+// WithPathRewrite replaces the whole path, but not the query, unless path is empty.
+func WithPathRewrite(path string) RouteOption {
+	return func(route *routev3.Route) {
+		if path != "" { // \C is any byte. In a substitution, a backslash would name a group.
+			route.GetRoute().RegexRewrite = &matcherv3.RegexMatchAndSubstitute{
+				Pattern: &matcherv3.RegexMatcher{Regex: `^\C*$`}, Substitution: strings.ReplaceAll(path, `\`, `\\`),
+			}
+		}
+	}
+}
+
+// WithRouteOwner is WithOwner for a host whose routes have several owners. Such a host has
+// none itself, so the requests that match none of its routes go on to a wildcard.
+func WithRouteOwner(owner string) RouteOption {
+	return func(route *routev3.Route) { route.Metadata = withEntry(route.GetMetadata(), wire.OwnerKey, owner) }
+}
+
 func (m Match) build() *routev3.RouteMatch {
 	match := &routev3.RouteMatch{
 		PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: m.Prefix},
 		Headers:       []*routev3.HeaderMatcher{wire.Header(RoleHeader, m.Audience.roles())},
 	}
-	if m.WholeSegments {
+	if m.Port.Number != 0 {
+		match.Headers = m.Port.roles()
+	}
+	switch {
+	case m.Exact:
+		match.PathSpecifier = &routev3.RouteMatch_Path{Path: m.Prefix}
+	case m.WholeSegments:
 		match.PathSpecifier = &routev3.RouteMatch_PathSeparatedPrefix{PathSeparatedPrefix: m.Prefix}
+	}
+	if m.Suffix != "" {
+		match.Headers = append(match.Headers, wire.Header(":path", wire.EndingWith(m.Suffix)))
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Query)) {
+		match.QueryParameters = append(match.QueryParameters, &routev3.QueryParameterMatcher{
+			Name: name, QueryParameterMatchSpecifier: &routev3.QueryParameterMatcher_StringMatch{StringMatch: wire.Exactly(m.Query[name])},
+		})
 	}
 	if m.Lookalikes {
 		match.PathSpecifier = &routev3.RouteMatch_Prefix{Prefix: "/"}

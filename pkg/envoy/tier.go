@@ -6,6 +6,8 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/kourier/kourier/internal/wire"
 )
 
 // Tier is how much of the configuration a gateway can take. Each tier can take all that those before it can.
@@ -41,6 +43,8 @@ const (
 	CountedBodies Features = 1 << iota
 	// ProxyErrorRetries is RetryOnKnativeProxyErrors. The first such retry is a segmentation fault in Envoy 1.36.
 	ProxyErrorRetries
+	// MergedHosts are those with WithRouteOwner. They need scoped tables, and other tiers get nothing of such a host.
+	MergedHosts
 )
 
 // Lacks returns the features that a gateway of this tier must not be sent.
@@ -49,9 +53,9 @@ func (t Tier) Lacks() Features {
 	case Scoped:
 		return 0
 	case Plain:
-		return CountedBodies
+		return CountedBodies | MergedHosts
 	default:
-		return CountedBodies | ProxyErrorRetries
+		return CountedBodies | ProxyErrorRetries | MergedHosts
 	}
 }
 
@@ -60,6 +64,9 @@ func FeaturesOf(host *routev3.VirtualHost) Features {
 	features := featuresOf(host.GetTypedPerFilterConfig(), host.GetRetryPolicy())
 	for _, route := range host.GetRoutes() {
 		features |= featuresOf(route.GetTypedPerFilterConfig(), route.GetRoute().GetRetryPolicy())
+		if route.GetMetadata().GetFilterMetadata()[wire.MetadataNamespace].GetFields()[wire.OwnerKey] != nil {
+			features |= MergedHosts
+		}
 	}
 	return features
 }
@@ -74,7 +81,7 @@ func featuresOf(filters map[string]*anypb.Any, retries *routev3.RetryPolicy) (fe
 	return features
 }
 
-// Without returns a copy of a virtual host that lacks some features.
+// Without returns a copy of a virtual host that lacks some features. It cannot take away MergedHosts.
 func Without(host *routev3.VirtualHost, features Features) *routev3.VirtualHost {
 	host = proto.CloneOf(host)
 	if features&CountedBodies != 0 {

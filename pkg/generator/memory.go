@@ -13,6 +13,9 @@ import (
 // request, and a certificate's some of the copies in listeners that drain.
 const tableMemory, backendMemory, certificateMemory = 12 << 10, 38 << 10, 170 << 10
 
+// portMemory is for a listener with two workers.
+const portMemory = 200 << 10
+
 // otherMemory counts the Services and Secrets that an Ingress names even if they do not exist yet: it keeps its place when they come.
 // What it shares with another Ingress is counted for both.
 func otherMemory(ing *v1alpha1.Ingress, result Result) int64 {

@@ -58,13 +58,7 @@ func probedOf(routes []*route.Route) (all []probed) {
 
 // probeRoutes returns a route to each backend for Kourier's own probes, unless they can take the host's ordinary one.
 func (r renderer) probeRoutes(routes []*route.Route, targets []*route.Target) (built []*routev3.Route) {
-	// These reach no backend, so that nothing which is wrong with a mapping can keep its target from turning Ready.
-	for _, target := range targets {
-		if !target.Broken { // A site may have 64, and each header that is matched costs a gateway memory.
-			byHash := envoy.Match{Audience: envoy.Probes, Prefix: probe.Path, Headers: map[string]string{envoy.ProbeHeader: target.Hash}}
-			built = append(built, envoy.NewStatusRoute("probe", byHash, http.StatusNoContent, ""))
-		}
-	}
+	built = targetProbeRoutes(targets)
 	backends := probedOf(routes)
 	var answer map[string]string
 	switch {
@@ -79,6 +73,17 @@ func (r renderer) probeRoutes(routes []*route.Route, targets []*route.Target) (b
 	for i, b := range slices.Backward(backends) {
 		opts := append(optionsOf(b.by), envoy.WithResponseHeaders(answer))
 		built = append(built, envoy.NewRoute("probe", probeMatch(choiceOf(i)), []envoy.Split{splitOf(b.Split)}, opts...))
+	}
+	return built
+}
+
+// targetProbeRoutes reach no backend, so that nothing which is wrong with a mapping can keep its target from turning Ready.
+func targetProbeRoutes(targets []*route.Target) (built []*routev3.Route) {
+	for _, target := range targets {
+		if !target.Broken { // A site may have 64, and each header that is matched costs a gateway memory.
+			byHash := envoy.Match{Audience: envoy.Probes, Prefix: probe.Path, Headers: map[string]string{envoy.ProbeHeader: target.Hash}}
+			built = append(built, envoy.NewStatusRoute("probe", byHash, http.StatusNoContent, ""))
+		}
 	}
 	return built
 }
@@ -137,16 +142,17 @@ func (r *Result) planProbes() {
 // planTargetProbes returns the targets that are probed on a virtual host: those that no earlier one in its table leads to.
 func (r *Result) planTargetProbes(host *route.VirtualHost, planned sets.Set[string]) (targets []*route.Target) {
 	for _, each := range host.Routes() {
-		if each.Target == nil {
-			continue
-		}
-		if key := each.Target.Name.String() + " " + envoy.TableFor(host.Domains[0]); !planned.Has(key) {
-			planned.Insert(key)
-			i := slices.IndexFunc(r.Targets, func(listed Target) bool { return listed.Ingress == each.Target.Name })
-			if i < 0 {
-				i, r.Targets = len(r.Targets), append(r.Targets, Target{Ingress: each.Target.Name})
+		for _, target := range each.AllTargets() {
+			key := target.Name.String() + " " + envoy.TableFor(host.Domains[0])
+			if planned.Has(key) {
+				continue
 			}
-			r.Targets[i].ProbeHosts, targets = append(r.Targets[i].ProbeHosts, probe.Host(host.Domains[0], r.Hash)), append(targets, each.Target)
+			planned.Insert(key)
+			i := slices.IndexFunc(r.Targets, func(listed Target) bool { return listed.Ingress == target.Name })
+			if i < 0 {
+				i, r.Targets = len(r.Targets), append(r.Targets, Target{Ingress: target.Name})
+			}
+			r.Targets[i].ProbeHosts, targets = append(r.Targets[i].ProbeHosts, probe.Host(host.Domains[0], r.Hash)), append(targets, target)
 		}
 	}
 	return targets

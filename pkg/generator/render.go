@@ -7,6 +7,7 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
@@ -158,15 +159,28 @@ func audienceOf(local bool) envoy.Audience {
 }
 
 func matchOf(m route.Match) envoy.Match {
-	return envoy.Match{Audience: audienceOf(m.Local), Prefix: m.Prefix, WholeSegments: m.WholeSegments, Lookalikes: m.Lookalikes, Headers: m.Headers}
+	built := envoy.Match{
+		Audience: audienceOf(m.Local), Prefix: m.Prefix, Exact: m.Exact, Suffix: m.Suffix, WholeSegments: m.WholeSegments, Lookalikes: m.Lookalikes,
+		Headers: m.Headers, Query: m.Query,
+	}
+	if m.Listener != nil {
+		built.Port = m.Listener.Port
+	}
+	return built
 }
 
 func splitOf(s route.Split) envoy.Split {
-	return envoy.Split{Cluster: s.ClusterName(), Weight: s.Weight, Headers: s.Headers}
+	return envoy.Split{Cluster: s.ClusterName(), Weight: s.Weight, Headers: s.Headers, RequestEdits: s.RequestEdits, ResponseEdits: s.ResponseEdits}
 }
 
 func optionsOf(f route.Forward) []envoy.RouteOption {
-	return []envoy.RouteOption{envoy.WithRequestHeaders(f.Headers), envoy.WithHostRewrite(f.RewriteHost), envoy.WithPrefixRewrite(f.RewritePrefix)}
+	opts := []envoy.RouteOption{
+		envoy.WithRequestHeaders(f.Headers), envoy.WithHostRewrite(f.RewriteHost), envoy.WithPrefixRewrite(f.RewritePrefix), envoy.WithPathRewrite(f.RewritePath),
+	}
+	for _, mirror := range f.Mirrors {
+		opts = append(opts, envoy.WithMirror(mirror.Name, mirror.PerMillion))
+	}
+	return opts
 }
 
 // listBackends puts each backend that some route uses in the result, once.
@@ -191,6 +205,9 @@ func splitsOf(hosts []*route.VirtualHost) (splits []route.Split) {
 			splits = append(splits, r.Forward().Splits...)
 			if websockets, differs := r.Forward().ForWebsockets(); differs {
 				splits = append(splits, websockets.Splits...)
+			}
+			for _, mirror := range r.Forward().Mirrors {
+				splits = append(splits, route.Split{Resolved: backend.Resolved{Backend: mirror.Backend}})
 			}
 		}
 	}

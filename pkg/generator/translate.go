@@ -4,6 +4,8 @@
 // Translate has three steps. Package knative reads the Ingress into the route model. Package link resolves what leads to other
 // Ingresses, and gives each route its policy. And this package renders the model through envoy.NewVirtualHost's options
 // (render.go), and lists the probes that will prove it (probes.go).
+//
+// A route of the Gateway API shares its virtual hosts with others, so it is linked alone and rendered with them (routes.go).
 package generator
 
 import (
@@ -20,6 +22,7 @@ import (
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // Objects gives a translation what its Ingress refers to.
@@ -36,6 +39,9 @@ type Objects interface {
 // Result is all that can be served of an Ingress, and why the rest cannot.
 type Result struct {
 	Hosts []route.Host
+	// Merged marks a result of Merged, whose virtual hosts are in the tables of Space.
+	Merged bool
+	Space  envoy.Space
 	// Model is what VirtualHosts were rendered from. Each has domains of one table only; see envoy.TableFor.
 	Model        []*route.VirtualHost
 	VirtualHosts []*routev3.VirtualHost

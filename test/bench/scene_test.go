@@ -197,11 +197,13 @@ func (s *scene) removeBurst(prefix string, first, end int) {
 	atOnce(s.b, first, end, func(i int) error { return s.Remove(s.Route(prefix + revision(i))) })
 }
 
-// untilRoutedTo polls as fast as the gateway answers.
-func (s *scene) untilRoutedTo(name string, pod netip.Addr) {
-	for deadline := time.Now().Add(longestWait); s.Gateway.Try(rig.Request{Host: s.hostOf(name)}).Echo().Pod != pod; time.Sleep(200 * time.Microsecond) {
+func (s *scene) untilRoutedTo(name string, pod netip.Addr) { s.untilServed(s.hostOf(name), pod) }
+
+// untilServed polls as fast as the gateway answers.
+func (s *scene) untilServed(host string, pod netip.Addr) {
+	for deadline := time.Now().Add(longestWait); s.Gateway.Try(rig.Request{Host: host}).Echo().Pod != pod; time.Sleep(200 * time.Microsecond) {
 		if time.Now().After(deadline) {
-			s.b.Fatalf("%s does not reach %s", name, pod)
+			s.b.Fatalf("%s does not reach %s", host, pod)
 		}
 	}
 }

@@ -52,7 +52,7 @@ func TestConformance(t *testing.T) {
 			// The suite mostly waits, so the layouts run side by side. Only one can have the usual names.
 			t.Parallel()
 			in := cluster.Install(t, rig.Options{Layout: layout, Sole: layout == rig.Layout{}})
-			publishAddress(t, in)
+			in.GiveAddress(config.PublicService, in.PublicIP)
 
 			output := runSuite(t, in.Class)
 			passed, skipped := len(passedTest.FindAllString(output, -1)), skippedTest.FindAllString(output, -1)
@@ -62,14 +62,6 @@ func TestConformance(t *testing.T) {
 			t.Logf("%d of %d passed", passed, suiteSize)
 		})
 	}
-}
-
-// publishAddress does a cloud's part for the Service that the suite dials.
-func publishAddress(t *testing.T, in *rig.Installation) {
-	services := in.Kube.CoreV1().Services(string(in.GatewayNamespace))
-	service := fixture.Must(services.Get(t.Context(), config.PublicService, metav1.GetOptions{}))
-	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: in.PublicIP.String()}}
-	fixture.Must(services.UpdateStatus(t.Context(), service, metav1.UpdateOptions{}))
 }
 
 func runSuite(t *testing.T, class string) string {

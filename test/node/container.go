@@ -19,6 +19,10 @@ type container struct {
 }
 
 func (p *pod) startContainer(spec corev1.Container) (*container, error) {
+	if p.node.isIdle(spec.Image) {
+		process, err := p.host.Start(nil, "sleep", "infinity")
+		return &container{spec: corev1.Container{Name: spec.Name}, host: p.host, process: process}, err
+	}
 	env, err := p.environment(spec)
 	if err != nil {
 		return nil, err

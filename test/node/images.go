@@ -40,9 +40,13 @@ func BuildTool(moduleFolder, tool string) error {
 	return os.Symlink(strings.TrimSpace(string(built)), Program(tool))
 }
 
-func hasImages(pod *corev1.Pod) bool {
+func (n *Node) isIdle(image string) bool {
+	return slices.Contains(n.opts.IdleImages, programName(image))
+}
+
+func (n *Node) hasImages(pod *corev1.Pod) bool {
 	return !slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
 		_, err := os.Stat(Program(container.Image))
-		return err != nil
+		return err != nil && !n.isIdle(container.Image)
 	})
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/kourier/kourier/test/rig"
 )
 
-const nodeName = "stand-in"
+// Name is that of the one node, unless there is a Pool.
+const Name = "stand-in"
 
 // Options vary a Node. The zero value is one node, whose Pods act as the cluster's administrator.
 type Options struct {
@@ -27,6 +28,10 @@ type Options struct {
 	Pool []*corev1.Node
 	// ServiceAccounts gives each Pod only the rights of its account.
 	ServiceAccounts bool
+	// Balancers gives each Service of the type LoadBalancer its cluster IP as its address.
+	Balancers bool
+	// IdleImages are those whose containers only wait, with no volumes.
+	IdleImages []string
 }
 
 // Node runs all of a cluster's Pods. It ends with the test program, as everything in the rig's namespaces does.
@@ -67,7 +72,7 @@ func Start(cluster *rig.Cluster, opts Options) (*Node, error) {
 // register makes the Node objects, and starts the scheduler if there is a choice among them.
 func (n *Node) register() error {
 	if n.opts.Pool == nil {
-		return n.cluster.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName}})
+		return n.cluster.Put(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Name}})
 	}
 	for _, member := range n.opts.Pool {
 		// The API server taints a new node as not ready, and the second write takes that off.
@@ -93,7 +98,7 @@ func (n *Node) podChanged(object *corev1.Pod) {
 	case known && object.DeletionTimestamp != nil:
 		p.markDeleted()
 	// The other Pods stay pending. Among them are those of an Installation, whose programs the rig runs itself.
-	case !known && hasImages(object) && (n.opts.Pool == nil || object.Spec.NodeName != ""):
+	case !known && n.hasImages(object) && (n.opts.Pool == nil || object.Spec.NodeName != ""):
 		p = newPod(n, object)
 		n.pods[object.UID] = p
 		go func() { n.record(object, p.run()) }()

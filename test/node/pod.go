@@ -59,7 +59,7 @@ func (p *pod) run() error {
 
 func (p *pod) start() (err error) {
 	if p.object.Spec.NodeName == "" {
-		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.object.Name}, Target: corev1.ObjectReference{Name: nodeName}}
+		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.object.Name}, Target: corev1.ObjectReference{Name: Name}}
 		if err := p.client.Bind(p.wanted, binding, metav1.CreateOptions{}); err != nil {
 			return err
 		}

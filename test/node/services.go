@@ -1,10 +1,14 @@
 package node
 
 import (
+	"context"
 	"net"
 	"net/netip"
 	"strconv"
 	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -34,8 +38,25 @@ func (n *Node) serveServices(watches informers.SharedInformerFactory) error {
 	}
 	n.cluster.Delegate(s.resolve)
 	return follow(watches.Core().V1().Services().Informer(),
-		func(service *corev1.Service) { s.listen(service, service.Spec.Ports) },
+		func(service *corev1.Service) {
+			s.listen(service, service.Spec.Ports)
+			n.record(service, n.giveAddress(service))
+		},
 		func(service *corev1.Service) { s.listen(service, nil) })
+}
+
+// giveAddress does a cloud's part. After a conflict, the newer version's event comes.
+func (n *Node) giveAddress(service *corev1.Service) error {
+	if !n.opts.Balancers || service.Spec.Type != corev1.ServiceTypeLoadBalancer || len(service.Status.LoadBalancer.Ingress) > 0 {
+		return nil
+	}
+	service = service.DeepCopy()
+	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: service.Spec.ClusterIP}}
+	_, err := n.cluster.Kube.CoreV1().Services(service.Namespace).UpdateStatus(context.Background(), service, metav1.UpdateOptions{})
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 func (s *services) resolve(name string) (address netip.Addr, alias string) {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,12 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/kourier/kourier/test/fixture"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,8 +45,7 @@ func (p *pod) files(source corev1.Volume) (map[string][]byte, error) {
 	core := p.node.cluster.Kube.CoreV1()
 	switch {
 	case source.Secret != nil:
-		secret, err := core.Secrets(p.object.Namespace).Get(p.wanted, source.Secret.SecretName, metav1.GetOptions{})
-		return secret.Data, err
+		return p.secretFiles(source.Secret)
 	case source.ConfigMap != nil:
 		configMap, err := core.ConfigMaps(p.object.Namespace).Get(p.wanted, source.ConfigMap.Name, metav1.GetOptions{})
 		files := map[string][]byte{}
@@ -49,6 +55,25 @@ func (p *pod) files(source corev1.Volume) (map[string][]byte, error) {
 		return files, err
 	}
 	return nil, fmt.Errorf("the node mounts only Secrets and ConfigMaps, and %s is neither", source.Name)
+}
+
+// secretFiles waits for the Secret, as a kubelet does.
+func (p *pod) secretFiles(source *corev1.SecretVolumeSource) (map[string][]byte, error) {
+	var secret *corev1.Secret
+	err := wait.PollUntilContextTimeout(p.wanted, 100*time.Millisecond, fixture.Patience, true, func(ctx context.Context) (found bool, err error) {
+		if secret, err = p.node.cluster.Kube.CoreV1().Secrets(p.object.Namespace).Get(ctx, source.SecretName, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+			return false, nil
+		}
+		return true, err
+	})
+	if err != nil || len(source.Items) == 0 {
+		return secret.Data, err
+	}
+	files := map[string][]byte{}
+	for _, item := range source.Items {
+		files[item.Path] = secret.Data[item.Key]
+	}
+	return files, nil
 }
 
 // withVolumes runs start in a mount namespace of its own, so that only the processes that it starts see the volumes.

@@ -26,6 +26,8 @@ type Request struct {
 	Headers            Headers
 	Body               string
 	HTTP2, Close       bool
+	// ServerName asks for TLS under that name, on any port.
+	ServerName string
 }
 
 // Response is a whole response, or the error that cut it short.
@@ -72,7 +74,7 @@ func (c *Client) DialContext(ctx context.Context, network, address string) (net.
 func (c *Client) Try(r Request) Response {
 	// Plaintext requests share connections whatever their host; a handshake has to name it.
 	origin := fmt.Sprintf("http://gateway:%d", cmp.Or(r.Port, Public))
-	if name, _, _ := strings.Cut(r.Host, ":"); r.Port == PublicTLS || r.Port == LocalTLS || r.Port == ProbeTLS {
+	if name, _, _ := strings.Cut(cmp.Or(r.ServerName, r.Host), ":"); r.ServerName != "" || r.Port == PublicTLS || r.Port == LocalTLS || r.Port == ProbeTLS {
 		origin = fmt.Sprintf("https://%s:%d", name, r.Port)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), fixture.Patience)

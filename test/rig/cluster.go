@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -39,6 +40,9 @@ type Cluster struct {
 
 	etcd, api     *Process
 	installations atomic.Int32
+	// hasGatewayAPI is guarded by definitions.
+	definitions   sync.Mutex
+	hasGatewayAPI bool
 }
 
 func startCluster() (*Cluster, error) {
@@ -113,6 +117,7 @@ func (c *Cluster) Wipe() error {
 	if err := os.RemoveAll(filepath.Join(Scratch(), "etcd")); err != nil {
 		return err
 	}
+	c.hasGatewayAPI = false
 	return c.startEmpty()
 }
 

@@ -142,7 +142,11 @@ type Status struct {
 	ConfigurationMemory struct{ GatewayLimitBytes, SizeBytes, UsedBytes int64 }
 	FailingIssuers      []FailingIssuer
 	Paused              bool
-	BrokenWatches       []struct{ Watch, Cause string }
+	GatewayAPI          struct {
+		Routes, FaultyRoutes int
+		Problems             []struct{ Object, Reason, Message string }
+	}
+	BrokenWatches []struct{ Watch, Cause string }
 }
 
 // Status runs kourier status.

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +33,8 @@ type Options struct {
 	// Settings is config-kourier's data at the start.
 	Settings map[string]string
 	Env      []string
+	// GatewayAPI turns that on, with the shipped rights and shared Gateway, which admits the test's namespace.
+	GatewayAPI bool
 	// Sole takes the usual namespaces and class, which only one installation at a time can have.
 	Sole bool
 	// Empty starts no controller and no gateway.
@@ -89,6 +93,11 @@ func (c *Cluster) Install(tb testing.TB, opts Options) *Installation {
 		in.Apply(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: string(name)}})
 	}
 	in.manifests = fixture.Must(c.applyManifest(in.rename.Replace(readManifests(cmp.Or(opts.Manifests, Repository("config"))))))
+	if opts.GatewayAPI {
+		in.check(c.DefineGatewayAPI())
+		in.GrantGatewayAPI()
+		in.ShareGateway()
+	}
 	in.Configure(opts.Settings)
 	in.Apply(
 		in.System.ConfigMap("config-observability", map[string]string{"metrics-protocol": "prometheus", "runtime-profiling": "enabled"}),
@@ -177,6 +186,9 @@ func (in *Installation) Container(deployment string) corev1.Container {
 // Configure replaces config-kourier's data.
 func (in *Installation) Configure(settings map[string]string) {
 	in.tb.Helper()
+	if in.opts.GatewayAPI {
+		settings = labels.Merge(labels.Set{config.GatewayAPIKey: "true"}, settings)
+	}
 	in.Apply(in.System.ConfigMap(config.Name, settings))
 }
 
@@ -188,11 +200,11 @@ func (in *Installation) Apply(objects ...runtime.Object) {
 	}
 }
 
-// Own gives an Ingress of the usual class the installation's.
+// Own gives an Ingress of the usual class the installation's. For a Gateway or a route, see ownAPIObject.
 func (in *Installation) Own(object runtime.Object) runtime.Object {
 	ing, ok := object.(*v1alpha1.Ingress)
 	if !ok || ing.Annotations[networking.IngressClassAnnotationKey] != config.DefaultIngressClass {
-		return object
+		return in.ownAPIObject(object)
 	}
 	own := *ing
 	own.Annotations = maps.Clone(ing.Annotations)

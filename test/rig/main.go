@@ -20,6 +20,7 @@ import (
 const (
 	scratchVariable    = "KOURIER_RIG_SCRATCH"
 	networkingVariable = "KOURIER_RIG_NETWORKING"
+	gatewayAPIVariable = "KOURIER_RIG_GATEWAY_API"
 	binaryVariable     = "KOURIER_BINARY"
 )
 
@@ -78,14 +79,18 @@ func outside(prepare []func() error) int {
 }
 
 func locate() error {
-	module, err := Go("list", "-m", "-f", "{{.Dir}}", "knative.dev/networking")
-	if err == nil && Binary() == "" {
-		binary := filepath.Join(Scratch(), "kourier")
-		if _, err = Go("build", "-o", binary, "./cmd/kourier"); err == nil {
-			err = os.Setenv(binaryVariable, binary)
+	for variable, module := range map[string]string{networkingVariable: "knative.dev/networking", gatewayAPIVariable: "sigs.k8s.io/gateway-api"} {
+		folder, err := Go("list", "-m", "-f", "{{.Dir}}", module)
+		if err := errors.Join(err, os.Setenv(variable, folder)); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, os.Setenv(networkingVariable, module))
+	if Binary() != "" {
+		return nil
+	}
+	binary := filepath.Join(Scratch(), "kourier")
+	_, err := Go("build", "-o", binary, "./cmd/kourier")
+	return errors.Join(err, os.Setenv(binaryVariable, binary))
 }
 
 func reexec() error {

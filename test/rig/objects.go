@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"strings"
 
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,8 +56,10 @@ func WithKind(object runtime.Object) runtime.Object {
 	object = object.DeepCopyObject()
 	if kinds, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
 		object.GetObjectKind().SetGroupVersionKind(kinds[0])
+	} else if kind := reflect.TypeOf(object).Elem().Name(); kind == "Ingress" {
+		object.GetObjectKind().SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(kind))
 	} else {
-		object.GetObjectKind().SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind(reflect.TypeOf(object).Elem().Name()))
+		object.GetObjectKind().SetGroupVersionKind(gatewayv1.SchemeGroupVersion.WithKind(kind))
 	}
 	return object
 }
@@ -71,6 +75,7 @@ func Documents(objects ...runtime.Object) (text string) {
 func (c *Cluster) untyped(object runtime.Object) (*unstructured.Unstructured, dynamic.ResourceInterface) {
 	u := &unstructured.Unstructured{Object: fixture.Must(runtime.DefaultUnstructuredConverter.ToUnstructured(WithKind(object)))}
 	resource, _ := meta.UnsafeGuessKindToResource(u.GroupVersionKind())
+	resource.Resource = strings.Replace(resource.Resource, "gatewaies", "gateways", 1)
 	return u, c.dynamic.Resource(resource).Namespace(u.GetNamespace())
 }
 

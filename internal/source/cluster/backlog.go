@@ -85,11 +85,17 @@ func (b *backlogs) await(ctx context.Context) (behind []source.Watch) {
 func (b *backlogs) awaitMirror(ctx context.Context, m *mirror) error {
 	latest, err := b.names.Resource(m.client.APIVersion().WithResource(m.resource)).Namespace(m.namespace).
 		List(ctx, metav1.ListOptions{FieldSelector: m.fields, LabelSelector: m.labels, Limit: shortList})
+	if m.isUndefined(err) {
+		return nil
+	}
 	if err != nil {
 		return err
 	}
 	return wait.PollUntilContextCancel(ctx, backlogInterval, true, func(ctx context.Context) (bool, error) {
 		passed := m.passedOn()
+		if passed == "" { // Its CRD has only just come.
+			return false, nil
+		}
 		if order, err := resourceversion.CompareResourceVersion(passed, latest.ResourceVersion); err != nil || order >= 0 {
 			return true, err
 		}

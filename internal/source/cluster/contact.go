@@ -37,6 +37,16 @@ func (c *contact) failed(cause error) {
 	c.lost(cause)
 }
 
+// undefined counts a kind as up to date while it has no CRD, and so no objects.
+func (c *contact) undefined() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.current {
+		c.current = true
+		c.regained()
+	}
+}
+
 // track counts a watch at once if it is the first, or follows straight on from one that worked, and else after probation.
 func (c *contact) track(events watch.Interface) watch.Interface {
 	w := &trackedWatch{Interface: events, contact: c}

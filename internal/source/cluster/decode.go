@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
@@ -23,32 +24,50 @@ import (
 // newIngressClient returns a client for which a bad Ingress fails nothing.
 func newIngressClient(restConfig *rest.Config) (rest.Interface, error) {
 	own := rest.CopyConfig(restConfig)
-	own.APIPath, own.GroupVersion, own.NegotiatedSerializer = "/apis", &v1alpha1.SchemeGroupVersion, ingressCodecs{scheme.Codecs.WithoutConversion()}
+	own.APIPath, own.GroupVersion, own.NegotiatedSerializer = "/apis", &v1alpha1.SchemeGroupVersion, tolerantCodecs{scheme.Codecs.WithoutConversion(), decodeIngressKind}
 	return rest.RESTClientFor(own)
 }
 
-type ingressCodecs struct{ runtime.NegotiatedSerializer }
+// kindDecoder returns errOtherKind for what the usual decoder is to read, such as a Status.
+type kindDecoder func(kind string, data []byte) (runtime.Object, error)
 
-func (c ingressCodecs) DecoderToVersion(decoder runtime.Decoder, version runtime.GroupVersioner) runtime.Decoder {
-	return ingressDecoder{c.NegotiatedSerializer.DecoderToVersion(decoder, version)}
+var errOtherKind = errors.New("another kind")
+
+type tolerantCodecs struct {
+	runtime.NegotiatedSerializer
+	decode kindDecoder
 }
 
-// ingressDecoder reads Ingresses with json/v2, which takes a third of the usual decoder's time.
-// Anything else, such as a Status, goes to the usual decoder.
-type ingressDecoder struct{ usual runtime.Decoder }
+func (c tolerantCodecs) DecoderToVersion(decoder runtime.Decoder, version runtime.GroupVersioner) runtime.Decoder {
+	return tolerantDecoder{c.NegotiatedSerializer.DecoderToVersion(decoder, version), c.decode}
+}
 
-func (d ingressDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+type tolerantDecoder struct {
+	usual  runtime.Decoder
+	decode kindDecoder
+}
+
+func (d tolerantDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	var header metav1.TypeMeta
 	_ = json.Unmarshal(data, &header, anyText) // The usual decoder says what is wrong.
-	switch kind := header.GroupVersionKind(); kind.Kind {
+	object, err := d.decode(header.Kind, data)
+	if errors.Is(err, errOtherKind) {
+		return d.usual.Decode(data, defaults, into)
+	}
+	return object, new(header.GroupVersionKind()), err
+}
+
+// decodeIngressKind uses json/v2, which takes a third of the usual decoder's time.
+func decodeIngressKind(kind string, data []byte) (runtime.Object, error) {
+	switch kind {
 	case "IngressList":
 		list := &v1alpha1.IngressList{}
-		return list, &kind, json.Unmarshal(data, list, anyText, eachIngress)
+		return list, json.Unmarshal(data, list, anyText, eachIngress)
 	case "Ingress":
 		ing := &v1alpha1.Ingress{}
-		return ing, &kind, decodeIngress(data, ing)
+		return ing, decodeIngress(data, ing)
 	default:
-		return d.usual.Decode(data, defaults, into)
+		return nil, errOtherKind
 	}
 }
 

@@ -68,7 +68,7 @@ func TestIngressesAreReadAsByTheGeneratedClient(t *testing.T) {
 
 		for _, sent := range []runtime.Object{list, &list.Items[0], refusal} {
 			data := fixture.Must(json.Marshal(sent))
-			want, got := fixture.Must(runtime.Decode(usual, data)), fixture.Must(runtime.Decode(ingressDecoder{usual}, data))
+			want, got := fixture.Must(runtime.Decode(usual, data)), fixture.Must(runtime.Decode(tolerantDecoder{usual, decodeIngressKind}, data))
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Fatal(diff)
 			}

@@ -30,6 +30,8 @@ type mirror struct {
 	listing func()
 	// streamed is a watch that begins with the list, until the end of that has come. It belongs to the reflector's goroutine.
 	streamed *trackedWatch
+	// undefined means that the last list found no CRD. It belongs to that goroutine too.
+	undefined bool
 
 	// mu is held until a change has been passed on, so that what is in objects is in the sink too.
 	mu      sync.Mutex
@@ -45,6 +47,9 @@ func (m *mirror) run(ctx context.Context) {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			list, err := m.listSlim(ctx, api)
+			if m.undefined = m.isUndefined(err); m.undefined {
+				return &metav1.List{}, nil
+			}
 			if err != nil && ctx.Err() == nil {
 				m.contact.failed(err)
 			}
@@ -73,8 +78,16 @@ func (m *mirror) listSlim(ctx context.Context, api *cache.ListWatch) (runtime.Ob
 }
 
 func (m *mirror) watch(ctx context.Context, api *cache.ListWatch, options metav1.ListOptions) (watch.Interface, error) {
-	events, err := api.WatchWithContext(ctx, options)
 	withList := ptr.Deref(options.SendInitialEvents, false)
+	if m.undefined && !withList {
+		m.undefined = false
+		m.contact.undefined()
+		return expired(), nil
+	}
+	events, err := api.WatchWithContext(ctx, options)
+	if m.isUndefined(err) && !withList { // The CRD has just been deleted.
+		return expired(), nil
+	}
 	if err != nil {
 		// An older server refuses to stream a list. The reflector then asks for a plain one, whose error is the one to tell.
 		plainListFollows := withList && !utilnet.IsConnectionRefused(err) && !apierrors.IsTooManyRequests(err)
@@ -88,6 +101,15 @@ func (m *mirror) watch(ctx context.Context, api *cache.ListWatch, options metav1
 		return m.streamed, nil
 	}
 	return m.contact.track(events), nil
+}
+
+func (s selection) isUndefined(err error) bool { return s.mayBeUndefined && apierrors.IsNotFound(err) }
+
+// expired returns a watch that has the reflector list again after its back-off, and log nothing.
+func expired() watch.Interface {
+	w := watch.NewRaceFreeFake()
+	w.Error(&apierrors.NewResourceExpired("the kind is not defined").ErrStatus)
+	return w
 }
 
 func (m *mirror) all() []metav1.Object {

@@ -23,6 +23,8 @@ type selection struct {
 	resource, namespace string
 	example             runtime.Object
 	fields, labels      string
+	// mayBeUndefined means that the kind counts as empty while its CRD is not installed.
+	mayBeUndefined bool
 }
 
 func configMapNamed(client kubernetes.Interface, namespace, name string) selection {
@@ -38,19 +40,11 @@ func contactOf(watch source.Watch, sink Sink) *contact {
 	return &contact{lost: func(cause error) { sink.Lagging(watch, cause) }, regained: func() { sink.CaughtUp(watch) }}
 }
 
-// mirrors returns one for each selection.
-func (s *Source) mirrors() map[source.Watch]*mirror {
-	change := func(deleted, set []metav1.Object) {
-		s.sink.Change(deleted, set)
-		for _, object := range set {
-			s.noteDeletion(object)
-		}
-	}
+// selections are those that are always watched.
+func (s *Source) selections() map[source.Watch]selection {
 	bundles := configMapNamed(s.kube, s.env.SystemNamespace, "")
 	bundles.fields, bundles.labels = "", networking.TrustBundleLabelKey
-
-	mirrors := map[source.Watch]*mirror{}
-	for watch, selected := range map[source.Watch]selection{
+	return map[source.Watch]selection{
 		source.Ingresses:      {client: s.ingresses, resource: "ingresses", example: &v1alpha1.Ingress{}},
 		source.Services:       {client: s.kube.CoreV1().RESTClient(), resource: "services", example: &corev1.Service{}},
 		source.EndpointSlices: {client: s.kube.DiscoveryV1().RESTClient(), resource: "endpointslices", example: &discoveryv1.EndpointSlice{}},
@@ -61,7 +55,18 @@ func (s *Source) mirrors() map[source.Watch]*mirror {
 			client: s.kube.CoreV1().RESTClient(), resource: "pods", example: &corev1.Pod{},
 			namespace: s.env.GatewayNamespace, labels: config.GatewayLabel + "=" + config.GatewayApp,
 		},
-	} {
+	}
+}
+
+func (s *Source) mirrorsOf(selections map[source.Watch]selection) map[source.Watch]*mirror {
+	change := func(deleted, set []metav1.Object) {
+		s.sink.Change(deleted, set)
+		for _, object := range set {
+			s.noteDeletion(object)
+		}
+	}
+	mirrors := map[source.Watch]*mirror{}
+	for watch, selected := range selections {
 		mirrors[watch] = &mirror{selection: selected, contact: contactOf(watch, s.sink), change: change, listing: func() { s.sink.Listing(watch) }}
 	}
 	return mirrors

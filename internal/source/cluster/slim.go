@@ -35,11 +35,13 @@ func (s *slimmer) slim(object runtime.Object) {
 	case *v1alpha1.Ingress:
 		s.slimIngress(o)
 	case *corev1.Service:
+		if o.Spec.Selector[config.GatewayLabel] == config.GatewayApp || o.Name == config.PublicService { // A Gateway's Service is like these, and has their address.
+			o.ManagedFields = nil
+			return
+		}
 		labels, selector := only(o.Labels, isOwnersLabel), only(o.Spec.Selector, backend.IsServingLabel)
 		if labels[backend.RevisionLabel] != "" { // Each of Serving's own has a selector that says no more than its labels.
 			selector = only(selector, isOwnersLabel)
-		} else if o.Spec.Selector[config.GatewayLabel] == config.GatewayApp {
-			selector = o.Spec.Selector
 		}
 		*o = corev1.Service{ObjectMeta: identity(o.ObjectMeta), Spec: corev1.ServiceSpec{
 			Type: o.Spec.Type, ExternalName: o.Spec.ExternalName, Ports: s.servicePorts.shared(o.Spec.Ports), IPFamilies: o.Spec.IPFamilies,
@@ -59,11 +61,19 @@ func (s *slimmer) slim(object runtime.Object) {
 		o.ManagedFields, o.Annotations, o.Status = nil, nil, corev1.PodStatus{Phase: o.Status.Phase}
 	case *corev1.ConfigMap:
 		o.ManagedFields, o.Annotations = nil, nil
+	case *corev1.Namespace:
+		labels := o.Labels
+		*o = corev1.Namespace{ObjectMeta: identity(o.ObjectMeta)}
+		o.Labels = labels
+	case metav1.Object: // The Gateway API's kinds are left.
+		o.SetManagedFields(nil)
+		o.SetOwnerReferences(nil)
+		o.SetAnnotations(only(o.GetAnnotations(), source.ReadsAnnotation))
 	}
 }
 
 func isOwnersLabel(name string) bool {
-	return name == backend.ServiceLabel || name == backend.RevisionLabel || name == backend.RouteLabel || name == serviceUIDLabel
+	return name == backend.ServiceLabel || name == backend.RevisionLabel || name == backend.RouteLabel || name == serviceUIDLabel || name == backend.SolverLabel
 }
 
 // only returns nil if no label is wanted.

@@ -22,6 +22,7 @@ import (
 	"knative.dev/pkg/reconciler"
 
 	"github.com/kourier/kourier/internal/source"
+	"github.com/kourier/kourier/internal/wake"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -53,13 +54,16 @@ type Source struct {
 	*secretFollower
 	*writer
 	*announcer
-	env       config.Environment
-	sink      Sink
-	kube      kubernetes.Interface
-	ingresses rest.Interface
-	leader    reconciler.LeaderAwareFuncs
-	log       *zap.SugaredLogger
-	backlogs  backlogs
+	*apiWriter
+	apiFollower
+	env  config.Environment
+	sink Sink
+	kube kubernetes.Interface
+	// These three are for Knative's Ingresses, and for two versions of the Gateway API.
+	ingresses, api, betaAPI rest.Interface
+	leader                  reconciler.LeaderAwareFuncs
+	log                     *zap.SugaredLogger
+	backlogs                backlogs
 }
 
 // New returns a source that does nothing until Run.
@@ -80,7 +84,17 @@ func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.Su
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses, log: log, backlogs: backlogs{names: names}}
+	api, err := newAPIClient(restConfig, "v1")
+	if err != nil {
+		return nil, err
+	}
+	betaAPI, err := newAPIClient(restConfig, "v1beta1")
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses, api: api, betaAPI: betaAPI, log: log, backlogs: backlogs{names: names}}
+	s.switched = wake.New()
+	s.apiWriter = &apiWriter{client: api, services: kube.CoreV1(), writes: newQueue(log), requests: map[types.NamespacedName]*apiRequest{}}
 	s.secretFollower = newSecretFollower(kube, names, sink, log)
 	s.writer = newWriter(ingresses, names, kube, s.Leads, log)
 	s.announcer = newAnnouncer(kube.CoreV1(), s.metadata, log)
@@ -104,11 +118,14 @@ func (*Source) Gateways(cfg *config.Config, gateways []netip.Addr) []netip.Addr 
 
 // Run watches and writes until the context ends, and then gives up its leases.
 func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error {
-	mirrors := s.mirrors()
+	mirrors := s.mirrorsOf(s.selections())
 	s.backlogs.follow(mirrors)
 	s.service = mirrors[source.Services].get
 	s.sink.Synced() // Every watch is known to lag by now, and that is what the sink waits for.
-	s.leader.DemoteFunc = func(reconciler.Bucket) { s.sink.LeadershipChanged() }
+	s.leader.DemoteFunc = func(reconciler.Bucket) {
+		s.dropRequests()
+		s.sink.LeadershipChanged()
+	}
 	s.leader.PromoteFunc = func(reconciler.Bucket, func(reconciler.Bucket, types.NamespacedName)) error {
 		s.sink.LeadershipChanged()
 		for _, object := range mirrors[source.Ingresses].all() {
@@ -131,6 +148,8 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 	running.Go(func() { s.secretFollower.run(ctx) })
 	running.Go(func() { s.writer.run(ctx) })
 	running.Go(func() { s.announcer.run(ctx) })
+	running.Go(func() { s.apiWriter.run(ctx) })
+	running.Go(func() { s.followGatewayAPI(ctx, mirrors) })
 	for _, m := range mirrors {
 		running.Go(func() { m.run(ctx) })
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -168,19 +170,22 @@ func (k usedKind) object(place Place) Object {
 	return Object{k.empty(), k.name, place}
 }
 
-var usedKinds = []usedKind{
+var usedKinds = slices.Concat([]usedKind{
 	{networking.GroupName, "Ingress", func() metav1.Object { return &v1alpha1.Ingress{} }},
 	{discoveryv1.GroupName, "EndpointSlice", func() metav1.Object { return &discoveryv1.EndpointSlice{} }},
 	{"v1", "Service", func() metav1.Object { return &corev1.Service{} }},
 	{"v1", "Secret", func() metav1.Object { return &corev1.Secret{} }},
 	{"v1", "ConfigMap", func() metav1.Object { return &corev1.ConfigMap{} }},
-}
+}, apiKinds)
 
 // decodeKind passes over other kinds, unless one is so near to a used kind that it must be a slip.
 func (d *decoder) decodeKind(node *yaml.Node, h envelope, place Place) {
 	const slip = 2
 	group, _, _ := strings.Cut(h.APIVersion, "/")
 	written := strings.ToLower(group + " " + h.Kind)
+	if strings.EqualFold(group, gatewayv1.GroupName) && slices.Contains(otherAPIKinds, strings.ToLower(h.Kind)) {
+		return
+	}
 	for _, kind := range d.kinds {
 		switch edits := levenshtein.ComputeDistance(written[:min(len(written), 64)], strings.ToLower(kind.group+" "+kind.name)); {
 		case edits == 0:
@@ -211,6 +216,10 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		unknown, err = strictjson.UnmarshalStrict(encoded, object.Object)
 	}
 	d.applyDefaults(object.Object)
+	if object.Kind == namespaceKind {
+		d.Objects = append(d.Objects, object)
+		return
+	}
 	if d.AsKubectl {
 		for _, value := range unquoted {
 			d.list(Problem{Place{d.Name, value.line}, object.String(), "UnquotedValue", value.advice()})
@@ -220,7 +229,7 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		d.keepManifest(node, object, err)
 		return
 	}
-	if err == nil && len(validation.IsDNS1123Subdomain(object.GetName()))+len(validation.IsDNS1123Label(object.GetNamespace())) > 0 {
+	if err == nil && len(validation.IsDNS1123Subdomain(object.GetName()))+len(validation.IsDNS1123Label(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))) > 0 {
 		err = fmt.Errorf("metadata: %s is not a namespace and a name of lower-case letters, digits and hyphens", typed.Quote(object.GetNamespace()+"/"+object.GetName()))
 		object.SetName("")
 	}
@@ -236,7 +245,12 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 
 // applyDefaults does what the API server and kubectl would.
 func (d *decoder) applyDefaults(object metav1.Object) {
+	// An edited dump keeps its resourceVersion, which the controller would take to mean that nothing changed.
+	object.SetResourceVersion("")
 	switch o := object.(type) {
+	case *corev1.Namespace, *gatewayv1.GatewayClass:
+		o.SetNamespace("")
+		return
 	case *corev1.ConfigMap:
 		// Written settings are meant for this installation. A dump of a cluster may hold anyone's.
 		if o.Namespace == "" || (o.UID == "" && slices.Contains(settingsNames, o.Name)) {
@@ -250,8 +264,6 @@ func (d *decoder) applyDefaults(object metav1.Object) {
 			o.Data[key] = []byte(value)
 		}
 	}
-	// An edited dump keeps its resourceVersion, which the controller would take to mean that nothing changed.
-	object.SetResourceVersion("")
 	object.SetNamespace(cmp.Or(object.GetNamespace(), d.Namespace, metav1.NamespaceDefault))
 }
 
@@ -259,7 +271,7 @@ func (d *decoder) applyDefaults(object metav1.Object) {
 func (d *decoder) refuse(object Object, name string, err error) {
 	if isManifest(object) {
 		d.list(invalidFile(object.Place, name, err))
-	} else {
+	} else if object.Kind != namespaceKind {
 		d.fail(object.Place, name, err)
 	}
 }

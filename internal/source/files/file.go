@@ -39,7 +39,7 @@ func (o Object) String() string {
 	if o.GetName() == "" {
 		return o.Kind
 	}
-	return o.Kind + " " + o.GetNamespace() + "/" + o.GetName()
+	return o.Kind + " " + strings.TrimPrefix(o.GetNamespace()+"/"+o.GetName(), "/")
 }
 
 // Place is a file and, unless it is zero, a line.
@@ -100,7 +100,7 @@ func Merge(all []File) (objects []Object, duplicates []Problem) {
 			if place, seen := first[object.String()]; !seen {
 				first[object.String()] = object.Place
 				objects = append(objects, object)
-			} else if place != object.Place {
+			} else if place != object.Place && object.Kind != namespaceKind {
 				duplicates = append(duplicates, Problem{object.Place, object.String(), "Duplicate", "not used, because " + place.String() + " defines it too"})
 			}
 		}

@@ -151,8 +151,9 @@ func (f *Folder) read() error {
 		all, problems = append(all, files[name]), append(problems, files[name].Problems...)
 	}
 	objects, duplicates := Merge(all)
+	objects, unused := WithImplied(objects, f.env)
 	f.objects = objects
-	f.report(slices.Concat(problems, duplicates, CheckProbes(objects)))
+	f.report(slices.Concat(problems, duplicates, unused, CheckProbes(objects), CheckSwitch(objects, f.env)))
 	return nil
 }
 

@@ -49,7 +49,8 @@ func (m *Memory) Replace(objects []Object) {
 	m.objects = make(map[string]metav1.Object, len(objects))
 	var deleted, set []metav1.Object
 	for _, object := range objects {
-		key, next := object.String(), object.Object
+		key := object.String()
+		next := m.admitAPIObject(before[key], object.Object)
 		if ing, ok := next.(*v1alpha1.Ingress); ok {
 			stored, _ := before[key].(*v1alpha1.Ingress)
 			next = m.admit(stored, ing)

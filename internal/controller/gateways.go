@@ -1,0 +1,212 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/kourier/kourier/internal/address"
+	"github.com/kourier/kourier/internal/gatewayapi"
+	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/owner"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/internal/status"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/pkg/envoy"
+	"github.com/kourier/kourier/pkg/generator"
+)
+
+// gateway is a Gateway of any class.
+type gateway struct {
+	object *gatewayv1.Gateway
+	// read is nil unless it is ours, and the Gateway API is on.
+	read *gatewayapi.Gateway
+	// awaitsSecrets means that its ports are as they were, because it names a Secret that has yet to be read.
+	awaitsSecrets bool
+}
+
+// gateways translates and judges Gateways, and their classes.
+type gateways struct {
+	*core
+	settings   *settings
+	translator *translator
+	delays     *delays
+	admissions *admissions
+	lacks      *lacks
+	routes     *routes
+	book       *address.Book
+}
+
+// setClass takes nil for one that was deleted.
+func (s *gateways) setClass(name string, class *gatewayv1.GatewayClass) {
+	old := s.index.api.classes[name]
+	if s.index.api.classes[name] = class; class == nil {
+		delete(s.index.api.classes, name)
+	}
+	if old == nil || class == nil || old.UID != class.UID || !reflect.DeepEqual(old.Spec, class.Spec) {
+		s.marks.stale.add(slices.Collect(maps.Keys(s.index.api.gateways))...)
+	}
+}
+
+// set takes nil for one that was deleted. That stays in the index, with no object, until it is translated.
+func (s *gateways) set(name types.NamespacedName, object *gatewayv1.Gateway) {
+	g := cmp.Or(s.index.api.gateways[name], &gateway{})
+	old := g.object
+	g.object, s.index.api.gateways[name] = object, g
+	if old == nil || object == nil || old.UID != object.UID || old.Generation != object.Generation || !reflect.DeepEqual(old.Spec, object.Spec) {
+		s.marks.stale.add(name)
+	}
+	if object == nil {
+		delete(s.admissions.waiting, name)
+	} else {
+		s.admissions.reconsider(name)
+	}
+}
+
+// ourClass returns nil unless a class names our controller, and the Gateway API is on.
+func (s *gateways) ourClass(name string) *gatewayv1.GatewayClass {
+	if class := s.index.api.classes[name]; s.settings.config.GatewayAPI && class != nil && class.Spec.ControllerName == gatewayapi.Controller(s.Environment) {
+		return class
+	}
+	return nil
+}
+
+func (s *gateways) classOf(g *gateway) *gatewayv1.GatewayClass {
+	if g == nil || g.object == nil {
+		return nil
+	}
+	return s.ourClass(string(g.object.Spec.GatewayClassName))
+}
+
+func (s *gateways) translate(name types.NamespacedName) {
+	g := s.index.api.gateways[name]
+	if g == nil {
+		return
+	}
+	objects, old := s.newLookups(s.settings), g.read
+	g.read = nil
+	if class := s.classOf(g); class != nil {
+		s.translator.contain(name, func() { g.read = gatewayapi.ReadGateway(g.object, class, objects, s.Environment) })
+	}
+	next, created := cmp.Or(g.read, &gatewayapi.Gateway{Name: name}), cmp.Or(g.object, &gatewayv1.Gateway{}).CreationTimestamp.Time
+	ports := s.open(next, created)
+
+	// An edit that names another Secret must not take away the certificate in between.
+	references := slices.Collect(maps.Keys(objects.answers))
+	if g.awaitsSecrets = s.running && old != nil && slices.ContainsFunc(references, s.index.unread); g.awaitsSecrets {
+		references = append(references, s.index.references[name]...)
+	} else {
+		s.snapshot.ServeGateway(name, ports)
+	}
+	s.index.refer(name, references)
+
+	if known := cmp.Or(g.read, old); known != nil {
+		s.routes.merger.SetListeners(known.Space, next.Accepted())
+		s.routes.reattach(name)
+	}
+	s.delays.claim(name, hosts.Claim{Hosts: next.Claims(), Proof: hosts.Proof{Hosts: next.Claims(), Term: hosts.WeakestTerm}})
+	s.statuses.Forget(name)
+	s.marks.unjudged.add(name)
+	if g.object == nil {
+		delete(s.index.api.gateways, name)
+	}
+}
+
+// open returns the ports that gateways are to have. It refuses those for which there is no room, or no target.
+func (s *gateways) open(g *gatewayapi.Gateway, created time.Time) (ports []snapshot.GatewayPort) {
+	certificates := 0
+	for _, l := range g.Listeners {
+		certificates += len(l.Certificates)
+	}
+	cost := generator.GatewayMemory(len(g.Ports()), certificates)
+	if delete(s.admissions.waiting, g.Name); g.Space != envoy.SharedSpace && !s.admissions.admit(g.Name, cost) {
+		g.Refuse(leftOut.Problems[0])
+		cost = 0
+	}
+	s.admissions.charge(g.Name, cost)
+
+	targets := map[uint16]uint16{envoy.UsualPort("http"): s.Environment.Ports.Public, envoy.UsualPort("https"): s.Environment.Ports.PublicTLS}
+	if g.Space == envoy.SharedSpace {
+		s.book.Ask(g.Name, created, nil)
+	} else {
+		s.book.Ask(g.Name, created, g.Ports())
+		targets = s.book.Of(g.Name).Targets
+	}
+	for number, why := range s.book.Of(g.Name).Refused {
+		g.RefusePort(number, why)
+	}
+	for _, port := range g.Ports() {
+		if target := targets[port.Number]; target != 0 {
+			ports = append(ports, snapshot.GatewayPort{Port: port, Target: target, Certificates: g.CertificatesOn(port)})
+		}
+	}
+	return ports
+}
+
+// assignPorts reports whether it has marked any Gateway.
+func (s *gateways) assignPorts() bool {
+	changed := s.book.Assign()
+	s.marks.stale.add(changed...)
+	return len(changed) > 0
+}
+
+// judge takes the owner's name of a Gateway or of a class, which need not exist.
+func (s *gateways) judge(name types.NamespacedName) {
+	kind, object := owner.Split(name)
+	switch g := s.index.api.gateways[name]; {
+	case !s.settings.config.GatewayAPI || !s.index.source.Leads(name):
+		s.statuses.Forget(name)
+	case kind == owner.GatewayClass:
+		s.judgeClass(s.ourClass(object.Name))
+	case s.classOf(g) == nil:
+		if service := s.book.Service(name); service != nil {
+			s.index.source.DeleteService(service)
+		}
+	case g.read != nil && !g.awaitsSecrets:
+		if service := s.book.NextService(g.object, s.classOf(g)); service != nil {
+			s.index.source.ApplyService(service)
+		}
+		s.statuses.JudgeGateway(status.GatewayFacts{Object: g.object, Read: g.read, Progress: gatewayapi.Progress{
+			Addresses: s.book.Addresses(g.read, s.settings.config), Attached: s.routes.attached[name], Waiting: s.obstacle(g),
+		}})
+	}
+}
+
+func (s *gateways) judgeClass(class *gatewayv1.GatewayClass) {
+	if class == nil {
+		return
+	}
+	next := *class
+	if next.Status = gatewayapi.ClassStatus(class); !equality.Semantic.DeepEqual(next.Status, class.Status) {
+		s.index.source.WriteAPIStatus(&next)
+	}
+}
+
+// plainGateway is what every Gateway's status says while a ready gateway cannot serve it.
+var plainGateway = problem.New(problem.Reason(gatewayv1.GatewayReasonNoResources),
+	"some ready gateway gets no routes of the Gateway API, which need Envoy 1.40 and Kourier's bootstrap")
+
+// obstacle is why a Gateway is not programmed, as far as is known without probes.
+func (s *gateways) obstacle(g *gateway) *problem.Problem {
+	pending := problem.Reason(gatewayv1.GatewayReasonPending)
+	_, recorded := gatewayapi.Recorded(g.object)
+	// Until the gateways have answered, the status stays as it is. Otherwise each restart would write it twice.
+	switch lacks := s.lacks.ask(); {
+	case lacks.Features&envoy.MergedHosts != 0 || (!lacks.AllAnswered && recorded.Message == plainGateway.Message):
+		return plainGateway
+	case len(s.book.Of(g.read.Name).Planned) > 0:
+		return problem.New(pending, "its Service does not have all its ports yet. That needs the Service %s/%s, and the right to write Services there",
+			s.Environment.GatewayNamespace, config.PublicService)
+	case !lacks.AllAnswered && !g.read.IsProved(g.object):
+		return problem.New(pending, "no gateway is ready, or one does not answer")
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,107 @@
+package controller
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/kourier/kourier/internal/gatewayapi"
+	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/owner"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/snapshot"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// APIReport is the state of the Gateway API's objects that are ours.
+type APIReport struct {
+	Gateways []GatewayReport `json:"gateways"`
+	// Routes counts those with a parent of ours, and Faulty those of them that are not served whole.
+	Routes   int             `json:"routes"`
+	Faulty   int             `json:"faultyRoutes"`
+	Problems []ObjectFinding `json:"problems"`
+	// Objects names all those Gateways and routes, as an ObjectFinding would.
+	Objects sets.Set[string] `json:"-"`
+}
+
+// GatewayReport is what a Gateway's status says.
+type GatewayReport struct {
+	Name       string   `json:"name"`
+	Addresses  []string `json:"addresses"`
+	Programmed bool     `json:"programmed"`
+	Message    string   `json:"message,omitempty"`
+}
+
+// ObjectFinding is one remark on an object, such as HTTPRoute team/shop.
+type ObjectFinding struct {
+	Object string `json:"object"`
+	problem.Problem
+}
+
+// report returns nil while the Gateway API is off.
+func (a *gatewayAPI) report() *APIReport {
+	if !a.on {
+		return nil
+	}
+	report := &APIReport{Gateways: []GatewayReport{}, Problems: []ObjectFinding{}, Objects: sets.New[string]()}
+	for _, name := range slices.SortedFunc(slices.Values(a.index.api.owners()), hosts.Compare) {
+		var problems []problem.Problem
+		if g := a.index.api.gateways[name]; g != nil && g.read != nil && g.object != nil {
+			report.Gateways, problems = append(report.Gateways, gatewayReport(g.object)), g.read.Problems()
+		} else if r := a.index.api.routes[name]; r != nil && len(r.outcome.Parents) > 0 {
+			o := a.routes.outcomeOf(name, r)
+			if report.Routes, problems = report.Routes+1, o.Findings(); o.Fault() != "" {
+				report.Faulty++
+			}
+		} else {
+			continue
+		}
+		report.Objects.Insert(owner.Describe(name))
+		for _, p := range problems {
+			report.Problems = append(report.Problems, ObjectFinding{owner.Describe(name), p})
+		}
+	}
+	return report
+}
+
+func gatewayReport(object *gatewayv1.Gateway) GatewayReport {
+	_, programmed := gatewayapi.Recorded(object)
+	report := GatewayReport{Name: object.Namespace + "/" + object.Name, Addresses: []string{}, Message: programmed.Message}
+	report.Programmed = programmed.Status == metav1.ConditionTrue && programmed.ObservedGeneration == object.Generation
+	for _, address := range object.Status.Addresses {
+		report.Addresses = append(report.Addresses, address.Value)
+	}
+	return report
+}
+
+// addMerged adds the merged hosts that a request meets before the Ingress that has been found for it, or in its place.
+func (s *routes) addMerged(found *snapshot.Found, host string) {
+	found.Problems = map[types.NamespacedName][]problem.Problem{}
+	for _, domain := range slices.Compact(hosts.Patterns(host)) {
+		if domain == found.Domain {
+			return
+		}
+		merged := s.merger.Find(found.Port.Space, domain, s.snapshot.Owner)
+		if merged == nil {
+			continue
+		}
+		found.Merged = append(found.Merged, merged)
+		for _, each := range merged.Routes() {
+			if r := s.index.api.routes[each.Owner]; r != nil && found.Problems[each.Owner] == nil {
+				found.Problems[each.Owner] = s.outcomeOf(each.Owner, r).Findings()
+			}
+			websockets, _ := each.Forward().ForWebsockets()
+			for _, split := range slices.Concat(each.Forward().Splits, websockets.Splits) {
+				found.Addresses[split.Name] = s.snapshot.Addresses(split.Backend)
+			}
+		}
+		if envoy.TableFor(domain) == envoy.FallbackTable { // There is nothing further to go on to.
+			found.Domain, found.Owner, found.VirtualHost = "", types.NamespacedName{}, nil
+			return
+		}
+	}
+}

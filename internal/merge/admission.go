@@ -1,0 +1,125 @@
+package merge
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/owner"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// merging is the state of one merge of a group.
+type merging struct {
+	Group
+	listeners []route.Listener
+	// domains are those that get a virtual host, and placed has the members at each placement, the oldest first.
+	domains sets.Set[string]
+	placed  map[route.Placement][]*Member
+	remarks map[types.NamespacedName][]Remark
+
+	// A wildcard's routes are repeated in each virtual host under it. So hostsUnder counts those for each wildcard,
+	// and ownSize has what each domain adds to them. total is the cost of the group, and stubs that of refused members.
+	hostsUnder   map[string]int
+	ownSize      map[string]envoy.Size
+	total, stubs envoy.Size
+}
+
+func (m *Merger) merge(key Group, holder Holder) *merging {
+	g := &merging{
+		Group: key, listeners: m.listeners[key.Space], domains: sets.New[string](), placed: map[route.Placement][]*Member{},
+		hostsUnder: map[string]int{}, ownSize: map[string]envoy.Size{},
+	}
+	if key.Space != envoy.SharedSpace {
+		holder = func(string) types.NamespacedName { return types.NamespacedName{} }
+	}
+	// A listener's name keeps requests from the routes of wider listeners, even while it has none itself.
+	for _, l := range g.listeners {
+		if GroupOf(key.Space, l.Hostname) == key && holder(l.Hostname).Name == "" && (l.Hostname != "*" || detectsMisdirection(l)) {
+			g.addDomain(l.Hostname)
+		}
+	}
+	for _, member := range cmp.Or(m.groups[key], &group{}).members {
+		for _, at := range member.Placements {
+			if GroupOf(at.Listener.Port.Space, at.Domain) == key {
+				g.admit(member, at, holder(at.Domain))
+			}
+		}
+	}
+	return g
+}
+
+func (g *merging) admit(member *Member, at route.Placement, ingress types.NamespacedName) {
+	earlier := g.placed[at]
+	switch {
+	case ingress.Name != "":
+		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to %s", at.Domain, owner.Describe(ingress)))
+	case len(earlier) > 0 && owner.KindOf(earlier[0].Name) != owner.KindOf(member.Name):
+		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to the older %s, and an HTTPRoute and a GRPCRoute cannot share one", at.Domain, owner.Describe(earlier[0].Name)))
+	case !g.place(member, at, &g.total):
+		g.remark(member.Name, at, problem.New(problem.LimitExceeded, "older routes have taken the %d routes or %d MiB that host %q may have, "+
+			"counting each backend of each match for each listener; all wildcards count as one host", route.MaxRoutes, route.MaxBytes>>20, at.Domain))
+		// The requests that its guards cover must not fall to a route without them.
+		stub := Member{Name: member.Name, Created: member.Created}
+		for _, r := range member.Routes {
+			if r.Policy.Restricts() {
+				stub.Routes, stub.Size.Routes = append(stub.Routes, r.Refused()), stub.Size.Routes+1
+			}
+		}
+		if stub.Routes != nil {
+			g.place(&stub, at, &g.stubs)
+		}
+	}
+}
+
+// place adds a member, unless that would take a budget past the limits.
+func (g *merging) place(member *Member, at route.Placement, budget *envoy.Size) bool {
+	size := plus(*budget, member.Size, 1+g.hostsUnder[at.Domain])
+	if !g.domains.Has(at.Domain) {
+		for _, wildcard := range g.widerThan(at.Domain) {
+			size = plus(size, g.ownSize[wildcard], 1)
+		}
+	}
+	if size.Routes > route.MaxRoutes || size.Bytes > route.MaxBytes {
+		return false
+	}
+	g.addDomain(at.Domain)
+	*budget, g.ownSize[at.Domain], g.placed[at] = size, plus(g.ownSize[at.Domain], member.Size, 1), append(g.placed[at], member)
+	return true
+}
+
+func plus(size, added envoy.Size, copies int) envoy.Size {
+	return envoy.Size{Routes: size.Routes + copies*added.Routes, Bytes: size.Bytes + copies*added.Bytes}
+}
+
+func (g *merging) addDomain(domain string) {
+	if !g.domains.Has(domain) {
+		g.domains.Insert(domain)
+		for _, wildcard := range g.widerThan(domain) {
+			g.hostsUnder[wildcard]++
+		}
+	}
+}
+
+// widerThan returns the wildcards whose routes a domain's virtual host repeats, the narrowest first.
+// One with a table of its own needs none, since the requests that it does not take go on to the fallback table.
+func (g *merging) widerThan(domain string) []string {
+	if g.Domain != envoy.FallbackTable {
+		return nil
+	}
+	return slices.DeleteFunc(hosts.Patterns(domain), func(pattern string) bool { return pattern == domain })
+}
+
+func (g *merging) remark(member types.NamespacedName, at route.Placement, p *problem.Problem) {
+	if g.remarks == nil {
+		g.remarks = map[types.NamespacedName][]Remark{}
+	}
+	if next := (Remark{at, *p}); !slices.Contains(g.remarks[member], next) {
+		g.remarks[member] = append(g.remarks[member], next)
+	}
+}

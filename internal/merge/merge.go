@@ -1,0 +1,190 @@
+// Package merge makes one virtual host, for each space and domain, of the Gateway API's routes that share it.
+// Each route has been linked alone, so a change to one costs only its own hosts.
+//
+// merge.go keeps who is where, admission.go chooses the members that a group serves, and hosts.go orders their routes.
+package merge
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/owner"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// Member is one HTTPRoute or GRPCRoute.
+type Member struct {
+	Name    types.NamespacedName
+	Created time.Time
+	// Routes are linked, and Size is what they cost at each of the Placements.
+	Routes     []*route.Route
+	Size       envoy.Size
+	Placements []route.Placement
+}
+
+// Group is the virtual hosts that are made together: one exact domain, or all in a space's fallback table, since those repeat each other's routes.
+type Group struct {
+	Space envoy.Space
+	// Domain is envoy.FallbackTable for the latter.
+	Domain string
+}
+
+// GroupOf returns the group that has a domain.
+func GroupOf(space envoy.Space, domain string) Group {
+	if envoy.TableFor(domain) == envoy.FallbackTable {
+		domain = envoy.FallbackTable
+	}
+	return Group{space, domain}
+}
+
+// Name is the owner's name under which the group's hosts are served.
+func (g Group) Name() types.NamespacedName { return owner.Merged.Name("", string(g.Space)+g.Domain) }
+
+// Merger has the listeners of each space, and the members of each group. It is not safe for concurrent use.
+type Merger struct {
+	members   map[types.NamespacedName]*Member
+	listeners map[envoy.Space][]route.Listener
+	groups    map[Group]*group
+	stale     sets.Set[Group]
+}
+
+type group struct {
+	// members has the oldest first.
+	members []*Member
+	// remarks are from the last merge, by member. Most have none.
+	remarks map[types.NamespacedName][]Remark
+}
+
+// Remark is something that merging has done to a member at one of its placements.
+type Remark struct {
+	route.Placement
+	problem.Problem
+}
+
+// New returns a merger with nothing in it.
+func New() *Merger {
+	return &Merger{members: map[types.NamespacedName]*Member{}, listeners: map[envoy.Space][]route.Listener{}, groups: map[Group]*group{}, stale: sets.New[Group]()}
+}
+
+// Set replaces the member of the same name. One with no placements is taken out.
+func (m *Merger) Set(next Member) {
+	if old := m.members[next.Name]; old != nil {
+		for key := range old.groups() {
+			g := m.groups[key]
+			i, _ := slices.BinarySearchFunc(g.members, old, oldestFirst)
+			g.members = slices.Delete(g.members, i, i+1)
+			m.stale.Insert(key)
+		}
+	}
+	delete(m.members, next.Name)
+	for key := range next.groups() {
+		if m.groups[key] == nil {
+			m.groups[key] = &group{}
+		}
+		g := m.groups[key]
+		i, _ := slices.BinarySearchFunc(g.members, &next, oldestFirst)
+		g.members, m.members[next.Name] = slices.Insert(g.members, i, &next), &next
+		m.stale.Insert(key)
+	}
+}
+
+// Routes returns those of a member, or none.
+func (m *Merger) Routes(name types.NamespacedName) []*route.Route {
+	return cmp.Or(m.members[name], &Member{}).Routes
+}
+
+func (m *Member) groups() sets.Set[Group] {
+	all := sets.New[Group]()
+	for _, at := range m.Placements {
+		all.Insert(GroupOf(at.Listener.Port.Space, at.Domain))
+	}
+	return all
+}
+
+func oldestFirst(a, b *Member) int {
+	return cmp.Or(a.Created.Compare(b.Created), hosts.Compare(a.Name, b.Name))
+}
+
+// SetListeners replaces those of a space. A listener shapes the hosts under its name, and on a TLS port of its own, all others too.
+func (m *Merger) SetListeners(space envoy.Space, next []route.Listener) {
+	old := m.listeners[space]
+	if m.listeners[space] = next; len(next) == 0 {
+		delete(m.listeners, space)
+	}
+	for _, l := range slices.Concat(old, next) {
+		m.stale.Insert(GroupOf(space, l.Hostname))
+	}
+	changed := sets.New(old...).SymmetricDifference(sets.New(next...)).UnsortedList()
+	if len(changed) == 0 {
+		return
+	}
+	shapes := func(key Group) bool {
+		return slices.ContainsFunc(changed, func(l route.Listener) bool { return hosts.Covers(l.Hostname, key.Domain) || detectsMisdirection(l) })
+	}
+	for key := range m.groups {
+		if key.Space == space && (key.Domain == envoy.FallbackTable || shapes(key)) {
+			m.stale.Insert(key)
+		}
+	}
+}
+
+// Touch says that an Ingress may have begun or ceased to serve a domain.
+func (m *Merger) Touch(domain string) {
+	key := GroupOf(envoy.SharedSpace, domain)
+	if m.groups[key] != nil || slices.ContainsFunc(m.listeners[envoy.SharedSpace], func(l route.Listener) bool { return l.Hostname == domain }) {
+		m.stale.Insert(key)
+	}
+}
+
+// Holder returns the Ingress that serves exactly a domain on the public ports. It has no name if there is none.
+type Holder func(domain string) types.NamespacedName
+
+// Flush passes on the hosts of each group that may have changed, and returns the members whose Remarks have.
+func (m *Merger) Flush(holder Holder, serve func(Group, []*route.VirtualHost)) (remarked []types.NamespacedName) {
+	if len(m.stale) == 0 {
+		return nil
+	}
+	for key := range m.stale {
+		merged := m.merge(key, holder)
+		serve(key, merged.virtualHosts())
+		g := m.groups[key]
+		if g == nil {
+			continue
+		}
+		for _, member := range g.members {
+			if !slices.Equal(g.remarks[member.Name], merged.remarks[member.Name]) {
+				remarked = append(remarked, member.Name)
+			}
+		}
+		if g.remarks = merged.remarks; len(g.members) == 0 {
+			delete(m.groups, key)
+		}
+	}
+	m.stale = sets.New[Group]()
+	return remarked
+}
+
+// Remarks returns those of the last Flush. One that is no problem.Notice means that the member is not served at that placement.
+func (m *Merger) Remarks(name types.NamespacedName) (remarks []Remark) {
+	for key := range cmp.Or(m.members[name], &Member{}).groups() {
+		remarks = append(remarks, m.groups[key].remarks[name]...)
+	}
+	slices.SortFunc(remarks, func(a, b Remark) int { return strings.Compare(a.Message, b.Message) })
+	return remarks
+}
+
+// Find returns the virtual host that a space has for exactly one domain, or nil.
+func (m *Merger) Find(space envoy.Space, domain string, holder Holder) *route.VirtualHost {
+	if merged := m.merge(GroupOf(space, domain), holder); merged.domains.Has(domain) {
+		return merged.virtualHost(domain)
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package route
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/pkg/envoy"
+)
+
+// This file has the parts of the model that only the Gateway API uses. There, the routes of many objects share a virtual host.
+
+// Merging is what a route brings to such a host.
+type Merging struct {
+	Owner types.NamespacedName
+	Rank  Rank
+	// Fields are the parts of its policy that its rule has set.
+	Fields policy.Fields
+	// Approximate means that its match cannot be served, and that it has a wider one. It is kept, and answers 500, only if it has a guard.
+	// Its requests would otherwise fall to a route that may lead to the same backend with none.
+	Approximate bool
+	// Targets are the Knative Services behind it. Package link sets them.
+	Targets []*Target
+}
+
+// Rank orders the routes of one host. Those with a higher number, at the first place where they differ, come first.
+type Rank [5]int
+
+// Listener is one of a Gateway's listeners.
+type Listener struct {
+	// Gateway is an owner's name.
+	Gateway types.NamespacedName
+	Name    string
+	// Hostname may be a wildcard. It is * for a listener that has none.
+	Hostname string
+	Port     envoy.Port
+}
+
+// Placement is one domain on one listener, where a route asks to be served.
+type Placement struct {
+	Listener Listener
+	Domain   string
+}
+
+// Redirect answers with another URL. A Port of 0 is the usual one of the Scheme or, without a scheme, the listener's.
+type Redirect struct{ envoy.Location }
+
+// On returns where a request for a domain, on a port, is sent.
+func (r Redirect) On(port envoy.Port, domain string) envoy.Location {
+	to := r.Location
+	switch {
+	case to.Port != 0:
+	case to.Scheme != "":
+		to.Port = envoy.UsualPort(to.Scheme)
+	default:
+		to.Port = port.Number
+	}
+	if to.Host == "" && !strings.HasPrefix(domain, "*") {
+		to.Host = domain
+	}
+	return to
+}
+
+// Mirror gets a copy of so many in a million requests.
+type Mirror struct {
+	backend.Backend
+	PerMillion uint32
+}
+
+// Refused returns a route that takes the same requests, and answers them with 503.
+func (r *Route) Refused() *Route {
+	return &Route{Name: r.Name, Match: r.Match, Action: Unavailable, Policy: policy.None, Merging: &Merging{Owner: r.Owner, Rank: r.Rank}}
+}
+
+// AllTargets returns the Ingresses whose Ready must cover the route.
+func (r *Route) AllTargets() []*Target {
+	switch {
+	case r.Merging != nil:
+		return r.Targets
+	case r.Target != nil:
+		return []*Target{r.Target}
+	default:
+		return nil
+	}
+}

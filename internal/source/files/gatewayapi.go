@@ -1,0 +1,146 @@
+package files
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/kourier/kourier/internal/gatewayapi"
+	"github.com/kourier/kourier/pkg/config"
+)
+
+// apiKinds are the Gateway API's, and Namespace, by whose labels a listener admits routes.
+var apiKinds = []usedKind{
+	{gatewayv1.GroupName, "GatewayClass", func() metav1.Object { return &gatewayv1.GatewayClass{} }},
+	{gatewayv1.GroupName, "Gateway", func() metav1.Object { return &gatewayv1.Gateway{} }},
+	{gatewayv1.GroupName, "HTTPRoute", func() metav1.Object { return &gatewayv1.HTTPRoute{} }},
+	{gatewayv1.GroupName, "GRPCRoute", func() metav1.Object { return &gatewayv1.GRPCRoute{} }},
+	{gatewayv1.GroupName, "ReferenceGrant", func() metav1.Object { return &gatewayv1.ReferenceGrant{} }},
+	{"v1", namespaceKind, func() metav1.Object { return &corev1.Namespace{} }},
+}
+
+// namespaceKind is read only for its labels. So one that is faulty or repeated, as many repositories have it, is passed over.
+const namespaceKind = "Namespace"
+
+// otherAPIKinds are passed over, though some are only a slip away from HTTPRoute.
+var otherAPIKinds = []string{"tcproute", "tlsroute", "udproute"}
+
+// impliedClass is the name of the GatewayClass that is ours without being written.
+const impliedClass = "kourier"
+
+// WithImplied adds what a folder need not spell out, unless the objects are judged as in a cluster: the GatewayClass kourier, and
+// a shared Gateway that admits every namespace. A route goes to the shared one if it has no parent, or names kourier in any namespace.
+func WithImplied(objects []Object, env config.Environment) (all []Object, problems []Problem) {
+	if !env.Standalone || !slices.ContainsFunc(objects, func(o Object) bool { _, is := gatewayapi.NameOf(o.Object); return is }) {
+		return objects, nil
+	}
+	var shared *Object
+	hasClass := false
+	for _, each := range objects {
+		_, isGateway := each.Object.(*gatewayv1.Gateway)
+		if isGateway && each.GetName() == gatewayapi.SharedName && shared != nil {
+			problems = append(problems, Problem{each.Place, each.String(), "Duplicate", "not used, because " + shared.Place.String() + " has the shared Gateway"})
+			continue
+		} else if isGateway && each.GetName() == gatewayapi.SharedName {
+			shared = &each
+		}
+		all, hasClass = append(all, each), hasClass || (each.Kind == "GatewayClass" && each.GetName() == impliedClass)
+	}
+	if !hasClass {
+		class := &gatewayv1.GatewayClass{ObjectMeta: metav1.ObjectMeta{Name: impliedClass}, Spec: gatewayv1.GatewayClassSpec{ControllerName: gatewayapi.Controller(env)}}
+		all = append(all, Object{Object: class, Kind: "GatewayClass"})
+	}
+	if shared == nil {
+		shared = &Object{Object: impliedGateway(env), Kind: "Gateway"}
+		all = append(all, *shared)
+	}
+	for i, each := range all {
+		if route := gatewayapi.RouteOf(each.Object); route != nil {
+			all[i].Object = route.WithParents(towardsShared(route.Parents(), gatewayv1.Namespace(shared.GetNamespace())))
+		}
+	}
+	return all, problems
+}
+
+func impliedGateway(env config.Environment) *gatewayv1.Gateway {
+	everyone := &gatewayv1.AllowedRoutes{Namespaces: &gatewayv1.RouteNamespaces{From: new(gatewayv1.NamespacesFromAll)}}
+	return &gatewayv1.Gateway{
+		ObjectMeta: metav1.ObjectMeta{Namespace: env.GatewayNamespace, Name: gatewayapi.SharedName},
+		Spec: gatewayv1.GatewaySpec{GatewayClassName: impliedClass, Listeners: []gatewayv1.Listener{
+			{Name: "http", Protocol: gatewayv1.HTTPProtocolType, Port: 80, AllowedRoutes: everyone},
+			{Name: "https", Protocol: gatewayv1.HTTPSProtocolType, Port: 443, AllowedRoutes: everyone},
+		}},
+	}
+}
+
+func towardsShared(refs []gatewayv1.ParentReference, namespace gatewayv1.Namespace) []gatewayv1.ParentReference {
+	refs = slices.Clone(refs)
+	if len(refs) == 0 {
+		refs = []gatewayv1.ParentReference{{Name: gatewayapi.SharedName}}
+	}
+	for i, ref := range refs {
+		if ref.Name == gatewayapi.SharedName {
+			refs[i].Namespace = &namespace
+		}
+	}
+	return refs
+}
+
+// NeedingGatewayAPI returns a written Gateway or route that is certainly meant for us, if there is one. The objects have been through WithImplied.
+func NeedingGatewayAPI(objects []Object, env config.Environment) (Object, bool) {
+	classes, gateways := sets.New[string](), sets.New[types.NamespacedName]()
+	for _, each := range objects {
+		if class, is := each.Object.(*gatewayv1.GatewayClass); is && class.Spec.ControllerName == gatewayapi.Controller(env) {
+			classes.Insert(class.Name)
+		}
+	}
+	for _, each := range objects {
+		if gateway, is := each.Object.(*gatewayv1.Gateway); is && classes.Has(string(gateway.Spec.GatewayClassName)) {
+			if name, _ := gatewayapi.NameOf(gateway); each.File == "" {
+				gateways.Insert(name)
+			} else {
+				return each, true
+			}
+		}
+	}
+	for _, each := range objects {
+		if route := gatewayapi.RouteOf(each.Object); route != nil && slices.ContainsFunc(route.Parents(), func(ref gatewayv1.ParentReference) bool {
+			name, isGateway := gatewayapi.GatewayOf(ref, each.GetNamespace())
+			return isGateway && gateways.Has(name)
+		}) {
+			return each, true
+		}
+	}
+	return Object{}, false
+}
+
+// Settings returns the data of config-kourier, and false if it is not among the objects.
+func Settings(objects []Object, env config.Environment) (map[string]string, bool) {
+	for _, each := range objects {
+		if configMap, is := each.Object.(*corev1.ConfigMap); is && configMap.Name == config.Name && configMap.Namespace == env.SystemNamespace {
+			return configMap.Data, true
+		}
+	}
+	return nil, false
+}
+
+// GatewayAPIOff is the reason of what CheckSwitch finds.
+const GatewayAPIOff = "GatewayAPIOff"
+
+// CheckSwitch says so if the objects need the Gateway API, and their settings leave it off.
+func CheckSwitch(objects []Object, env config.Environment) []Problem {
+	needing, found := NeedingGatewayAPI(objects, env)
+	if !found {
+		return nil
+	}
+	data, _ := Settings(objects, env)
+	if cfg, _ := config.NewLoader(env).Load(map[string]string{config.GatewayAPIKey: data[config.GatewayAPIKey]}, nil); cfg.GatewayAPI {
+		return nil
+	}
+	return []Problem{{needing.Place, needing.String(), GatewayAPIOff, fmt.Sprintf("no Gateway or route is served until %s has %s: \"true\"", config.Name, config.GatewayAPIKey)}}
+}
