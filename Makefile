@@ -29,7 +29,7 @@ test-unit:
 
 # One suite at a time: each has an API server of its own.
 test-e2e: tools build serving-programs
-	go test -count=1 -p 1 -parallel 4 -timeout 25m ./test/...
+	go test -count=1 -p 1 -parallel 4 -timeout 30m ./test/...
 
 tools:
 	@$(INSTALL) docker-registry envoy envoy-1.36 envoy-1.37 etcd helm kube-apiserver kube-controller-manager kube-scheduler kubectl oauth2-proxy promtool

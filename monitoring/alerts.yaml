@@ -57,6 +57,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Ingresses are not Ready because of {{ $labels.reason }}. kourier status names them.
+  - alert: KourierRoutesNotServed
+    expr: max by (reason) (kourier_routes{reason!=""}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: HTTPRoutes or GRPCRoutes are not served whole because of {{ $labels.reason }}. kourier status names them.
   - alert: KourierInvalidSettings
     expr: max(kourier_invalid_settings) > 0
     for: 5m

@@ -15,6 +15,7 @@ tests:
   - {series: 'kourier_xds_ack_duration_seconds_bucket{le="+Inf"}', values: 0+9x20}
   - {series: 'kourier_ingresses{ready="True"}', values: 5+0x20}
   - {series: 'kourier_ingresses{ready="Unknown", reason="Pending"}', values: 0+0x20}
+  - {series: kourier_routes, values: 5+0x20}
   - {series: kourier_invalid_settings, values: 0+0x20}
   - {series: 'kourier_watch_broken{watch="services"}', values: 0+0x17 1 0 0}
   - {series: kourier_certificate_expiry_seconds, values: 0+0x20}
@@ -44,6 +45,7 @@ tests:
   - {series: 'kourier_xds_ack_duration_seconds_bucket{le="15"}', values: 0+9x20}
   - {series: 'kourier_xds_ack_duration_seconds_bucket{le="+Inf"}', values: 0+9x20}
   - {series: 'kourier_ingresses{ready="False", reason="DomainConflict"}', values: 1+0x20}
+  - {series: 'kourier_routes{reason="ServiceMissing"}', values: 1+0x20}
   - {series: kourier_invalid_settings, values: 1+0x20}
   - {series: 'kourier_watch_broken{watch="services", instance="a"}', values: 1+0x20}
   - {series: 'kourier_watch_broken{watch="services", instance="b"}', values: 0+0x20}
@@ -73,6 +75,7 @@ tests:
     - {labels: '{alertname="KourierUpdateRejected"}', value: 1}
     - {labels: '{alertname="KourierGatewaysSlow"}', value: 1}
     - {labels: '{alertname="KourierIngressesNotReady"}', value: 1}
+    - {labels: '{alertname="KourierRoutesNotServed"}', value: 1}
     - {labels: '{alertname="KourierInvalidSettings"}', value: 1}
     - {labels: '{alertname="KourierCertificateExpiring"}', value: 1}
     - {labels: '{alertname="KourierIssuerWithoutKeys"}', value: 1}

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	networkconfig "knative.dev/networking/pkg/config"
 
 	"github.com/kourier/kourier/internal/annotation"

@@ -59,7 +59,7 @@ data: {retry-attempts: many}
 `
 
 func TestCheck(t *testing.T) {
-	expect(t, fixture.Must(run(t, "", "check", examples)), "Ingresses checked: 12. Problems: 0.")
+	expect(t, fixture.Must(run(t, "", "check", examples)), "Routes checked: 1. Ingresses checked: 12. Problems: 0.")
 
 	out, err := run(t, faulty, "check", "-", examples+"/hello.yaml")
 	if !errors.Is(err, errReported) {

@@ -190,7 +190,7 @@ func TestARouteThatIsTooLargeAnswers503(t *testing.T) {
 func TestARouteWaitsForRoom(t *testing.T) {
 	apiScenario(t, func(t *testing.T, r *replica) {
 		r.start(system.GatewayPod("gateway", "120Mi"))
-		first, second := sharedRoute(ns, "first", "a.test", wide("a")), sharedRoute(ns, "second", "b.test, c.test, d.test, e.test", wide("a"))
+		first, second := sharedRoute(ns, "first", "a.test", wide("a")), sharedRoute(ns, "second", "b.test, c.test, d.test, e.test, f.test", wide("a"))
 		r.set(first)
 		r.set(second)
 		r.wantAccepted(t, first, "Accepted")

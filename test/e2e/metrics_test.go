@@ -130,7 +130,7 @@ func alertQueries(t *testing.T) []promRule {
 func TestMetricsOfAKnownScene(t *testing.T) {
 	t.Parallel()
 	chosen := settings{"retry-on-upstream-transient-failures": "true", "retry-attempts": "2", "stream-idle-timeout": "soon"}
-	in := cluster.Install(t, rig.Options{Settings: chosen, Empty: true})
+	in := cluster.Install(t, rig.Options{Settings: chosen, Empty: true, GatewayAPI: true})
 	const limitMiB = 999 // No other gateway's.
 	rig.NewCgroup(t, limitMiB)
 	in.Controller, in.Gateway = in.StartController(), in.LaunchGateway(rig.GatewayOptions{MemoryMiB: limitMiB})
@@ -149,7 +149,7 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 	in.Revision("second-1")
 	in.Serve(flaky, in.Route("second", in.To("second-1")))
 	stuck := in.Route("stuck", in.To("absent"))
-	in.Apply(stuck)
+	in.Apply(stuck, in.HTTPRoute("whole", "rules: [{backendRefs: [{name: second-1, port: 80}]}]"), in.HTTPRoute("stuck", "rules: [{backendRefs: [{name: absent, port: 80}]}]"))
 	in.AwaitStatus(stuck, corev1.ConditionUnknown, "ServiceMissing")
 	for range 3 {
 		in.Gateway.Expect(request{Host: in.Host("flaky")}, http.StatusOK)
@@ -185,6 +185,8 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 			fixture.Differs("all Ingresses", s.sum("kourier_ingresses"), 3),
 			fixture.Differs("Ready Ingresses", s.sum("kourier_ingresses", `ready="True"`), 2),
 			fixture.Differs("stuck Ingresses", s.sum("kourier_ingresses", `ready="Unknown"`, `reason="ServiceMissing"`), 1),
+			fixture.Differs("all routes", s.sum("kourier_routes"), 2),
+			fixture.Differs("stuck routes", s.sum("kourier_routes", `reason="ServiceMissing"`), 1),
 			fixture.Differs("times to Ready", s.sum("kourier_ingress_ready_duration_seconds_count"), 2),
 			fixture.Differs("gateways", s.sum("kourier_gateways"), 1),
 			fixture.Differs("ready gateways", s.sum("kourier_ready_gateways"), 1),

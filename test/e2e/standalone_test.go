@@ -63,6 +63,29 @@ func TestStandaloneFollowsItsFolder(t *testing.T) {
 	s.Await(r, http.StatusNotFound)
 }
 
+func TestStandaloneServesRoutes(t *testing.T) {
+	t.Parallel()
+	const ns = fixture.Namespace("default")
+	s := startStandalone(t, t.TempDir(), "envoy", "--listen", "0.0.0.0")
+	const rules = "rules: [{backendRefs: [{name: app, port: 80}]}]\n"
+	s.write("routes.yaml", rig.Documents(
+		ns.Service("app"), ns.Slice("app", cluster.NewPod(t, func(http.ResponseWriter, *http.Request) {}).IP),
+		ns.HTTPRoute("shared", rules+"hostnames: [shared.test]"), ns.HTTPRoute("own", rules+"parentRefs: [{name: office}]"),
+		ns.APIGateway("office", "{gatewayClassName: kourier, listeners: [{name: web, protocol: HTTP, port: 8500}]}"),
+	))
+	s.AwaitLog(t, "GatewayAPIOff")
+
+	s.write("config.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: config-kourier}, data: {enable-gateway-api: true}}")
+	s.Await(request{Host: "shared.test"}, http.StatusOK)
+	s.AwaitLog(t, "Gateway default/office is Programmed")
+	s.Await(request{Host: "any.test", Port: 8500}, http.StatusOK)
+	s.Expect(request{Host: "any.test"}, http.StatusNotFound)
+
+	fixture.NoError(t, os.Remove(filepath.Join(s.dir, "routes.yaml")))
+	s.Await(request{Host: "shared.test"}, http.StatusNotFound)
+	fixture.Becomes(t, "the Gateway's port is open", func() bool { return s.listensOnLoopback("8500") }, false)
+}
+
 func TestStandaloneProbesEndpoints(t *testing.T) {
 	t.Parallel()
 	const ns = fixture.Namespace("default")

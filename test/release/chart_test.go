@@ -14,7 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/kourier/kourier/internal/gatewayapi"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
 )
@@ -40,6 +43,23 @@ func TestChartMakesTheSameObjectsAsTheManifests(t *testing.T) {
 	}
 }
 
+func TestChartAddsTheGatewayAPIAsItsManifestDoes(t *testing.T) {
+	t.Parallel()
+	const on = "gatewayAPI: {enabled: true}\n"
+	want, without, with := parse(t, read(released("kourier-gateway-api.yaml"))), render(t, ""), render(t, on)
+	fixture.Equal(t, "the number of added objects", len(with)-len(without), len(want))
+	for key := range want {
+		fixture.Equal(t, key, with[key], want[key])
+	}
+	fixture.Equal(t, "the switch", get[corev1.ConfigMap](t, with, "ConfigMap/config-kourier").Data["enable-gateway-api"], "true")
+
+	second := render(t, "gatewayAPI: {enabled: true, listeners: [{name: own, protocol: HTTP, port: 80}]}\ningressClass: b.example.com\ncontroller: {namespace: b}")
+	gateway := get[gatewayv1.Gateway](t, second, "Gateway/kourier")
+	fixture.Equal(t, "the listeners", len(gateway.Spec.Listeners), 1)
+	class := get[gatewayv1.GatewayClass](t, second, "GatewayClass/"+string(gateway.Spec.GatewayClassName))
+	fixture.Equal(t, "the controller", class.Spec.ControllerName, gatewayapi.Controller(config.Environment{IngressClass: "b.example.com"}))
+}
+
 func TestChartIsPackagedWithItsVersion(t *testing.T) {
 	run(t, "helm lint --strict dist/kourier-chart.tgz")
 	shown := run(t, "helm show chart dist/kourier-chart.tgz")
@@ -49,7 +69,7 @@ func TestChartIsPackagedWithItsVersion(t *testing.T) {
 
 func TestChartLeavesNothingOfASecondInstallationToTheFirst(t *testing.T) {
 	t.Parallel()
-	const everything = "mutualTLS: {enabled: true, certManager: {namespace: issuers}}\nmonitoring: {podMonitors: true, alerts: true, dashboard: true}\n"
+	const everything = "gatewayAPI: {enabled: true}\nmutualTLS: {enabled: true, certManager: {namespace: issuers}}\nmonitoring: {podMonitors: true, alerts: true, dashboard: true}\n"
 	first, second := render(t, everything), render(t, everything+"controller: {namespace: b}\ngateway: {namespace: b-gateways}")
 	fixture.Equal(t, "the number of objects", len(second), len(first))
 	usualName := regexp.MustCompile(`(?m)(namespace|name): (knative-serving|kourier-system|cert-manager)$|['.](knative-serving|kourier-system)[',]|kourier-xds(-ca|-root|-issuer)?('|$)`)

@@ -73,7 +73,7 @@ func (c *Cluster) UndefineGatewayAPI() error {
 func (c *Cluster) awaitAPIResources(check func(error) error) error {
 	return c.await(func(ctx context.Context) (all error) {
 		for _, resource := range apiResources {
-			_, err := c.dynamic.Resource(gatewayv1.SchemeGroupVersion.WithResource(resource)).List(ctx, metav1.ListOptions{Limit: 1})
+			_, err := c.dynamic.Resource(schema.GroupVersion(gatewayv1.GroupVersion).WithResource(resource)).List(ctx, metav1.ListOptions{Limit: 1})
 			all = errors.Join(all, check(err))
 		}
 		return all

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
-
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -24,6 +22,7 @@ import (
 	"k8s.io/utils/ptr"
 	"knative.dev/networking/pkg/apis/networking"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/kourier/kourier/internal/manifest"
@@ -234,7 +233,7 @@ func (d *decoder) decodeObject(node *yaml.Node, object Object) {
 		object.SetName("")
 	}
 	if err != nil {
-		d.fail(object.Place, object.String(), err)
+		d.refuse(object, object.String(), err)
 		return
 	}
 	for _, field := range unknown {
@@ -272,13 +271,15 @@ func (d *decoder) refuse(object Object, name string, err error) {
 	if isManifest(object) {
 		d.list(invalidFile(object.Place, name, err))
 	} else if object.Kind != namespaceKind {
+		only := isAPIObject(object) && (!d.Broken || d.onlyAPIBroken) && !d.budget.isSpent()
 		d.fail(object.Place, name, err)
+		d.onlyAPIBroken = only
 	}
 }
 
 // fail always lists the first fault, since that is why the file is refused.
 func (d *decoder) fail(place Place, object string, err error) {
-	if d.Broken {
+	if d.onlyAPIBroken = false; d.Broken {
 		d.list(invalidFile(place, object, err))
 		return
 	}

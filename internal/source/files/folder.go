@@ -133,7 +133,12 @@ func (f *Folder) read() error {
 			lastGood := file.Objects
 			file = Reading{SystemNamespace: f.env.SystemNamespace, kinds: usedKinds}.decodeText(name, text, err)
 			if file.Broken {
-				file.Objects = lastGood
+				var current []Object
+				if file.onlyAPIBroken { // The route may be another gateway's, and Knative's objects do not depend on it.
+					current = slices.DeleteFunc(file.Objects, isAPIObject)
+					lastGood = slices.DeleteFunc(slices.Clone(lastGood), func(o Object) bool { return !isAPIObject(o) })
+				}
+				file.Objects = append(current, lastGood...)
 				kept := fmt.Sprintf("keeping its %d last good objects", len(lastGood))
 				if f.found.forbidden[name] != nil {
 					kept = "keeping the last good objects behind this link"

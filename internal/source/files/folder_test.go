@@ -124,6 +124,18 @@ func TestABrokenFileKeepsItsLastGoodObjects(t *testing.T) {
 	sink.await(t, "b")
 }
 
+func TestABrokenRouteHoldsBackOnlyTheRoutesOfItsFile(t *testing.T) {
+	route := func(name, spec string) string {
+		return "---\n{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute, metadata: {name: " + name + "}, spec: " + spec + "}\n"
+	}
+	folder, sink := follow(t, service+route("guarded", "broken")+route("open", "{}"))
+	sink.await(t, "a")
+	write(t, folder.path, "a.yaml", service+route("guarded", "{}"))
+	sink.await(t, "a", "guarded")
+	write(t, folder.path, "a.yaml", strings.Replace(service, "name: a", "name: b", 1)+route("guarded", "broken")+route("open", "{}"))
+	sink.await(t, "b", "guarded")
+}
+
 func TestOnlyAnEditedSpecIsANewGeneration(t *testing.T) {
 	const ingress = "apiVersion: networking.internal.knative.dev/v1alpha1\nkind: Ingress\nmetadata: {name: a, generation: 7}\nstatus: {observedGeneration: 7}\n"
 	folder, sink := follow(t, ingress)

@@ -24,6 +24,10 @@ var apiKinds = []usedKind{
 	{"v1", namespaceKind, func() metav1.Object { return &corev1.Namespace{} }},
 }
 
+func isAPIObject(object Object) bool {
+	return slices.ContainsFunc(apiKinds, func(kind usedKind) bool { return kind.name == object.Kind })
+}
+
 // namespaceKind is read only for its labels. So one that is faulty or repeated, as many repositories have it, is passed over.
 const namespaceKind = "Namespace"
 
@@ -56,7 +60,7 @@ func WithImplied(objects []Object, env config.Environment) (all []Object, proble
 		all = append(all, Object{Object: class, Kind: "GatewayClass"})
 	}
 	if shared == nil {
-		shared = &Object{Object: impliedGateway(env), Kind: "Gateway"}
+		shared = &Object{Object: impliedGateway(), Kind: "Gateway"}
 		all = append(all, *shared)
 	}
 	for i, each := range all {
@@ -67,10 +71,11 @@ func WithImplied(objects []Object, env config.Environment) (all []Object, proble
 	return all, problems
 }
 
-func impliedGateway(env config.Environment) *gatewayv1.Gateway {
+// impliedGateway is in the namespace of the shipped one.
+func impliedGateway() *gatewayv1.Gateway {
 	everyone := &gatewayv1.AllowedRoutes{Namespaces: &gatewayv1.RouteNamespaces{From: new(gatewayv1.NamespacesFromAll)}}
 	return &gatewayv1.Gateway{
-		ObjectMeta: metav1.ObjectMeta{Namespace: env.GatewayNamespace, Name: gatewayapi.SharedName},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "kourier-system", Name: gatewayapi.SharedName},
 		Spec: gatewayv1.GatewaySpec{GatewayClassName: impliedClass, Listeners: []gatewayv1.Listener{
 			{Name: "http", Protocol: gatewayv1.HTTPProtocolType, Port: 80, AllowedRoutes: everyone},
 			{Name: "https", Protocol: gatewayv1.HTTPSProtocolType, Port: 443, AllowedRoutes: everyone},
