@@ -1,4 +1,4 @@
-# The class of the Ingresses to serve. Each installation in a cluster needs its own.
+# The class of Knative's Ingresses to serve. Each installation in a cluster needs its own.
 ingressClass: kourier.ingress.networking.knative.dev
 
 # The keys of config-kourier, such as retry-on-upstream-transient-failures: true. A list may be written as one.
@@ -16,6 +16,12 @@ gatewayAPI:
   # For the shared Gateway. Listeners replace the two that admit the namespaces labelled kourier.knative.dev/routes=true.
   listeners: []
   annotations: {}
+
+ingress:
+  # Serve Kubernetes' own Ingresses: this adds the rights, and the IngressClass kourier.
+  enabled: false
+  # Serve those that name no class too.
+  default: false
 
 controller:
   # make dist fills this in.

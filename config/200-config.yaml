@@ -27,6 +27,12 @@ data:
     # Serve the Gateway API's Gateways, HTTPRoutes and GRPCRoutes. Give the controller its rights for them first; see docs/gateway-api.md.
     enable-gateway-api: "false"
 
+    # Serve Kubernetes' own Ingresses. Give the controller its rights for them first; see docs/ingress.md.
+    enable-ingress: "false"
+
+    # The namespaces whose Ingresses may have a rule or a defaultBackend for all hosts that nothing else serves.
+    hostless-ingress-namespaces: ""
+
     # Write an access log on the gateway's standard output.
     enable-service-access-logging: "true"
 

@@ -1,5 +1,5 @@
 {{/*
-The chart has no copy of the manifests. Its folders config, gateway-api, monitoring and mutual-tls are links to the repository's,
+The chart has no copy of the manifests. Its folders config, gateway-api, ingress, monitoring and mutual-tls are links to the repository's,
 and each template reads objects from them, sets the values in them, and prints them.
 */}}
 

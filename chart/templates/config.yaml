@@ -8,6 +8,7 @@
   {{- end }}
 {{- end }}
 {{- if .Values.gatewayAPI.enabled }}{{ $_ := set $configMap.data "enable-gateway-api" "true" }}{{ end }}
+{{- if .Values.ingress.enabled }}{{ $_ := set $configMap.data "enable-ingress" "true" }}{{ end }}
 {{- range $key, $value := .Values.config }}
   {{- if not (hasKey $known $key) }}
     {{- fail (printf "config.%s is not a key of config-kourier; docs/configuration.md lists them" $key) }}

@@ -23,7 +23,8 @@ import (
 type checkResult struct {
 	Ingresses int `json:"ingresses"`
 	// Routes counts the HTTPRoutes and GRPCRoutes whose Gateways are ours.
-	Routes int `json:"routes"`
+	Routes              int           `json:"routes"`
+	KubernetesIngresses *ingressCheck `json:"kubernetesIngresses,omitempty"`
 	// KnativeObjects counts the kinds of package manifest.
 	KnativeObjects int             `json:"knativeObjects"`
 	Problems       []files.Problem `json:"problems"`
@@ -39,11 +40,13 @@ func checkCommand() *cobra.Command {
 		Use:   "check PATH...",
 		Short: "Find the problems in files, with no cluster",
 		Long: `Read files, folders or - (standard input), and print each problem with its file, object and reason.
-It checks Ingresses, Gateways and routes with what they name, the annotations of Knative Services, Routes and DomainMappings,
+It checks Knative's and Kubernetes' Ingresses, Gateways and routes with what they name, the annotations of Knative Services, Routes and DomainMappings,
 and the settings in config-kourier or a KnativeServing. It names the files that hold none of those.
+Given only Kubernetes' Ingresses, of any class, it says which would work here as they are.
 With --in-cluster it is the dry run of a swap or an upgrade, and also lists the steps that apply.
 The exit status is 1 if there is any problem, or nothing to check.`,
-		Example: "  kourier check service.yaml\n  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o json |\n" +
+		Example: "  kourier check service.yaml\n  kubectl get ingress -A -o json | kourier check -\n" +
+			"  kubectl get kingress,services,endpointslices,secrets,configmaps -A -o json |\n" +
 			"    KOURIER_GATEWAY_NAMESPACE=kourier-system kourier check --in-cluster -",
 		Args: cobra.MinimumNArgs(1),
 	}
@@ -73,8 +76,16 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 		return checkResult{}, err
 	}
 	api := cmp.Or(report.GatewayAPI, &controller.APIReport{})
+	ours := sets.New[string]().Union(api.Objects)
+	var kubeIngresses []files.Object
+	if report.KubernetesIngresses != nil {
+		kubeIngresses = files.OurKubernetesIngresses(o.objects, o.Environment)
+	}
+	for _, ing := range kubeIngresses {
+		ours.Insert(ing.String())
+	}
 	hasSomethingToCheck := func(file files.File) bool {
-		return hasSomethingToCheck(file, api.Objects) || hasProblem(o.problems, file)
+		return hasSomethingToCheck(file, ours) || hasProblem(o.problems, file)
 	}
 	if err := requireObjects(o.files, paths, hasSomethingToCheck); err != nil {
 		return checkResult{}, err
@@ -121,7 +132,11 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 			add(object, string(finding.Reason), finding.Message)
 		}
 	}
-	for _, finding := range api.Problems {
+	var ofIngresses []controller.ObjectFinding
+	if kubeIngresses != nil {
+		result.KubernetesIngresses, ofIngresses = o.checkKubernetesIngresses(report.KubernetesIngresses, kubeIngresses)
+	}
+	for _, finding := range slices.Concat(api.Problems, ofIngresses) {
 		add(finding.Object, string(finding.Reason), finding.Message)
 	}
 	// A tenant's files seldom have the settings, and the defaults would refuse every issuer.
@@ -146,13 +161,13 @@ func requireObjects(all []files.File, paths []string, hasSomethingToCheck func(f
 	}
 	if !slices.ContainsFunc(all, hasSomethingToCheck) {
 		return fmt.Errorf("there is nothing to check in %s: no Knative Service, Route, Configuration, DomainMapping or KnativeServing, "+
-			"no Ingress of Knative's, no route with its Gateway or for the Gateway kourier, and neither config-kourier nor config-network", typed.FirstFew(paths, 5))
+			"no Ingress, no route with its Gateway or for the Gateway kourier, and neither config-kourier nor config-network", typed.FirstFew(paths, 5))
 	}
 	return nil
 }
 
 // hasSomethingToCheck does not count the kinds that are read only for an Ingress's sake, such as a Secret.
-// ours names the Gateways and routes that are not another controller's.
+// ours names the Gateways, routes and Kubernetes Ingresses that are not another controller's.
 func hasSomethingToCheck(file files.File, ours sets.Set[string]) bool {
 	return len(file.Manifests) > 0 || slices.ContainsFunc(file.Objects, func(o files.Object) bool {
 		isSettings := o.Kind == "ConfigMap" && (o.GetName() == config.Name || o.GetName() == networkconfig.ConfigMapName)
@@ -161,7 +176,9 @@ func hasSomethingToCheck(file files.File, ours sets.Set[string]) bool {
 }
 
 func hasProblem(problems []files.Problem, file files.File) bool {
-	return len(file.Problems) > 0 || slices.ContainsFunc(problems, func(p files.Problem) bool { return p.File == file.Name && p.Reason == files.GatewayAPIOff })
+	return len(file.Problems) > 0 || slices.ContainsFunc(problems, func(p files.Problem) bool {
+		return p.File == file.Name && (p.Reason == files.GatewayAPIOff || p.Reason == files.IngressOff)
+	})
 }
 
 // uncheckedFiles leaves out those with objects that an Ingress or a route may name, if there is any of those.
@@ -174,7 +191,9 @@ func uncheckedFiles(all []files.File, anyIngress bool, hasSomethingToCheck func(
 	return names
 }
 
-func mayBeNamed(o files.Object) bool { return gatewayapi.RouteOf(o.Object) == nil }
+func mayBeNamed(o files.Object) bool {
+	return gatewayapi.RouteOf(o.Object) == nil && o.Kind != files.KubernetesIngress
+}
 
 func checkManifests(written []files.Object, cfg *config.Config) (problems []files.Problem) {
 	objects := manifestsOf(written)
@@ -200,6 +219,9 @@ func printCheck(p *page, result checkResult) {
 	if len(result.Unchecked) > 0 {
 		p.linef("Nothing to check in: %s", typed.FirstFew(result.Unchecked, 10))
 	}
+	if result.KubernetesIngresses != nil {
+		printIngressCheck(p, result.KubernetesIngresses)
+	}
 	others := ""
 	if result.KnativeObjects > 0 {
 		others = fmt.Sprintf("Knative objects checked: %d. ", result.KnativeObjects)
@@ -207,5 +229,8 @@ func printCheck(p *page, result checkResult) {
 	if result.Routes > 0 {
 		others += fmt.Sprintf("Routes checked: %d. ", result.Routes)
 	}
-	p.linef("%sIngresses checked: %d. Problems: %d.", others, result.Ingresses, len(result.Problems))
+	if result.Ingresses > 0 || result.KubernetesIngresses == nil {
+		others += fmt.Sprintf("Ingresses checked: %d. ", result.Ingresses)
+	}
+	p.linef("%sProblems: %d.", others, len(result.Problems))
 }

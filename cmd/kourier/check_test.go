@@ -269,14 +269,14 @@ func TestCheckNamesTheAnnotationsOfIngressNginx(t *testing.T) {
 	const nginx = "nginx.ingress.kubernetes.io/"
 	expectProblems(t, servingObject("Service", "app", nginx+"proxy-body-size: 10m, "+nginx+"use-regex: 'true'", ""),
 		`AnnotationIgnored: annotation "`+nginx+`proxy-body-size" is ingress-nginx's, and does nothing here; ours is kourier.knative.dev/max-request-body`,
-		`use-regex" is ingress-nginx's, and does nothing here; docs/ingress-nginx.md`)
+		`use-regex" is ingress-nginx's, and does nothing here; write its paths as Prefix or Exact`)
 	expectProblems(t, servingObject("Service", "app", nginx+"whitelist-source-range: 192.0.2.0/24", ""), "GuardRenamed")
 }
 
 func TestCheckSaysWhatItHasNotRead(t *testing.T) {
 	for _, unread := range []string{
 		"{apiVersion: apps/v1, kind: Deployment}", "{apiVersion: example.com/v1, kind: AllowList}",
-		"{apiVersion: networking.k8s.io/v1, kind: Ingress}", "{apiVersion: serving.knative.dev/v1, kind: KnativeService}",
+		"{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy}", "{apiVersion: serving.knative.dev/v1, kind: KnativeService}",
 	} {
 		if _, err := run(t, unread+"\n---\n{apiVersion: v1, kind: Service, metadata: {name: a}}", "check", "-"); err == nil || !strings.Contains(err.Error(), "nothing to check") {
 			t.Errorf("%s gives %v", unread, err)

@@ -29,10 +29,12 @@ type offline struct {
 	// problems are those of the files themselves; broken means that some objects could not be read.
 	problems []files.Problem
 	broken   bool
-	// hasRoutes means that some Gateway or route is ours. forecast is made only then, or for explain.
+	// hasRoutes means that some Gateway, route or Kubernetes Ingress is ours. forecast is made only then, or for explain.
 	hasRoutes bool
 	forecast  manifest.Forecast
-	stop      context.CancelFunc
+	// otherClasses are those whose Kubernetes Ingresses are judged as if they were ours.
+	otherClasses []string
+	stop         context.CancelFunc
 }
 
 // offlineFlags are the flags of the commands that read files.
@@ -77,7 +79,9 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	if _, given := files.Settings(o.objects, env); hasRoutes && !given {
 		env.Defaults[config.GatewayAPIKey] = "true"
 	}
-	o.problems = append(o.problems, files.CheckSwitch(o.objects, env)...)
+	o.takeKubernetesIngresses(env, hasRoutes)
+	o.problems = append(o.problems, files.CheckSwitches(o.objects, env)...)
+	hasRoutes = hasRoutes || len(files.OurKubernetesIngresses(o.objects, env)) > 0
 	o.Controller, o.hasRoutes = newPipeline(env, metrics.Discard(), zap.NewNop().Sugar()).controller, hasRoutes
 	if (f.question != nil || hasRoutes) && len(o.manifests) > 0 { // A route may lead to one of the Knative Services.
 		if err := o.foresee(*cmp.Or(f.question, &manifest.Question{})); err != nil {

@@ -79,6 +79,7 @@ func printStatus(p *page, status debug.Status) {
 		p.linef("%s\t%s\t%s", waiting.Ingress, waiting.Reason, waiting.Message)
 	}
 	printGatewayAPI(p, status)
+	printKubernetesIngresses(p, status)
 	printFindings(p, status)
 	for _, setting := range status.Settings {
 		p.linef("\nSetting: %s", setting)
@@ -115,7 +116,7 @@ func printGatewayAPI(p *page, status debug.Status) {
 	if api == nil {
 		return
 	}
-	if slices.ContainsFunc(status.BrokenWatches, func(broken controller.BrokenWatch) bool { return slices.Contains(source.GatewayAPI, broken.Watch) }) {
+	if isPaused(source.GatewayAPI, status) {
 		p.linef("\nEdits of Gateways and routes are paused, until all kinds of the Gateway API are watched.")
 	}
 	p.linef("\nRoutes served whole: %d of %d.", api.Routes-api.Faulty, api.Routes)
@@ -126,10 +127,30 @@ func printGatewayAPI(p *page, status debug.Status) {
 			p.linef("Gateway %s is not programmed: %s.", g.Name, cmp.Or(g.Message, "no status has been written for this generation"))
 		}
 	}
-	if len(api.Problems) > 0 {
+	printObjectFindings(p, api.Problems)
+}
+
+func printKubernetesIngresses(p *page, status debug.Status) {
+	report := status.KubernetesIngresses
+	if report == nil {
+		return
+	}
+	if isPaused(source.IngressAPI, status) {
+		p.linef("\nEdits of Kubernetes' Ingresses are paused, until they, their classes and the Leases of their hosts are all watched.")
+	}
+	p.linef("\nKubernetes' Ingresses served whole: %d of %d.", report.Ingresses-report.Faulty, report.Ingresses)
+	printObjectFindings(p, report.Problems)
+}
+
+func isPaused(feature source.Feature, status debug.Status) bool {
+	return slices.ContainsFunc(status.BrokenWatches, func(broken controller.BrokenWatch) bool { return slices.Contains(feature.Watches(), broken.Watch) })
+}
+
+func printObjectFindings(p *page, findings []controller.ObjectFinding) {
+	if len(findings) > 0 {
 		p.linef("OBJECT\tREASON\tMESSAGE")
 	}
-	for _, finding := range api.Problems {
+	for _, finding := range findings {
 		p.linef("%s\t%s\t%s", finding.Object, finding.Reason, finding.Message)
 	}
 }

@@ -70,6 +70,7 @@ func (r release) build() error {
 		writeManifest(r.output("kourier.yaml"), r.image),
 		writeOperatorManifest(r.output("kourier-operator.yaml")),
 		writeJoined(r.output("kourier-gateway-api.yaml"), []string{"gateway-api/rbac.yaml", "gateway-api/shared.yaml"}),
+		writeJoined(r.output("kourier-ingress.yaml"), []string{"ingress/rbac.yaml", "ingress/class.yaml"}),
 		writeChart(r.output("kourier-chart.tgz"), r.image, cmp.Or(r.version, tag.TagStr())),
 	)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -142,8 +143,27 @@ func likePublic(public corev1.ServiceSpec) corev1.ServiceSpec {
 	return spec
 }
 
+// IngressAddresses returns those of the public ports, for the status of a Kubernetes Ingress.
+func (b *Book) IngressAddresses(cfg *config.Config) (all []networkingv1.IngressLoadBalancerIngress) {
+	for _, each := range b.addressesOf(b.public, cfg) {
+		if *each.Type == gatewayv1.IPAddressType {
+			all = append(all, networkingv1.IngressLoadBalancerIngress{IP: each.Value})
+		} else {
+			all = append(all, networkingv1.IngressLoadBalancerIngress{Hostname: each.Value})
+		}
+	}
+	return all
+}
+
 // Addresses returns where clients reach a Gateway: at its balancer or, if it is to have none, at its cluster IP.
-func (b *Book) Addresses(g *gatewayapi.Gateway, cfg *config.Config) (all []gatewayv1.GatewayStatusAddress) {
+func (b *Book) Addresses(g *gatewayapi.Gateway, cfg *config.Config) []gatewayv1.GatewayStatusAddress {
+	if g.Space == envoy.SharedSpace {
+		return b.addressesOf(b.public, cfg)
+	}
+	return b.addressesOf(b.services[g.Name], cfg)
+}
+
+func (b *Book) addressesOf(service *corev1.Service, cfg *config.Config) (all []gatewayv1.GatewayStatusAddress) {
 	const most = 16 // That is the API's limit.
 	add := func(kind gatewayv1.AddressType, values ...string) {
 		for _, value := range values {
@@ -151,10 +171,6 @@ func (b *Book) Addresses(g *gatewayapi.Gateway, cfg *config.Config) (all []gatew
 				all = append(all, gatewayv1.GatewayStatusAddress{Type: &kind, Value: value})
 			}
 		}
-	}
-	service := b.services[g.Name]
-	if g.Space == envoy.SharedSpace {
-		service = b.public
 	}
 	switch {
 	case b.env.Standalone:

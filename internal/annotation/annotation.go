@@ -17,6 +17,8 @@ const (
 	ReadinessProbe = Prefix + "readiness-probe"
 	// BodyLimit is a short name. Some gateways honour this policy only in part.
 	BodyLimit = "max-request-body"
+	// HTTPSRedirect is a short name too. Two annotations of ingress-nginx are read as it.
+	HTTPSRedirect = "https-redirect"
 )
 
 // The short names of the annotations that say who may call a host.
@@ -63,7 +65,7 @@ var spellings = []Spelling{
 }
 
 // prefixes are those that people mean for their gateway.
-var prefixes = []string{Prefix, "networking.knative.dev/", "serving.knative.dev/", nginxPrefix}
+var prefixes = []string{Prefix, "networking.knative.dev/", "serving.knative.dev/", NginxPrefix}
 
 // GuardMeantBy returns the spelling that the key of an annotation or a label is, or is within two letters of.
 // Source ranges count under any prefix. A name such as jwt-issuer may belong to another tool, so its prefix must suggest a gateway.

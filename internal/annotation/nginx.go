@@ -2,40 +2,103 @@ package annotation
 
 import "strings"
 
-const nginxPrefix = "nginx.ingress.kubernetes.io/"
+// NginxPrefix starts every annotation of ingress-nginx.
+const NginxPrefix = "nginx.ingress.kubernetes.io/"
 
-// nginxCounterparts has, for annotations of ingress-nginx, the short name of ours for the same purpose.
-// Those that guard a host are among the spellings.
-var nginxCounterparts = map[string]string{
-	"affinity":               "sticky-cookie",
-	"canary-by-cookie":       "sticky-cookie",
-	"cors-allow-credentials": "cors-allow-credentials",
-	"cors-allow-headers":     "cors-allow-headers",
-	"cors-allow-methods":     "cors-allow-methods",
-	"cors-allow-origin":      "cors-allow-origins",
-	"cors-expose-headers":    "cors-expose-headers",
-	"cors-max-age":           "cors-max-age",
-	"custom-headers":         "response-headers",
-	"enable-cors":            "cors-allow-origins",
-	"enable-global-auth":     Authorization,
-	"from-to-www-redirect":   "redirect-to",
-	"limit-rpm":              "rate-limit-per-client",
-	"limit-rps":              "rate-limit-per-client",
-	"load-balance":           "load-balancing",
-	"permanent-redirect":     "redirect-to",
-	"proxy-body-size":        BodyLimit,
-	"proxy-next-upstream":    "retry-on-upstream-transient-failures",
-	"proxy-read-timeout":     "timeout",
-	"proxy-send-timeout":     "timeout",
-	"rewrite-target":         "strip-prefix",
-	"x-forwarded-prefix":     "strip-prefix",
+// Nginx is what is known of one of those.
+type Nginx struct {
+	// Name has no prefix, and is in lower case.
+	Name string
+	Effect
+	// Counterpart is the short name of our annotation for the same purpose. Instead says what else has it. Both may be empty.
+	Counterpart, Instead string
 }
 
-// OfNginx reports whether an annotation is ingress-nginx's, and returns the short name of ours for the same purpose, if there is one.
-func OfNginx(key string) (counterpart string, is bool) {
-	name, is := strings.CutPrefix(strings.ToLower(key), nginxPrefix)
+// Effect is what an annotation does under ingress-nginx, and so what it would cost to serve a Kubernetes Ingress without it.
+type Effect int
+
+// The effects.
+const (
+	// Tunes is for those without which the same clients still reach the same place.
+	Tunes Effect = iota
+	// Reroutes sends requests to another path, host or protocol.
+	Reroutes
+	// GuardsPaths keeps some clients from the Ingress's own paths, and GuardsHost from those of all Ingresses on its hosts.
+	GuardsPaths
+	GuardsHost
+)
+
+const streamed = "bodies are streamed, so it is not needed"
+
+// nginxAnnotations leaves out those that only tune, and that nothing of ours replaces. A name that ends in a hyphen stands for all that begin so.
+var nginxAnnotations = map[string]Nginx{
+	"auth-":                   {Effect: GuardsPaths, Counterpart: Authorization},
+	"auth-tls-":               {Effect: GuardsHost},
+	"configuration-snippet":   {Effect: GuardsPaths},
+	"denylist-source-range":   {Effect: GuardsPaths, Instead: "list those who may call in " + Prefix + SourceRanges},
+	"enable-modsecurity":      {Effect: GuardsPaths},
+	"enable-owasp-core-rules": {Effect: GuardsPaths},
+	"modsecurity-snippet":     {Effect: GuardsPaths},
+	"server-snippet":          {Effect: GuardsHost},
+	"ssl-passthrough":         {Effect: GuardsHost}, // The backend may ask for clients' certificates.
+
+	"app-root":           {Effect: Reroutes, Instead: "an HTTPRoute's RequestRedirect does the same"},
+	"backend-protocol":   {Effect: Reroutes, Instead: "Kourier speaks HTTP and GRPC to a backend, without TLS"},
+	"permanent-redirect": {Effect: Reroutes, Counterpart: "redirect-to"},
+	"rewrite-target":     {Effect: Reroutes, Counterpart: "strip-prefix"},
+	"temporal-redirect":  {Effect: Reroutes, Instead: "an HTTPRoute's RequestRedirect does the same"},
+	"upstream-vhost":     {Effect: Reroutes, Instead: "an HTTPRoute's URLRewrite does the same"},
+	"use-regex":          {Effect: Reroutes, Instead: "write its paths as Prefix or Exact"},
+
+	"affinity":                {Counterpart: "sticky-cookie"},
+	"canary-":                 {Instead: "a Knative Service's traffic, or an HTTPRoute's weights, do the same"},
+	"canary-by-cookie":        {Counterpart: "sticky-cookie"},
+	"cors-allow-credentials":  {Counterpart: "cors-allow-credentials"},
+	"cors-allow-headers":      {Counterpart: "cors-allow-headers"},
+	"cors-allow-methods":      {Counterpart: "cors-allow-methods"},
+	"cors-allow-origin":       {Counterpart: "cors-allow-origins"},
+	"cors-expose-headers":     {Counterpart: "cors-expose-headers"},
+	"cors-max-age":            {Counterpart: "cors-max-age"},
+	"custom-headers":          {Counterpart: "response-headers"},
+	"enable-cors":             {Counterpart: "cors-allow-origins"},
+	"enable-global-auth":      {Counterpart: Authorization},
+	"from-to-www-redirect":    {Counterpart: "redirect-to"},
+	"limit-rpm":               {Counterpart: "rate-limit-per-client"},
+	"limit-rps":               {Counterpart: "rate-limit-per-client"},
+	"load-balance":            {Counterpart: "load-balancing"},
+	"mirror-":                 {Instead: "an HTTPRoute's RequestMirror does the same"},
+	"proxy-body-size":         {Counterpart: BodyLimit},
+	"proxy-buffering":         {Instead: streamed},
+	"proxy-next-upstream":     {Counterpart: "retry-on-upstream-transient-failures"},
+	"proxy-read-timeout":      {Counterpart: "timeout"},
+	"proxy-request-buffering": {Instead: streamed},
+	"proxy-send-timeout":      {Counterpart: "timeout"},
+	"server-alias":            {Instead: "one more rule, or DomainMapping, does the same"},
+	"x-forwarded-prefix":      {Counterpart: "strip-prefix"},
+}
+
+// OfNginx returns false for an annotation that is not ingress-nginx's.
+func OfNginx(key string) (Nginx, bool) {
+	name, is := strings.CutPrefix(strings.ToLower(key), NginxPrefix)
 	if !is {
-		return "", false
+		return Nginx{}, false
 	}
-	return nginxCounterparts[name], true
+	known, found := nginxAnnotations[name]
+	for family := name + "-"; !found && family != ""; family = family[:strings.LastIndex(family[:len(family)-1], "-")+1] {
+		known, found = nginxAnnotations[family]
+	}
+	known.Name = name
+	return known, true
+}
+
+// Advice says what does the same in Kourier.
+func (n Nginx) Advice() string {
+	switch {
+	case n.Counterpart != "":
+		return "ours is " + Prefix + n.Counterpart
+	case n.Instead != "":
+		return n.Instead
+	default:
+		return "no annotation of ours does the same"
+	}
 }

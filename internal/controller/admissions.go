@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
@@ -35,6 +36,8 @@ type admissions struct {
 	// waiting has the cost of each Ingress that is left out. due means that some may fit by now.
 	waiting map[types.NamespacedName]int64
 	due     bool
+	// hasOurAddress is so of a Kubernetes Ingress that has been given a place. Its status cannot record a refusal.
+	hasOurAddress func(*networkingv1.Ingress) bool
 }
 
 // leftOut is what is served of an Ingress that waits. The message has no figures, since each change would rewrite every such status.
@@ -80,6 +83,11 @@ func (a *admissions) placeOf(name types.NamespacedName) status.Place {
 	switch object := a.objectOf(name).(type) {
 	case *v1alpha1.Ingress:
 		return a.statuses.PlaceOf(object)
+	case *networkingv1.Ingress:
+		if a.hasOurAddress(object) {
+			return status.Placed
+		}
+		return status.Undecided
 	case *gatewayv1.Gateway:
 		accepted, _ := gatewayapi.Recorded(object)
 		return status.PlaceIn(accepted)
@@ -88,10 +96,13 @@ func (a *admissions) placeOf(name types.NamespacedName) status.Place {
 	}
 }
 
-// objectOf returns an empty one for a Gateway or a route that has just been deleted.
+// objectOf returns an empty one for an object that has just been deleted.
 func (a *admissions) objectOf(name types.NamespacedName) metav1.Object {
 	if ing := a.index.ingresses[name]; ing != nil {
 		return ing.object
+	}
+	if ing := a.index.kube.ingresses[name]; ing != nil {
+		return cmp.Or(ing.object, &networkingv1.Ingress{})
 	}
 	if g := a.index.api.gateways[name]; g != nil {
 		return cmp.Or(g.object, &gatewayv1.Gateway{})

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/policy"
@@ -34,32 +36,53 @@ type announcer struct {
 	minute int64
 }
 
-// update announces what is new of an Ingress.
+// told is what the owner of an Ingress of either kind has been told, while this replica leads.
+type told struct {
+	led     bool
+	remarks []source.Remark
+}
+
+// update announces what is new of a Knative Ingress.
 func (a *announcer) update(ing *ingress, problems []problem.Problem, leads bool) {
 	if !leads {
-		ing.led, ing.remarks = false, nil
+		ing.told = told{}
 		return
 	}
-	var remarks []source.Remark
-	for _, p := range problems {
-		// What is missing usually comes in a moment. If it does not, the object is not Ready, and says why.
-		if p.Reason.Severity() != problem.Missing {
-			remarks = append(remarks, source.Remark{Warning: true, Reason: string(p.Reason), Message: p.Message})
-		}
+	// What is missing usually comes in a moment. If it does not, the object is not Ready, and says why.
+	remarks := a.remarksOf(&ing.object.ObjectMeta, slices.DeleteFunc(problems, func(p problem.Problem) bool { return p.Reason.Severity() == problem.Missing }))
+	if !ing.led {
+		ing.remarks = a.toldEarlier(ing.object, remarks)
 	}
-	if enforced := policy.DescribeEnforced(&ing.object.ObjectMeta, a.settings.config); enforced != "" {
+	a.tell(ing.object, &ing.told, remarks)
+}
+
+// updateKubernetes is update for an Ingress whose status shows no problem, but only whether an earlier leader has judged it.
+// If one has, all is left to repeat, so that a restart floods nobody.
+func (a *announcer) updateKubernetes(ing *kubeIngress, problems []problem.Problem, judgedEarlier bool) {
+	remarks := a.remarksOf(&ing.object.ObjectMeta, problems)
+	if !ing.led && judgedEarlier {
+		ing.remarks = remarks
+	}
+	a.tell(ing.object, &ing.told, remarks)
+}
+
+func (a *announcer) remarksOf(ing *metav1.ObjectMeta, problems []problem.Problem) (remarks []source.Remark) {
+	for _, p := range problems {
+		remarks = append(remarks, source.Remark{Warning: true, Reason: string(p.Reason), Message: p.Message})
+	}
+	if enforced := policy.DescribeEnforced(ing, a.settings.config); enforced != "" {
 		remarks = append(remarks, source.Remark{Reason: reasonEnforced, Message: enforced})
 	}
+	return remarks
+}
 
-	told := ing.remarks
-	if !ing.led {
-		told = a.toldEarlier(ing.object, remarks)
-	}
-	ing.led, ing.remarks = true, remarks
-
-	fresh := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return slices.Contains(told, r) })
+// tell announces the remarks that are new, and the end of those that no longer hold.
+func (a *announcer) tell(ing metav1.Object, t *told, remarks []source.Remark) {
+	before := t.remarks
+	*t = told{true, remarks}
+	fresh := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool { return slices.Contains(before, r) })
 	var news []source.Remark
-	for _, earlier := range told {
+	for _, earlier := range before {
 		switch {
 		case slices.Contains(remarks, earlier):
 		case slices.ContainsFunc(fresh, func(r source.Remark) bool { return r.Reason == earlier.Reason }): // It may be the same, in other words.
@@ -70,7 +93,7 @@ func (a *announcer) update(ing *ingress, problems []problem.Problem, leads bool)
 		}
 	}
 	if news = append(news, fresh...); len(news) > 0 {
-		a.index.source.Announce(ing.object, news)
+		a.index.source.Announce(ing, news)
 	}
 }
 
@@ -81,14 +104,14 @@ func (a *announcer) toldEarlier(ing *v1alpha1.Ingress, remarks []source.Remark) 
 		return nil
 	}
 	recorded := status.Read(&ing.Status)
-	told := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool {
+	earlier := slices.DeleteFunc(slices.Clone(remarks), func(r source.Remark) bool {
 		return r.Warning && !recorded.MayInclude(problem.Problem{Reason: problem.Reason(r.Reason), Message: r.Message})
 	})
-	anyHolds := slices.ContainsFunc(told, func(r source.Remark) bool { return r.Warning })
+	anyHolds := slices.ContainsFunc(earlier, func(r source.Remark) bool { return r.Warning })
 	if recorded.Reason != "" && recorded.Ready != corev1.ConditionUnknown && !anyHolds {
-		told = append(told, source.Remark{Warning: true, Reason: recorded.Reason, Message: recorded.Message})
+		earlier = append(earlier, source.Remark{Warning: true, Reason: recorded.Reason, Message: recorded.Message})
 	}
-	return told
+	return earlier
 }
 
 // repeat makes the remarks again of the Ingresses whose minute has come. That goes by name and by the clock, so the
@@ -98,13 +121,15 @@ func (a *announcer) repeat() {
 	if a.minute = now; last == 0 || last == now {
 		return
 	}
+	repeat := func(name types.NamespacedName, ing metav1.Object, remarks []source.Remark) {
+		if len(remarks) > 0 && (now+int64(crc32.ChecksumIEEE([]byte(name.String()))))%repeatMinutes < now-last {
+			a.index.source.Announce(ing, remarks)
+		}
+	}
 	for name, ing := range a.index.ingresses {
-		if len(ing.remarks) == 0 {
-			continue
-		}
-		minutesAgo := (now + int64(crc32.ChecksumIEEE([]byte(name.String())))) % repeatMinutes
-		if minutesAgo < now-last {
-			a.index.source.Announce(ing.object, ing.remarks)
-		}
+		repeat(name, ing.object, ing.remarks)
+	}
+	for name, ing := range a.index.kube.ingresses {
+		repeat(name, ing.object, ing.remarks)
 	}
 }

@@ -24,7 +24,7 @@ func (c *Controller) CatchUp(ctx context.Context, newGateway bool) (unknown xds.
 	}
 	// A busy API server can leave every replica behind. Old routes may lack a guard, but old endpoints are soon replaced,
 	// and holding those back would do more harm.
-	lacksRoutes, err := ask(ctx, c, func() bool { return c.gatewayAPI.doubts(behind) })
+	lacksRoutes, err := ask(ctx, c, func() bool { return c.doubtsFeatures(behind) })
 	return xds.Doubts{Routes: sets.New(behind...).HasAny(routeInputs...) || lacksRoutes || err != nil}
 }
 

@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/address"
 	"github.com/kourier/kourier/internal/hosts"
@@ -33,16 +35,20 @@ import (
 type Source interface {
 	// A written status comes back through Set.
 	status.Writer
-	// Announce shows remarks to whoever wrote the object that an Ingress was made from.
-	Announce(ing *v1alpha1.Ingress, remarks []source.Remark)
+	// Announce shows remarks to whoever wrote the object that a Knative Ingress was made from, or a Kubernetes Ingress.
+	Announce(ing metav1.Object, remarks []source.Remark)
 	// FollowSecret asks for a Set, Delete or SecretUnreadable of the Secret soon, and whenever it changes, until ForgetSecret.
 	FollowSecret(name types.NamespacedName)
 	ForgetSecret(name types.NamespacedName)
-	// FollowGatewayAPI starts or stops the watches of its objects, and returns those that lag until CaughtUp.
-	FollowGatewayAPI(on bool) []source.Watch
+	// Follow starts or stops a feature's watches, and returns those that lag until CaughtUp.
+	Follow(feature source.Feature, on bool) []source.Watch
 	// ApplyService and DeleteService are for those of Gateways. The result comes back through Set or Delete.
 	ApplyService(service *corev1.Service)
 	DeleteService(service *corev1.Service)
+	// These three are for Kubernetes' Ingresses, and their results come back too. A Lease without a resource version is new.
+	WriteIngressStatus(ing *networkingv1.Ingress)
+	WriteLease(lease *coordinationv1.Lease)
+	DeleteLease(lease *coordinationv1.Lease)
 	// Refresh returns false if the objects' origin does not answer. Otherwise it calls SecretsOutdated for those
 	// that may have changed unseen. With withBacklog it first waits for the events that are on their way, and returns the
 	// watches that it cannot vouch for.
@@ -86,20 +92,22 @@ type Options struct {
 type Controller struct {
 	*core
 	// Each part has some state of its own, and uses only those before it.
-	watches    *watches
-	issuers    *issuers
-	settings   *settings
-	start      *start
-	translator *translator
-	delays     *delays
-	admissions *admissions
-	announcer  *announcer
-	lacks      *lacks
-	routes     *routes
-	gateways   *gateways
-	gatewayAPI *gatewayAPI
-	judge      *judge
-	recorder   *recorder
+	watches       *watches
+	issuers       *issuers
+	settings      *settings
+	start         *start
+	translator    *translator
+	delays        *delays
+	admissions    *admissions
+	announcer     *announcer
+	lacks         *lacks
+	routes        *routes
+	gateways      *gateways
+	gatewayAPI    *gatewayAPI
+	kubeIngresses *kubeIngresses
+	ingressAPI    *ingressAPI
+	judge         *judge
+	recorder      *recorder
 	// questions each report whether they could be answered yet.
 	questions []func() bool
 }
@@ -139,10 +147,19 @@ func New(opts Options) *Controller {
 		core: c.core, settings: c.settings, translator: c.translator, admissions: c.admissions, lacks: c.lacks, routes: c.routes,
 		book: address.NewBook(opts.Environment), delays: c.delays,
 	}
-	c.gatewayAPI = &gatewayAPI{core: c.core, watches: c.watches, gateways: c.gateways, routes: c.routes, edits: map[types.NamespacedName]edit{}}
-	c.judge = &judge{core: c.core, lacks: c.lacks, gatewayAPI: c.gatewayAPI, announcer: c.announcer, issuers: c.issuers, settings: c.settings, delays: c.delays, guardUsers: guardUsers{}}
+	c.gatewayAPI = &gatewayAPI{newFeature(c.core, source.GatewayAPI, c.watches), c.gateways, c.routes}
+	c.kubeIngresses = &kubeIngresses{
+		core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, admissions: c.admissions, announcer: c.announcer, issuers: c.issuers,
+		lacks: c.lacks, merger: c.routes.merger, book: c.gateways.book, serve: c.serve,
+	}
+	c.admissions.hasOurAddress = c.kubeIngresses.hasOurAddress
+	c.ingressAPI = &ingressAPI{newFeature(c.core, source.IngressAPI, c.watches), c.kubeIngresses}
+	c.judge = &judge{
+		core: c.core, lacks: c.lacks, gatewayAPI: c.gatewayAPI, ingressAPI: c.ingressAPI, announcer: c.announcer, issuers: c.issuers, settings: c.settings, delays: c.delays,
+		guardUsers: guardUsers{},
+	}
 	c.recorder = &recorder{
-		core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, admissions: c.admissions, gatewayAPI: c.gatewayAPI,
+		core: c.core, settings: c.settings, translator: c.translator, delays: c.delays, admissions: c.admissions, gatewayAPI: c.gatewayAPI, ingressAPI: c.ingressAPI,
 		left: map[types.NamespacedName]map[reference]time.Time{},
 	}
 	return c

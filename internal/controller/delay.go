@@ -74,29 +74,36 @@ func (d *delays) end(name types.NamespacedName) {
 func (d *delays) restart() {
 	d.marks.stale.add(slices.Collect(maps.Keys(d.timers))...)
 	for name := range d.marks.stale {
-		if ing := d.index.ingresses[name]; ing != nil {
-			ing.delayStart = time.Now()
-		} else if r := d.index.api.routes[name]; r != nil {
-			r.delayStart = time.Now()
-		}
+		*d.startOf(name) = time.Now()
+	}
+}
+
+// startOf returns where an owner keeps the start of its delay.
+func (d *delays) startOf(name types.NamespacedName) *time.Time {
+	switch x := d.index; {
+	case x.ingresses[name] != nil:
+		return &x.ingresses[name].delayStart
+	case x.api.routes[name] != nil:
+		return &x.api.routes[name].delayStart
+	case x.kube.ingresses[name] != nil:
+		return &x.kube.ingresses[name].delayStart
+	default: // It is gone, or of a kind that is never delayed.
+		return &time.Time{}
 	}
 }
 
 // begunBy returns those whose delay had begun by some time, and still holds back their whole edit.
 func (d *delays) begunBy(asOf time.Time) []types.NamespacedName {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(d.timers)), func(name types.NamespacedName) bool {
-		if r := d.index.api.routes[name]; r != nil {
-			return r.delayStart.After(asOf)
-		}
 		ing := d.index.ingresses[name]
-		return ing.hurried || ing.delayStart.After(asOf)
+		return (ing != nil && ing.hurried) || d.startOf(name).After(asOf)
 	})
 }
 
 // hurry has those edits served but for their new certificates, since their old routes may lack a guard that the gateway has.
 func (d *delays) hurry(asOf time.Time) {
 	for _, name := range d.begunBy(asOf) {
-		if ing := d.index.ingresses[name]; ing != nil { // A route names no Secret, so its delay is over by now.
+		if ing := d.index.ingresses[name]; ing != nil { // No other kind's delay is for a Secret, so it is over by now.
 			ing.hurried = true
 		}
 		d.marks.stale.add(name)

@@ -15,10 +15,12 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/hosts"
+	"github.com/kourier/kourier/internal/knative"
 	"github.com/kourier/kourier/internal/source"
+	"github.com/kourier/kourier/pkg/config"
 )
 
-// Set adds or replaces an Ingress, Service, EndpointSlice, Secret, ConfigMap, gateway's Pod or object of the Gateway API, which must not change afterwards.
+// Set adds or replaces an Ingress, Service, EndpointSlice, Secret, ConfigMap, gateway's Pod or object of a source.Feature, which must not change afterwards.
 func (c *Controller) Set(object metav1.Object) { c.post(func() { c.recorder.record(object, true) }) }
 
 // Delete removes the object of the same kind and name.
@@ -55,6 +57,7 @@ func (c *Controller) LeadershipChanged() {
 			c.admissions.reconsider(name)
 		}
 		c.gatewayAPI.markAll()
+		c.ingressAPI.markLeases()
 		c.admissions.due = true
 	})
 }
@@ -67,6 +70,7 @@ type recorder struct {
 	delays     *delays
 	admissions *admissions
 	gatewayAPI *gatewayAPI
+	ingressAPI *ingressAPI
 	// left has the revisions that each Route has just left, and until when it is listed under each; see relist.
 	left map[types.NamespacedName]map[reference]time.Time
 	// gatewayPods are the addresses that count as gateways'; see findGateways.
@@ -83,6 +87,9 @@ func (r *recorder) record(object metav1.Object, exists bool) {
 		if name.Namespace == r.Environment.GatewayNamespace && !r.Environment.Standalone {
 			r.settings.setService(name.Name, orNil(o, exists))
 			r.marks.unjudged.add(r.gatewayAPI.gateways.book.SetService(name.Name, orNil(o, exists))...)
+			if name.Name == config.PublicService { // Kubernetes' Ingresses have its address.
+				r.marks.unjudged.add(slices.Collect(maps.Keys(r.index.kube.ingresses))...)
+			}
 		}
 	case *discoveryv1.EndpointSlice:
 		services := r.index.setSlice(name, orNil(o, exists))
@@ -99,7 +106,9 @@ func (r *recorder) record(object metav1.Object, exists bool) {
 			r.settings.setConfigMap(name.Name, orNil(o, exists))
 		}
 	default:
-		r.gatewayAPI.record(object, exists)
+		if !r.ingressAPI.record(object, exists) {
+			r.gatewayAPI.record(object, exists)
+		}
 	}
 }
 
@@ -151,7 +160,9 @@ func (r *recorder) setIngress(name types.NamespacedName, object *v1alpha1.Ingres
 	r.admissions.reconsider(name)
 	r.statuses.Count(old, object)
 	r.marks.unjudged.add(name)
-	r.delays.claim(name, hosts.Claim{Hosts: ing.claims, Proof: r.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time})
+	r.delays.claim(name, hosts.Claim{
+		Hosts: ing.claims, Proof: r.statuses.ProofOfHosts(object, ing.claims), Created: object.CreationTimestamp.Time, Assigned: knative.IsRoute(object),
+	})
 }
 
 // sameMetadata compares what a translation reads besides the spec.

@@ -5,14 +5,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/kourier/kourier/internal/gatewayapi"
 	"github.com/kourier/kourier/internal/owner"
-	"github.com/kourier/kourier/internal/source"
 )
 
 // apiIndex has the Gateway API's objects, of every controller. Gateways and routes are by their owners' names.
@@ -34,37 +32,18 @@ func newAPIIndex() apiIndex {
 
 // gatewayAPI follows the switch, and records the API's objects. The loop translates and judges them like Ingresses, by gateways.go and routes.go.
 //
-// While one of its watches lags, the edits of classes, Gateways and routes wait, and so do their statuses. What is
-// served still follows Knative and Services, and a ReferenceGrant or a namespace's label takes effect at once.
+// While a watch lags, a ReferenceGrant or a namespace's label still takes effect at once.
 type gatewayAPI struct {
-	*core
-	watches  *watches
+	feature
 	gateways *gateways
 	routes   *routes
-	on       bool
-	// edits has the latest event of each object that waits, and unjudged the objects whose status does.
-	edits    map[types.NamespacedName]edit
-	unjudged names
 }
 
-type edit struct {
-	object metav1.Object
-	exists bool
-}
-
-// follow starts or stops the watches.
 func (a *gatewayAPI) follow(on bool) {
-	if on == a.on {
-		return
+	if a.turn(on) {
+		a.markAll()
 	}
-	a.on = on
-	for _, watch := range source.GatewayAPI {
-		a.watches.forget(watch)
-	}
-	for _, watch := range a.index.source.FollowGatewayAPI(on) {
-		a.watches.startLag(watch, true)
-	}
-	a.markAll()
+	a.takeEdits()
 }
 
 // markAll has every status judged, and every Service whose Gateway may have gone.
@@ -77,17 +56,6 @@ func (a *gatewayAPI) markAll() {
 
 func (x apiIndex) owners() []types.NamespacedName {
 	return slices.AppendSeq(slices.Collect(maps.Keys(x.gateways)), maps.Keys(x.routes))
-}
-
-func (a *gatewayAPI) lags() bool { return a.on && a.watches.anyLags(source.GatewayAPI...) }
-
-// doubts reports whether another replica may know more of what one of some watches shows. A refusal does not
-// count: all replicas have the same rights, and no gateway that reconnects would get Knative's changes from any.
-func (a *gatewayAPI) doubts(behind []source.Watch) bool {
-	return a.on && slices.ContainsFunc(source.GatewayAPI, func(watch source.Watch) bool {
-		lag := a.watches.lags[watch]
-		return (lag != nil || slices.Contains(behind, watch)) && (lag == nil || !apierrors.IsForbidden(lag.cause))
-	})
 }
 
 // record passes over objects of other kinds.
@@ -119,10 +87,7 @@ func (a *gatewayAPI) record(object metav1.Object, exists bool) {
 
 // takeEdits puts those that have waited in the index, unless a watch lags.
 func (a *gatewayAPI) takeEdits() {
-	if len(a.edits) == 0 || a.lags() {
-		return
-	}
-	for name, each := range a.edits {
+	for name, each := range a.dueEdits() {
 		switch o := each.object.(type) {
 		case *gatewayv1.GatewayClass:
 			a.gateways.setClass(o.Name, orNil(o, each.exists))
@@ -133,7 +98,6 @@ func (a *gatewayAPI) takeEdits() {
 		}
 		a.unjudged.add(name)
 	}
-	a.edits = map[types.NamespacedName]edit{}
 }
 
 // judgeMarked takes the routes first, since a Gateway's status counts them.

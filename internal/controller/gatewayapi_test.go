@@ -113,9 +113,9 @@ func TestARoutesEditWaitsForItsBackendButARevocationDoesNot(t *testing.T) {
 
 func TestAStartWaitsForTheGatewayAPI(t *testing.T) {
 	apiScenario(t, func(t *testing.T, r *replica) {
-		r.slowGatewayAPI = true
+		r.slowFeatures = true
 		r.start(sharedRoute(ns, "shop", "shop.test", to("a")))
-		for _, watch := range source.GatewayAPI {
+		for _, watch := range source.GatewayAPI.Watches() {
 			fixture.Equal(t, "it serves", r.running, false)
 			r.CaughtUp(watch)
 			synctest.Wait()

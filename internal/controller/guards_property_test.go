@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -31,10 +32,10 @@ var (
 )
 
 // demands is what a drawn guard asks for.
-type demands struct{ office, token bool }
+type demands struct{ office, token, impossible bool }
 
 func (d demands) areMetBy(who caller) bool {
-	return (!d.office || who.address == insider) && (!d.token || who.hasToken)
+	return (!d.office || who.address == insider) && (!d.token || who.hasToken) && !d.impossible
 }
 
 // drawnCluster is some objects, with what their authors meant.
@@ -49,7 +50,7 @@ type drawnCluster struct {
 	aliased []string
 }
 
-// guard draws a guard for an Ingress or an HTTPRoute, in any spelling, and perhaps a prefix.
+// guard draws a guard for an Ingress of either kind or an HTTPRoute, in any spelling, and perhaps a prefix.
 func (c *drawnCluster) guard(t *rapid.T, ing *metav1.ObjectMeta) (meant demands) {
 	const ours = "kourier.knative.dev/"
 	ing.Labels = labels.Merge(ing.Labels, pick(t, "label", nil, nil, labels.Set{"open": "yes"}))
@@ -166,6 +167,36 @@ func (c *drawnCluster) addHTTPRoute(t *rapid.T, host, routedByHand string) {
 	c.groups = append(c.groups, append(group, r))
 }
 
+// addKubernetesIngress is addHTTPRoute for one of those. A second, which is open and leads elsewhere, may have the rest of its host.
+func (c *drawnCluster) addKubernetesIngress(t *rapid.T, host, routedByHand string) {
+	target := pick(t, "target", "s", "t", "u", "byhand")
+	revision, owed := map[bool]string{true: routedByHand, false: target + "-00001"}[target == "byhand"], c.owed[target]
+	from, service, group := ns, target, []metav1.Object{}
+	shape := pick(t, "shape", "name", "resource", "revision", "private", "hop", "tenant")
+	switch shape {
+	case "revision":
+		service, owed = revision, nil
+	case "private":
+		service, owed = revision+"-private", nil
+	case "hop", "tenant":
+		from, service = map[string]fixture.Namespace{"hop": ns, "tenant": "evil"}[shape], strings.ReplaceAll(host, ".", "-")
+		group = append(group, from.ExternalName(service, pick(t, "alias", config.LocalService, ns.LocalHost(target), ns.LocalHost(revision))))
+	}
+	ing := from.IngressTo(map[string]string{"v.test": target, "w.test": "other"}[host], host, pick(t, "path", "/", "/api"), service)
+	if shape == "resource" {
+		ing.Spec.Rules[0].HTTP.Paths[0].Backend = networkingv1.IngressBackend{Resource: &corev1.TypedLocalObjectReference{APIGroup: new(backend.ServingGroup), Kind: "Service", Name: target}}
+	}
+	ing.Annotations = map[string]string{}
+	meant := c.guard(t, &ing.ObjectMeta)
+	if unsupported := pick(t, "nginx", "", "", "", "", "auth-url", "server-snippet"); unsupported != "" {
+		ing.Annotations["nginx.ingress.kubernetes.io/"+unsupported], meant.impossible = "x", true
+	}
+	c.hosts, c.owed[host] = append(c.hosts, host), append(slices.Clip(owed), meant)
+	sibling := from.IngressTo("rest-of-"+host, host, "/", "wildcard-private")
+	sibling.CreationTimestamp = metav1.Unix(1, 0)
+	c.groups = append(c.groups, append(group, ing), pick(t, "sibling", []metav1.Object{sibling}, []metav1.Object{from.Service("unused")}))
+}
+
 func drawCluster(t *rapid.T) (c *drawnCluster, fixed []metav1.Object) {
 	c = &drawnCluster{owed: map[string][]demands{}, enforced: pick(t, "enforced", false, false, false, true)}
 	defaults := "- {selector: open=yes, set: {allow-source-ranges: 0.0.0.0/0, jwt-issuer: none}}"
@@ -187,14 +218,17 @@ func drawCluster(t *rapid.T) (c *drawnCluster, fixed []metav1.Object) {
 	for _, host := range []string{"p.test", "q.test"} {
 		c.addHTTPRoute(t, host, routedByHand)
 	}
+	for _, host := range []string{"v.test", "w.test"} {
+		c.addKubernetesIngress(t, host, routedByHand)
+	}
 	if pick(t, "wildcard", false, true) {
-		fixed = append(fixed, ns.Service("wildcard-private"), ns.Ingress("wildcard", fixture.Rule([]string{"*"}, ns.To("wildcard-private"))))
+		fixed = append(fixed, ns.Ingress("wildcard", fixture.Rule([]string{"*"}, ns.To("wildcard-private"))))
 	}
 	return c, append(fixed,
-		ns.Service("plain"), system.Service(otherGateway), system.Service("activator-service"), ourClass, sharedGateway,
+		ns.Service("plain"), ns.Service("wildcard-private"), ourIngressClass, system.Service(otherGateway), system.Service("activator-service"), ourClass, sharedGateway,
 		ns.Grant("grant", `{from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: granted}], to: [{kind: Service}, {group: serving.knative.dev, kind: Service}]}`),
 		system.ConfigMap(config.Name, map[string]string{
-			config.GatewayAPIKey: "true", "policy-defaults": defaults, "jwt-issuers": "- {name: login, issuer: a, audiences: '*', jwks-uri: 'http://a'}",
+			config.GatewayAPIKey: "true", config.IngressKey: "true", "policy-defaults": defaults, "jwt-issuers": "- {name: login, issuer: a, audiences: '*', jwks-uri: 'http://a'}",
 		}))
 }
 
@@ -263,7 +297,7 @@ func (c *drawnCluster) damage(t *rapid.T, r *replica) (wasARule bool) {
 }
 
 func TestNoWayInSkipsAGuard(t *testing.T) {
-	served, byRoutes := 0, 0
+	served := map[string]int{}
 	checkSeeded(t, 200, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			c, objects := drawCluster(t)
@@ -274,9 +308,8 @@ func TestNoWayInSkipsAGuard(t *testing.T) {
 				r.set(batch...)
 			}
 			before := c.admitted(t, r)
-			served += len(before)
-			if slices.ContainsFunc(before.UnsortedList(), func(a attempt) bool { return a.host == "p.test" }) {
-				byRoutes++
+			for each := range before {
+				served[each.host]++
 			}
 			if c.damage(t, r) {
 				return
@@ -287,7 +320,9 @@ func TestNoWayInSkipsAGuard(t *testing.T) {
 			r.mustEqualFreshBuild(t)
 		})
 	})
-	if served == 0 || byRoutes == 0 {
-		t.Errorf("%d requests were admitted, and in %d cases some by an HTTPRoute", served, byRoutes)
+	for _, host := range []string{"m.test", "p.test", "v.test"} {
+		if served[host] == 0 {
+			t.Errorf("no request for %s was ever admitted", host)
+		}
 	}
 }

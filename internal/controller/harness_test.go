@@ -16,7 +16,9 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -71,7 +73,7 @@ type replica struct {
 	gateways           []netip.Addr
 	reportLacks        func(readiness.Lacks)
 	// The faults and roles that a test can choose.
-	follower, slowSecrets, slowGatewayAPI, silentGateways, failingWrites bool
+	follower, slowSecrets, slowFeatures, silentGateways, failingWrites bool
 	// unwritten is the last status asked for while writes fail.
 	unwritten v1alpha1.IngressStatus
 }
@@ -187,11 +189,11 @@ func (*replica) Refresh(context.Context, bool) (bool, []source.Watch) { return t
 
 func (*replica) Gateways(_ *config.Config, listed []netip.Addr) []netip.Addr { return listed }
 
-func (r *replica) Announce(ing *v1alpha1.Ingress, remarks []source.Remark) {
+func (r *replica) Announce(ing metav1.Object, remarks []source.Remark) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, remark := range remarks {
-		r.announced = append(r.announced, ing.Name+":"+remark.Reason)
+		r.announced = append(r.announced, ing.GetName()+":"+remark.Reason)
 	}
 }
 
@@ -221,25 +223,31 @@ func (r *replica) WriteAPIStatus(object metav1.Object) {
 	}
 }
 
-func (r *replica) ApplyService(service *corev1.Service) {
+func (r *replica) ApplyService(service *corev1.Service)         { r.write(service) }
+func (r *replica) DeleteService(service *corev1.Service)        { r.remove(service) }
+func (r *replica) WriteIngressStatus(ing *networkingv1.Ingress) { r.WriteAPIStatus(ing) }
+func (r *replica) WriteLease(lease *coordinationv1.Lease)       { r.write(lease) }
+func (r *replica) DeleteLease(lease *coordinationv1.Lease)      { r.remove(lease) }
+
+func (r *replica) write(object metav1.Object) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.writes++
-	r.objects[keyOf(service)] = service
-	r.Set(service)
+	r.objects[keyOf(object)] = object
+	r.Set(object)
 }
 
-func (r *replica) DeleteService(service *corev1.Service) {
+func (r *replica) remove(object metav1.Object) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.writes++
-	delete(r.objects, keyOf(service))
-	r.Delete(service)
+	delete(r.objects, keyOf(object))
+	r.Delete(object)
 }
 
-func (r *replica) FollowGatewayAPI(on bool) []source.Watch {
-	if on && r.slowGatewayAPI {
-		return source.GatewayAPI
+func (r *replica) Follow(feature source.Feature, on bool) []source.Watch {
+	if on && r.slowFeatures {
+		return feature.Watches()
 	}
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/problem"
-	"github.com/kourier/kourier/internal/source"
 	"github.com/kourier/kourier/pkg/generator"
 )
 
@@ -36,6 +35,7 @@ type index struct {
 	outdatedSecrets map[types.NamespacedName]time.Time
 	staleness       map[string]bool
 	api             apiIndex
+	kube            kubeIndex
 
 	// references has what each Ingress looked up when it was translated, and users is the reverse.
 	references map[types.NamespacedName][]reference
@@ -52,15 +52,14 @@ type ingress struct {
 	edited, delayStart time.Time
 	// hurried means that its delay holds back only its TLS entries, because new settings, or a gateway, would not wait; see catchup.go.
 	hurried bool
-	// remarks are what its owner has been told, while this replica leads; see announcer.go.
-	led     bool
-	remarks []source.Remark
+	told
 }
 
 func newIndex(source Source) *index {
 	return &index{
 		source:      source,
 		api:         newAPIIndex(),
+		kube:        newKubeIndex(),
 		ingresses:   map[types.NamespacedName]*ingress{},
 		foreign:     map[types.NamespacedName]*v1alpha1.Ingress{},
 		listed:      map[reference]users{},
@@ -76,9 +75,9 @@ func newIndex(source Source) *index {
 	}
 }
 
-// owners returns every Ingress of our class, Gateway and route.
+// owners returns every Knative Ingress of our class, Gateway, route and Kubernetes Ingress.
 func (x *index) owners() []types.NamespacedName {
-	return slices.AppendSeq(x.api.owners(), maps.Keys(x.ingresses))
+	return slices.AppendSeq(slices.AppendSeq(x.api.owners(), maps.Keys(x.ingresses)), maps.Keys(x.kube.ingresses))
 }
 
 // setService returns the Ingresses whose translation may change. The Service is nil if it was deleted.

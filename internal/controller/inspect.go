@@ -30,8 +30,9 @@ type Report struct {
 	Certificates []CertificateFinding
 	Issuers      []IssuerFinding
 	Room         RoomReport
-	// GatewayAPI is nil while that is off.
-	GatewayAPI *APIReport
+	// Each of these two is nil while it is off.
+	GatewayAPI          *APIReport
+	KubernetesIngresses *IngressReport
 	// IssuerUsers has the Ingresses that accept each issuer's tokens, by its name.
 	IssuerUsers map[string][]string
 	Config      *config.Config
@@ -61,7 +62,7 @@ func (c *Controller) Report(ctx context.Context) (Report, error) {
 			Blocked: c.start.blocked(), BlockingSecret: c.start.blockingSecret(), Paused: c.paused(), BrokenWatches: c.watches.broken(),
 			Ingresses: len(c.index.ingresses), Config: c.settings.config, Settings: c.settings.problems,
 			RoutesHeldFor: c.settings.guesses.Keys, AllClosed: c.settings.allClosed(), Issuers: c.issuers.findings(), IssuerUsers: map[string][]string{},
-			Room: c.admissions.report(), GatewayAPI: c.gatewayAPI.report(),
+			Room: c.admissions.report(), GatewayAPI: c.gatewayAPI.report(), KubernetesIngresses: c.ingressAPI.report(),
 		}
 		for _, name := range slices.SortedFunc(maps.Keys(c.index.ingresses), hosts.Compare) {
 			v := c.statuses.Recorded(c.index.ingresses[name].object)
@@ -139,7 +140,7 @@ func (c *Controller) Lookup(ctx context.Context, q snapshot.Query) (snapshot.Fou
 		found := c.snapshot.Lookup(q)
 		found.Served, found.Keyless = c.judge.served(found.Owner), c.issuers.whyKeyless()
 		if found.Port.Number != 0 {
-			c.routes.addMerged(&found, q.Host)
+			c.addMerged(&found, q.Host)
 		}
 		return found
 	})

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,25 +78,62 @@ func gatewayReport(object *gatewayv1.Gateway) GatewayReport {
 	return report
 }
 
+// IngressReport is the state of the Kubernetes Ingresses of our classes.
+type IngressReport struct {
+	// Faulty counts those of the Ingresses that are not served whole.
+	Ingresses int             `json:"ingresses"`
+	Faulty    int             `json:"faultyIngresses"`
+	Problems  []ObjectFinding `json:"problems"`
+}
+
+// report returns nil while they are off.
+func (a *ingressAPI) report() *IngressReport {
+	if !a.on {
+		return nil
+	}
+	report := &IngressReport{Problems: []ObjectFinding{}}
+	for _, name := range slices.SortedFunc(maps.Keys(a.index.kube.ingresses), hosts.Compare) {
+		ing := a.index.kube.ingresses[name]
+		if !a.index.kube.isOurs(ing.served) {
+			continue
+		}
+		problems := a.ingresses.problemsOf(name)
+		if ing.led && a.ingresses.lacks.ask().Features&envoy.MergedHosts != 0 { // Only the leader asks the gateways.
+			problems = append(problems, inheritedGateway)
+		}
+		if report.Ingresses++; !problems.OnlyNotices() {
+			report.Faulty++
+		}
+		for _, p := range problems {
+			report.Problems = append(report.Problems, ObjectFinding{owner.Describe(name), p})
+		}
+	}
+	return report
+}
+
 // addMerged adds the merged hosts that a request meets before the Ingress that has been found for it, or in its place.
-func (s *routes) addMerged(found *snapshot.Found, host string) {
+func (c *Controller) addMerged(found *snapshot.Found, host string) {
 	found.Problems = map[types.NamespacedName][]problem.Problem{}
 	for _, domain := range slices.Compact(hosts.Patterns(host)) {
 		if domain == found.Domain {
 			return
 		}
-		merged := s.merger.Find(found.Port.Space, domain, s.snapshot.Owner)
+		merged := c.routes.merger.Find(found.Port.Space, domain, c.routes.holders())
 		if merged == nil {
 			continue
 		}
 		found.Merged = append(found.Merged, merged)
 		for _, each := range merged.Routes() {
-			if r := s.index.api.routes[each.Owner]; r != nil && found.Problems[each.Owner] == nil {
-				found.Problems[each.Owner] = s.outcomeOf(each.Owner, r).Findings()
+			switch r := c.index.api.routes[each.Owner]; {
+			case found.Problems[each.Owner] != nil:
+			case r != nil:
+				found.Problems[each.Owner] = c.routes.outcomeOf(each.Owner, r).Findings()
+			default:
+				found.Problems[each.Owner] = c.kubeIngresses.problemsOf(each.Owner)
 			}
 			websockets, _ := each.Forward().ForWebsockets()
 			for _, split := range slices.Concat(each.Forward().Splits, websockets.Splits) {
-				found.Addresses[split.Name] = s.snapshot.Addresses(split.Backend)
+				found.Addresses[split.Name] = c.snapshot.Addresses(split.Backend)
 			}
 		}
 		if envoy.TableFor(domain) == envoy.FallbackTable { // There is nothing further to go on to.

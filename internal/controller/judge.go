@@ -23,6 +23,7 @@ type judge struct {
 	guardUsers guardUsers
 	lacks      *lacks
 	gatewayAPI *gatewayAPI
+	ingressAPI *ingressAPI
 }
 
 // reprove has an Ingress that is being probed look again at what would prove it.
@@ -43,6 +44,8 @@ func (j *judge) judgeMarked() {
 	}
 	for name := range j.marks.unjudged.take() {
 		switch ing := j.index.ingresses[name]; {
+		case owner.KindOf(name) == owner.KubernetesIngress:
+			j.ingressAPI.unjudged.add(name)
 		case owner.KindOf(name) != owner.Ingress:
 			j.gatewayAPI.unjudged.add(name)
 		case ing == nil || j.delays.timers[name] != nil:
@@ -60,6 +63,7 @@ func (j *judge) judgeMarked() {
 		}
 	}
 	j.gatewayAPI.judgeMarked()
+	j.ingressAPI.judgeMarked()
 }
 
 // guardUsers counts, for each Ingress, the Ingresses on whose hosts its own guard is in force.

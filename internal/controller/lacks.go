@@ -42,6 +42,7 @@ func (l *lacks) set(next readiness.Lacks) {
 		}
 	}
 	l.marks.unjudged.add(slices.Collect(maps.Keys(l.index.api.gateways))...)
+	l.marks.unjudged.add(slices.Collect(maps.Keys(l.index.kube.ingresses))...)
 }
 
 // lackNotice is what an Ingress's status says while a ready gateway lacks a feature that it uses.

@@ -36,15 +36,15 @@ func (c *Controller) step() {
 	}
 	if cfg := c.settings.config; cfg != nil {
 		c.gatewayAPI.follow(cfg.GatewayAPI)
-		c.gatewayAPI.takeEdits()
+		c.ingressAPI.follow(cfg.KubernetesIngresses)
 	}
 	keeping := c.doubts().Routes
 	c.snapshot.SetKeeping(keeping)
 	switch {
 	case c.settings.config == nil:
 		c.settings.reportAbsence()
-	// A start waits for the Gateway API, or gateways would lose its routes. Settings go on, since they may turn it off.
-	case paused || (!c.running && c.gatewayAPI.lags()):
+	// A start waits for each feature, or gateways would lose its routes. Settings go on, since they may turn it off.
+	case paused || (!c.running && (c.gatewayAPI.lags() || c.ingressAPI.lags())):
 		c.updateEndpoints()
 		c.renewCertificates()
 		c.snapshot.Flush(false)
@@ -130,6 +130,8 @@ func (c *Controller) translate(name types.NamespacedName) {
 		c.translateIngress(name, ing, newSettings)
 	case owner.KindOf(name) == owner.Gateway:
 		c.gateways.translate(name)
+	case owner.KindOf(name) == owner.KubernetesIngress:
+		c.kubeIngresses.translate(name)
 	default:
 		c.routes.translate(name)
 	}
@@ -177,7 +179,7 @@ func (c *Controller) serve(name types.NamespacedName, result snapshot.Encoded, e
 	for _, target := range slices.Concat(old.Targets, result.Targets) {
 		c.judge.reprove(target.Ingress)
 	}
-	if !edited && slices.EqualFunc(old.Hosts, result.Hosts, func(a, b route.Host) bool { return a.Name == b.Name }) {
+	if owner.KindOf(name) != owner.Ingress || (!edited && slices.EqualFunc(old.Hosts, result.Hosts, func(a, b route.Host) bool { return a.Name == b.Name })) {
 		return
 	}
 	for _, host := range slices.Concat(old.Hosts, result.Hosts) {

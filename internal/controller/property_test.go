@@ -14,6 +14,7 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -91,6 +92,8 @@ func drawConfigMap(t *rapid.T) metav1.Object {
 		"certs-secret-name":                    pick(t, "public", "one", "two", "broken", ""),
 		"cluster-cert-secret":                  pick(t, "local", "", "two"),
 		"enable-gateway-api":                   pick(t, "gateway API", "true", "true", "true", "false"),
+		"enable-ingress":                       pick(t, "ingresses", "true", "true", "true", "false"),
+		"hostless-ingress-namespaces":          pick(t, "hostless", "", "ns"),
 		"enable-cryptomb":                      pick(t, "cryptomb", "false", "true"),
 		"extauthz-host":                        pick(t, "authorizer", "", "auth:9000"),
 		"retry-on-upstream-transient-failures": pick(t, "retry", "false", "true"),
@@ -127,13 +130,23 @@ func drawAPIObject(t *rapid.T) metav1.Object {
 		ns.Grant("grant", `{from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: other}], to: [{kind: Service}]}`))
 }
 
+func drawKubernetesIngress(t *rapid.T) metav1.Object {
+	ing := pick(t, "namespace", ns, ns, "other").IngressTo(pick(t, "ingress", "x", "y"), pick(t, "host", someHosts...), pick(t, "path", "/", "/api"), pick(t, "service", someServices...))
+	ing.UID, ing.CreationTimestamp = pick[types.UID](t, "uid", "1", "1", "2"), metav1.Unix(pick[int64](t, "age", 1, 2), 0)
+	ing.Spec.IngressClassName = pick(t, "class", nil, nil, nil, new("nginx"))
+	ing.Spec.TLS = pick(t, "tls", nil, []networkingv1.IngressTLS{{SecretName: pick(t, "secret", someSecrets...)}})
+	ing.Annotations = pick(t, "guard", nil, map[string]string{"nginx.ingress.kubernetes.io/" + pick(t, "annotation", "whitelist-source-range", "auth-tls-secret"): office})
+	return pick[metav1.Object](t, "object", ing, ing, ing, ing, ing, ourIngressClass)
+}
+
 type event struct {
 	object  metav1.Object
 	deleted bool
 }
 
 func drawEvent(t *rapid.T) event {
-	draw := pick(t, "kind", drawIngress, drawIngress, drawIngress, drawService, drawSlice, drawSecret, drawConfigMap, drawAPIRoute, drawAPIRoute, drawAPIObject)
+	draw := pick(t, "kind", drawIngress, drawIngress, drawIngress, drawService, drawSlice, drawSecret, drawConfigMap, drawAPIRoute, drawAPIRoute, drawAPIObject,
+		drawKubernetesIngress, drawKubernetesIngress)
 	e := event{draw(t), pick(t, "deleted", false, false, false, true)}
 	// Deleted settings stay in force by design, so they are emptied instead.
 	if name := e.object.GetName(); e.deleted && (name == config.Name || name == "config-network") {
@@ -215,8 +228,9 @@ func (r *replica) mustEndEmpty(t *rapid.T) {
 		"ingresses": len(x.ingresses), "services": len(x.services), "slices": len(x.slices) + len(x.sliceOwners),
 		"secrets": len(x.secrets) + len(x.outdatedSecrets), "unread secrets": x.unreadSecrets, "followed secrets": len(r.followed),
 		"references": len(x.references) + len(x.users), "listings": len(x.foreign) + len(x.listed) + len(r.recorder.left) + len(r.judge.guardUsers), "bundles": len(r.settings.bundles),
-		"Gateways and routes": len(x.api.owners()) + len(x.api.grants) + len(x.api.namespaces) + len(r.routes.attached) + len(r.gatewayAPI.edits),
-		"delays":              len(r.delays.timers), "unsettled statuses": len(r.statuses.Unsettled()), "probes": len(r.probes),
+		"Gateways and routes":   len(x.api.owners()) + len(x.api.grants) + len(x.api.namespaces) + len(r.routes.attached) + len(r.gatewayAPI.edits),
+		"Kubernetes' Ingresses": len(x.kube.ingresses) + len(x.kube.classes) + len(x.kube.leases) + len(r.ingressAPI.edits),
+		"delays":                len(r.delays.timers), "unsettled statuses": len(r.statuses.Unsettled()), "probes": len(r.probes),
 	} {
 		if left != 0 {
 			t.Errorf("%d %s are left", left, what)
@@ -256,7 +270,7 @@ func check(t *testing.T, property func(t *rapid.T, events []event)) {
 	t.Helper()
 	checkSeeded(t, 25, func(t *rapid.T) {
 		events := []event{{object: back}, {object: ns.Service("a")}, {object: ns.Slice("a", pod)}, {object: ns.Secret("one", anyCertificate)}, {object: system.Secret("one", anyCertificate)}}
-		for _, object := range []metav1.Object{ourClass, apiOn, sharedGateway, system.Service(config.PublicService)} {
+		for _, object := range []metav1.Object{ourClass, ourIngressClass, bothOn, sharedGateway, system.Service(config.PublicService)} {
 			events = append(events, event{object: object})
 		}
 		events = append(events, rapid.SliceOfN(rapid.Custom(drawEvent), 15, 50).Draw(t, "events")...)

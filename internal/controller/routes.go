@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/gatewayapi"
 	"github.com/kourier/kourier/internal/merge"
 	"github.com/kourier/kourier/internal/problem"
@@ -145,13 +146,24 @@ func (s *routes) wouldBreak(name types.NamespacedName, r *apiRoute, next generat
 	return s.running && r.served != nil && served.Hash != "" && !r.served.SameSpec(r.object) && s.index.lacksSomething(next) && !s.index.lacksSomething(served)
 }
 
-// merge serves the hosts of the routes that have changed. It comes after the Ingresses have been served, so that a host passes between them in one update.
+// merge serves the hosts of the routes and Kubernetes' Ingresses that have changed. It comes after Knative's Ingresses have been served, so that a host passes between them in one update.
 func (s *routes) merge() {
-	s.marks.unjudged.add(s.merger.Flush(s.snapshot.Owner, func(group merge.Group, virtualHosts []*route.VirtualHost) {
+	certificateIn := func(secret types.NamespacedName) *certificate.Certificate {
+		return cmp.Or(s.index.secrets[secret], noSecret).certificate
+	}
+	s.marks.unjudged.add(s.merger.Flush(s.holders(), func(group merge.Group, virtualHosts []*route.VirtualHost) {
 		var result snapshot.Encoded
-		s.translator.contain(group.Name(), func() { result = snapshot.Encode(generator.Merged(group.Space, virtualHosts, s.settings.config)) })
+		s.translator.contain(group.Name(), func() {
+			result = snapshot.Encode(generator.Merged(group.Space, virtualHosts, certificateIn, s.settings.config))
+		})
 		s.serve(group.Name(), result, false)
 	})...)
+}
+
+var noSecret = &secret{}
+
+func (s *routes) holders() merge.Holders {
+	return merge.Holders{Knative: s.snapshot.Owner, Recorded: s.index.kube.recorded}
 }
 
 // outcomeOf adds what merging has done to a route. A parent whose hosts have all gone to others does not accept it.

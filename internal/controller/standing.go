@@ -37,7 +37,7 @@ func (c *Controller) declareStanding() {
 
 // doubts says where another replica could know better than the snapshot does.
 func (c *Controller) doubts() xds.Doubts {
-	return xds.Doubts{Routes: c.routesLag() || c.settings.holdsRoutes() || c.gatewayAPI.doubts(nil), Endpoints: c.watches.anyLags(source.EndpointSlices)}
+	return xds.Doubts{Routes: c.routesLag() || c.settings.holdsRoutes() || c.doubtsFeatures(nil), Endpoints: c.watches.anyLags(source.EndpointSlices)}
 }
 
 // routeInputs are the watches of all that routes are made from.

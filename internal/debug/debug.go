@@ -27,23 +27,24 @@ const (
 
 // Status is the state of one replica.
 type Status struct {
-	Blocked         bool                            `json:"blocked"`
-	BlockingSecret  string                          `json:"blockingSecret,omitempty"`
-	Paused          bool                            `json:"paused"`
-	BrokenWatches   []controller.BrokenWatch        `json:"brokenWatches"`
-	Gateways        []xds.Gateway                   `json:"gateways"`
-	Strangers       []xds.Stranger                  `json:"strangers"`
-	RoutesHeldFor   []string                        `json:"routesHeldFor"`
-	NewGatewaysWait bool                            `json:"newGatewaysWait"`
-	Ingresses       int                             `json:"ingresses"`
-	NotReady        []controller.Finding            `json:"notReady"`
-	Warnings        []controller.Finding            `json:"warnings"`
-	NoEndpoints     []controller.EmptyService       `json:"noEndpoints"`
-	Certificates    []controller.CertificateFinding `json:"certificates"`
-	Issuers         []controller.IssuerFinding      `json:"failingIssuers"`
-	Room            controller.RoomReport           `json:"configurationMemory"`
-	Settings        []string                        `json:"invalidSettings"`
-	GatewayAPI      *controller.APIReport           `json:"gatewayAPI,omitempty"`
+	Blocked             bool                            `json:"blocked"`
+	BlockingSecret      string                          `json:"blockingSecret,omitempty"`
+	Paused              bool                            `json:"paused"`
+	BrokenWatches       []controller.BrokenWatch        `json:"brokenWatches"`
+	Gateways            []xds.Gateway                   `json:"gateways"`
+	Strangers           []xds.Stranger                  `json:"strangers"`
+	RoutesHeldFor       []string                        `json:"routesHeldFor"`
+	NewGatewaysWait     bool                            `json:"newGatewaysWait"`
+	Ingresses           int                             `json:"ingresses"`
+	NotReady            []controller.Finding            `json:"notReady"`
+	Warnings            []controller.Finding            `json:"warnings"`
+	NoEndpoints         []controller.EmptyService       `json:"noEndpoints"`
+	Certificates        []controller.CertificateFinding `json:"certificates"`
+	Issuers             []controller.IssuerFinding      `json:"failingIssuers"`
+	Room                controller.RoomReport           `json:"configurationMemory"`
+	Settings            []string                        `json:"invalidSettings"`
+	GatewayAPI          *controller.APIReport           `json:"gatewayAPI,omitempty"`
+	KubernetesIngresses *controller.IngressReport       `json:"kubernetesIngresses,omitempty"`
 }
 
 // Serve answers until the context ends.
@@ -81,7 +82,7 @@ func statusOf(ctx context.Context, c *controller.Controller) (Status, error) {
 		RoutesHeldFor: notNull(report.RoutesHeldFor), NewGatewaysWait: report.AllClosed,
 		Ingresses: report.Ingresses, NotReady: notNull(report.NotReady), Warnings: notNull(report.Warnings),
 		NoEndpoints: notNull(report.NoEndpoints), Certificates: notNull(report.Certificates), Issuers: notNull(report.Issuers), Room: report.Room, Settings: []string{},
-		GatewayAPI: report.GatewayAPI,
+		GatewayAPI: report.GatewayAPI, KubernetesIngresses: report.KubernetesIngresses,
 	}
 	for _, setting := range report.Settings {
 		status.Settings = append(status.Settings, setting.Message)

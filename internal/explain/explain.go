@@ -51,7 +51,7 @@ type Answer struct {
 	Object  string `json:"object,omitempty"`
 	Ingress string `json:"ingress,omitempty"`
 	Domain  string `json:"domain,omitempty"`
-	// These four take the place of Ingress and Path for the Gateway API. Route has its kind too.
+	// These four take the place of Ingress and Path for the Gateway API, and the last two for a Kubernetes Ingress. Route has its kind too.
 	Gateway  string `json:"gateway,omitempty"`
 	Listener string `json:"listener,omitempty"`
 	Route    string `json:"route,omitempty"`
@@ -174,7 +174,7 @@ func (f Foreseen) explainHop(ctx context.Context, finder Finder, req Request, ho
 		answer.Outcome = fmt.Sprintf("the TLS handshake fails: %s has no certificate on this port, and there is no default one", target.Hostname())
 	case arrived.hidesDots && (found.VirtualHost == nil || arrived.firstMatch(found.VirtualHost) == nil):
 		answer.Status, answer.Outcome = http.StatusBadRequest, urlpath.HidesDots
-	case found.VirtualHost == nil && (found.Merged != nil || req.Gateway != ""):
+	case found.VirtualHost == nil && ((found.Merged != nil && found.Config.GatewayAPI) || req.Gateway != ""):
 		answer.Status, answer.Outcome = http.StatusNotFound, "no route of the Gateway matches this host, port, path and these headers"
 	case found.VirtualHost == nil:
 		answer.Status, answer.Outcome = http.StatusNotFound, "no Ingress holds the host "+host
@@ -257,6 +257,9 @@ func (a *Answer) follow(found snapshot.Found, req arrival, foreseen sets.Set[typ
 		a.Status, a.Outcome = http.StatusPermanentRedirect, "redirected, because of the annotation redirect-to"
 	case toHTTPS:
 		a.Status, a.Outcome = http.StatusMovedPermanently, "redirected to HTTPS, because the Ingress has httpOption: Redirected"
+		if r.HTTPSOnly {
+			a.Outcome = "redirected to HTTPS, because of spec.tls or the annotation https-redirect"
+		}
 		if req.Method != http.MethodGet && req.Method != http.MethodHead {
 			a.Status = http.StatusPermanentRedirect
 		}

@@ -51,17 +51,23 @@ func (a *Answer) findRoute(found *snapshot.Found, req arrival) {
 			continue
 		}
 		found.Domain, found.Owner, found.VirtualHost = "", types.NamespacedName{}, host
-		_, gateway := owner.Split(r.Match.Listener.Gateway)
-		a.Gateway, a.Listener, a.Domain, a.Problems = gateway.String(), r.Match.Listener.Name, host.Domains[0], found.Problems[r.Owner]
-		if owner.KindOf(r.Owner).IsRoute() {
+		a.Domain, a.Problems = host.Domains[0], found.Problems[r.Owner]
+		if l := r.Match.Listener; l != nil {
+			_, gateway := owner.Split(l.Gateway)
+			a.Gateway, a.Listener = gateway.String(), l.Name
+		}
+		if owner.KindOf(r.Owner) != owner.Gateway {
 			a.Route, a.Rule = owner.Describe(r.Owner), r.Name
 		}
 		return
 	}
 }
 
-// meetsListener reports whether a request is on the port, and the connection, that a match asks for.
+// meetsListener reports whether a request is on the port and the connection, and for a host, that a match asks for.
 func (a arrival) meetsListener(m route.Match) bool {
+	if (m.Public && a.local) || (m.Labels > 0 && strings.Count(a.Host, ".") >= m.Labels) {
+		return false
+	}
 	return m.Listener == nil || (!a.local && m.Listener.Port == a.port &&
 		(m.ServerName == "" || hosts.Covers(m.ServerName, a.serverName)) && (m.OtherServerName == "" || !hosts.Covers(m.OtherServerName, a.serverName)))
 }

@@ -1,19 +1,17 @@
 package gatewayapi
 
 import (
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
-	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
 const (
-	// servingGroup is that of a Knative Service.
-	servingGroup = "serving.knative.dev"
 	// maxWeight is the API's limit. With those on backends and on percents, it keeps the sum within Envoy's 32 bits.
 	maxWeight = 1_000_000
 	million   = 1_000_000
@@ -32,17 +30,13 @@ func (r *ruleReader) readBackends(refs []gatewayv1.HTTPBackendRef) (splits []rou
 		}
 		split.Weight, split.RequestEdits, split.ResponseEdits = uint32(weight), r.requestEdits.Then(own.requestEdits), own.responseEdits
 		if weight > 0 {
-			splits, toSolver = append(splits, split), toSolver && r.isSolver(split)
+			splits, toSolver = append(splits, split), toSolver && split.IsSolver(r.services)
 		}
 	}
 	if len(splits) == 1 { // The policy has the rule's edits, and knows what the operator enforces.
 		r.responseEdits, splits[0].ResponseEdits = r.responseEdits.Then(splits[0].ResponseEdits), envoy.HeaderEdits{}
 	}
 	return splits, toSolver && len(splits) > 0
-}
-
-func (r *ruleReader) isSolver(split route.Split) bool {
-	return split.IsUsable() && split.Revision.Name == "" && r.services.Service(split.Service).Labels[backend.SolverLabel] == "true"
 }
 
 // resolve returns a split that is neither usable nor Knative's after a problem.
@@ -56,28 +50,20 @@ func (r *ruleReader) resolve(ref gatewayv1.BackendObjectReference) route.Split {
 
 func (r *ruleReader) splitTo(ref gatewayv1.BackendObjectReference) (split route.Split, unresolved *problem.Problem) {
 	to := referentOf(ref.Group, ptr.Deref(ref.Kind, "Service"), ref.Namespace, ref.Name, r.Name)
-	if to.kind != "Service" || (to.group != "" && to.group != servingGroup) {
-		return split, problem.New(problem.InvalidKind, "%s is neither a Service nor a Knative Service, whose group is %s", to, servingGroup)
+	if to.kind != "Service" || (to.group != "" && to.group != backend.ServingGroup) {
+		return split, problem.New(problem.InvalidKind, "%s is neither a Service nor a Knative Service, whose group is %s", to, backend.ServingGroup)
 	}
 	if unresolved = checkGrant(r.Name, to, r.grants); unresolved != nil {
 		return split, unresolved
 	}
-	if to.group == servingGroup {
-		return route.Split{Knative: to.NamespacedName}, nil
-	}
-	// Serving gives a Knative Service, and each of its tags, a Service of that name which leads to the gateway.
-	if service := r.services.Service(to.NamespacedName); service != nil && service.Labels[backend.RouteLabel] != "" {
+	if to.group == backend.ServingGroup || backend.StandsForKnative(to.NamespacedName, r.services) {
 		return route.Split{Knative: to.NamespacedName}, nil
 	}
 	if ref.Port == nil {
-		return split, problem.New(problem.PortMissing, "%s needs a port; a Knative Service needs none, but the group %s", to, servingGroup)
+		return split, problem.New(problem.PortMissing, "%s needs a port; a Knative Service needs none, but the group %s", to, backend.ServingGroup)
 	}
-	split.Resolved, unresolved = backend.ResolvePlain(to.NamespacedName, *ref.Port, r.grpc != nil, r.services, r.cfg)
-	// The Service may lead to the activator, which must not be steered to a revision whose guards the route lacks.
-	if revision := split.Revision; revision.Name != "" {
-		split.Headers = map[string]string{wire.RevisionHeader: revision.Name, wire.NamespaceHeader: revision.Namespace}
-	}
-	return split, unresolved
+	resolved, unresolved := backend.ResolvePlain(to.NamespacedName, intstr.FromInt32(*ref.Port), r.grpc != nil, r.services, r.cfg)
+	return route.SplitTo(resolved), unresolved
 }
 
 // readMirror returns none if the mirror cannot be served. The rest of the rule still is.

@@ -88,8 +88,7 @@ func (r *ruleReader) readPath(m *match, spec gatewayv1.HTTPPathMatch) {
 	known := kind == gatewayv1.PathMatchExact || kind == gatewayv1.PathMatchPathPrefix
 	if !known {
 		r.leaveOut(m, "a path of the type %s is not served: want Exact or PathPrefix", typed.Quote(string(kind)))
-		path = strings.TrimPrefix(path, "^")
-		path = path[:strings.IndexAny(path+"*", `\.+*?()|[]{}$`)] // This much is the same in every dialect of regular expressions.
+		path = urlpath.StartOfPattern(path)
 	}
 	if !urlpath.IsSendable(path) || len(path) > urlpath.MaxBytes {
 		if m.Prefix = "/"; known {

@@ -19,6 +19,8 @@ type Claim struct {
 	Proof Proof
 	// Created breaks ties, and after it the owner's name.
 	Created time.Time
+	// A claim that Yields, whatever its proof, loses a host to one that is Assigned: whose owner did not choose that name.
+	Yields, Assigned bool
 }
 
 // Proof is what an owner can show it already holds. No claim without proof takes that away.
@@ -69,6 +71,9 @@ func (r *Registry) Claim(owner types.NamespacedName, claim Claim) (affected []ty
 			continue
 		}
 		slices.SortFunc(claimants, r.strongestFirst(host))
+		if first := claimants[0]; r.claims[first].Yields && slices.ContainsFunc(claimants, func(other types.NamespacedName) bool { return r.claims[other].Assigned }) {
+			claimants = append(claimants[1:], first)
+		}
 		r.claimants[host] = claimants
 
 		if claimants[0] != before {

@@ -3,13 +3,12 @@ package knative
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/owner"
-	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/typed"
@@ -27,8 +26,8 @@ type rule struct {
 
 // Claims returns the hosts that an Ingress asks for and may hold, sorted.
 func Claims(ing *v1alpha1.Ingress, env config.Environment) []string {
-	hosts, _ := newReader(ing, nil, &config.Config{Environment: env}).claims()
-	return hosts
+	names, _ := newReader(ing, nil, &config.Config{Environment: env}).claims()
+	return names
 }
 
 // claims returns the valid hosts of the Ingress's rules, sorted, and the rules that name each.
@@ -46,7 +45,7 @@ func (r *reader) claims() ([]string, map[string][]rule) {
 		r.problems.Addf(problem.InvalidRule, "the Ingress has no rules")
 	}
 
-	var hosts []string
+	var names []string
 	rules := map[string][]rule{}
 	for i, spec := range specs {
 		current, ok := r.readRule(i, spec)
@@ -58,20 +57,20 @@ func (r *reader) claims() ([]string, map[string][]rule) {
 		}
 		for _, written := range spec.Hosts {
 			host := typed.Host(written)
-			if fault := r.checkHost(host, written); fault != nil {
+			if fault := hosts.Check(host, written, r.ingress.Namespace, r.cfg.ClusterDomain); fault != nil {
 				r.problems.Add(*fault)
 				continue
 			}
 			if rules[host] == nil {
-				hosts = append(hosts, host)
+				names = append(names, host)
 			}
 			if !slices.Contains(rules[host], current) {
 				rules[host] = append(rules[host], current)
 			}
 		}
 	}
-	slices.Sort(hosts)
-	return hosts, rules
+	slices.Sort(names)
+	return names, rules
 }
 
 func (r *reader) readRule(index int, spec v1alpha1.IngressRule) (rule, bool) {
@@ -85,23 +84,6 @@ func (r *reader) readRule(index int, spec v1alpha1.IngressRule) (rule, bool) {
 		return rule{index, visibility == v1alpha1.IngressVisibilityClusterLocal}, true
 	}
 	return rule{}, false
-}
-
-// checkHost also keeps a tenant from the cluster-local names of another namespace, such as app.other.svc.
-func (r *reader) checkHost(host, written string) *problem.Problem {
-	if host != "*" && !typed.IsDNSName(strings.TrimPrefix(host, "*.")) {
-		return problem.New(problem.InvalidHost, "host %s is not a DNS name, with or without a leading *.", typed.Quote(written))
-	}
-	if host == probe.HealthHost || probe.IsReserved(host) {
-		return problem.New(problem.DomainConflict, "host %q belongs to the gateway itself", host)
-	}
-	service, isService := strings.CutSuffix(strings.TrimSuffix(host, "."+r.cfg.ClusterDomain), ".svc")
-	namespace := service[strings.LastIndex(service, ".")+1:]
-	// A bare x.svc names no namespace: it is the short name of a Route in the namespace svc.
-	if isService && namespace != r.ingress.Namespace && (namespace != service || service == "*") {
-		return problem.New(problem.DomainConflict, "host %q belongs to namespace %q", host, namespace)
-	}
-	return nil
 }
 
 // groupHosts sorts the hosts that the Ingress holds into virtual hosts, and reports those that another holds. Their rules have no routes yet.

@@ -47,15 +47,15 @@ type reader struct {
 }
 
 func newReader(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) *reader {
-	object := &route.Object{Name: types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}, Meta: &ing.ObjectMeta, IsRoute: isRoute(ing)}
+	object := &route.Object{Name: types.NamespacedName{Namespace: ing.Namespace, Name: ing.Name}, Meta: &ing.ObjectMeta, IsRoute: IsRoute(ing)}
 	if uid := ing.Labels[mappingLabel]; uid != "" {
 		object.MappingLabels = map[string]string{mappingLabel: uid, mappingNamespaceLabel: ing.Namespace}
 	}
 	return &reader{Object: object, ingress: ing, objects: objects, cfg: cfg}
 }
 
-// isRoute does not go by one label alone, because a DomainMapping passes on whatever labels it is given.
-func isRoute(ing *v1alpha1.Ingress) bool {
+// IsRoute reports whether an Ingress is a Knative Route's. It does not go by one label alone, because a DomainMapping passes on whatever labels it is given.
+func IsRoute(ing *v1alpha1.Ingress) bool {
 	return ing.Labels[backend.RouteLabel] != "" && ing.Labels[mappingLabel] == ""
 }
 
@@ -88,7 +88,7 @@ func ReadTarget(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) *rou
 
 // Revisions returns the Services that a Route's Ingress sends requests to. For any other Ingress it returns none.
 func Revisions(ing *v1alpha1.Ingress) (services []types.NamespacedName) {
-	if !isRoute(ing) {
+	if !IsRoute(ing) {
 		return nil
 	}
 	for _, rule := range ing.Spec.Rules {

@@ -9,7 +9,7 @@
 //   - A mapping's prefixes start from the guards of its usual route, as they are part of the same site (prefixes.go).
 //   - Other spellings of a prefix are refused, where they would fall to a route with laxer guards (gaps.go).
 //
-// A route of the Gateway API is linked alone (rules.go), and again with its neighbours on each host (neighbours.go).
+// A route of the Gateway API, or a Kubernetes Ingress, is linked alone (rules.go), and again with its neighbours on each host (neighbours.go).
 package link
 
 import (

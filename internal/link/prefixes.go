@@ -8,6 +8,7 @@ import (
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
+	"github.com/kourier/kourier/internal/wire"
 )
 
 // usualRoute is the route of a rule that takes all the requests that are left.
@@ -101,7 +102,7 @@ func (p *prefixed) matches(inner route.Match) []route.Match {
 func (p *prefixed) forward(joined *route.Route, inner route.Match) route.Forward {
 	forward := joined.Forward()
 	if p.Strip && p.Path != "" {
-		forward.RewritePrefix, forward.Headers = inner.Prefix, overlay(forward.Headers, map[string]string{"x-forwarded-prefix": p.Path})
+		forward.RewritePrefix, forward.Headers = inner.Prefix, overlay(forward.Headers, map[string]string{wire.ForwardedPrefixHeader: p.Path})
 	}
 	return forward
 }

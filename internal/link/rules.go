@@ -6,24 +6,26 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/config"
 )
 
-// Rules is Link for a route of the Gateway API, which has one virtual host with one rule. The route's
-// own guard and those of all a rule's backends add up, and a Knative Service is replaced by its revisions.
+// Rules is Link for a route of the Gateway API or a Kubernetes Ingress, whose virtual hosts have one rule each. The
+// object's own guard and those of all a rule's backends add up, and a Knative Service is replaced by its revisions.
 func Rules(self *route.Object, finder Finder, cfg *config.Config) Result {
 	l := newLinker(self, finder, cfg, route.MaxRoutes)
-	written := self.VirtualHosts[0]
-	var routes []*route.Route
-	for _, each := range written.Routes() {
-		for _, r := range l.linkAlone(*each) {
-			routes = append(append(routes, r), preflightFor(r)...)
+	for _, written := range self.VirtualHosts {
+		rule := &route.Rule{}
+		for _, each := range written.Routes() {
+			for _, r := range l.linkAlone(*each) {
+				rule.Routes = append(append(rule.Routes, r), preflightFor(r)...)
+			}
 		}
+		l.VirtualHosts = append(l.VirtualHosts, &route.VirtualHost{Domains: written.Domains, Public: true, Rules: []*route.Rule{rule}})
 	}
-	l.VirtualHosts = []*route.VirtualHost{{Domains: written.Domains, Public: true, Rules: []*route.Rule{{Routes: routes}}}}
 	l.reportGuards()
 	return l.Result
 }
@@ -38,7 +40,12 @@ func (l *linker) linkAlone(r route.Route) (routes []*route.Route) {
 	}
 	for _, linked := range routes {
 		l.protectCredentials(linked)
-		if linked.Approximate || failsWholly(linked) {
+		if linked.Denial != nil {
+			linked.Policy = linked.Policy.With(policy.Denial(*linked.Denial))
+		}
+		if owner.KindOf(linked.Owner) == owner.KubernetesIngress && failsWholly(linked) {
+			linked.Action = route.Unavailable
+		} else if linked.Approximate || failsWholly(linked) {
 			linked.Action = route.InvalidRule
 		}
 	}

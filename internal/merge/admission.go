@@ -22,6 +22,9 @@ type merging struct {
 	domains sets.Set[string]
 	placed  map[route.Placement][]*Member
 	remarks map[types.NamespacedName][]Remark
+	// namespaces has the one whose Kubernetes Ingresses hold each domain, and sites what they bring to it, the oldest first.
+	namespaces map[string]string
+	sites      map[string][]site
 
 	// A wildcard's routes are repeated in each virtual host under it. So hostsUnder counts those for each wildcard,
 	// and ownSize has what each domain adds to them. total is the cost of the group, and stubs that of refused members.
@@ -30,26 +33,39 @@ type merging struct {
 	total, stubs envoy.Size
 }
 
-func (m *Merger) merge(key Group, holder Holder) *merging {
+func (m *Merger) merge(key Group, holders Holders) *merging {
 	g := &merging{
 		Group: key, listeners: m.listeners[key.Space], domains: sets.New[string](), placed: map[route.Placement][]*Member{},
-		hostsUnder: map[string]int{}, ownSize: map[string]envoy.Size{},
+		namespaces: map[string]string{}, sites: map[string][]site{}, hostsUnder: map[string]int{}, ownSize: map[string]envoy.Size{},
 	}
 	if key.Space != envoy.SharedSpace {
-		holder = func(string) types.NamespacedName { return types.NamespacedName{} }
+		holders.Knative = func(string) types.NamespacedName { return types.NamespacedName{} }
 	}
+	members := cmp.Or(m.groups[key], &group{}).members
+	var sites []site
+	for _, member := range members {
+		for i, each := range member.Sites {
+			if GroupOf(envoy.SharedSpace, each.Domain) == key {
+				sites = append(sites, site{&member.Sites[i], member})
+			}
+		}
+	}
+	g.chooseNamespaces(sites, holders)
 	// A listener's name keeps requests from the routes of wider listeners, even while it has none itself.
 	for _, l := range g.listeners {
-		if GroupOf(key.Space, l.Hostname) == key && holder(l.Hostname).Name == "" && (l.Hostname != "*" || detectsMisdirection(l)) {
+		if GroupOf(key.Space, l.Hostname) == key && holders.Knative(l.Hostname).Name == "" && (l.Hostname != "*" || detectsMisdirection(l)) {
 			g.addDomain(l.Hostname)
 		}
 	}
-	for _, member := range cmp.Or(m.groups[key], &group{}).members {
+	for _, member := range members {
 		for _, at := range member.Placements {
 			if GroupOf(at.Listener.Port.Space, at.Domain) == key {
-				g.admit(member, at, holder(at.Domain))
+				g.admit(member, at, holders.Knative(at.Domain))
 			}
 		}
+	}
+	for _, s := range sites {
+		g.admitSite(s, holders.Knative(s.Domain))
 	}
 	return g
 }
@@ -59,21 +75,30 @@ func (g *merging) admit(member *Member, at route.Placement, ingress types.Namesp
 	switch {
 	case ingress.Name != "":
 		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to %s", at.Domain, owner.Describe(ingress)))
+	case g.namespaces[at.Domain] != "":
+		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to the Ingresses of namespace %q", at.Domain, g.namespaces[at.Domain]))
 	case len(earlier) > 0 && owner.KindOf(earlier[0].Name) != owner.KindOf(member.Name):
 		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to the older %s, and an HTTPRoute and a GRPCRoute cannot share one", at.Domain, owner.Describe(earlier[0].Name)))
-	case !g.place(member, at, &g.total):
-		g.remark(member.Name, at, problem.New(problem.LimitExceeded, "older routes have taken the %d routes or %d MiB that host %q may have, "+
-			"counting each backend of each match for each listener; all wildcards count as one host", route.MaxRoutes, route.MaxBytes>>20, at.Domain))
-		// The requests that its guards cover must not fall to a route without them.
-		stub := Member{Name: member.Name, Created: member.Created}
-		for _, r := range member.Routes {
-			if r.Policy.Restricts() {
-				stub.Routes, stub.Size.Routes = append(stub.Routes, r.Refused()), stub.Size.Routes+1
-			}
+	default:
+		g.placeOrRefuse(member, at)
+	}
+}
+
+func (g *merging) placeOrRefuse(member *Member, at route.Placement) {
+	if g.place(member, at, &g.total) {
+		return
+	}
+	g.remark(member.Name, at, problem.New(problem.LimitExceeded, "older routes have taken the %d routes or %d MiB that host %q may have, "+
+		"counting each backend of each match for each listener; all wildcards count as one host", route.MaxRoutes, route.MaxBytes>>20, at.Domain))
+	// The requests that its guards cover must not fall to a route without them.
+	stub := Member{Name: member.Name, Created: member.Created}
+	for _, r := range member.Routes {
+		if r.Policy.Restricts() {
+			stub.Routes, stub.Size.Routes = append(stub.Routes, r.Refused()), stub.Size.Routes+1
 		}
-		if stub.Routes != nil {
-			g.place(&stub, at, &g.stubs)
-		}
+	}
+	if stub.Routes != nil {
+		g.place(&stub, at, &g.stubs)
 	}
 }
 

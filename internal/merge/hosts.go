@@ -3,6 +3,7 @@ package merge
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -24,9 +25,15 @@ func (g *merging) virtualHosts() (all []*route.VirtualHost) {
 	return all
 }
 
-// virtualHost has a rule for each port, since only the listener with the closest name counts on each. It is nil if it would have no route.
+// virtualHost has a rule for each port, since only the listener with the closest name counts on each. Kubernetes' Ingresses have one before those, if they hold the domain, and one after, for any host.
+// It is nil if it would have no route.
 func (g *merging) virtualHost(domain string) *route.VirtualHost {
-	host := &route.VirtualHost{Domains: []string{domain}, Public: true}
+	host := &route.VirtualHost{Domains: []string{domain}, Public: true, Secret: g.secretOf(domain)}
+	if g.namespaces[domain] != "" {
+		if host.Rules = []*route.Rule{g.ingressRule(domain)}; !strings.HasPrefix(domain, "*") {
+			return host
+		}
+	}
 	for _, l := range g.listeners {
 		closer := func(other route.Listener) bool {
 			return other.Port == l.Port && isNarrower(other, l) && hosts.Covers(other.Hostname, domain)
@@ -44,6 +51,9 @@ func (g *merging) virtualHost(domain string) *route.VirtualHost {
 			host.Rules = append(host.Rules, rule)
 		}
 	}
+	if g.sites["*"] != nil { // It is in this group only if that is the fallback table's.
+		host.Rules = append(host.Rules, g.ingressRule("*"))
+	}
 	if host.Rules == nil {
 		return nil
 	}
@@ -60,7 +70,7 @@ func (g *merging) routesOn(l route.Listener, domain string) (routes []*route.Rou
 		routes = append(routes, g.ordered(route.Placement{Listener: l, Domain: pattern})...)
 	}
 	isFinal := g.Domain == envoy.FallbackTable || l.Hostname == domain
-	routes = slices.Concat(g.misdirected(l), link.RefuseLookalikes(routes, !isFinal))
+	routes = slices.Concat(g.misdirected(l), link.RefuseLookalikes(routes, !isFinal || g.sites["*"] != nil))
 	// Without a route, a request would go on to the wildcards of other listeners.
 	if isFinal && l.Hostname != "*" && !slices.ContainsFunc(routes, takesAll) {
 		routes = append(routes, answer(l, route.Match{}, route.NoRoute))

@@ -1,7 +1,8 @@
-// Package merge makes one virtual host, for each space and domain, of the Gateway API's routes that share it.
+// Package merge makes one virtual host, for each space and domain, of the Gateway API's routes, or the Kubernetes Ingresses, that share it.
 // Each route has been linked alone, so a change to one costs only its own hosts.
 //
 // merge.go keeps who is where, admission.go chooses the members that a group serves, and hosts.go orders their routes.
+// What is particular to Kubernetes' Ingresses is in ingresses.go.
 package merge
 
 import (
@@ -20,7 +21,7 @@ import (
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// Member is one HTTPRoute or GRPCRoute.
+// Member is one HTTPRoute, GRPCRoute or Kubernetes Ingress.
 type Member struct {
 	Name    types.NamespacedName
 	Created time.Time
@@ -28,6 +29,8 @@ type Member struct {
 	Routes     []*route.Route
 	Size       envoy.Size
 	Placements []route.Placement
+	// Sites take the place of those three for an Ingress.
+	Sites []route.Site
 }
 
 // Group is the virtual hosts that are made together: one exact domain, or all in a space's fallback table, since those repeat each other's routes.
@@ -61,6 +64,8 @@ type group struct {
 	members []*Member
 	// remarks are from the last merge, by member. Most have none.
 	remarks map[types.NamespacedName][]Remark
+	// namespaces has the one whose Ingresses that merge gave each domain to, if any.
+	namespaces map[string]string
 }
 
 // Remark is something that merging has done to a member at one of its placements.
@@ -101,10 +106,25 @@ func (m *Merger) Routes(name types.NamespacedName) []*route.Route {
 	return cmp.Or(m.members[name], &Member{}).Routes
 }
 
+// Sites returns those of a member, or none.
+func (m *Merger) Sites(name types.NamespacedName) []route.Site {
+	return cmp.Or(m.members[name], &Member{}).Sites
+}
+
+// Serves reports whether the last Flush gave an Ingress the domain of one of its Sites.
+func (m *Merger) Serves(name types.NamespacedName, domain string) bool {
+	return !slices.ContainsFunc(m.groups[GroupOf(envoy.SharedSpace, domain)].remarks[name], func(r Remark) bool {
+		return r.Domain == domain && r.Reason == problem.DomainConflict
+	})
+}
+
 func (m *Member) groups() sets.Set[Group] {
 	all := sets.New[Group]()
 	for _, at := range m.Placements {
 		all.Insert(GroupOf(at.Listener.Port.Space, at.Domain))
+	}
+	for _, site := range m.Sites {
+		all.Insert(GroupOf(envoy.SharedSpace, site.Domain))
 	}
 	return all
 }
@@ -136,7 +156,7 @@ func (m *Merger) SetListeners(space envoy.Space, next []route.Listener) {
 	}
 }
 
-// Touch says that an Ingress may have begun or ceased to serve a domain.
+// Touch says that what Holders say of a domain may have changed.
 func (m *Merger) Touch(domain string) {
 	key := GroupOf(envoy.SharedSpace, domain)
 	if m.groups[key] != nil || slices.ContainsFunc(m.listeners[envoy.SharedSpace], func(l route.Listener) bool { return l.Hostname == domain }) {
@@ -144,16 +164,26 @@ func (m *Merger) Touch(domain string) {
 	}
 }
 
-// Holder returns the Ingress that serves exactly a domain on the public ports. It has no name if there is none.
-type Holder func(domain string) types.NamespacedName
+// Holders say who has a domain on the public ports.
+type Holders struct {
+	// Knative returns the Ingress that serves exactly that domain. It has no name if there is none.
+	Knative func(domain string) types.NamespacedName
+	// Recorded returns the namespace whose Kubernetes Ingresses had it first, if any.
+	Recorded func(domain string) string
+}
+
+// Namespace returns the one whose Kubernetes Ingresses the last Flush gave a domain to, if any.
+func (m *Merger) Namespace(domain string) string {
+	return cmp.Or(m.groups[GroupOf(envoy.SharedSpace, domain)], &group{}).namespaces[domain]
+}
 
 // Flush passes on the hosts of each group that may have changed, and returns the members whose Remarks have.
-func (m *Merger) Flush(holder Holder, serve func(Group, []*route.VirtualHost)) (remarked []types.NamespacedName) {
+func (m *Merger) Flush(holders Holders, serve func(Group, []*route.VirtualHost)) (remarked []types.NamespacedName) {
 	if len(m.stale) == 0 {
 		return nil
 	}
 	for key := range m.stale {
-		merged := m.merge(key, holder)
+		merged := m.merge(key, holders)
 		serve(key, merged.virtualHosts())
 		g := m.groups[key]
 		if g == nil {
@@ -164,7 +194,7 @@ func (m *Merger) Flush(holder Holder, serve func(Group, []*route.VirtualHost)) (
 				remarked = append(remarked, member.Name)
 			}
 		}
-		if g.remarks = merged.remarks; len(g.members) == 0 {
+		if g.remarks, g.namespaces = merged.remarks, merged.namespaces; len(g.members) == 0 {
 			delete(m.groups, key)
 		}
 	}
@@ -182,8 +212,8 @@ func (m *Merger) Remarks(name types.NamespacedName) (remarks []Remark) {
 }
 
 // Find returns the virtual host that a space has for exactly one domain, or nil.
-func (m *Merger) Find(space envoy.Space, domain string, holder Holder) *route.VirtualHost {
-	if merged := m.merge(GroupOf(space, domain), holder); merged.domains.Has(domain) {
+func (m *Merger) Find(space envoy.Space, domain string, holders Holders) *route.VirtualHost {
+	if merged := m.merge(GroupOf(space, domain), holders); merged.domains.Has(domain) {
 		return merged.virtualHost(domain)
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 // Metrics records what the controller does. It is safe for concurrent use.
 type Metrics struct {
 	ingresses, routes, gateways  metric.Int64UpDownCounter
+	kubeIngresses                metric.Int64UpDownCounter
 	pushes, rejections, probes   metric.Int64Counter
 	timeToReady, timeToAck       metric.Float64Histogram
 	invalidSettings, watchBroken metric.Int64Gauge
@@ -32,7 +33,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	describe, seconds := metric.WithDescription, metric.WithUnit("s")
 	buckets := metric.WithExplicitBucketBoundaries(.002, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60)
 	var m Metrics
-	var errs [17]error
+	var errs [18]error
 	m.ingresses, errs[0] = meter.Int64UpDownCounter("kourier.ingresses", describe("Ingresses by recorded state and reason."))
 	m.timeToReady, errs[1] = meter.Float64Histogram("kourier.ingress.ready.duration", describe("From seeing a generation to proving it."), seconds, buckets)
 	m.gateways, errs[2] = meter.Int64UpDownCounter("kourier.gateways", describe("Gateways connected to this replica."))
@@ -50,6 +51,7 @@ func New(provider metric.MeterProvider) (*Metrics, error) {
 	m.roomUsed, errs[14] = meter.Int64Gauge("kourier.configuration.memory", describe("What the configuration is estimated to cost a gateway."), metric.WithUnit("By"))
 	m.roomSize, errs[15] = meter.Int64Gauge("kourier.configuration.room", describe("What it may cost the smallest gateway; 0 if no limit is known."), metric.WithUnit("By"))
 	m.routes, errs[16] = meter.Int64UpDownCounter("kourier.routes", describe("HTTPRoutes and GRPCRoutes of our Gateways, by the reason of their first fault, if any."))
+	m.kubeIngresses, errs[17] = meter.Int64UpDownCounter("kourier.kubernetes_ingresses", describe("Kubernetes' Ingresses of our classes, by the reason of their worst fault, if any."))
 
 	// An alert on a counter's increase misses its first step unless the series starts at zero.
 	m.rejections.Add(context.Background(), 0)
@@ -71,6 +73,11 @@ func (m *Metrics) Ingresses(change int64, ready, reason string) {
 // Routes changes the number of those with a fault, which is empty for the ones that are served whole.
 func (m *Metrics) Routes(change int64, fault string) {
 	m.routes.Add(context.Background(), change, metric.WithAttributes(attribute.String("reason", fault)))
+}
+
+// KubernetesIngresses is Routes for those.
+func (m *Metrics) KubernetesIngresses(change int64, fault string) {
+	m.kubeIngresses.Add(context.Background(), change, metric.WithAttributes(attribute.String("reason", fault)))
 }
 
 // Proved records how long an Ingress took to pass its probes.

@@ -19,6 +19,10 @@ const (
 	GRPCRoute    Kind = "GRPCRoute"
 	Gateway      Kind = "Gateway"
 	GatewayClass Kind = "GatewayClass"
+	// KubernetesIngress is networking.k8s.io's, where Ingress is Knative's.
+	KubernetesIngress Kind = "KubernetesIngress"
+	// Host stands for the record that some of those hold the host in its name. It has no namespace.
+	Host Kind = "Host"
 	// Merged is no object, but the virtual hosts that several routes share; see package merge.
 	Merged Kind = "Merged"
 )
@@ -49,5 +53,8 @@ func KindOf(name types.NamespacedName) Kind {
 // Describe names an owner in a message, as in HTTPRoute team/shop.
 func Describe(name types.NamespacedName) string {
 	kind, object := Split(name)
+	if kind == Host {
+		return "a Kubernetes Ingress"
+	}
 	return string(kind) + " " + strings.TrimPrefix(object.String(), "/")
 }

@@ -1,11 +1,8 @@
 package policy
 
 import (
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/pkg/envoy"
 )
@@ -45,14 +42,4 @@ func (r *reader) overrules(field string, annotations ...Annotation) bool {
 		}
 	}
 	return false
-}
-
-// notForRoutes are the annotations that an HTTPRoute says better by its rules.
-var notForRoutes = []string{paths.Name, stripPrefix.Name, redirectTo.Name}
-
-func (a annotations) forKind(kind owner.Kind) annotations {
-	if kind.IsRoute() {
-		maps.DeleteFunc(a, func(name string, _ []value) bool { return slices.Contains(notForRoutes, name) })
-	}
-	return a
 }

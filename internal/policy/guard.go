@@ -159,9 +159,10 @@ func readRanges(r *reader) (lists []demand[[]netip.Prefix]) {
 }
 
 // Renamings returns a notice for each list of source ranges that is honoured under another gateway's name.
+// On a Kubernetes Ingress that name is as good as ours, and cert-manager writes it.
 func (g Guard) Renamings() (notices []Fault) {
 	for _, list := range g.ranges {
-		if list.from.key != "" {
+		if list.from.key != "" && owner.KindOf(g.Ingress) != owner.KubernetesIngress {
 			notices = append(notices, list.from.fault(problem.GuardRenamed, sourceRanges,
 				fmt.Errorf("of %s is honoured, but should be written %s%s", owner.Describe(g.Ingress), annotation.Prefix, sourceRanges.Name)))
 		}

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
@@ -34,6 +33,8 @@ type Policy struct {
 type Settings struct {
 	// These decide which routes there are, and which clusters they name.
 	Prefixes              []Prefix
+	StripPrefix           bool
+	ToHTTPS               ToHTTPS
 	StickyCookie          string
 	DisableHTTP2, GRPCWeb bool
 	LeastRequest, HasCORS bool
@@ -56,7 +57,7 @@ var None = &Policy{Settings: &Settings{cfg: &config.Config{}}, guards: []Guard{{
 
 // Of returns the policy of an Ingress's own routes.
 func Of(ing *metav1.ObjectMeta, cfg *config.Config) *Policy {
-	written := annotationsOf(ing, cfg).forKind(owner.KindOf(nameOf(ing)))
+	written := annotationsOf(ing, cfg).forOwner(nameOf(ing))
 	p := &Policy{Settings: readSettings(written, nameOf(ing), cfg), labels: ing.Labels}
 	return p.With(readGuard(written, nameOf(ing), cfg))
 }
@@ -72,7 +73,7 @@ func OfMapping(mapping, target *metav1.ObjectMeta, cfg *config.Config) *Policy {
 			written[name] = slices.Concat(values, inherited[name])
 		}
 	}
-	p := &Policy{Settings: readSettings(written.forKind(owner.KindOf(nameOf(mapping))), nameOf(mapping), cfg), labels: target.Labels}
+	p := &Policy{Settings: readSettings(written.forOwner(nameOf(mapping)), nameOf(mapping), cfg), labels: target.Labels}
 	behind := readGuard(inherited, nameOf(target), cfg)
 	if !behind.AsksForToken() && len(own[jwtIssuer.Name]) > 0 { // A default audience would lapse on the target, and the mapping needs it.
 		own[jwtAudiences.Name] = all[jwtAudiences.Name]

@@ -19,7 +19,7 @@ var (
 	paths = Annotation{
 		Name: "paths", Help: "Prefixes that go to other Knative Services of the namespace, such as /api=api, /static=assets.", item: regexp.MustCompile(`/\S*\s*=`),
 	}
-	stripPrefix = Annotation{Name: "strip-prefix", Default: "false", Help: "Remove those prefixes, and tell the application in X-Forwarded-Prefix."}
+	stripPrefix = Annotation{Name: "strip-prefix", Default: "false", Help: "Remove those prefixes, or a Kubernetes Ingress's paths, and tell the application in X-Forwarded-Prefix."}
 )
 
 const maxPrefixes = 64
@@ -38,11 +38,10 @@ func (p Prefix) String() string { return cmp.Or(p.Path, "/") + "=" + p.Service }
 
 // readPrefixes applies no option: package link turns the prefixes into routes.
 func readPrefixes(r *reader) {
-	var strip bool
 	named := readItems(r, paths, &r.Prefixes, r.parsePrefixes)
-	read(r, stripPrefix, &strip, typed.Bool)
+	read(r, stripPrefix, &r.StripPrefix, typed.Bool)
 	for i := range r.Prefixes {
-		r.Prefixes[i].NamedBy, r.Prefixes[i].Strip = named.from.ingress, strip
+		r.Prefixes[i].NamedBy, r.Prefixes[i].Strip = named.from.ingress, r.StripPrefix
 	}
 	if len(r.Prefixes) > 0 {
 		r.apply(nil, says("paths: "+strings.Trim(fmt.Sprint(r.Prefixes), "[]")))

@@ -67,8 +67,8 @@ func (p *Policy) Problems(ing *metav1.ObjectMeta) (problems problem.List) {
 		// Serving copies annotations everywhere, so the one for Services may be here too.
 		case !slices.Contains(knownNames, name) && !advised[name] && key != annotation.ReadinessProbe:
 			problems.Addf(problem.AnnotationIgnored, "annotation %s is unknown%s", typed.Quote(key), typed.Suggestion(name, annotation.Prefix, knownNames))
-		case owner.KindOf(p.owner).IsRoute() && slices.Contains(notForRoutes, name):
-			problems.Addf(problem.AnnotationIgnored, "annotation %s does nothing on a route; use its matches and filters", key)
+		case whyNotFor(owner.KindOf(p.owner), name) != "":
+			problems.Addf(problem.AnnotationIgnored, "annotation %s does nothing %s", key, whyNotFor(owner.KindOf(p.owner), name))
 		case p.written.enforced(name) && own[name] != "" && !(value{text: own[name]}).repeats(p.written[name][0], named(name)):
 			problems.Addf(problem.AnnotationIgnored, "annotation %s is not honoured, because policy-defaults entry %d enforces %s",
 				key, p.written[name][0].entry, p.written[name][0].quoted(named(name)))
@@ -86,16 +86,9 @@ func (p *Policy) Problems(ing *metav1.ObjectMeta) (problems problem.List) {
 // nginxProblems names the annotations of ingress-nginx that do nothing. Its guards are among the misspelt ones.
 func nginxProblems(ing *metav1.ObjectMeta) (problems problem.List) {
 	for _, key := range slices.Sorted(maps.Keys(ing.Annotations)) {
-		counterpart, ofNginx := annotation.OfNginx(key)
-		if !ofNginx {
-			continue
-		}
-		advice := "docs/ingress-nginx.md says what to use"
-		if counterpart != "" {
-			advice = "ours is " + annotation.Prefix + counterpart
-		}
-		if _, isGuard := annotation.GuardMeantBy(key); !isGuard {
-			problems.Addf(problem.AnnotationIgnored, "annotation %s is ingress-nginx's, and does nothing here; %s", typed.Quote(key), advice)
+		nginx, ofNginx := annotation.OfNginx(key)
+		if _, isGuard := annotation.GuardMeantBy(key); ofNginx && !isGuard {
+			problems.Addf(problem.AnnotationIgnored, "annotation %s is ingress-nginx's, and does nothing here; %s", typed.Quote(key), nginx.Advice())
 		}
 	}
 	return problems

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/internal/urlpath"
 	"github.com/kourier/kourier/pkg/envoy"
@@ -63,4 +64,29 @@ func parseRedirect(text string) (*url.URL, error) {
 		base.Host += ":" + port
 	}
 	return base, nil
+}
+
+var httpsRedirect = Annotation{
+	Name: annotation.HTTPSRedirect, Help: "On a Kubernetes Ingress, true or false: whether plain HTTP is redirected to HTTPS. Without it, the hosts in spec.tls are.",
+}
+
+// ToHTTPS says on which hosts a Kubernetes Ingress redirects plaintext requests.
+type ToHTTPS int
+
+// The choices.
+const (
+	WhereSecured ToHTTPS = iota
+	Everywhere
+	Nowhere
+)
+
+// readHTTPSRedirect applies no option, since it depends on the host's other Ingresses.
+func readHTTPSRedirect(r *reader) {
+	read(r, httpsRedirect, &r.ToHTTPS, func(text string) (ToHTTPS, error) {
+		on, err := typed.Bool(text)
+		if on {
+			return Everywhere, err
+		}
+		return Nowhere, err
+	})
 }

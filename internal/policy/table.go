@@ -39,6 +39,7 @@ var (
 	beforeGuards = []row{
 		{readPrefixes, []Annotation{paths, stripPrefix}},
 		{readRedirect, []Annotation{redirectTo}},
+		{readHTTPSRedirect, []Annotation{httpsRedirect}},
 		{readSticky, []Annotation{stickyCookie}},
 		{readRetry, []Annotation{retrySwitch, retryProxyErrors, retryNonIdempotent}},
 		{readTimeout, []Annotation{timeout}},

@@ -28,6 +28,8 @@ const (
 	ForbiddenBackend  Reason = "ForbiddenBackend"
 	LimitExceeded     Reason = "LimitExceeded"
 	GatewaysFull      Reason = "GatewaysFull"
+	// NotHonoured is for an annotation of ingress-nginx without which a Kubernetes Ingress cannot be served.
+	NotHonoured Reason = "NotHonoured"
 
 	// These are the Gateway API's own.
 	UnsupportedValue    Reason = "UnsupportedValue"

@@ -30,7 +30,7 @@ const (
 
 // ownerFormat gives the owner of a request's route or, failing that, of its host.
 func ownerFormat(cfg *config.Config) string {
-	if !cfg.GatewayAPI {
+	if !cfg.MergesHosts() {
 		return wire.HostMetadata(wire.OwnerKey)
 	}
 	const key = wire.MetadataNamespace + ":" + wire.OwnerKey

@@ -43,8 +43,8 @@ func (e entrance) name() string {
 	return fmt.Sprint("listener_", e.port)
 }
 
-func withoutGatewayAPI(cfg config.Config) *config.Config {
-	cfg.GatewayAPI = false
+func withoutMergedHosts(cfg config.Config) *config.Config {
+	cfg.GatewayAPI, cfg.KubernetesIngresses = false, false
 	return &cfg
 }
 
@@ -53,8 +53,8 @@ func Listeners(cfg *config.Config, public, local Certificates, tier envoy.Tier) 
 	if tier == envoy.Plain136 {
 		cfg = withRoomForAuthorizer(*cfg)
 	}
-	if tier != envoy.Scoped { // Such a gateway gets nothing of the Gateway API.
-		cfg = withoutGatewayAPI(*cfg)
+	if tier != envoy.Scoped { // Such a gateway gets nothing of the Gateway API, or of Kubernetes' Ingresses.
+		cfg = withoutMergedHosts(*cfg)
 	}
 	return []*listenerv3.Listener{
 		newListener(cfg, tier, entrance{port: cfg.Ports.Public, role: envoy.PublicHTTP}),

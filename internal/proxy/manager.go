@@ -138,7 +138,7 @@ func addPolicies(manager *hcmv3.HttpConnectionManager, cfg *config.Config, tier 
 
 	listener := envoy.Listener{Tier: tier, Role: withClientSource(role, cfg), BehindBalancer: cfg.BehindBalancer()}
 	manager.HttpFilters = append(manager.HttpFilters, listener.PolicyFilters(discovered(TokenFilter(nil)))...)
-	manager.LocalReplyConfig = localReplies(cfg.GatewayAPI)
+	manager.LocalReplyConfig = localReplies(cfg.MergesHosts())
 	if cfg.NormalizePaths { // Of the filters that can refuse a request, this one costs the others least.
 		hasDot := wire.Header(":path", &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Contains{Contains: "."}}) // That spares many the expression.
 		hidesDots := wire.Header(":path", wire.Matching(urlpath.HiddenDots(`\C*`)))

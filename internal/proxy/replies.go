@@ -14,6 +14,7 @@ import (
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/grpc/codes"
 
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/urlpath"
 	"github.com/kourier/kourier/internal/wire"
 )
@@ -32,7 +33,7 @@ type reply struct {
 
 // replies returns what a traffic port makes of the gateway's own answers. The first that fits is used. They depend
 // on no setting but the Gateway API's, which drains, since a connection keeps those that it began with, while it gets a new authorizer or issuer at once.
-func replies(gatewayAPI bool) []reply {
+func replies(mergesHosts bool) []reply {
 	noToken := answered(http.StatusUnauthorized)
 	noKeys := allFilters(eitherOf(noToken, answered(http.StatusForbidden)), holds(refusedForWantOfKeys))
 	const tooLarge = "request body too large for max-request-body"
@@ -44,9 +45,10 @@ func replies(gatewayAPI bool) []reply {
 	forAnHour := []*corev3.HeaderValueOption{wire.IfAbsent(wire.SetLiteral("cache-control", "max-age=3600")), wire.AddLiteral("cache-control", "private")}
 
 	ourOwnMove := moved
-	if gatewayAPI { // An HTTPRoute's redirect has the status that its author chose.
+	if mergesHosts { // An HTTPRoute's redirect has the status that its author chose.
 		const metadata = `xds.route_metadata.filter_metadata`
-		ourOwnMove = allFilters(moved, holds(fmt.Sprintf(`!('%[2]s' in %[1]s && '%[3]s' in %[1]s['%[2]s'])`, metadata, wire.MetadataNamespace, wire.OwnerKey)))
+		ourOwnMove = allFilters(moved, holds(fmt.Sprintf(`!('%[2]s' in %[1]s && '%[3]s' in %[1]s['%[2]s'] && %[1]s['%[2]s']['%[3]s'].contains('/%[4]s/'))`,
+			metadata, wire.MetadataNamespace, wire.OwnerKey, owner.HTTPRoute)))
 	}
 	return []reply{
 		{when: allFilters(flagged("UAEX"), holds(`response.code_details == 'ext_authz_error'`)), status: http.StatusServiceUnavailable, body: "the external authorizer gave no verdict"},
@@ -74,9 +76,9 @@ func replies(gatewayAPI bool) []reply {
 	}
 }
 
-func localReplies(gatewayAPI bool) *hcmv3.LocalReplyConfig {
+func localReplies(mergesHosts bool) *hcmv3.LocalReplyConfig {
 	all := &hcmv3.LocalReplyConfig{}
-	for _, r := range replies(gatewayAPI) {
+	for _, r := range replies(mergesHosts) {
 		all.Mappers = append(all.Mappers, r.build())
 	}
 	return all

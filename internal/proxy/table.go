@@ -38,7 +38,7 @@ function envoy_on_request(request)
 end
 `
 
-// findTableInSpace takes the place of findTable when the Gateway API is on. It stays in the envoy.Space that the role names.
+// findTableInSpace takes the place of findTable where hosts are merged. It stays in the envoy.Space that the role names.
 // A merged host has its owners on its routes, so a request that none of those takes goes on to the space's wildcards.
 const findTableInSpace = `
 function envoy_on_request(request)
@@ -112,7 +112,7 @@ func useScopedRoutes(manager *hcmv3.HttpConnectionManager, cfg *config.Config, s
 	}}
 	// Without a shared VM, each TLS chain would have one for each thread.
 	script := &luav3.Lua{DefaultSourceCode: wire.Inline(findTable), SharedVmId: "kourier"}
-	if cfg.GatewayAPI {
+	if cfg.MergesHosts() {
 		script = &luav3.Lua{DefaultSourceCode: wire.Inline(findTableInSpace), SharedVmId: "kourier_spaces"}
 	}
 	manager.HttpFilters = append(manager.HttpFilters, wire.HTTPFilter(wire.MetadataNamespace, script))

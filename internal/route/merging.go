@@ -7,10 +7,12 @@ import (
 
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/policy"
+	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/wire"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
-// This file has the parts of the model that only the Gateway API uses. There, the routes of many objects share a virtual host.
+// This file has the parts of the model that only the Gateway API and Kubernetes' Ingresses use. There, the routes of many objects share a virtual host.
 
 // Merging is what a route brings to such a host.
 type Merging struct {
@@ -21,6 +23,10 @@ type Merging struct {
 	// Approximate means that its match cannot be served, and that it has a wider one. It is kept, and answers 500, only if it has a guard.
 	// Its requests would otherwise fall to a route that may lead to the same backend with none.
 	Approximate bool
+	// Denial, if it is set, is why nobody may pass: its object asks for a guard that Kourier does not have.
+	Denial *problem.Problem
+	// ToHTTPS says when a Kubernetes Ingress's route redirects plaintext requests.
+	ToHTTPS policy.ToHTTPS
 	// Targets are the Knative Services behind it. Package link sets them.
 	Targets []*Target
 }
@@ -42,6 +48,19 @@ type Listener struct {
 type Placement struct {
 	Listener Listener
 	Domain   string
+}
+
+// Site is what a Kubernetes Ingress brings to one of its hosts.
+type Site struct {
+	Domain string
+	// Secured means that its spec.tls covers the host. Secret is set if that gives a certificate which can be served.
+	Secured bool
+	Secret  types.NamespacedName
+	// Closure, if it is set, is a Merging's Denial for the routes of every Ingress on the host.
+	Closure *problem.Problem
+	// Routes are linked, and Size is what they cost.
+	Routes []*Route
+	Size   envoy.Size
 }
 
 // Redirect answers with another URL. A Port of 0 is the usual one of the Scheme or, without a scheme, the listener's.
@@ -67,6 +86,15 @@ func (r Redirect) On(port envoy.Port, domain string) envoy.Location {
 type Mirror struct {
 	backend.Backend
 	PerMillion uint32
+}
+
+// SplitTo returns a split to what backend.ResolvePlain has found. That may lead to the activator, which must not be steered to a revision whose guards the route lacks.
+func SplitTo(resolved backend.Resolved) Split {
+	split := Split{Resolved: resolved}
+	if revision := resolved.Revision; revision.Name != "" {
+		split.Headers = map[string]string{wire.RevisionHeader: revision.Name, wire.NamespaceHeader: revision.Namespace}
+	}
+	return split
 }
 
 // Refused returns a route that takes the same requests, and answers them with 503.

@@ -25,7 +25,7 @@ const (
 	MaxBytes  = 4 << 20
 )
 
-// Object is what a reader makes of one Ingress, or of one route of the Gateway API.
+// Object is what a reader makes of one Ingress of either kind, or of one route of the Gateway API.
 type Object struct {
 	Name types.NamespacedName
 	// Meta has the annotations and the labels that its policy is read from.
@@ -62,6 +62,8 @@ type VirtualHost struct {
 	// HTTPSOnly is httpOption: Redirected; see RedirectsToHTTPS.
 	HTTPSOnly bool
 	Rules     []*Rule
+	// Secret has the certificate that a Kubernetes Ingress gives it, if any.
+	Secret types.NamespacedName
 }
 
 // Rule is routes that several virtual hosts may share.
@@ -97,7 +99,7 @@ func (v *VirtualHost) IsBroken() bool {
 
 // RedirectsToHTTPS reports whether one of the host's routes takes no plaintext request.
 func (v *VirtualHost) RedirectsToHTTPS(r *Route) bool {
-	return v.HTTPSOnly && !r.Match.Local && !r.Challenge
+	return (v.HTTPSOnly || r.HTTPSOnly) && !r.Match.Local && !r.Challenge
 }
 
 // Refusing returns a virtual host for the same domains that answers 503 to everything. The name says why.
@@ -116,13 +118,15 @@ type Route struct {
 	Challenge bool
 	// Mapped means that the route stands for another host, as a DomainMapping's does, even if it is too broken to say which.
 	Mapped bool
+	// HTTPSOnly is the VirtualHost's field, for a host whose routes have several owners. Package merge sets it.
+	HTTPSOnly bool
 
 	// Package link sets the rest.
 	Policy *policy.Policy
 	// Target is set if the route leads to another Ingress of ours, and UnderPrefix if the annotation paths made it.
 	Target      *Target
 	UnderPrefix bool
-	// Merging is set for the routes of the Gateway API.
+	// Merging is set for the routes of the Gateway API, and of Kubernetes' Ingresses.
 	*Merging
 }
 
@@ -140,7 +144,10 @@ type Match struct {
 	Local bool
 	// Listener, if it is set, leaves out those on every port but its own. Package merge sets it.
 	Listener *Listener
-	Prefix   string
+	// Public does so for all but the public ports, and Labels, unless it is 0, for a host with more than so many. Package merge sets these too.
+	Public bool
+	Labels int
+	Prefix string
 	// Exact asks for the Prefix and nothing more. Suffix is what the path must end in.
 	Exact  bool
 	Suffix string
@@ -228,6 +235,8 @@ var (
 	InvalidRule   = Respond{http.StatusInternalServerError, "the rule cannot be served; the status of its route says why"}
 	NoBackend     = Respond{http.StatusInternalServerError, "the rule has no backend"}
 	NoRoute       = Respond{http.StatusNotFound, "none of the listener's routes matches this request"}
+	NoIngressPath = Respond{http.StatusNotFound, "none of the host's paths matches this path"}
+	NotHonoured   = Respond{http.StatusServiceUnavailable, "the path cannot be served as it is written; the Events of its Ingress say why"}
 	Misdirected   = Respond{http.StatusMisdirectedRequest, "the connection was made for the host of another listener"}
 )
 

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -70,7 +71,8 @@ func (s *Snapshot) listeners() *xds.Listeners {
 
 // secretsByName says which secret each server name gets on the public or the cluster-local port.
 func (s *Snapshot) secretsByName(local bool) proxy.Certificates {
-	all := proxy.Certificates{ByName: s.gatewaySecrets(local), Default: s.defaultSecret(local)}
+	ofGateway := s.gatewaySecrets(local)
+	all := proxy.Certificates{ByName: maps.Clone(ofGateway), Default: s.defaultSecret(local)}
 	anyWildcard := false
 	for name, host := range s.serverNames {
 		if secret := secretOf(host, local); secret != "" {
@@ -78,27 +80,40 @@ func (s *Snapshot) secretsByName(local bool) proxy.Certificates {
 			anyWildcard = anyWildcard || strings.HasPrefix(name, "*")
 		}
 	}
-	// One tenant's wildcard must not take the default certificate from another's host, so such a host is named too.
-	if anyWildcard && all.Default != "" {
+	// One tenant's wildcard must not take the operator's certificate from another's host, so such a host is named too.
+	if anyWildcard {
 		for name := range s.hosts {
 			if all.ByName[name] == "" && s.underWildcard(name) {
-				all.ByName[name] = all.Default
+				if secret := operatorsSecret(name, ofGateway, all.Default); secret != "" {
+					all.ByName[name] = secret
+				}
 			}
 		}
 	}
-	all.Default = cmp.Or(all.Default, s.gatewaySecrets(local)["*"]) // A client may give no name at all.
+	all.Default = cmp.Or(all.Default, ofGateway["*"]) // A client may give no name at all.
 	return all
+}
+
+// operatorsSecret is what a name would get if no tenant had a certificate: the shared Gateway's, or else the default.
+func operatorsSecret(name string, ofGateway map[string]string, fallback string) string {
+	for _, pattern := range hosts.Patterns(name) {
+		if secret := ofGateway[pattern]; secret != "" {
+			return secret
+		}
+	}
+	return fallback
 }
 
 // secretFor is what a gateway makes of secretsByName for one server name.
 func (s *Snapshot) secretFor(name string, local bool) string {
 	fallback, ofGateway := s.defaultSecret(local), s.gatewaySecrets(local)
 	for _, pattern := range hosts.Patterns(name) {
-		if secret := cmp.Or(secretOf(s.serverNames[pattern], local), ofGateway[pattern]); secret != "" {
-			return secret
+		secret := cmp.Or(secretOf(s.serverNames[pattern], local), ofGateway[pattern])
+		if secret == "" && s.hosts[pattern] != nil && s.underWildcard(pattern) {
+			secret = operatorsSecret(pattern, ofGateway, fallback)
 		}
-		if s.hosts[pattern] != nil && fallback != "" && s.underWildcard(pattern) {
-			break
+		if secret != "" {
+			return secret
 		}
 	}
 	return fallback

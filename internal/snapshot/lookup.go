@@ -52,9 +52,12 @@ type Found struct {
 	Addresses map[string][]netip.AddrPort
 }
 
-// Owner returns who is served exactly this domain. It has no name if nobody is.
+// Owner returns the Knative Ingress that is served exactly this domain. It has no name if none is.
 func (s *Snapshot) Owner(domain string) types.NamespacedName {
-	return cmp.Or(s.hosts[domain], &share{}).owner
+	if sh := s.hosts[domain]; sh != nil && !sh.Merged {
+		return sh.owner
+	}
+	return types.NamespacedName{}
 }
 
 // Lookup answers from what gateways are sent.
@@ -72,7 +75,7 @@ func (s *Snapshot) Lookup(q Query) Found {
 	found.Port, found.Secret = envoy.Port{Number: envoy.UsualPort(q.Port.Scheme()), TLS: q.Port.TLS}, s.secretFor(q.ServerName, q.Local)
 	found.Certificate = s.certificateIn(found.Secret)
 	domains := hosts.Patterns(q.Host)
-	i := slices.IndexFunc(domains, func(domain string) bool { return s.hosts[domain] != nil })
+	i := slices.IndexFunc(domains, func(domain string) bool { return s.Owner(domain).Name != "" })
 	if i < 0 {
 		return found
 	}
@@ -121,7 +124,7 @@ func (s *Snapshot) OutsideDefault(local bool) (chosen *certificate.Certificate, 
 	}
 	covered := func(host route.Host) bool { return host.Local && chosen.Covers(host.Name) }
 	for _, sh := range s.shares {
-		if local && slices.ContainsFunc(sh.Hosts, covered) {
+		if sh.Merged || (local && slices.ContainsFunc(sh.Hosts, covered)) { // A merged host may well be meant for plain HTTP.
 			continue
 		}
 		for _, host := range sh.Hosts {

@@ -2,6 +2,8 @@
 package source
 
 import (
+	networkingv1 "k8s.io/api/networking/v1"
+	networkingv1beta1 "k8s.io/api/networking/v1beta1"
 	"knative.dev/networking/pkg/apis/networking"
 
 	"github.com/kourier/kourier/internal/annotation"
@@ -27,10 +29,28 @@ const (
 	GRPCRoutes      Watch = "grpcroutes"
 	ReferenceGrants Watch = "referencegrants"
 	Namespaces      Watch = "namespaces"
+
+	IngressClasses      Watch = "ingressclasses"
+	KubernetesIngresses Watch = "ingresses.networking.k8s.io"
+	HostLeases          Watch = "host-leases"
 )
 
-// GatewayAPI are the watches that run only while it is on.
-var GatewayAPI = []Watch{GatewayClasses, Gateways, HTTPRoutes, GRPCRoutes, ReferenceGrants, Namespaces}
+// Feature is something that a key turns on. Its watches run, and need their rights, only while it is.
+type Feature int
+
+// The features.
+const (
+	GatewayAPI Feature = iota
+	IngressAPI
+)
+
+// Watches returns the feature's own.
+func (f Feature) Watches() []Watch {
+	if f == GatewayAPI {
+		return []Watch{GatewayClasses, Gateways, HTTPRoutes, GRPCRoutes, ReferenceGrants, Namespaces}
+	}
+	return []Watch{IngressClasses, KubernetesIngresses, HostLeases}
+}
 
 // UndecodableAnnotation is put on an object of which only a part could be decoded, and says why.
 // An API server refuses this key, so no stored object has it.
@@ -44,5 +64,10 @@ type Remark struct {
 
 // ReadsAnnotation reports whether an Ingress's annotation can change what is served. A source may drop the others.
 func ReadsAnnotation(key string) bool {
-	return key == networking.IngressClassAnnotationKey || key == UndecodableAnnotation || annotation.IsMeantForUs(key)
+	switch key {
+	case networking.IngressClassAnnotationKey, networkingv1beta1.AnnotationIngressClass, networkingv1.AnnotationIsDefaultIngressClass, UndecodableAnnotation:
+		return true
+	default:
+		return annotation.IsMeantForUs(key)
+	}
 }

@@ -30,7 +30,15 @@ const (
 
 // IsSendable reports whether a client could send a path as it is written.
 func IsSendable(path string) bool {
-	return strings.HasPrefix(path, "/") && !strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' || r == '?' || r == '#' })
+	return strings.HasPrefix(path, "/") && !strings.ContainsFunc(path, isUnsendable)
+}
+
+func isUnsendable(r rune) bool { return r <= ' ' || r > '~' || r == '?' || r == '#' }
+
+// SendableStart returns as much of a bad path as a route can match. One without its first slash gets that.
+func SendableStart(path string) string {
+	path = "/" + strings.TrimPrefix(path[:min(len(path), MaxBytes-1)], "/")
+	return path[:strings.IndexFunc(path+" ", isUnsendable)]
 }
 
 // Normalize returns a path that begins with a slash, and has no query, as Envoy's router sees it.
@@ -76,4 +84,19 @@ func withoutDotSegments(path string) string {
 		}
 	}
 	return "/" + strings.Join(kept, "/")
+}
+
+// StartOfPattern returns a prefix of every path that a regular expression matches. It is / if none longer is certain.
+func StartOfPattern(pattern string) string {
+	if len(pattern) > MaxBytes {
+		return "/"
+	}
+	compiled, err := regexp.Compile(strings.TrimPrefix(pattern, "^"))
+	if err != nil { // Other dialects have more.
+		return "/"
+	}
+	if start, _ := compiled.LiteralPrefix(); IsSendable(start) {
+		return start
+	}
+	return "/"
 }

@@ -53,14 +53,15 @@ var NotFromOutside = []string{OriginalHostHeader, RevisionHeader, NamespaceHeade
 
 // The headers by which a proxy describes its client.
 const (
-	ForwardedForHeader  = "x-forwarded-for"
-	ForwardedHostHeader = "x-forwarded-host"
-	RealIPHeader        = "x-real-ip"
+	ForwardedForHeader    = "x-forwarded-for"
+	ForwardedHostHeader   = "x-forwarded-host"
+	ForwardedPrefixHeader = "x-forwarded-prefix"
+	RealIPHeader          = "x-real-ip"
 )
 
 // OnlyFromProxies are the others of that kind that web frameworks believe. The public ports remove them unless a proxy is trusted.
 var OnlyFromProxies = []string{
-	"forwarded", ForwardedHostHeader, "x-forwarded-port", "x-forwarded-prefix", "x-forwarded-protocol",
+	"forwarded", ForwardedHostHeader, "x-forwarded-port", ForwardedPrefixHeader, "x-forwarded-protocol",
 	"x-forwarded-scheme", "x-forwarded-server", "x-forwarded-ssl", "x-forwarded-uri",
 }
 

@@ -25,6 +25,10 @@ type Config struct {
 	Tracing       Tracing
 	Limits        Limits
 
+	// KubernetesIngresses is the switch for networking.k8s.io's. Only those in HostlessNamespaces may take requests for any host.
+	KubernetesIngresses bool
+	HostlessNamespaces  []string
+
 	Issuers        []Issuer
 	PolicyDefaults []PolicyDefault
 
@@ -55,6 +59,9 @@ type Config struct {
 	// InternalTLS is config-network's system-internal-tls.
 	InternalTLS bool
 }
+
+// MergesHosts reports whether the routes of several objects may share a virtual host, which listeners must be made for.
+func (c *Config) MergesHosts() bool { return c.GatewayAPI || c.KubernetesIngresses }
 
 // VerifiesServers reports whether gateways call an authorizer or a collector over TLS, and so need roots.
 func (c *Config) VerifiesServers() bool { return c.Authorization.TLS || c.Tracing.TLS }

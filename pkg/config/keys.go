@@ -49,8 +49,12 @@ const (
 // TrustPrivateRangesKey is named in the messages about a Service that hides clients.
 const TrustPrivateRangesKey = "trust-private-source-ranges"
 
-// GatewayAPIKey is named in the messages about routes that are not served.
-const GatewayAPIKey = "enable-gateway-api"
+// These are named in the messages about routes and Kubernetes' Ingresses that are not served.
+const (
+	GatewayAPIKey = "enable-gateway-api"
+	IngressKey    = "enable-ingress"
+	HostlessKey   = "hostless-ingress-namespaces"
+)
 
 var keys = []key{{
 	name: "retry-on-upstream-transient-failures", initial: "false",
@@ -76,6 +80,14 @@ var keys = []key{{
 	name: GatewayAPIKey, initial: "false", stake: someHosts, edit: drains,
 	help: "Serve the Gateway API's Gateways, HTTPRoutes and GRPCRoutes. Give the controller its rights for them first; see docs/gateway-api.md.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.GatewayAPI)(typed.Bool(v)) },
+}, {
+	name: IngressKey, initial: "false", stake: someHosts, edit: drains,
+	help: "Serve Kubernetes' own Ingresses. Give the controller its rights for them first; see docs/ingress.md.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.KubernetesIngresses)(typed.Bool(v)) },
+}, {
+	name: HostlessKey,
+	help: "The namespaces whose Ingresses may have a rule or a defaultBackend for all hosts that nothing else serves.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.HostlessNamespaces)(parseNamespaces(v)) },
 }, {
 	name: "enable-service-access-logging", initial: "true", edit: newConnections,
 	help: "Write an access log on the gateway's standard output.",

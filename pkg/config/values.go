@@ -125,3 +125,13 @@ func (t *Tracing) setEndpoint(text string) error {
 	}
 	return nil
 }
+
+func parseNamespaces(text string) ([]string, error) {
+	names := typed.List(strings.ToLower(text))
+	for _, name := range names {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return nil, fmt.Errorf("%s is not the name of a namespace", typed.Quote(name))
+		}
+	}
+	return names, nil
+}

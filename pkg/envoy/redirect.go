@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"cmp"
 	"net/url"
 	"strings"
 
@@ -71,7 +72,8 @@ func WithRedirectTo(base *url.URL, exceptPrefix string) VirtualHostOption {
 	return func(host *routev3.VirtualHost) {
 		var routes []*routev3.Route
 		for _, route := range host.Routes {
-			excepted := exceptPrefix != "" && strings.HasPrefix(route.GetMatch().GetPrefix(), exceptPrefix)
+			match := route.GetMatch()
+			excepted := exceptPrefix != "" && strings.HasPrefix(cmp.Or(match.GetPrefix(), match.GetPath(), match.GetPathSeparatedPrefix()), exceptPrefix)
 			if !excepted && !isFor(route, Probes, LocalTraffic) {
 				moved := variantOf(route, conditions...)
 				moved.Action, moved.RequestHeadersToAdd, moved.ResponseHeadersToAdd = &routev3.Route_Redirect{Redirect: redirect}, nil, nil

@@ -64,12 +64,15 @@ const (
 	LocalTraffic
 	PlaintextTraffic
 	Probes
+	PublicTraffic
 )
 
 func (a Audience) roles() *matcherv3.StringMatcher {
 	switch a {
 	case LocalTraffic:
 		return wire.StartingWith(localPrefix)
+	case PublicTraffic:
+		return wire.StartingWith(publicPrefix)
 	case PlaintextTraffic:
 		return wire.EndingWith("/http")
 	case Probes:

@@ -34,7 +34,12 @@ type Match struct {
 	Headers map[string]string
 	// Query has the parameters that must have exactly these values.
 	Query map[string]string
+	// Labels, unless it is 0, is the most that the request's host may have. Envoy's own wildcards cover any number. It is at most MaxLabels.
+	Labels int
 }
+
+// MaxLabels keeps the regular expression for Match.Labels within the size that Envoy accepts.
+const MaxLabels = 16
 
 // Split is one share of a route's requests.
 type Split struct {
@@ -161,6 +166,9 @@ func (m Match) build() *routev3.RouteMatch {
 		match.PathSpecifier = &routev3.RouteMatch_Path{Path: m.Prefix}
 	case m.WholeSegments:
 		match.PathSpecifier = &routev3.RouteMatch_PathSeparatedPrefix{PathSeparatedPrefix: m.Prefix}
+	}
+	if m.Labels > 0 { // \C is any byte.
+		match.Headers = append(match.Headers, wire.Inverted(wire.Header(":authority", wire.Matching(strings.Repeat(`\C*\.`, m.Labels)+`\C*`))))
 	}
 	if m.Suffix != "" {
 		match.Headers = append(match.Headers, wire.Header(":path", wire.EndingWith(m.Suffix)))

@@ -37,9 +37,14 @@ func withAnnotations(t *testing.T, settings, annotations pairs) (*routev3.Virtua
 	return result.VirtualHosts[0], result.Problems
 }
 
+// knativeAnnotations leaves out the one that is only for Kubernetes' Ingresses.
+func knativeAnnotations() []policy.Annotation {
+	return slices.DeleteFunc(policy.Annotations(), func(a policy.Annotation) bool { return a.Name == annotation.HTTPSRedirect })
+}
+
 func TestDefaultsAreValidAndChangeNothing(t *testing.T) {
 	want, _ := withAnnotations(t, nil, pairs{"cors-allow-origins": "*"})
-	for _, a := range policy.Annotations() {
+	for _, a := range knativeAnnotations() {
 		if a.Default == "" && slices.Contains(annotation.AccessRules, a.Name) {
 			continue
 		}
@@ -59,7 +64,7 @@ func TestABadAnnotationIsNamedAndChangesNothing(t *testing.T) {
 		equal(t, "policies with a bad "+name, policiesOf(got), nil)
 		equal(t, "the last route is as ever", proto.Equal(got.GetRoutes()[len(got.GetRoutes())-1], want.GetRoutes()[len(want.GetRoutes())-1]), true)
 	}
-	for _, a := range policy.Annotations() {
+	for _, a := range knativeAnnotations() {
 		if !slices.Contains(annotation.AccessRules, a.Name) {
 			check(a.Name, "(?)", problem.InvalidAnnotation, a.Name)
 		}
@@ -144,7 +149,7 @@ func TestLabelsCannotOverrideTheAuthorizersContext(t *testing.T) {
 
 func TestReferencePageListsEveryAnnotation(t *testing.T) {
 	var rows [][]string
-	for _, a := range policy.Annotations() {
+	for _, a := range knativeAnnotations() {
 		rows = append(rows, []string{a.Name, a.Default, a.Help})
 	}
 	fixture.GoldenTable(t, "../../docs/annotations.md", []string{"Annotation", "Default", "Meaning"}, rows)

@@ -22,7 +22,6 @@ import (
 
 	"github.com/kourier/kourier/internal/annotation"
 	"github.com/kourier/kourier/internal/backend"
-	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/probe"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/source/files"
@@ -101,7 +100,7 @@ func inJSON(message proto.Message) string {
 
 func TestTheGoldenFilesHaveEveryAnnotation(t *testing.T) {
 	text := string(fixture.Must(os.ReadFile("testdata/policies.in.yaml")))
-	for _, a := range policy.Annotations() {
+	for _, a := range knativeAnnotations() {
 		equal(t, a.Name, strings.Contains(text, annotation.Prefix+a.Name+":"), true)
 	}
 }

@@ -74,7 +74,7 @@ func (r renderer) virtualHost(host *route.VirtualHost, routes []*route.Route, ta
 			sections, last = append(sections, envoy.Section{Options: p.Options(host.Public), Counter: p.RateCounter}), p
 		}
 		section := &sections[len(sections)-1]
-		section.Routes = append(section.Routes, r.redirectRoutes(host, each)...)
+		section.Routes = append(section.Routes, redirectRoutes(host, each, r.cfg)...)
 		section.Routes = append(section.Routes, trafficRoutes(each)...)
 		// Any DNS name could resolve to the gateway itself.
 		mayLeadBack = mayLeadBack || slices.ContainsFunc(each.Forward().Splits, func(s route.Split) bool { return !s.HasEndpoints() })
@@ -93,18 +93,20 @@ func (r renderer) virtualHost(host *route.VirtualHost, routes []*route.Route, ta
 	return envoy.NewVirtualHost(host.Domains[0], host.Domains, built, append(opts, envoy.WithAuthorizer(r.cfg.Authorization.Enabled()))...)
 }
 
-func (r renderer) redirectRoutes(host *route.VirtualHost, each *route.Route) []*routev3.Route {
+func redirectRoutes(host *route.VirtualHost, each *route.Route, cfg *config.Config) []*routev3.Route {
 	if !host.RedirectsToHTTPS(each) {
 		return nil
 	}
-	redirect, plaintext := envoy.Redirect{BehindBalancer: r.cfg.BehindBalancer()}, matchOf(each.Match)
-	plaintext.Audience = envoy.PlaintextTraffic
+	redirect, plaintext := envoy.Redirect{BehindBalancer: cfg.BehindBalancer()}, matchOf(each.Match)
+	if plaintext.Audience = envoy.PlaintextTraffic; each.Match.Public {
+		plaintext.Port = envoy.Port{Number: envoy.UsualPort("http")}
+	}
 	if domain := host.Domains[0]; !strings.HasPrefix(domain, "*") {
 		redirect.Host = domain
 	}
 	routes := redirect.Routes(nameOf(each), plaintext)
 	// They reach no backend, and a login must not start in plaintext, where browsers refuse its cookie.
-	if r.cfg.Authorization.Enabled() {
+	if cfg.Authorization.Enabled() {
 		for _, built := range routes {
 			envoy.WithoutRouteAuthorization()(built)
 		}
@@ -161,7 +163,10 @@ func audienceOf(local bool) envoy.Audience {
 func matchOf(m route.Match) envoy.Match {
 	built := envoy.Match{
 		Audience: audienceOf(m.Local), Prefix: m.Prefix, Exact: m.Exact, Suffix: m.Suffix, WholeSegments: m.WholeSegments, Lookalikes: m.Lookalikes,
-		Headers: m.Headers, Query: m.Query,
+		Headers: m.Headers, Query: m.Query, Labels: m.Labels,
+	}
+	if m.Public {
+		built.Audience = envoy.PublicTraffic
 	}
 	if m.Listener != nil {
 		built.Port = m.Listener.Port

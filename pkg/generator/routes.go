@@ -2,8 +2,10 @@ package generator
 
 import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/gatewayapi"
 	"github.com/kourier/kourier/internal/link"
 	"github.com/kourier/kourier/internal/policy"
@@ -48,13 +50,18 @@ func TranslateRoute(written *gatewayapi.Route, objects RouteObjects, cfg *config
 		return RefuseRoute(object.VirtualHosts[0].Routes(), *problem.New(problem.LimitExceeded,
 			"the route makes more than %d routes or %d MiB for each host, counting each backend of each match", maxRoutesOfRoute, maxBytesOfRoute>>20))
 	}
-	result.Model = linked.VirtualHosts
-	result.listBackends(&route.Object{})
-	result.Model, result.Former = nil, nil
-	for i := range result.Backends {
-		result.Backends[i].Awaited = true
-	}
+	result.listSharedBackends(linked.VirtualHosts)
 	return result
+}
+
+// listSharedBackends is listBackends for routes that are rendered with those of others.
+func (r *Result) listSharedBackends(linked []*route.VirtualHost) {
+	r.Model = linked
+	r.listBackends(&route.Object{})
+	r.Model, r.Former = nil, nil
+	for i := range r.Backends {
+		r.Backends[i].Awaited = true
+	}
 }
 
 // RefuseRoute answers 503 to all that some routes match. Without them, their requests would fall to another's routes.
@@ -81,13 +88,17 @@ func GatewayMemory(ports, certificates int) int64 {
 }
 
 // Merged renders the virtual hosts that package merge has made for one table of a space.
-func Merged(space envoy.Space, hosts []*route.VirtualHost, cfg *config.Config) Result {
+// It looks each certificate up anew, because a renewal translates nothing.
+func Merged(space envoy.Space, hosts []*route.VirtualHost, certificateIn func(secret types.NamespacedName) *certificate.Certificate, cfg *config.Config) Result {
 	if len(hosts) == 0 {
 		return Result{}
 	}
 	result, planned := Result{Merged: true, Space: space, Hash: route.Digest(string(space), 8)}, sets.New[string]()
 	for _, host := range hosts {
 		result.VirtualHosts = append(result.VirtualHosts, mergedHost(space, host, result.planTargetProbes(host, planned), cfg))
+		if domain := host.Domains[0]; space == envoy.SharedSpace && domain != "*" {
+			result.Hosts = append(result.Hosts, route.Host{Name: domain, Public: true, Certificate: certificateIn(host.Secret)})
+		}
 	}
 	return result
 }
@@ -104,7 +115,7 @@ func mergedHost(space envoy.Space, host *route.VirtualHost, targets []*route.Tar
 			authorizer = authorizer || p.HasAuthorizer()
 		}
 		section := &sections[len(sections)-1]
-		section.Routes = append(section.Routes, mergedRoutes(each, host.Domains[0])...)
+		section.Routes = append(section.Routes, mergedRoutes(host, each, cfg)...)
 	}
 	opts := []envoy.VirtualHostOption{envoy.WithLoopGuard(envoy.AllTraffic, false), envoy.WithSections(sections...), envoy.WithAuthorizer(authorizer)}
 	if space != envoy.SharedSpace {
@@ -117,13 +128,13 @@ func mergedHost(space envoy.Space, host *route.VirtualHost, targets []*route.Tar
 	return envoy.NewVirtualHost(string(space)+host.Domains[0], host.Domains, probes, opts...)
 }
 
-func mergedRoutes(r *route.Route, domain string) (routes []*routev3.Route) {
+func mergedRoutes(host *route.VirtualHost, r *route.Route, cfg *config.Config) (routes []*routev3.Route) {
 	opts := []envoy.RouteOption{envoy.WithRouteOwner(r.Owner.String())}
 	redirect, redirects := r.Action.(route.Redirect)
 	if match := matchOf(r.Match); redirects {
-		routes = redirect.On(match.Port, domain).Routes(r.Name, match)
+		routes = redirect.On(match.Port, host.Domains[0]).Routes(r.Name, match)
 	} else {
-		routes = trafficRoutes(r)
+		routes = append(redirectRoutes(host, r, cfg), trafficRoutes(r)...)
 	}
 	// These reach no backend, and a login must not start on a URL that only redirects.
 	if (redirects && r.Policy.HasAuthorizer()) || r.Policy == policy.None {

@@ -6,6 +6,7 @@
 // (render.go), and lists the probes that will prove it (probes.go).
 //
 // A route of the Gateway API shares its virtual hosts with others, so it is linked alone and rendered with them (routes.go).
+// So is an Ingress of Kubernetes' own (kubeingress.go).
 package generator
 
 import (

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net/http"
 	"os"
@@ -19,18 +21,40 @@ import (
 // A registry tells the client where to send each layer, by a URL that it makes from the request.
 func TestAPushToARegistryBehindAMapping(t *testing.T) {
 	onBothLayouts(t, rig.Options{}, func(t *testing.T, in *rig.Installation) {
-		folder, pod := t.TempDir(), in.NewHost(t)
-		file := filepath.Join(folder, "config.yml")
-		fixture.NoError(t, os.WriteFile(file, fmt.Appendf(nil, "{version: 0.1, storage: {filesystem: {rootdirectory: %q}}, http: {addr: %q}}", folder, pod.At(fixture.HTTPPort)), 0o600))
-		pod.Run(t, []string{"OTEL_TRACES_EXPORTER=none"}, rig.Tool("docker-registry"), "serve", file)
-		in.Expose("registry", pod.IP)
+		startRegistry(t, in)
 		in.Serve(in.DomainMapping("registry.test", "registry"))
-
-		image, tag := fixture.Must(random.Image(1<<20, 2)), fixture.Must(name.NewTag("registry.test:8080/team/app:v1", name.Insecure))
-		through := remote.WithTransport(&http.Transport{DialContext: in.Gateway.DialContext, DisableKeepAlives: true})
-		fixture.NoError(t, remote.Write(tag, image, through))
-		fixture.Equal(t, "the image that is there", fixture.Must(remote.Head(tag, through)).Digest, fixture.Must(image.Digest()))
+		push(t, fixture.Must(name.NewTag("registry.test:8080/team/app:v1", name.Insecure)), &http.Transport{DialContext: in.Gateway.DialContext})
 	})
+}
+
+func TestAPushOverHTTPSToARegistryBehindAnIngress(t *testing.T) {
+	in, _, _ := withIngresses(t, nil)
+	const host = "registry.example.org"
+	issued := fixture.NewCertificate(host)
+	startRegistry(t, in)
+	in.Apply(in.Secret("registry", issued))
+	ing := fromNginx(in.IngressTo("registry", host, "/", "registry"), settings{"proxy-body-size": "0", "proxy-request-buffering": "off"})
+	in.Publish(withTLS(ing, "registry", host))
+	awaitCertificate(t, in.Gateway, rig.PublicTLS, host, issued)
+	in.Gateway.Await(request{Host: host, Path: "/v2/", Port: rig.PublicTLS}, http.StatusOK)
+	roots := x509.NewCertPool()
+	roots.AddCert(issued.Leaf)
+	push(t, fixture.Must(name.NewTag(host+"/team/app:v1")), &http.Transport{DialContext: rig.NewClient(t, in.PublicIP).DialContext, TLSClientConfig: &tls.Config{RootCAs: roots}})
+}
+
+func startRegistry(t *testing.T, in *rig.Installation) {
+	folder, pod := t.TempDir(), in.NewHost(t)
+	file := filepath.Join(folder, "config.yml")
+	fixture.NoError(t, os.WriteFile(file, fmt.Appendf(nil, "{version: 0.1, storage: {filesystem: {rootdirectory: %q}}, http: {addr: %q}}", folder, pod.At(fixture.HTTPPort)), 0o600))
+	pod.Run(t, []string{"OTEL_TRACES_EXPORTER=none"}, rig.Tool("docker-registry"), "serve", file)
+	in.Expose("registry", pod.IP)
+}
+
+func push(t *testing.T, tag name.Tag, transport *http.Transport) {
+	transport.DisableKeepAlives = true
+	image, through := fixture.Must(random.Image(1<<20, 2)), remote.WithTransport(transport)
+	fixture.NoError(t, remote.Write(tag, image, through))
+	fixture.Equal(t, "the image that is there", fixture.Must(remote.Head(tag, through)).Digest, fixture.Must(image.Digest()))
 }
 
 func TestARewrittenHostIsForwarded(t *testing.T) {

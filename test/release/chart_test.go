@@ -12,11 +12,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/kourier/kourier/internal/gatewayapi"
+	"github.com/kourier/kourier/internal/kubeingress"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
@@ -60,6 +62,21 @@ func TestChartAddsTheGatewayAPIAsItsManifestDoes(t *testing.T) {
 	fixture.Equal(t, "the controller", class.Spec.ControllerName, gatewayapi.Controller(config.Environment{IngressClass: "b.example.com"}))
 }
 
+func TestChartAddsIngressesAsTheirManifestDoes(t *testing.T) {
+	t.Parallel()
+	want, without, with := parse(t, read(released("kourier-ingress.yaml"))), render(t, ""), render(t, "ingress: {enabled: true}")
+	fixture.Equal(t, "the number of added objects", len(with)-len(without), len(want))
+	for key := range want {
+		fixture.Equal(t, key, with[key], want[key])
+	}
+	fixture.Equal(t, "the switch", get[corev1.ConfigMap](t, with, "ConfigMap/config-kourier").Data[config.IngressKey], "true")
+
+	second := render(t, "ingress: {enabled: true, default: true}\ningressClass: b.example.com\ncontroller: {namespace: b}")
+	class := get[networkingv1.IngressClass](t, second, "IngressClass/kourier-b")
+	fixture.Equal(t, "the controller", class.Spec.Controller, kubeingress.Controller(config.Environment{IngressClass: "b.example.com"}))
+	fixture.Equal(t, "it is the default", class.Annotations[networkingv1.AnnotationIsDefaultIngressClass], "true")
+}
+
 func TestChartIsPackagedWithItsVersion(t *testing.T) {
 	run(t, "helm lint --strict dist/kourier-chart.tgz")
 	shown := run(t, "helm show chart dist/kourier-chart.tgz")
@@ -69,7 +86,7 @@ func TestChartIsPackagedWithItsVersion(t *testing.T) {
 
 func TestChartLeavesNothingOfASecondInstallationToTheFirst(t *testing.T) {
 	t.Parallel()
-	const everything = "gatewayAPI: {enabled: true}\nmutualTLS: {enabled: true, certManager: {namespace: issuers}}\nmonitoring: {podMonitors: true, alerts: true, dashboard: true}\n"
+	const everything = "gatewayAPI: {enabled: true}\ningress: {enabled: true}\nmutualTLS: {enabled: true, certManager: {namespace: issuers}}\nmonitoring: {podMonitors: true, alerts: true, dashboard: true}\n"
 	first, second := render(t, everything), render(t, everything+"controller: {namespace: b}\ngateway: {namespace: b-gateways}")
 	fixture.Equal(t, "the number of objects", len(second), len(first))
 	usualName := regexp.MustCompile(`(?m)(namespace|name): (knative-serving|kourier-system|cert-manager)$|['.](knative-serving|kourier-system)[',]|kourier-xds(-ca|-root|-issuer)?('|$)`)

@@ -15,6 +15,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,6 +35,8 @@ type Options struct {
 	Env      []string
 	// GatewayAPI turns that on, with the shipped rights and shared Gateway, which admits the test's namespace.
 	GatewayAPI bool
+	// Ingresses turns on Kubernetes' own, with the shipped rights and class.
+	Ingresses bool
 	// Sole takes the usual namespaces and class, which only one installation at a time can have.
 	Sole bool
 	// Empty starts no controller and no gateway.
@@ -96,6 +99,9 @@ func (c *Cluster) Install(tb testing.TB, opts Options) *Installation {
 		in.check(c.DefineGatewayAPI())
 		in.GrantGatewayAPI()
 		in.ShareGateway()
+	}
+	if opts.Ingresses {
+		in.GrantIngresses()
 	}
 	in.Configure(opts.Settings)
 	in.Apply(
@@ -188,6 +194,9 @@ func (in *Installation) Configure(settings map[string]string) {
 	if in.opts.GatewayAPI {
 		settings = labels.Merge(labels.Set{config.GatewayAPIKey: "true"}, settings)
 	}
+	if in.opts.Ingresses {
+		settings = labels.Merge(labels.Set{config.IngressKey: "true"}, settings)
+	}
 	in.Apply(in.System.ConfigMap(config.Name, settings))
 }
 
@@ -201,6 +210,9 @@ func (in *Installation) Apply(objects ...runtime.Object) {
 
 // Own gives an Ingress of the usual class the installation's. For a Gateway or a route, see ownAPIObject.
 func (in *Installation) Own(object runtime.Object) runtime.Object {
+	if ing, is := object.(*networkingv1.Ingress); is {
+		return in.ownKubernetesIngress(ing)
+	}
 	ing, ok := object.(*v1alpha1.Ingress)
 	if !ok || ing.Annotations[networking.IngressClassAnnotationKey] != config.DefaultIngressClass {
 		return in.ownAPIObject(object)

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,7 @@ import (
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
 	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/kubeingress"
 	"github.com/kourier/kourier/internal/source"
 )
 
@@ -43,7 +45,7 @@ type announcer struct {
 }
 
 type announcement struct {
-	ingress *v1alpha1.Ingress
+	ingress metav1.Object
 	remarks []source.Remark
 }
 
@@ -60,11 +62,15 @@ func newAnnouncer(events corev1client.EventsGetter, ingresses metadata.Getter, l
 }
 
 // Announce implements controller.Source.
-func (a *announcer) Announce(ing *v1alpha1.Ingress, remarks []source.Remark) {
+func (a *announcer) Announce(ing metav1.Object, remarks []source.Remark) {
+	name := nameOf(ing)
+	if _, ofKubernetes := ing.(*networkingv1.Ingress); ofKubernetes {
+		name = kubeingress.NameOf(ing)
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.pending[nameOf(ing)] = announcement{ing, a.pending[nameOf(ing)].remarks}.with(remarks)
-	a.due.Add(nameOf(ing))
+	a.pending[name] = announcement{ing, a.pending[name].remarks}.with(remarks)
+	a.due.Add(name)
 }
 
 func (a *announcer) run(ctx context.Context) {
@@ -115,7 +121,14 @@ func (a *announcer) record(ctx context.Context, next *announcement) error {
 }
 
 // originOf returns the Knative Service behind an Ingress, or else its owner, such as a DomainMapping or a Route. It is empty for one that has none.
-func (a *announcer) originOf(ctx context.Context, ing *v1alpha1.Ingress) (origin corev1.ObjectReference, err error) {
+// An Ingress of Kubernetes' is its own origin.
+func (a *announcer) originOf(ctx context.Context, object metav1.Object) (origin corev1.ObjectReference, err error) {
+	ing, ofKnative := object.(*v1alpha1.Ingress)
+	if !ofKnative {
+		return corev1.ObjectReference{
+			APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: "Ingress", Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
+		}, nil
+	}
 	if uid := a.knativeServiceUID(ing); uid != "" {
 		return corev1.ObjectReference{APIVersion: "serving.knative.dev/v1", Kind: "Service", Namespace: ing.Namespace, Name: ing.Name, UID: uid}, nil
 	}

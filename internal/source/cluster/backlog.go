@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"sync"
 	"time"
 
@@ -47,10 +48,15 @@ type backlogs struct {
 	behind []source.Watch
 }
 
-func (b *backlogs) follow(mirrors map[source.Watch]*mirror) {
+func (b *backlogs) follow(mirrors map[source.Watch]*mirror) (unfollow func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.mirrors = mirrors
+	maps.Copy(b.mirrors, mirrors)
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		maps.DeleteFunc(b.mirrors, func(watch source.Watch, m *mirror) bool { return mirrors[watch] == m })
+	}
 }
 
 // await returns when each mirror has passed on all that happened before the call, or is among those that it returns.

@@ -1,11 +1,8 @@
 package cluster
 
 import (
-	"context"
 	"fmt"
-	"maps"
 	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,75 +15,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/kourier/kourier/internal/source"
-	"github.com/kourier/kourier/internal/wake"
 )
-
-// apiFollower runs the watches of the Gateway API while it is on.
-type apiFollower struct {
-	mu sync.Mutex
-	on bool
-	// switched is sent for each change, which ends the watches that run.
-	switched wake.Signal
-}
-
-// FollowGatewayAPI implements controller.Source.
-func (f *apiFollower) FollowGatewayAPI(on bool) []source.Watch {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.on = on
-	f.switched.Send()
-	if on {
-		return source.GatewayAPI
-	}
-	return nil
-}
-
-// takeSwitch returns the switch as it is now, and drops the signal of any change so far.
-func (f *apiFollower) takeSwitch() (on bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	select {
-	case <-f.switched:
-	default:
-	}
-	return f.on
-}
-
-// followGatewayAPI returns when the context ends. The sink hears that every object has gone when the API is turned off.
-func (s *Source) followGatewayAPI(ctx context.Context, always map[source.Watch]*mirror) {
-	for on := s.takeSwitch(); ctx.Err() == nil; {
-		mirrors := map[source.Watch]*mirror{}
-		if on {
-			mirrors = s.mirrorsOf(s.apiSelections())
-		}
-		all := maps.Clone(always)
-		maps.Copy(all, mirrors)
-		s.backlogs.follow(all)
-
-		watching, stop := context.WithCancel(ctx)
-		var running sync.WaitGroup
-		for _, m := range mirrors {
-			running.Go(func() { m.run(watching) })
-		}
-		select {
-		case <-s.switched:
-		case <-ctx.Done():
-		}
-		stop()
-		running.Wait()
-		if ctx.Err() != nil { // Gateways may still be connected, and must keep their routes.
-			return
-		}
-		s.dropRequests()
-		on = s.takeSwitch()
-		for watch, m := range mirrors {
-			s.sink.Change(m.all(), nil)
-			if !on {
-				s.sink.CaughtUp(watch)
-			}
-		}
-	}
-}
 
 func (s *Source) apiSelections() map[source.Watch]selection {
 	custom := func(client rest.Interface, watch source.Watch, example runtime.Object) selection {

@@ -65,7 +65,7 @@ func (s *slimmer) slim(object runtime.Object) {
 		labels := o.Labels
 		*o = corev1.Namespace{ObjectMeta: identity(o.ObjectMeta)}
 		o.Labels = labels
-	case metav1.Object: // The Gateway API's kinds are left.
+	case metav1.Object: // The kinds of a source.Feature are left.
 		o.SetManagedFields(nil)
 		o.SetOwnerReferences(nil)
 		o.SetAnnotations(only(o.GetAnnotations(), source.ReadsAnnotation))

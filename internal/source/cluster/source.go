@@ -22,7 +22,6 @@ import (
 	"knative.dev/pkg/reconciler"
 
 	"github.com/kourier/kourier/internal/source"
-	"github.com/kourier/kourier/internal/wake"
 	"github.com/kourier/kourier/pkg/config"
 )
 
@@ -54,11 +53,10 @@ type Source struct {
 	*secretFollower
 	*writer
 	*announcer
-	*apiWriter
-	apiFollower
-	env  config.Environment
-	sink Sink
-	kube kubernetes.Interface
+	features map[source.Feature]*feature
+	env      config.Environment
+	sink     Sink
+	kube     kubernetes.Interface
 	// These three are for Knative's Ingresses, and for two versions of the Gateway API.
 	ingresses, api, betaAPI rest.Interface
 	leader                  reconciler.LeaderAwareFuncs
@@ -92,9 +90,8 @@ func New(restConfig *rest.Config, env config.Environment, sink Sink, log *zap.Su
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses, api: api, betaAPI: betaAPI, log: log, backlogs: backlogs{names: names}}
-	s.switched = wake.New()
-	s.apiWriter = &apiWriter{client: api, services: kube.CoreV1(), writes: newQueue(log), requests: map[types.NamespacedName]*apiRequest{}}
+	s := &Source{env: env, sink: sink, kube: kube, ingresses: ingresses, api: api, betaAPI: betaAPI, log: log, backlogs: backlogs{names: names, mirrors: map[source.Watch]*mirror{}}}
+	s.features = map[source.Feature]*feature{source.GatewayAPI: newFeature(s.apiSelections, log), source.IngressAPI: newFeature(s.ingressSelections, log)}
 	s.secretFollower = newSecretFollower(kube, names, sink, log)
 	s.writer = newWriter(ingresses, names, kube, s.Leads, log)
 	s.announcer = newAnnouncer(kube.CoreV1(), s.metadata, log)
@@ -123,7 +120,9 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 	s.service = mirrors[source.Services].get
 	s.sink.Synced() // Every watch is known to lag by now, and that is what the sink waits for.
 	s.leader.DemoteFunc = func(reconciler.Bucket) {
-		s.dropRequests()
+		for _, f := range s.features {
+			f.drop()
+		}
 		s.sink.LeadershipChanged()
 	}
 	s.leader.PromoteFunc = func(reconciler.Bucket, func(reconciler.Bucket, types.NamespacedName)) error {
@@ -148,8 +147,10 @@ func (s *Source) Run(ctx context.Context, election *leaderelection.Config) error
 	running.Go(func() { s.secretFollower.run(ctx) })
 	running.Go(func() { s.writer.run(ctx) })
 	running.Go(func() { s.announcer.run(ctx) })
-	running.Go(func() { s.apiWriter.run(ctx) })
-	running.Go(func() { s.followGatewayAPI(ctx, mirrors) })
+	for _, f := range s.features {
+		running.Go(func() { f.run(ctx) })
+		running.Go(func() { s.runFeature(ctx, f) })
+	}
 	for _, m := range mirrors {
 		running.Go(func() { m.run(ctx) })
 	}

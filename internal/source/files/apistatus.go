@@ -65,8 +65,8 @@ func (m *Memory) WriteAPIStatus(object metav1.Object) {
 	m.sink.Change(nil, []metav1.Object{object})
 }
 
-// FollowGatewayAPI implements controller.Source. Its objects are sent anyway.
-func (*Memory) FollowGatewayAPI(bool) []source.Watch { return nil }
+// Follow implements controller.Source. A feature's objects are sent anyway.
+func (*Memory) Follow(source.Feature, bool) []source.Watch { return nil }
 
 // ApplyService implements controller.Source. A Gateway has none here: the gateway listens on its ports.
 func (*Memory) ApplyService(*corev1.Service) {}

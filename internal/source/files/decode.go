@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
@@ -163,10 +164,14 @@ type usedKind struct {
 }
 
 func (k usedKind) object(place Place) Object {
-	if k.group == manifest.ServingGroup && k.name == "Service" {
+	switch {
+	case k.group == manifest.ServingGroup && k.name == "Service":
 		return Object{k.empty(), "Knative Service", place}
+	case k.group == networkingv1.GroupName && k.name == "Ingress":
+		return Object{k.empty(), KubernetesIngress, place}
+	default:
+		return Object{k.empty(), k.name, place}
 	}
-	return Object{k.empty(), k.name, place}
 }
 
 var usedKinds = slices.Concat([]usedKind{
@@ -175,7 +180,7 @@ var usedKinds = slices.Concat([]usedKind{
 	{"v1", "Service", func() metav1.Object { return &corev1.Service{} }},
 	{"v1", "Secret", func() metav1.Object { return &corev1.Secret{} }},
 	{"v1", "ConfigMap", func() metav1.Object { return &corev1.ConfigMap{} }},
-}, apiKinds)
+}, apiKinds, ingressKinds)
 
 // decodeKind passes over other kinds, unless one is so near to a used kind that it must be a slip.
 func (d *decoder) decodeKind(node *yaml.Node, h envelope, place Place) {
@@ -247,7 +252,7 @@ func (d *decoder) applyDefaults(object metav1.Object) {
 	// An edited dump keeps its resourceVersion, which the controller would take to mean that nothing changed.
 	object.SetResourceVersion("")
 	switch o := object.(type) {
-	case *corev1.Namespace, *gatewayv1.GatewayClass:
+	case *corev1.Namespace, *gatewayv1.GatewayClass, *networkingv1.IngressClass:
 		o.SetNamespace("")
 		return
 	case *corev1.ConfigMap:

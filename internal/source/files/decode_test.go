@@ -49,7 +49,7 @@ func TestEveryFormOfAFileGivesTheSameObjects(t *testing.T) {
 		"typed list":      "apiVersion: v1\nkind: ServiceList\nitems: [{metadata: {name: a}}]\n---\n" + settings,
 		"JSON":            "{\n\t\"kind\": \"List\",\n\t\"items\": [\n\t\t" + serviceJSON + ",\n\t\t" + settingsJSON + "\n\t]\n}",
 		"JSON array":      "[" + serviceJSON + "," + settingsJSON + "]",
-		"unused kinds": plain + "---\n{apiVersion: networking.k8s.io/v1, kind: Ingress, spek: 1}\n" +
+		"unused kinds": plain + "---\n{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spek: 1}\n" +
 			"---\n{apiVersion: serving.knative.dev/v1, kind: Service}\n---\nresources: [a.yaml]\n" +
 			"---\n{kind: List, items: [{apiVersion: example.com/v1, kind: AllowList}]}",
 	} {

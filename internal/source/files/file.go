@@ -19,7 +19,7 @@ type File struct {
 	Problems  []Problem
 	// Broken means that some of it could not be read.
 	Broken bool
-	// onlyAPIBroken narrows that to objects of the Gateway API.
+	// onlyAPIBroken narrows that to objects of the Gateway API, and Kubernetes' Ingresses.
 	onlyAPIBroken bool
 	// Count is that of its objects of any kind. Empty means that it has no bytes, or a list of nothing.
 	Count int

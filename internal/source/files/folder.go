@@ -158,7 +158,7 @@ func (f *Folder) read() error {
 	objects, duplicates := Merge(all)
 	objects, unused := WithImplied(objects, f.env)
 	f.objects = objects
-	f.report(slices.Concat(problems, duplicates, unused, CheckProbes(objects), CheckSwitch(objects, f.env)))
+	f.report(slices.Concat(problems, duplicates, unused, CheckProbes(objects), CheckSwitches(objects, f.env)))
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,8 +23,9 @@ var apiKinds = []usedKind{
 	{"v1", namespaceKind, func() metav1.Object { return &corev1.Namespace{} }},
 }
 
+// isAPIObject is so of the kinds that are served only while a source.Feature is on.
 func isAPIObject(object Object) bool {
-	return slices.ContainsFunc(apiKinds, func(kind usedKind) bool { return kind.name == object.Kind })
+	return isKubernetesIngress(object) || object.Kind == ingressClassKind || slices.ContainsFunc(apiKinds, func(kind usedKind) bool { return kind.name == object.Kind })
 }
 
 // namespaceKind is read only for its labels. So one that is faulty or repeated, as many repositories have it, is passed over.
@@ -34,13 +34,16 @@ const namespaceKind = "Namespace"
 // otherAPIKinds are passed over, though some are only a slip away from HTTPRoute.
 var otherAPIKinds = []string{"tcproute", "tlsroute", "udproute"}
 
-// impliedClass is the name of the GatewayClass that is ours without being written.
+// impliedClass is the name of the GatewayClass, and of the IngressClass, that is ours without being written.
 const impliedClass = "kourier"
 
-// WithImplied adds what a folder need not spell out, unless the objects are judged as in a cluster: the GatewayClass kourier, and
+// WithImplied adds what a folder need not spell out, unless the objects are judged as in a cluster: the classes kourier, and
 // a shared Gateway that admits every namespace. A route goes to the shared one if it has no parent, or names kourier in any namespace.
 func WithImplied(objects []Object, env config.Environment) (all []Object, problems []Problem) {
-	if !env.Standalone || !slices.ContainsFunc(objects, func(o Object) bool { _, is := gatewayapi.NameOf(o.Object); return is }) {
+	if !env.Standalone {
+		return objects, nil
+	}
+	if objects = withIngressClass(objects, env); !slices.ContainsFunc(objects, func(o Object) bool { _, is := gatewayapi.NameOf(o.Object); return is }) {
 		return objects, nil
 	}
 	var shared *Object
@@ -132,20 +135,4 @@ func Settings(objects []Object, env config.Environment) (map[string]string, bool
 		}
 	}
 	return nil, false
-}
-
-// GatewayAPIOff is the reason of what CheckSwitch finds.
-const GatewayAPIOff = "GatewayAPIOff"
-
-// CheckSwitch says so if the objects need the Gateway API, and their settings leave it off.
-func CheckSwitch(objects []Object, env config.Environment) []Problem {
-	needing, found := NeedingGatewayAPI(objects, env)
-	if !found {
-		return nil
-	}
-	data, _ := Settings(objects, env)
-	if cfg, _ := config.NewLoader(env).Load(map[string]string{config.GatewayAPIKey: data[config.GatewayAPIKey]}, nil); cfg.GatewayAPI {
-		return nil
-	}
-	return []Problem{{needing.Place, needing.String(), GatewayAPIOff, fmt.Sprintf("no Gateway or route is served until %s has %s: \"true\"", config.Name, config.GatewayAPIKey)}}
 }

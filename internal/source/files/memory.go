@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/networking/pkg/apis/networking"
@@ -112,8 +113,14 @@ func (*Memory) Gateways(cfg *config.Config, _ []netip.Addr) []netip.Addr {
 // Refresh implements controller.Source. No other replica can have seen more of these objects.
 func (*Memory) Refresh(context.Context, bool) (bool, []source.Watch) { return true, nil }
 
-// Announce implements controller.Source. These Ingresses are written by hand, and the log has their statuses.
-func (*Memory) Announce(*v1alpha1.Ingress, []source.Remark) {}
+// Announce implements controller.Source. The log has the statuses of Knative's Ingresses, which say the same.
+func (m *Memory) Announce(ing metav1.Object, remarks []source.Remark) {
+	if _, ofKubernetes := ing.(*networkingv1.Ingress); ofKubernetes {
+		for _, remark := range remarks {
+			m.log.Infof("%s: %s: %s", Object{Object: ing, Kind: KubernetesIngress}, remark.Reason, remark.Message)
+		}
+	}
+}
 
 // Leads implements controller.Source.
 func (m *Memory) Leads(types.NamespacedName) bool { return m.live }

@@ -1,0 +1,8 @@
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata:
+  name: kourier
+  labels:
+    networking.knative.dev/ingress-provider: kourier
+spec:
+  controller: kourier.knative.dev/ingress-controller
