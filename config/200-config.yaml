@@ -27,6 +27,9 @@ data:
     # Serve the Gateway API's Gateways, HTTPRoutes and GRPCRoutes. Give the controller its rights for them first; see docs/gateway-api.md.
     enable-gateway-api: "false"
 
+    # Apply trusted-hops-count, enable-proxy-protocol and use-remote-address to Gateways with their own address too. Each of those must then be behind such a proxy.
+    trust-proxies-at-own-addresses: "false"
+
     # Serve Kubernetes' own Ingresses. Give the controller its rights for them first; see docs/ingress.md.
     enable-ingress: "false"
 

@@ -34,7 +34,7 @@ func (r *ruleReader) readBackends(refs []gatewayv1.HTTPBackendRef) (splits []rou
 		}
 	}
 	if len(splits) == 1 { // The policy has the rule's edits, and knows what the operator enforces.
-		r.responseEdits, splits[0].ResponseEdits = r.responseEdits.Then(splits[0].ResponseEdits), envoy.HeaderEdits{}
+		r.responseEdits, splits[0].ResponseEdits = splits[0].ResponseEdits.Then(r.responseEdits), envoy.HeaderEdits{}
 	}
 	return splits, toSolver && len(splits) > 0
 }

@@ -134,7 +134,7 @@ func (r *ruleReader) read(spec rule) (routes []*route.Route) {
 	}
 
 	for _, m := range matches {
-		merging := &route.Merging{Owner: r.Name, Rank: m.rank, Fields: r.fields, Approximate: m.approximate}
+		merging := &route.Merging{Owner: r.Name, Created: r.Meta.CreationTimestamp.Time, Rank: m.rank, Fields: r.fields, Approximate: m.approximate}
 		for _, part := range r.path.partsOf(m.Match) {
 			next := &route.Route{Name: r.where, Match: part.match, Merging: merging, Action: r.action(splits, part)}
 			// A challenge is exempt from guards, so it must reach nothing but the solver, and nothing else of that.

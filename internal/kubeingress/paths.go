@@ -80,7 +80,9 @@ func (r *reader) readMatch(p path) (m route.Match, servable bool) {
 }
 
 func (r *reader) newRoute(where string, match route.Match, rank route.Rank, to networkingv1.IngressBackend, servable bool) *route.Route {
-	next := &route.Route{Name: where, Match: match, Action: route.Unavailable, Merging: &route.Merging{Owner: r.Name, Rank: rank, ToHTTPS: r.settings.ToHTTPS}}
+	next := &route.Route{Name: where, Match: match, Action: route.Unavailable, Merging: &route.Merging{
+		Owner: r.Name, Created: r.Meta.CreationTimestamp.Time, Rank: rank, ToHTTPS: r.settings.ToHTTPS,
+	}}
 	split, unresolved := r.splitTo(to)
 	if split.Weight = 1; unresolved != nil {
 		r.Problems.Add(*unresolved)

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -49,7 +50,7 @@ func (l *linker) linkAlone(r route.Route) (routes []*route.Route) {
 			linked.Action = route.InvalidRule
 		}
 	}
-	return slices.DeleteFunc(routes, func(linked *route.Route) bool { return linked.Approximate && !linked.Policy.Restricts() })
+	return slices.DeleteFunc(routes, func(linked *route.Route) bool { return linked.Approximate && !linked.Policy.KeepsAnyoneOut() })
 }
 
 func failsWholly(r *route.Route) bool {
@@ -105,7 +106,11 @@ func (l *linker) followShares(r *route.Route) *route.Route {
 	}
 	var splits []route.Split
 	var foreign *route.Object
+	knative, anyForeign := 0, false
 	for _, share := range forward.Splits {
+		if behind := cmp.Or(share.Knative, share.Revision); behind.Name != "" {
+			knative, anyForeign = knative+1, anyForeign || behind.Namespace != l.self.Name.Namespace
+		}
 		target, inner := l.routesOf(r, share.Knative)
 		if target == nil {
 			share.Weight *= wholeShare
@@ -123,9 +128,16 @@ func (l *linker) followShares(r *route.Route) *route.Route {
 			foreign = target
 		}
 	}
-	forward.Splits = splits
+	host := forward.RewriteHost
+	forward.Splits, forward.RewriteHost = splits, "" // No backend is a gateway, so the Host leads nowhere else.
 	r.Action = forward
-	l.finish(l.self, r, nil)
+	forward = l.finish(l.self, r, nil).Forward()
+	forward.RewriteHost = host
+	r.Action = forward
+	if l.cfg.Authorization.Enabled() && l.cfg.Authorization.GRPC && knative > 1 && anyForeign {
+		r.Policy = r.Policy.With(policy.Denial(*problem.New(problem.ForbiddenBackend,
+			"%s: the authorizer is told the labels of one Knative Service, so a rule with another namespace's can have no second", r.Name)))
+	}
 	if foreign != nil { // The authorizer is asked once, and the route's author chooses every label in the route's own namespace.
 		r.Policy = r.Policy.Labelled(l.labelsFor(foreign))
 	}

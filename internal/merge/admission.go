@@ -31,25 +31,36 @@ type merging struct {
 	hostsUnder   map[string]int
 	ownSize      map[string]envoy.Size
 	total, stubs envoy.Size
+	// used has the size of each namespace's members, not counting repeats, which may be at most share.
+	used  map[string]envoy.Size
+	share envoy.Size
 }
 
 func (m *Merger) merge(key Group, holders Holders) *merging {
 	g := &merging{
 		Group: key, listeners: m.listeners[key.Space], domains: sets.New[string](), placed: map[route.Placement][]*Member{},
-		namespaces: map[string]string{}, sites: map[string][]site{}, hostsUnder: map[string]int{}, ownSize: map[string]envoy.Size{},
+		namespaces: map[string]string{}, sites: map[string][]site{}, hostsUnder: map[string]int{}, ownSize: map[string]envoy.Size{}, used: map[string]envoy.Size{},
 	}
 	if key.Space != envoy.SharedSpace {
 		holders.Knative = func(string) types.NamespacedName { return types.NamespacedName{} }
 	}
 	members := cmp.Or(m.groups[key], &group{}).members
 	var sites []site
+	asked := map[string]envoy.Size{}
 	for _, member := range members {
+		namespace := member.Name.Namespace
 		for i, each := range member.Sites {
 			if GroupOf(envoy.SharedSpace, each.Domain) == key {
-				sites = append(sites, site{&member.Sites[i], member})
+				sites, asked[namespace] = append(sites, site{&member.Sites[i], member}), plus(asked[namespace], each.Size, 1)
+			}
+		}
+		for _, at := range member.Placements {
+			if GroupOf(at.Listener.Port.Space, at.Domain) == key {
+				asked[namespace] = plus(asked[namespace], member.Size, 1)
 			}
 		}
 	}
+	g.share = fairShare(asked)
 	g.chooseNamespaces(sites, holders)
 	// A listener's name keeps requests from the routes of wider listeners, even while it has none itself.
 	for _, l := range g.listeners {
@@ -71,29 +82,37 @@ func (m *Merger) merge(key Group, holders Holders) *merging {
 }
 
 func (g *merging) admit(member *Member, at route.Placement, ingress types.NamespacedName) {
-	earlier := g.placed[at]
+	earlier := slices.IndexFunc(g.placed[at], (*Member).servesClients)
 	switch {
 	case ingress.Name != "":
 		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to %s", at.Domain, owner.Describe(ingress)))
 	case g.namespaces[at.Domain] != "":
 		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to the Ingresses of namespace %q", at.Domain, g.namespaces[at.Domain]))
-	case len(earlier) > 0 && owner.KindOf(earlier[0].Name) != owner.KindOf(member.Name):
-		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to the older %s, and an HTTPRoute and a GRPCRoute cannot share one", at.Domain, owner.Describe(earlier[0].Name)))
+	case earlier >= 0 && member.servesClients() && owner.KindOf(g.placed[at][earlier].Name) != owner.KindOf(member.Name):
+		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to the older %s, and an HTTPRoute and a GRPCRoute cannot share one",
+			at.Domain, owner.Describe(g.placed[at][earlier].Name)))
 	default:
 		g.placeOrRefuse(member, at)
 	}
 }
 
+// servesClients is false for cert-manager's solver, which is an HTTPRoute, and must be reached on a GRPCRoute's host too.
+func (m *Member) servesClients() bool {
+	return slices.ContainsFunc(m.Routes, func(r *route.Route) bool { return !r.Challenge })
+}
+
 func (g *merging) placeOrRefuse(member *Member, at route.Placement) {
-	if g.place(member, at, &g.total) {
+	used := plus(g.used[member.Name.Namespace], member.Size, 1)
+	if used.Routes <= g.share.Routes && used.Bytes <= g.share.Bytes && g.place(member, at, &g.total) {
+		g.used[member.Name.Namespace] = used
 		return
 	}
-	g.remark(member.Name, at, problem.New(problem.LimitExceeded, "older routes have taken the %d routes or %d MiB that host %q may have, "+
+	g.remark(member.Name, at, problem.New(problem.LimitExceeded, "older routes have taken this namespace's share of the %d routes or %d MiB that host %q may have, "+
 		"counting each backend of each match for each listener; all wildcards count as one host", route.MaxRoutes, route.MaxBytes>>20, at.Domain))
 	// The requests that its guards cover must not fall to a route without them.
 	stub := Member{Name: member.Name, Created: member.Created}
 	for _, r := range member.Routes {
-		if r.Policy.Restricts() {
+		if r.Policy.KeepsAnyoneOut() {
 			stub.Routes, stub.Size.Routes = append(stub.Routes, r.Refused()), stub.Size.Routes+1
 		}
 	}

@@ -90,9 +90,13 @@ func (g *merging) ordered(at route.Placement) (routes []*route.Route) {
 	slices.SortStableFunc(routes, func(a, b *route.Route) int {
 		return cmp.Or(slices.Compare(b.Rank[:], a.Rank[:]), lastIfApproximate(a)-lastIfApproximate(b))
 	})
-	routes, inherited := link.ShareGuards(routes)
-	for _, each := range inherited {
-		g.remark(each.Owner, at, problem.New(problem.GuardInherited, "on host %q it also has the guards of %s, whose paths it takes over", at.Domain, owner.Describe(each.From)))
+	routes, takeovers := link.ShareGuards(routes)
+	for _, each := range takeovers {
+		if each.Inherits {
+			g.remark(each.Owner, at, problem.New(problem.GuardInherited, "on host %q it also has the guards of %s, whose requests it may take", at.Domain, owner.Describe(each.From)))
+		} else {
+			g.remark(each.From, at, problem.New(problem.PathIgnored, "on host %q the older %s takes some of its requests, without its guards", at.Domain, owner.Describe(each.Owner)))
+		}
 	}
 	return routes
 }

@@ -1,7 +1,7 @@
 // Package merge makes one virtual host, for each space and domain, of the Gateway API's routes, or the Kubernetes Ingresses, that share it.
 // Each route has been linked alone, so a change to one costs only its own hosts.
 //
-// merge.go keeps who is where, admission.go chooses the members that a group serves, and hosts.go orders their routes.
+// merge.go keeps who is where, admission.go and shares.go choose the members that a group serves, and hosts.go orders their routes.
 // What is particular to Kubernetes' Ingresses is in ingresses.go.
 package merge
 

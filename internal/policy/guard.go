@@ -87,6 +87,16 @@ func (g Guard) Restricts() bool {
 	return len(g.ranges)+len(g.refusals) > 0 || g.AsksForToken() || g.audiences.found || g.claims.found || g.clientLimit.value.requests > 0
 }
 
+// isSameDefault reports whether two guards ask the same, because all of it is from the same entries of policy-defaults.
+func (g Guard) isSameDefault(other Guard) bool {
+	same := func(a, b source) bool {
+		return a.found == b.found && (!a.found || (a.from.entry > 0 && a.from.entry == b.from.entry && a.from.text == b.from.text))
+	}
+	return len(g.refusals)+len(other.refusals) == 0 && slices.EqualFunc(g.ranges, other.ranges, func(a, b demand[[]netip.Prefix]) bool { return same(a.source, b.source) }) &&
+		same(g.issuers.source, other.issuers.source) && same(g.audiences.source, other.audiences.source) && same(g.claims.source, other.claims.source) &&
+		same(g.clientLimit.source, other.clientLimit.source)
+}
+
 // MayAdmitNodes reports whether one of the guard's source ranges counts only where clients have their own addresses.
 func (g Guard) MayAdmitNodes() bool {
 	return slices.ContainsFunc(g.ranges, func(list demand[[]netip.Prefix]) bool { return slices.ContainsFunc(list.value, envoy.MayHoldNodes) })

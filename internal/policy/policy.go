@@ -148,13 +148,13 @@ func (p *Policy) IsGuarded(public bool) bool {
 // HasAuthorizer reports whether there was one in the settings that the policy was read with.
 func (p *Policy) HasAuthorizer() bool { return p.cfg.Authorization.Enabled() }
 
-// Restricts reports whether any of its guards does.
-func (p *Policy) Restricts() bool { return slices.ContainsFunc(p.guards, Guard.Restricts) }
+// KeepsAnyoneOut reports whether, on a public host, any of its guards restricts or asks the authorizer.
+func (p *Policy) KeepsAnyoneOut() bool { return p.AsksMoreThan(None, true) }
 
 // AsksMoreThan reports whether, on a public or a cluster-local host, a request that another policy admits may fail this one's guards.
 func (p *Policy) AsksMoreThan(other *Policy, public bool) bool {
 	lacking := func(g Guard) bool {
-		return g.Restricts() && (!other.IsGuarded(public) || !slices.ContainsFunc(other.guards, func(theirs Guard) bool { return theirs.Ingress == g.Ingress }))
+		return g.Restricts() && (!other.IsGuarded(public) || !slices.ContainsFunc(other.guards, func(theirs Guard) bool { return theirs.Ingress == g.Ingress || theirs.isSameDefault(g) }))
 	}
 	asksAuthorizer := func(p *Policy) bool {
 		return p.cfg.Authorization.Enabled() && !p.strictestAuthorizer().value.exempts(public || p.alwaysPublic)

@@ -33,5 +33,7 @@ func (p GatewayPort) Listener(cfg *config.Config) *listenerv3.Listener {
 	if p.TLS {
 		at.certificates = &p.Certificates
 	}
-	return newListener(cfg, envoy.Scoped, at)
+	own := cfg.AtOwnAddress()
+	own.GatewayAPI = true // The port stays in its space in the moment between the switch and its closing.
+	return newListener(own, envoy.Scoped, at)
 }

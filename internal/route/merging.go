@@ -2,6 +2,7 @@ package route
 
 import (
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -16,8 +17,9 @@ import (
 
 // Merging is what a route brings to such a host.
 type Merging struct {
-	Owner types.NamespacedName
-	Rank  Rank
+	Owner   types.NamespacedName
+	Created time.Time
+	Rank    Rank
 	// Fields are the parts of its policy that its rule has set.
 	Fields policy.Fields
 	// Approximate means that its match cannot be served, and that it has a wider one. It is kept, and answers 500, only if it has a guard.
@@ -99,7 +101,7 @@ func SplitTo(resolved backend.Resolved) Split {
 
 // Refused returns a route that takes the same requests, and answers them with 503.
 func (r *Route) Refused() *Route {
-	return &Route{Name: r.Name, Match: r.Match, Action: Unavailable, Policy: policy.None, Merging: &Merging{Owner: r.Owner, Rank: r.Rank}}
+	return &Route{Name: r.Name, Match: r.Match, Action: Unavailable, Policy: policy.None, Merging: &Merging{Owner: r.Owner, Created: r.Created, Rank: r.Rank}}
 }
 
 // AllTargets returns the Ingresses whose Ready must cover the route.

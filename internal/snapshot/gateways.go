@@ -140,12 +140,16 @@ func (s *Snapshot) secretOn(port GatewayPort, serverName string) string {
 // gatewayProof asks that each port takes connections, and shows the right certificate for each name.
 func (s *Snapshot) gatewayProof(g *servedGateway) (target readiness.Target, resources []xds.Key) {
 	for _, port := range g.ports {
+		cfg := s.settings.Config
+		if port.Space != envoy.SharedSpace {
+			cfg = cfg.AtOwnAddress()
+		}
 		target.Handshakes = append(target.Handshakes, readiness.Handshake{Port: port.Target})
 		resources = append(resources, xds.Key{Kind: xds.Listener, Name: proxy.GatewayPort{Target: port.Target}.ListenerName()})
 		for _, name := range slices.Sorted(maps.Keys(port.Certificates)) {
 			serverName := probe.Host(name, route.Digest(name, 8))
 			shown := s.certificateIn(s.secretOn(port, serverName))
-			target.Handshakes = append(target.Handshakes, handshake(port.Target, serverName, shown, s.settings.Config.ProxyProtocol))
+			target.Handshakes = append(target.Handshakes, handshake(port.Target, serverName, shown, cfg.ProxyProtocol))
 			resources = append(resources, xds.Key{Kind: xds.Secret, Name: shown.Secret.String()})
 		}
 	}

@@ -69,7 +69,7 @@ func (s *Snapshot) Lookup(q Query) Found {
 				found.Port, found.Secret = port.Port, s.secretOn(port, q.ServerName)
 			}
 		}
-		found.Certificate = s.certificateIn(found.Secret)
+		found.Certificate, found.Config = s.certificateIn(found.Secret), found.Config.AtOwnAddress()
 		return found
 	}
 	found.Port, found.Secret = envoy.Port{Number: envoy.UsualPort(q.Port.Scheme()), TLS: q.Port.TLS}, s.secretFor(q.ServerName, q.Local)

@@ -41,6 +41,9 @@ type Config struct {
 	StreamIdleTimeout time.Duration
 	HideServerHeader  bool
 
+	// ProxiedGateways means that TrustedHops, ProxyProtocol and PassForwarding are for Gateways with their own address too.
+	ProxiedGateways bool
+
 	// UseRemoteAddress and PassForwarding are use-remote-address written as true and as false. By default neither is set.
 	UseRemoteAddress, PassForwarding bool
 	// HidingService names a Service that gives the gateways' clients a node's address, if there is one. The controller finds it.
@@ -69,6 +72,16 @@ func (c *Config) VerifiesServers() bool { return c.Authorization.TLS || c.Tracin
 // FetchesKeys reports whether the controller calls any issuer.
 func (c *Config) FetchesKeys() bool {
 	return slices.ContainsFunc(c.Issuers, func(issuer Issuer) bool { return issuer.Keys == "" })
+}
+
+// AtOwnAddress returns the settings for the ports of a Gateway with an address of its own. Its balancer is not the public ports',
+// so unless the operator says otherwise no proxy stands before it, and a client that says who it is must not be believed.
+func (c *Config) AtOwnAddress() *Config {
+	own := *c
+	if !c.ProxiedGateways {
+		own.TrustedHops, own.ProxyProtocol, own.PassForwarding = 0, false, false
+	}
+	return &own
 }
 
 // BehindBalancer reports whether X-Forwarded-Proto, and not the port, tells how the client connected.

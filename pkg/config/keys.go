@@ -81,6 +81,10 @@ var keys = []key{{
 	help: "Serve the Gateway API's Gateways, HTTPRoutes and GRPCRoutes. Give the controller its rights for them first; see docs/gateway-api.md.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.GatewayAPI)(typed.Bool(v)) },
 }, {
+	name: "trust-proxies-at-own-addresses", initial: "false", stake: guard, edit: drains,
+	help: "Apply trusted-hops-count, enable-proxy-protocol and use-remote-address to Gateways with their own address too. Each of those must then be behind such a proxy.",
+	set:  func(c *Config, v string) error { return typed.Into(&c.ProxiedGateways)(typed.Bool(v)) },
+}, {
 	name: IngressKey, initial: "false", stake: someHosts, edit: drains,
 	help: "Serve Kubernetes' own Ingresses. Give the controller its rights for them first; see docs/ingress.md.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.KubernetesIngresses)(typed.Bool(v)) },

@@ -34,6 +34,7 @@ var keyCases = map[string]struct {
 	"xds-allow-source-ranges":              {"127.0.0.6", func(c *cfg) { c.GatewayRanges = []netip.Prefix{netip.MustParsePrefix("127.0.0.6/32")} }, "mesh"},
 	"enable-proxy-protocol":                {"true", func(c *cfg) { c.ProxyProtocol = true }, "v2"},
 	"enable-gateway-api":                   {"true", func(c *cfg) { c.GatewayAPI = true }, "v1"},
+	"trust-proxies-at-own-addresses":       {"true", func(c *cfg) { c.ProxiedGateways = true }, "1.2.3.4"},
 	"enable-ingress":                       {"true", func(c *cfg) { c.KubernetesIngresses = true }, "nginx"},
 	"hostless-ingress-namespaces":          {"Edge, ops", func(c *cfg) { c.HostlessNamespaces = []string{"edge", "ops"} }, "*"},
 	"trust-private-source-ranges":          {"true", func(c *cfg) { c.TrustPrivateRanges = true }, "10.0.0.0/8"},

@@ -73,6 +73,11 @@ func RefuseRoute(routes []*route.Route, why problem.Problem) RouteResult {
 	return result
 }
 
+// MostPlacements is how many copies of the route stay within the limits of one object. It keeps its place whatever it comes to cost, so that must be bounded.
+func (r RouteResult) MostPlacements() int {
+	return min(route.MaxRoutes/max(1, r.Size.Routes), route.MaxBytes/max(1, r.Size.Bytes))
+}
+
 // MemoryAt estimates the bytes that the route costs a gateway. What it shares with another is counted for both.
 func (r RouteResult) MemoryAt(placements []route.Placement) int64 {
 	tables := sets.New[string]()

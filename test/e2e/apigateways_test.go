@@ -213,3 +213,15 @@ func TestTheGatewayAPINeedsNothingUntilItIsOn(t *testing.T) {
 	in.Controller.AwaitBrokenWatches()
 	load.Stop()
 }
+
+func TestAGatewayWithItsOwnAddressTrustsNoProxyOfThePublicPorts(t *testing.T) {
+	const inside = "203.0.113.5"
+	in, _, _ := withRoutes(t, settings{"trusted-hops-count": "1", "enable-proxy-protocol": "true"})
+	in.Apply(in.Secret("own", fixture.NewCertificate("shop.test")))
+	ports := in.Open(in.APIGateway("own", "listeners: [{name: http, protocol: HTTP, port: 80}, {name: https, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: own}]}}]"))
+	in.Attach(onGateway(annotated(routeTo(in.Namespace, "shop", "shop.test", "/", "a"), settings{"allow-source-ranges": inside}), "own"))
+	forged := request{Host: "shop.test", Port: ports[80], Headers: headers{"X-Forwarded-For": inside}}
+	in.Gateway.Await(forged, http.StatusForbidden)
+	in.Configure(settings{"trusted-hops-count": "1", "trust-proxies-at-own-addresses": "true"})
+	in.Gateway.Await(forged, http.StatusOK)
+}

@@ -1,0 +1,142 @@
+package controller
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/kourier/kourier/internal/backend"
+	"github.com/kourier/kourier/internal/explain"
+	"github.com/kourier/kourier/internal/gatewayapi"
+	"github.com/kourier/kourier/pkg/config"
+	"github.com/kourier/kourier/test/fixture"
+)
+
+var officeOnly = map[string]string{"kourier.knative.dev/allow-source-ranges": office}
+
+// routeOf returns a route on shop.test with one match, that was made at some second.
+func routeOf(in fixture.Namespace, name string, made int64, match string, annotations map[string]string) *gatewayv1.HTTPRoute {
+	r := sharedRoute(in, name, "shop.test", "{matches: [{"+match+"}], backendRefs: [{name: a, port: 80}]}")
+	r.CreationTimestamp, r.Annotations = metav1.Unix(made, 0), annotations
+	return r
+}
+
+// answerTo returns what explain says of a request from outside the office. The tests on a real Envoy show that it is right.
+func (r *replica) answerTo(t *testing.T, url string, client netip.Addr) explain.Answer {
+	return fixture.Must(explain.Explain(t.Context(), r.Controller, explain.Request{URL: url, Client: client, Headers: map[string][]string{"X-Role": {"admin"}}}))
+}
+
+func (r *replica) findings() string { return fmt.Sprint(r.gatewayAPI.report().Problems) }
+
+func TestAGuardedMatchThatCannotBeServedOpensNothing(t *testing.T) {
+	pattern := func(text string) string { return fmt.Sprintf("path: {type: RegularExpression, value: %q}", text) }
+	for match, path := range map[string]string{
+		pattern("/admin/.*"): "/admin/x", pattern("/(admin|secret)/.*"): "/admin/x", pattern("(?i)/admin/.*"): "/ADMIN/x", pattern("/admin/.*|/secret/.*"): "/secret/x",
+		pattern("/admins?/.*"): "/admin/x", pattern("/(?!open).*"): "/admin", "headers: [{type: RegularExpression, name: X-Role, value: adm.*}]": "/",
+	} {
+		apiScenario(t, func(t *testing.T, r *replica) {
+			r.start(routeOf(ns, "open", 1, "", nil), routeOf(ns, "guarded", 2, match, officeOnly))
+			fixture.Equal(t, "the status for "+match, r.answerTo(t, "shop.test"+path, outsider).Status, 403)
+		})
+	}
+	apiScenario(t, func(t *testing.T, r *replica) {
+		r.set(system.ConfigMap(config.Name, map[string]string{config.GatewayAPIKey: "true", "extauthz-host": "auth.test:9000", "extauthz-allow-opt-out": "true"}))
+		r.start(routeOf(ns, "open", 1, "", map[string]string{"kourier.knative.dev/extauthz": "disabled"}), routeOf(ns, "asks", 2, pattern("/admin/.*"), nil))
+		fixture.Equal(t, "the status where only the authorizer guards", r.answerTo(t, "shop.test/admin/x", outsider).Status, 500)
+	})
+}
+
+func TestANewcomersGuardClosesNoOlderRoute(t *testing.T) {
+	const other fixture.Namespace = "other"
+	for _, newcomer := range []*gatewayv1.HTTPRoute{
+		routeOf(other, "slip", 2, "", map[string]string{"kourier.knative.dev/allow-source-rnages": office}),
+		routeOf(other, "pattern", 0, "path: {type: RegularExpression, value: '.*'}", officeOnly),
+		routeOf(other, "preview", 2, "headers: [{name: X-Preview, value: '1'}]", officeOnly),
+	} {
+		apiScenario(t, func(t *testing.T, r *replica) {
+			r.start(routeOf(ns, "root", 1, "", nil), routeOf(ns, "api", 1, "path: {value: /api}", nil), other.Service("a"), newcomer)
+			fixture.Equal(t, "the outcomes beside "+newcomer.Name, r.answerTo(t, "shop.test/", outsider).Outcome+r.answerTo(t, "shop.test/api", outsider).Outcome, "forwardedforwarded")
+			fixture.Equal(t, "the newcomer is told", strings.Contains(r.findings(), "the older HTTPRoute ns/api takes some of its requests"), newcomer.Name != "pattern")
+		})
+	}
+}
+
+func TestARouteInheritsOnlyWhatItTakesAndLacks(t *testing.T) {
+	const other fixture.Namespace = "other"
+	apiScenario(t, func(t *testing.T, r *replica) {
+		preview := func(value string) string { return "headers: [{name: X-Preview, value: " + value + "}]" }
+		r.start(other.Service("a"), routeOf(ns, "one", 1, preview("one"), officeOnly), routeOf(other, "two", 2, "path: {value: /api}, "+preview("two"), nil))
+		fixture.Equal(t, "the findings on routes that share no request", r.findings(), "[]")
+		r.set(routeOf(other, "two", 2, "path: {value: /api}", nil))
+		fixture.Equal(t, "the status of one that takes some", r.answerTo(t, "shop.test/api", outsider).Status, 403)
+		r.set(system.ConfigMap(config.Name, map[string]string{config.GatewayAPIKey: "true", "policy-defaults": "[{enforced: true, set: {allow-source-ranges: 192.0.2.1}}]"}))
+		fixture.Equal(t, "it is said to inherit the default that it has", strings.Contains(r.findings(), "GuardInherited"), false)
+	})
+}
+
+func TestARouteThatGrowsPushesOutNoNeighbour(t *testing.T) {
+	apiScenario(t, func(t *testing.T, r *replica) {
+		theirs := sharedRoute("other", "theirs", "'*.b.test'", to("a"))
+		theirs.CreationTimestamp = metav1.Unix(2, 0)
+		r.start(theirs)
+		for i := range 10 { // Together they have exactly what the wildcards may.
+			var matches []string
+			for j := range 50 {
+				matches = append(matches, fmt.Sprintf("{path: {value: /%d}}", j))
+			}
+			rule := "{matches: [" + strings.Join(matches, ",") + "], backendRefs: [" + strings.Repeat("{name: a, port: 80},", 10) + "]}"
+			r.set(sharedRoute(ns, fmt.Sprint("old", i), fmt.Sprintf("'*.%d.a.test'", i), rule))
+		}
+		r.wantAccepted(t, theirs, "Accepted")
+		fixture.Equal(t, "how many are refused", strings.Count(r.findings(), "LimitExceeded"), 1)
+	})
+}
+
+func TestARouteIsNoLargerThanAnIngressMayBe(t *testing.T) {
+	apiScenario(t, func(t *testing.T, r *replica) {
+		r.start(sharedRoute(ns, "large", "a.test, b.test, c.test, d.test, e.test, f.test", wide("a")))
+		fixture.Equal(t, "the hosts that are served", len(r.virtualHosts()), 4)
+		fixture.Equal(t, "the rest is reported", strings.Contains(r.findings(), `it is not served on host "f.test"`), true)
+	})
+}
+
+func TestAGRPCAuthorizerIsNeverToldAnotherBackendsLabels(t *testing.T) {
+	apiScenario(t, func(t *testing.T, r *replica) {
+		r.set(system.ConfigMap(config.Name, map[string]string{config.GatewayAPIKey: "true", "extauthz-host": "auth.test:9000", "extauthz-protocol": "grpc"}))
+		r.start(ns.Grant("grant", `{from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: other}], to: [{group: serving.knative.dev, kind: Service}]}`))
+		r.apply(ns.Route("secret", ns.To("a")))
+		r.apply(ns.Route("open", ns.To("b")))
+		const knative = "{group: serving.knative.dev, kind: Service, namespace: ns, name: %s}"
+		both := fmt.Sprintf("{backendRefs: ["+knative+","+knative+"]}", "secret", "open")
+		r.set(sharedRoute("other", "foreign", "foreign.test", both), sharedRoute(ns, "own", "own.test", both))
+		fixture.Equal(t, "the statuses", fmt.Sprint(r.answerTo(t, "foreign.test", outsider).Status, r.answerTo(t, "own.test", outsider).Status), "403 0")
+	})
+}
+
+func TestAMissingBackendCostsOnlyItsShareUnderAHostRewrite(t *testing.T) {
+	apiScenario(t, func(t *testing.T, r *replica) {
+		r.start(sharedRoute(ns, "shop", "shop.test", "{filters: [{type: URLRewrite, urlRewrite: {hostname: a.ns.svc.cluster.local}}], backendRefs: [{name: a, port: 80}, {name: gone, port: 80}]}"))
+		answer := r.answerTo(t, "shop.test", outsider)
+		fixture.Equal(t, "the outcome and the Host", answer.Outcome+" "+answer.RewriteHost, "forwarded a.ns.svc.cluster.local")
+	})
+}
+
+func TestASolverIsReachedOnAGRPCRoutesHost(t *testing.T) {
+	apiScenario(t, func(t *testing.T, r *replica) {
+		const token = "/.well-known/acme-challenge/token"
+		solver, nothing := sharedRoute(ns, "solver", "shop.test", "{matches: [{path: {type: Exact, value: "+token+"}}], backendRefs: [{name: b, port: 80}]}"),
+			routeOf(ns, "nothing", 1, "path: {type: RegularExpression, value: '/a.*'}", nil)
+		calls := ns.GRPCRoute("calls", "rules: ["+to("a")+"]")
+		calls.Spec.CommonRouteSpec, calls.Spec.Hostnames, calls.CreationTimestamp = solver.Spec.CommonRouteSpec, solver.Spec.Hostnames, metav1.Unix(2, 0)
+		solver.CreationTimestamp = metav1.Unix(3, 0)
+		r.start(labelled(ns.Service("b"), map[string]string{backend.SolverLabel: "true"}), nothing, calls, solver)
+		fixture.Equal(t, "the routes", r.answerTo(t, "shop.test"+token, outsider).Route+", "+r.answerTo(t, "shop.test/x.Y/Z", outsider).Route, "HTTPRoute ns/solver, GRPCRoute ns/calls")
+		fixture.Equal(t, "both are accepted", slices.ContainsFunc(gatewayapi.RouteOf(r.objects[keyOf(calls)]).Acceptances(gatewayapi.DefaultController),
+			func(c metav1.Condition) bool { return c.Reason == "Accepted" }), true)
+	})
+}
