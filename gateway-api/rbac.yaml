@@ -10,10 +10,10 @@ rules:
   resources: [namespaces]
   verbs: [list, watch]
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [gatewayclasses, gateways, httproutes, grpcroutes, referencegrants]
+  resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, referencegrants]
   verbs: [list, watch]
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [gatewayclasses/status, gateways/status, httproutes/status, grpcroutes/status]
+  resources: [gatewayclasses/status, gateways/status, listenersets/status, httproutes/status, grpcroutes/status]
   verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

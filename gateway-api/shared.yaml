@@ -18,6 +18,13 @@ metadata:
     networking.knative.dev/ingress-provider: kourier
 spec:
   gatewayClassName: kourier
+  # A ListenerSet can take a host from the routes of the listeners below, so that needs a label of its own.
+  allowedListeners:
+    namespaces:
+      from: Selector
+      selector:
+        matchLabels:
+          kourier.knative.dev/listeners: "true"
   listeners:
   - name: http
     protocol: HTTP

@@ -160,7 +160,7 @@ func (b *Book) Addresses(g *gatewayapi.Gateway, cfg *config.Config) []gatewayv1.
 	if g.Space == envoy.SharedSpace {
 		return b.addressesOf(b.public, cfg)
 	}
-	return b.addressesOf(b.services[g.Name], cfg)
+	return b.addressesOf(b.services[cmp.Or(g.Parent, g.Name)], cfg)
 }
 
 func (b *Book) addressesOf(service *corev1.Service, cfg *config.Config) (all []gatewayv1.GatewayStatusAddress) {

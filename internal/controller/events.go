@@ -86,7 +86,7 @@ func (r *recorder) record(object metav1.Object, exists bool) {
 		r.marks.stale.add(r.index.setService(name, orNil(o, exists))...)
 		if name.Namespace == r.Environment.GatewayNamespace && !r.Environment.Standalone {
 			r.settings.setService(name.Name, orNil(o, exists))
-			r.marks.unjudged.add(r.gatewayAPI.gateways.book.SetService(name.Name, orNil(o, exists))...)
+			r.marks.unjudged.add(r.index.api.withSets(r.gatewayAPI.gateways.book.SetService(name.Name, orNil(o, exists)))...)
 			if name.Name == config.PublicService { // Kubernetes' Ingresses have its address.
 				r.marks.unjudged.add(slices.Collect(maps.Keys(r.index.kube.ingresses))...)
 			}

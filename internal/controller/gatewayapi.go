@@ -18,6 +18,8 @@ type apiIndex struct {
 	classes  map[string]*gatewayv1.GatewayClass
 	gateways map[types.NamespacedName]*gateway
 	routes   map[types.NamespacedName]*apiRoute
+	// sets has the ListenerSets that name each Gateway. They are among the gateways too.
+	sets map[types.NamespacedName]users
 	// These two are by namespace.
 	grants     map[string][]*gatewayv1.ReferenceGrant
 	namespaces map[string]map[string]string
@@ -26,7 +28,7 @@ type apiIndex struct {
 func newAPIIndex() apiIndex {
 	return apiIndex{
 		classes: map[string]*gatewayv1.GatewayClass{}, gateways: map[types.NamespacedName]*gateway{}, routes: map[types.NamespacedName]*apiRoute{},
-		grants: map[string][]*gatewayv1.ReferenceGrant{}, namespaces: map[string]map[string]string{},
+		sets: map[types.NamespacedName]users{}, grants: map[string][]*gatewayv1.ReferenceGrant{}, namespaces: map[string]map[string]string{},
 	}
 }
 
@@ -93,6 +95,8 @@ func (a *gatewayAPI) takeEdits() {
 			a.gateways.setClass(o.Name, orNil(o, each.exists))
 		case *gatewayv1.Gateway:
 			a.gateways.set(name, orNil(o, each.exists))
+		case *gatewayv1.ListenerSet:
+			a.gateways.setListenerSet(name, orNil(o, each.exists))
 		default:
 			a.routes.set(name, orNil(gatewayapi.RouteOf(o), each.exists))
 		}

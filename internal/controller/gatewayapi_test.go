@@ -31,7 +31,7 @@ var (
 
 // gatewayOf returns one of our class, whose listeners admit every namespace unless they say otherwise.
 func gatewayOf(in fixture.Namespace, name, listeners string) *gatewayv1.Gateway {
-	g := in.APIGateway(name, "{gatewayClassName: ours, listeners: "+listeners+"}")
+	g := in.APIGateway(name, "{gatewayClassName: ours, allowedListeners: {namespaces: {from: All}}, listeners: "+listeners+"}")
 	for i, l := range g.Spec.Listeners {
 		g.Spec.Listeners[i].AllowedRoutes = cmp.Or(l.AllowedRoutes, &gatewayv1.AllowedRoutes{Namespaces: &gatewayv1.RouteNamespaces{From: new(gatewayv1.NamespacesFromAll)}})
 	}
@@ -190,7 +190,7 @@ func TestARouteThatIsTooLargeAnswers503(t *testing.T) {
 func TestARouteWaitsForRoom(t *testing.T) {
 	apiScenario(t, func(t *testing.T, r *replica) {
 		r.start(system.GatewayPod("gateway", "120Mi"))
-		first, second := sharedRoute(ns, "first", "a.test", wide("a")), sharedRoute(ns, "second", "b.test, c.test, d.test, e.test, f.test", wide("a"))
+		first, second := sharedRoute(ns, "first", "a.test, f.test", wide("a")), sharedRoute(ns, "second", "b.test, c.test, d.test, e.test", wide("a"))
 		r.set(first)
 		r.set(second)
 		r.wantAccepted(t, first, "Accepted")

@@ -23,9 +23,11 @@ import (
 	"github.com/kourier/kourier/pkg/generator"
 )
 
-// gateway is a Gateway of any class.
+// gateway is a Gateway of any class, or a ListenerSet of any Gateway.
 type gateway struct {
+	// For a ListenerSet, object is what gatewayapi.AsGateway makes of set.
 	object *gatewayv1.Gateway
+	set    *gatewayv1.ListenerSet
 	// read is nil unless it is ours, and the Gateway API is on.
 	read *gatewayapi.Gateway
 	// awaitsSecrets means that its ports are as they were, because it names a Secret that has yet to be read.
@@ -85,7 +87,7 @@ func (s *gateways) classOf(g *gateway) *gatewayv1.GatewayClass {
 	return s.ourClass(string(g.object.Spec.GatewayClassName))
 }
 
-func (s *gateways) translate(name types.NamespacedName) {
+func (s *gateways) translate(name types.NamespacedName, newSettings bool) {
 	g := s.index.api.gateways[name]
 	if g == nil {
 		return
@@ -93,7 +95,11 @@ func (s *gateways) translate(name types.NamespacedName) {
 	objects, old := s.newLookups(s.settings), g.read
 	g.read = nil
 	if class := s.classOf(g); class != nil {
-		s.translator.contain(name, func() { g.read = gatewayapi.ReadGateway(g.object, class, objects, s.Environment) })
+		s.translator.contain(name, func() {
+			read := gatewayapi.ReadGateway(g.object, class, objects, s.Environment)
+			read.Join(g.object, s.setsOf(name), objects, s.settings.config)
+			g.read = read
+		})
 	}
 	next, created := cmp.Or(g.read, &gatewayapi.Gateway{Name: name}), cmp.Or(g.object, &gatewayv1.Gateway{}).CreationTimestamp.Time
 	ports := s.open(next, created)
@@ -106,12 +112,16 @@ func (s *gateways) translate(name types.NamespacedName) {
 		s.snapshot.ServeGateway(name, ports)
 	}
 	s.index.refer(name, references)
+	s.takeSets(cmp.Or(old, &gatewayapi.Gateway{}), next, ports, g.awaitsSecrets)
 
 	if known := cmp.Or(g.read, old); known != nil {
+		if newSettings { // No route would have the hosts of the listeners that have none rendered again.
+			s.routes.merger.SetListeners(known.Space, nil)
+		}
 		s.routes.merger.SetListeners(known.Space, next.Accepted())
 		s.routes.reattach(name)
 	}
-	s.delays.claim(name, hosts.Claim{Hosts: next.Claims(), Proof: hosts.Proof{Hosts: next.Claims(), Term: hosts.WeakestTerm}})
+	s.delays.claim(name, hosts.Claim{Hosts: next.Claims(), Proof: hosts.Proof{Hosts: next.Claims(), Term: hosts.WeakTerm}})
 	s.statuses.Forget(name)
 	s.marks.unjudged.add(name)
 	if g.object == nil {
@@ -121,11 +131,8 @@ func (s *gateways) translate(name types.NamespacedName) {
 
 // open returns the ports that gateways are to have. It refuses those for which there is no room, or no target.
 func (s *gateways) open(g *gatewayapi.Gateway, created time.Time) (ports []snapshot.GatewayPort) {
-	certificates := 0
-	for _, l := range g.Listeners {
-		certificates += len(l.Certificates)
-	}
-	cost := generator.GatewayMemory(len(g.Ports()), certificates)
+	s.admitSets(g)
+	cost := generator.GatewayMemory(len(g.Ports()), g.CertificateCount())
 	if delete(s.admissions.waiting, g.Name); g.Space != envoy.SharedSpace && !s.admissions.admit(g.Name, cost) {
 		g.Refuse(leftOut.Problems[0])
 		cost = 0
@@ -157,7 +164,7 @@ func (s *gateways) assignPorts() bool {
 	return len(changed) > 0
 }
 
-// judge takes the owner's name of a Gateway or of a class, which need not exist.
+// judge takes the owner's name of a Gateway, a ListenerSet or a class, which need not exist.
 func (s *gateways) judge(name types.NamespacedName) {
 	kind, object := owner.Split(name)
 	switch g := s.index.api.gateways[name]; {
@@ -165,6 +172,8 @@ func (s *gateways) judge(name types.NamespacedName) {
 		s.statuses.Forget(name)
 	case kind == owner.GatewayClass:
 		s.judgeClass(s.ourClass(object.Name))
+	case kind == owner.ListenerSet:
+		s.judgeSet(name, g)
 	case s.classOf(g) == nil:
 		if service := s.book.Service(name); service != nil {
 			s.index.source.DeleteService(service)
@@ -201,7 +210,7 @@ func (s *gateways) obstacle(g *gateway) *problem.Problem {
 	switch lacks := s.lacks.ask(); {
 	case lacks.Features&envoy.MergedHosts != 0 || (!lacks.AllAnswered && recorded.Message == plainGateway.Message):
 		return plainGateway
-	case len(s.book.Of(g.read.Name).Planned) > 0:
+	case len(s.book.Of(cmp.Or(g.read.Parent, g.read.Name)).Planned) > 0:
 		return problem.New(pending, "its Service does not have all its ports yet. That needs the Service %s/%s, and the right to write Services there",
 			s.Environment.GatewayNamespace, config.PublicService)
 	case !lacks.AllAnswered && !g.read.IsProved(g.object):

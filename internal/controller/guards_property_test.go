@@ -153,8 +153,8 @@ func (c *drawnCluster) addHTTPRoute(t *rapid.T, host, routedByHand string) {
 		backends, owed = port(revision), nil
 	case "private":
 		backends, owed = port(revision+"-private"), nil
-	case "share":
-		backends += "," + port("plain")
+	case "share": // The plain backend is not the target's to guard. The revision still is, by its own entry.
+		backends, owed = backends+","+port("plain"), nil
 	case "hop":
 		alias := strings.ReplaceAll(host, ".", "-")
 		backends, group = "{name: "+alias+", port: 80}", append(group, from.ExternalName(alias, config.LocalService))

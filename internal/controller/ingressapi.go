@@ -103,8 +103,8 @@ func (a *ingressAPI) setLease(name types.NamespacedName, lease *coordinationv1.L
 	host, claim := object.Name, hosts.Claim{}
 	if a.index.kube.leases[host] = lease; lease == nil {
 		delete(a.index.kube.leases, host)
-	} else { // The date puts it behind a listener of the shared Gateway.
-		claim = hosts.Claim{Hosts: []string{host}, Proof: hosts.Proof{Hosts: []string{host}, Term: hosts.WeakestTerm}, Created: lease.CreationTimestamp.Time, Yields: true}
+	} else { // The date puts it behind a listener of the shared Gateway, and the term before a ListenerSet's.
+		claim = hosts.Claim{Hosts: []string{host}, Proof: hosts.Proof{Hosts: []string{host}, Term: hosts.WeakTerm}, Created: lease.CreationTimestamp.Time, Yields: true}
 	}
 	a.ingresses.delays.claim(name, claim)
 	if a.ingresses.merger.Namespace(host) != a.index.kube.recorded(host) {

@@ -24,7 +24,7 @@ type APIReport struct {
 	Routes   int             `json:"routes"`
 	Faulty   int             `json:"faultyRoutes"`
 	Problems []ObjectFinding `json:"problems"`
-	// Objects names all those Gateways and routes, as an ObjectFinding would.
+	// Objects names all those Gateways, their ListenerSets and those routes, as an ObjectFinding would.
 	Objects sets.Set[string] `json:"-"`
 }
 
@@ -51,7 +51,9 @@ func (a *gatewayAPI) report() *APIReport {
 	for _, name := range slices.SortedFunc(slices.Values(a.index.api.owners()), hosts.Compare) {
 		var problems []problem.Problem
 		if g := a.index.api.gateways[name]; g != nil && g.read != nil && g.object != nil {
-			report.Gateways, problems = append(report.Gateways, gatewayReport(g.object)), g.read.Problems()
+			if problems = g.read.Problems(); g.set == nil {
+				report.Gateways = append(report.Gateways, gatewayReport(g.object))
+			}
 		} else if r := a.index.api.routes[name]; r != nil && len(r.outcome.Parents) > 0 {
 			o := a.routes.outcomeOf(name, r)
 			if report.Routes, problems = report.Routes+1, o.Findings(); o.Fault() != "" {

@@ -129,7 +129,9 @@ func (c *Controller) translate(name types.NamespacedName) {
 	case ing != nil:
 		c.translateIngress(name, ing, newSettings)
 	case owner.KindOf(name) == owner.Gateway:
-		c.gateways.translate(name)
+		c.gateways.translate(name, newSettings)
+	case owner.KindOf(name) == owner.ListenerSet:
+		c.gateways.translateSet(name)
 	case owner.KindOf(name) == owner.KubernetesIngress:
 		c.kubeIngresses.translate(name)
 	default:

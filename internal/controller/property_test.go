@@ -108,7 +108,7 @@ func drawAPIRoute(t *rapid.T) metav1.Object {
 	r := sharedRoute(pick(t, "namespace", ns, ns, "other"), pick(t, "route", "x", "y"), pick(t, "hostnames", "", "a.example.com", "a.example.com, '*.example.com'", "b.example.com, a"), rule)
 	r.UID, r.CreationTimestamp = pick[types.UID](t, "uid", "1", "1", "2"), metav1.Unix(pick[int64](t, "age", 1, 2), 0)
 	r.Annotations = pick(t, "guard", nil, map[string]string{"kourier.knative.dev/allow-source-ranges": office})
-	r.Spec.ParentRefs = append(r.Spec.ParentRefs, gatewayv1.ParentReference{Name: "own"})[pick(t, "first parent", 0, 0, 1):]
+	r.Spec.ParentRefs = append(r.Spec.ParentRefs, gatewayv1.ParentReference{Name: "own"}, gatewayv1.ParentReference{Kind: new(gatewayv1.Kind("ListenerSet")), Name: "x"})[pick(t, "first parent", 0, 0, 1):]
 	if pick(t, "kind", false, false, false, true) {
 		calls := ns.GRPCRoute(r.Name, "rules: ["+to("a")+"]")
 		calls.Spec.CommonRouteSpec, calls.Spec.Hostnames = r.Spec.CommonRouteSpec, r.Spec.Hostnames
@@ -126,7 +126,12 @@ func drawAPIObject(t *rapid.T) metav1.Object {
 	}), 1, 3).Draw(t, "listeners"), ",") + "]"
 	shared, own := gatewayOf(system, "kourier", listeners), gatewayOf(ns, "own", listeners)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: string(ns), Labels: pick(t, "labels", nil, map[string]string{"team": "a"})}}
-	return pick[metav1.Object](t, "object", shared, shared, own, own, namespace, ourClass,
+	set := pick(t, "namespace", ns, system).ListenerSet(pick(t, "set", "x", "y"), system, listeners)
+	set.CreationTimestamp = metav1.Unix(pick[int64](t, "age", 1, 2), 0)
+	if pick(t, "parent", false, false, true) {
+		set.Spec.ParentRef = gatewayv1.ParentGatewayReference{Name: "own"}
+	}
+	return pick[metav1.Object](t, "object", shared, shared, own, own, set, set, set, namespace, ourClass,
 		ns.Grant("grant", `{from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: other}], to: [{kind: Service}]}`))
 }
 
@@ -228,7 +233,7 @@ func (r *replica) mustEndEmpty(t *rapid.T) {
 		"ingresses": len(x.ingresses), "services": len(x.services), "slices": len(x.slices) + len(x.sliceOwners),
 		"secrets": len(x.secrets) + len(x.outdatedSecrets), "unread secrets": x.unreadSecrets, "followed secrets": len(r.followed),
 		"references": len(x.references) + len(x.users), "listings": len(x.foreign) + len(x.listed) + len(r.recorder.left) + len(r.judge.guardUsers), "bundles": len(r.settings.bundles),
-		"Gateways and routes":   len(x.api.owners()) + len(x.api.grants) + len(x.api.namespaces) + len(r.routes.attached) + len(r.gatewayAPI.edits),
+		"Gateways and routes":   len(x.api.owners()) + len(x.api.sets) + len(x.api.grants) + len(x.api.namespaces) + len(r.routes.attached) + len(r.gatewayAPI.edits),
 		"Kubernetes' Ingresses": len(x.kube.ingresses) + len(x.kube.classes) + len(x.kube.leases) + len(r.ingressAPI.edits),
 		"delays":                len(r.delays.timers), "unsettled statuses": len(r.statuses.Unsettled()), "probes": len(r.probes),
 	} {

@@ -53,10 +53,12 @@ func (a *Answer) findRoute(found *snapshot.Found, req arrival) {
 		found.Domain, found.Owner, found.VirtualHost = "", types.NamespacedName{}, host
 		a.Domain, a.Problems = host.Domains[0], found.Problems[r.Owner]
 		if l := r.Match.Listener; l != nil {
-			_, gateway := owner.Split(l.Gateway)
-			a.Gateway, a.Listener = gateway.String(), l.Name
+			kind, parent := owner.Split(l.Gateway)
+			if a.Gateway, a.Listener = parent.String(), l.Name; kind == owner.ListenerSet {
+				a.Gateway = owner.Describe(l.Gateway)
+			}
 		}
-		if owner.KindOf(r.Owner) != owner.Gateway {
+		if !owner.KindOf(r.Owner).HasListeners() {
 			a.Route, a.Rule = owner.Describe(r.Owner), r.Name
 		}
 		return

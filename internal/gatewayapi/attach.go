@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -22,7 +21,7 @@ const maxPlacements = 1024
 
 // Parents gives Attach what a route's parentRefs lead to.
 type Parents interface {
-	// Gateway takes an owner's name, and returns nil unless that Gateway is ours.
+	// Gateway takes an owner's name, and returns nil unless that Gateway, or ListenerSet, is ours.
 	Gateway(name types.NamespacedName) *Gateway
 	// NamespaceLabels returns nil for a namespace that has not been seen.
 	NamespaceLabels(namespace string) map[string]string
@@ -36,10 +35,11 @@ type Parent struct {
 	Refusal    *problem.Problem
 }
 
-// GatewayOf returns the owner's name of the Gateway in a parentRef of a route in some namespace, and false if it names something else.
+// GatewayOf returns the owner's name of the Gateway or ListenerSet in a parentRef of an object in some namespace, and false if it names something else.
 func GatewayOf(ref gatewayv1.ParentReference, namespace string) (types.NamespacedName, bool) {
-	name := owner.Gateway.Name(string(ptr.Deref(ref.Namespace, gatewayv1.Namespace(namespace))), string(ref.Name))
-	return name, ptr.Deref(ref.Group, gatewayv1.GroupName) == gatewayv1.GroupName && ptr.Deref(ref.Kind, "Gateway") == "Gateway"
+	kind := owner.Kind(ptr.Deref(ref.Kind, gatewayv1.Kind(owner.Gateway)))
+	name := kind.Name(string(ptr.Deref(ref.Namespace, gatewayv1.Namespace(namespace))), string(ref.Name))
+	return name, ptr.Deref(ref.Group, gatewayv1.GroupName) == gatewayv1.GroupName && kind.HasListeners()
 }
 
 // Attach finds where a route is served. It passes over the parents that are not ours.
@@ -81,7 +81,7 @@ func (g *Gateway) place(r *Route, ref gatewayv1.ParentReference, objects Parents
 	if refusal != nil {
 		return nil, refusal
 	}
-	namespace := labels.Merge(objects.NamespaceLabels(r.Name.Namespace), labels.Set{corev1.LabelMetadataName: r.Name.Namespace})
+	namespace := labelsOf(r.Name.Namespace, objects.NamespaceLabels(r.Name.Namespace))
 	var forbidden *problem.Problem
 	admitted := false
 	for _, l := range g.Listeners {
@@ -110,7 +110,7 @@ func (g *Gateway) place(r *Route, ref gatewayv1.ParentReference, objects Parents
 func (l Listener) whyForbidden(kind owner.Kind, namespace labels.Set) string {
 	switch {
 	case l.Refusal != nil:
-		return "is not accepted; the Gateway's status says why"
+		return "is not accepted; the status of " + owner.Describe(l.Gateway) + " says why"
 	case !slices.Contains(l.kinds, kind):
 		return "admits no " + string(kind)
 	case !l.namespaces.Matches(namespace):

@@ -62,10 +62,10 @@ func (l *Listener) certificateOf(ref gatewayv1.SecretObjectReference, objects Ga
 	return found, nil
 }
 
-// CertificatesOn returns those of a port's listeners, by the server names that get them.
+// CertificatesOn returns those of a port's listeners, with those of the Sets, by the server names that get them.
 func (g *Gateway) CertificatesOn(port envoy.Port) map[string]*certificate.Certificate {
 	all := map[string]*certificate.Certificate{}
-	for _, l := range g.Listeners {
+	for _, l := range g.everyListener() {
 		for name, found := range l.Certificates {
 			if l.Refusal == nil && l.Port == port && (all[name] == nil || name == l.Hostname) {
 				all[name] = found
@@ -73,4 +73,12 @@ func (g *Gateway) CertificatesOn(port envoy.Port) map[string]*certificate.Certif
 		}
 	}
 	return all
+}
+
+// CertificateCount leaves out those of the Sets.
+func (g *Gateway) CertificateCount() (count int) {
+	for _, l := range g.Listeners {
+		count += len(l.Certificates)
+	}
+	return count
 }

@@ -33,7 +33,7 @@ type GatewayObjects interface {
 	Certificate(secret types.NamespacedName) (*certificate.Certificate, *problem.Problem)
 }
 
-// Gateway is one of our classes', as it has been read.
+// Gateway is one of our classes', or a ListenerSet of such a one, as it has been read.
 type Gateway struct {
 	// Name is an owner's name.
 	Name  types.NamespacedName
@@ -41,6 +41,20 @@ type Gateway struct {
 	// Refusal is why none of it is served. Every listener then has the same.
 	Refusal   *problem.Problem
 	Listeners []Listener
+	// Sets are a Gateway's, the oldest first. Parent is a ListenerSet's Gateway, and claims are the hostnames that it asks for on the public ports.
+	Sets   []*Gateway
+	Parent types.NamespacedName
+	claims []string
+}
+
+// everyListener has those of the Sets too.
+func (g *Gateway) everyListener() (all []*Listener) {
+	for _, each := range slices.Concat([]*Gateway{g}, g.Sets) {
+		for i := range each.Listeners {
+			all = append(all, &each.Listeners[i])
+		}
+	}
+	return all
 }
 
 // Listener is one of a Gateway's.
@@ -72,10 +86,7 @@ func ReadGateway(written *gatewayv1.Gateway, class *gatewayv1.GatewayClass, obje
 		g.Space = envoy.NewSpace(ID(name))
 	}
 	for _, spec := range written.Spec.Listeners[:min(len(written.Spec.Listeners), maxListeners)] {
-		l := g.readListener(spec)
-		if l.Refusal == nil && l.Port.TLS && written.Spec.TLS != nil && written.Spec.TLS.Frontend != nil {
-			l.Refusal = fault(gatewayv1.ListenerReasonUnsupportedValue, "tls.frontend asks for clients' certificates, which Kourier does not check")
-		}
+		l := g.readListener(spec, written)
 		if l.Refusal = cmp.Or(g.Refusal, l.Refusal); l.Refusal == nil && l.Port.TLS {
 			l.readCertificates(spec.TLS, objects)
 		}
@@ -111,15 +122,19 @@ func checkGateway(written *gatewayv1.Gateway, class *gatewayv1.GatewayClass) *pr
 	}
 }
 
-func (g *Gateway) readListener(spec gatewayv1.Listener) (l Listener) {
+// readListener takes the Gateway that has the ports.
+func (g *Gateway) readListener(spec gatewayv1.Listener, of *gatewayv1.Gateway) (l Listener) {
 	hostname, validName := readHostname(ptr.Deref(spec.Hostname, ""))
 	port := envoy.Port{Space: g.Space, Number: uint16(spec.Port), TLS: spec.Protocol == gatewayv1.HTTPSProtocolType}
 	l.Listener = route.Listener{Gateway: g.Name, Name: string(spec.Name), Hostname: hostname, Port: port}
+	allowed := ptr.Deref(spec.AllowedRoutes, gatewayv1.AllowedRoutes{})
 	if spec.Protocol != gatewayv1.HTTPProtocolType && !port.TLS {
+		if len(allowed.Kinds) > 0 {
+			l.Unresolved = fault(gatewayv1.ListenerReasonInvalidRouteKinds, "no kind of route is served over that protocol")
+		}
 		l.Refusal = fault(gatewayv1.ListenerReasonUnsupportedProtocol, "the protocol %s is not served: want HTTP or HTTPS", typed.Quote(string(spec.Protocol)))
 		return l
 	}
-	allowed := ptr.Deref(spec.AllowedRoutes, gatewayv1.AllowedRoutes{})
 	l.readKinds(allowed.Kinds)
 	var err error
 	switch l.namespaces, err = selectorOf(ptr.Deref(allowed.Namespaces, gatewayv1.RouteNamespaces{}), g.Name.Namespace); {
@@ -133,6 +148,8 @@ func (g *Gateway) readListener(spec gatewayv1.Listener) (l Listener) {
 		l.Refusal = fault(gatewayv1.ListenerReasonPortUnavailable, "the shared Gateway has only HTTP on port 80 and HTTPS on port 443")
 	case spec.TLS != nil && (!port.TLS || ptr.Deref(spec.TLS.Mode, gatewayv1.TLSModeTerminate) != gatewayv1.TLSModeTerminate):
 		l.Refusal = fault(gatewayv1.ListenerReasonUnsupportedValue, "tls needs the protocol HTTPS, and the mode Terminate")
+	case port.TLS && of.Spec.TLS != nil && of.Spec.TLS.Frontend != nil:
+		l.Refusal = fault(gatewayv1.ListenerReasonUnsupportedValue, "tls.frontend asks for clients' certificates, which Kourier does not check")
 	}
 	return l
 }
@@ -155,6 +172,8 @@ func selectorOf(allowed gatewayv1.RouteNamespaces, own string) (labels.Selector,
 	switch from := ptr.Deref(allowed.From, gatewayv1.NamespacesFromSame); from {
 	case gatewayv1.NamespacesFromAll:
 		return labels.Everything(), nil
+	case gatewayv1.NamespacesFromNone:
+		return labels.Nothing(), nil
 	case gatewayv1.NamespacesFromSame:
 		return labels.SelectorFromValidatedSet(labels.Set{corev1.LabelMetadataName: own}), nil
 	case gatewayv1.NamespacesFromSelector: // Without a selector, this matches none.
@@ -183,9 +202,9 @@ func (g *Gateway) refuseConflicts() {
 	}
 }
 
-// Accepted returns the listeners that take routes.
+// Accepted returns the listeners that take routes, with those of its Sets.
 func (g *Gateway) Accepted() (accepted []route.Listener) {
-	for _, l := range g.Listeners {
+	for _, l := range g.everyListener() {
 		if l.Refusal == nil {
 			accepted = append(accepted, l.Listener)
 		}
@@ -208,21 +227,25 @@ func (g *Gateway) Refuse(why problem.Problem) {
 	for i := range g.Listeners {
 		g.Listeners[i].Refusal = &why
 	}
+	for _, set := range g.Sets {
+		set.Refuse(*cmp.Or(set.Refusal, fault(gatewayv1.ListenerSetReasonParentNotAccepted, "%s is not accepted; its status says why", owner.Describe(g.Name))))
+	}
 }
 
 // RefusePort refuses the listeners of a port that gateways cannot open.
 func (g *Gateway) RefusePort(number uint16, why string) {
-	for i := range g.Listeners {
-		if l := &g.Listeners[i]; l.Port.Number == number {
+	for _, l := range g.everyListener() {
+		if l.Port.Number == number {
 			l.Refusal = cmp.Or(l.Refusal, fault(gatewayv1.ListenerReasonPortUnavailable, "%s", why))
 		}
 	}
 }
 
-// Claims returns the hosts that the shared Gateway keeps new Ingresses from, sorted: those that a listener names exactly.
-func (g *Gateway) Claims() (claims []string) {
-	for _, l := range g.Accepted() {
-		if g.Space == envoy.SharedSpace && !strings.HasPrefix(l.Hostname, "*") {
+// Claims returns the hosts that new Ingresses are kept from, sorted: those that a listener of the shared Gateway names exactly, or that a ListenerSet of it asks for.
+func (g *Gateway) Claims() []string {
+	claims := slices.DeleteFunc(slices.Clone(g.claims), func(hostname string) bool { return hostname == "*" || g.Refusal != nil })
+	for _, l := range g.Listeners {
+		if l.Refusal == nil && g.Space == envoy.SharedSpace && !strings.HasPrefix(l.Hostname, "*") {
 			claims = append(claims, l.Hostname)
 		}
 	}

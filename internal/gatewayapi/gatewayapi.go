@@ -1,6 +1,7 @@
 // Package gatewayapi reads the objects of Kubernetes' Gateway API. Its functions are pure. A Gateway here is the API's object.
 //
 //	gateway.go, certificates.go  a Gateway to its listeners
+//	listenerset.go               its ListenerSets to more of them
 //	attach.go                    a route to its places: the listeners that admit it, and its domains on each
 //	rules.go                     a route's rules to the route model, by matches.go, filters.go and backends.go
 //	status.go                    what came of those, as the API's conditions
@@ -42,7 +43,7 @@ func IsShared(gateway types.NamespacedName, env config.Environment) bool {
 	return gateway.Name == SharedName && (gateway.Namespace == env.GatewayNamespace || env.Standalone)
 }
 
-// NameOf returns the owner's name of a GatewayClass, a Gateway or a route, and false for any other object.
+// NameOf returns the owner's name of a GatewayClass, a Gateway, a ListenerSet or a route, and false for any other object.
 func NameOf(object metav1.Object) (types.NamespacedName, bool) {
 	var kind owner.Kind
 	switch object.(type) {
@@ -50,6 +51,8 @@ func NameOf(object metav1.Object) (types.NamespacedName, bool) {
 		kind = owner.GatewayClass
 	case *gatewayv1.Gateway:
 		kind = owner.Gateway
+	case *gatewayv1.ListenerSet:
+		kind = owner.ListenerSet
 	case *gatewayv1.HTTPRoute:
 		kind = owner.HTTPRoute
 	case *gatewayv1.GRPCRoute:
@@ -62,7 +65,7 @@ func NameOf(object metav1.Object) (types.NamespacedName, bool) {
 var Features = []features.FeatureName{
 	features.SupportGateway, features.SupportReferenceGrant, features.SupportHTTPRoute, features.SupportGRPCRoute,
 
-	features.SupportGatewayPort8080, features.SupportGatewayAddressEmpty,
+	features.SupportGatewayPort8080, features.SupportGatewayAddressEmpty, features.SupportListenerSet,
 	features.SupportGatewayHTTPListenerIsolation, features.SupportGatewayHTTPSListenerDetectMisdirectedRequests,
 
 	features.SupportHTTPRouteMethodMatching, features.SupportHTTPRouteQueryParamMatching,

@@ -71,7 +71,13 @@ type Progress struct {
 
 // Status returns what is to replace that of the object which the Gateway was read from.
 func (g *Gateway) Status(object *gatewayv1.Gateway, progress Progress) gatewayv1.GatewayStatus {
-	status := gatewayv1.GatewayStatus{Addresses: progress.Addresses}
+	status, isSet := gatewayv1.GatewayStatus{}, g.Parent.Name != ""
+	if !isSet {
+		status.Addresses = progress.Addresses
+	}
+	if object.Spec.AllowedListeners != nil { // An older CRD has neither field.
+		status.AttachedListenerSets = new(int32(len(slices.DeleteFunc(slices.Clone(g.Sets), func(set *Gateway) bool { return !set.isUsable() }))))
+	}
 	var refused []string
 	for _, l := range g.Listeners {
 		status.Listeners = append(status.Listeners, l.status(object, progress))
@@ -84,7 +90,12 @@ func (g *Gateway) Status(object *gatewayv1.Gateway, progress Progress) gatewayv1
 		c.set(accepted, len(refused) < len(g.Listeners), string(gatewayv1.GatewayReasonListenersNotValid), "these listeners are not accepted: "+strings.Join(refused, ", "))
 	}
 	switch {
-	case !slices.ContainsFunc(g.Listeners, Listener.IsUsable):
+	case isSet && !g.isUsable():
+		why := cmp.Or(g.Refusal, fault(gatewayv1.ListenerSetReasonListenersNotValid, "none of its listeners can be served"))
+		c = conditionsOver(object.Status.Conditions, object.Generation)
+		c.setUnless(accepted, why)
+		c.setUnless(programmed, why)
+	case !g.isUsable():
 		c.setUnless(programmed, fault(gatewayv1.GatewayReasonInvalid, "none of its listeners can be served"))
 	case progress.Waiting == nil && len(progress.Addresses) == 0:
 		c.setUnless(programmed, fault(gatewayv1.GatewayReasonAddressNotAssigned, "its Service, in the gateways' namespace, has no address yet"))
@@ -95,6 +106,8 @@ func (g *Gateway) Status(object *gatewayv1.Gateway, progress Progress) gatewayv1
 	return status
 }
 
+func (g *Gateway) isUsable() bool { return slices.ContainsFunc(g.Listeners, Listener.IsUsable) }
+
 func (l Listener) status(object *gatewayv1.Gateway, progress Progress) gatewayv1.ListenerStatus {
 	status := gatewayv1.ListenerStatus{Name: gatewayv1.SectionName(l.Name), AttachedRoutes: progress.Attached[l.Name]}
 	for _, kind := range l.kinds {
@@ -103,12 +116,15 @@ func (l Listener) status(object *gatewayv1.Gateway, progress Progress) gatewayv1
 	c := conditionsOver(l.recorded(object), object.Generation)
 	c.setUnless(accepted, l.Refusal)
 	c.setUnless(resolvedRefs, l.Unresolved)
-	if l.Refusal != nil && strings.HasSuffix(string(l.Refusal.Reason), "Conflict") {
+	conflicts := l.Refusal != nil && strings.HasSuffix(string(l.Refusal.Reason), "Conflict")
+	if conflicts {
 		c.set(conflicted, true, string(l.Refusal.Reason), l.Refusal.Message)
 	} else {
 		c.set(conflicted, false, string(gatewayv1.ListenerReasonNoConflicts), "")
 	}
 	switch {
+	case conflicts:
+		c.setUnless(programmed, l.Refusal)
 	case !l.IsUsable():
 		c.setUnless(programmed, fault(gatewayv1.ListenerReasonInvalid, "%s", cmp.Or(l.Refusal, l.Unresolved).Message))
 	case progress.Waiting != nil:
@@ -158,8 +174,11 @@ func (g *Gateway) Problems() (problems problem.List) {
 	return problems
 }
 
-// Summary puts the status of a Gateway or a route in one line, for a log. It is empty if there is none.
+// Summary puts the status of a Gateway, a ListenerSet or a route in one line, for a log. It is empty if there is none.
 func Summary(object metav1.Object) string {
+	if set, is := object.(*gatewayv1.ListenerSet); is {
+		object = AsGateway(set)
+	}
 	var all []metav1.Condition
 	good := accepted
 	if gateway, is := object.(*gatewayv1.Gateway); is {

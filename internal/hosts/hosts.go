@@ -31,8 +31,11 @@ type Proof struct {
 	Term int
 }
 
-// WeakestTerm makes a proof that yields to every recorded one, and to no claim that has none.
-const WeakestTerm = math.MinInt + 1
+// These terms make a proof that yields to every recorded one, and to no claim that has none.
+const (
+	WeakestTerm = math.MinInt + 1 + iota
+	WeakTerm
+)
 
 // Registry has every claim. It is not safe for concurrent use.
 type Registry struct {
@@ -71,8 +74,10 @@ func (r *Registry) Claim(owner types.NamespacedName, claim Claim) (affected []ty
 			continue
 		}
 		slices.SortFunc(claimants, r.strongestFirst(host))
-		if first := claimants[0]; r.claims[first].Yields && slices.ContainsFunc(claimants, func(other types.NamespacedName) bool { return r.claims[other].Assigned }) {
-			claimants = append(claimants[1:], first)
+		if slices.ContainsFunc(claimants, func(other types.NamespacedName) bool { return r.claims[other].Assigned }) {
+			yields := func(other types.NamespacedName) bool { return r.claims[other].Yields }
+			yielding := slices.DeleteFunc(slices.Clone(claimants), func(other types.NamespacedName) bool { return !yields(other) })
+			claimants = append(slices.DeleteFunc(claimants, yields), yielding...)
 		}
 		r.claimants[host] = claimants
 

@@ -136,20 +136,28 @@ func oldestFirst(a, b *Member) int {
 // SetListeners replaces those of a space. A listener shapes the hosts under its name, and on a TLS port of its own, all others too.
 func (m *Merger) SetListeners(space envoy.Space, next []route.Listener) {
 	old := m.listeners[space]
+	next = slices.SortedFunc(slices.Values(next), func(a, b route.Listener) int { // No host depends on their order in the spec.
+		return cmp.Or(cmp.Compare(a.Port.Number, b.Port.Number), strings.Compare(a.Hostname, b.Hostname))
+	})
 	if m.listeners[space] = next; len(next) == 0 {
 		delete(m.listeners, space)
-	}
-	for _, l := range slices.Concat(old, next) {
-		m.stale.Insert(GroupOf(space, l.Hostname))
 	}
 	changed := sets.New(old...).SymmetricDifference(sets.New(next...)).UnsortedList()
 	if len(changed) == 0 {
 		return
 	}
-	shapes := func(key Group) bool {
-		return slices.ContainsFunc(changed, func(l route.Listener) bool { return hosts.Covers(l.Hostname, key.Domain) || detectsMisdirection(l) })
+	names := sets.New[string]()
+	for _, l := range changed {
+		names.Insert(l.Hostname)
+		m.stale.Insert(GroupOf(space, l.Hostname))
 	}
-	for key := range m.groups {
+	shapesAll := slices.ContainsFunc(changed, detectsMisdirection)
+	shapes := func(key Group) bool { return shapesAll || names.HasAny(hosts.Patterns(key.Domain)...) }
+	groups := sets.KeySet(m.groups)
+	for _, l := range next { // Its name has a virtual host, even with no route.
+		groups.Insert(GroupOf(space, l.Hostname))
+	}
+	for key := range groups {
 		if key.Space == space && (key.Domain == envoy.FallbackTable || shapes(key)) {
 			m.stale.Insert(key)
 		}

@@ -18,6 +18,7 @@ const (
 	HTTPRoute    Kind = "HTTPRoute"
 	GRPCRoute    Kind = "GRPCRoute"
 	Gateway      Kind = "Gateway"
+	ListenerSet  Kind = "ListenerSet"
 	GatewayClass Kind = "GatewayClass"
 	// KubernetesIngress is networking.k8s.io's, where Ingress is Knative's.
 	KubernetesIngress Kind = "KubernetesIngress"
@@ -29,6 +30,9 @@ const (
 
 // IsRoute reports whether the kind is one of the Gateway API's routes.
 func (k Kind) IsRoute() bool { return k == HTTPRoute || k == GRPCRoute }
+
+// HasListeners reports whether routes attach to the kind.
+func (k Kind) HasListeners() bool { return k == Gateway || k == ListenerSet }
 
 // Name returns the owner's name of an object of this kind, which must not be Ingress.
 func (k Kind) Name(namespace, name string) types.NamespacedName {

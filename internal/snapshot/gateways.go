@@ -54,6 +54,13 @@ func (s *Snapshot) ServeGateway(name types.NamespacedName, ports []GatewayPort) 
 	}
 }
 
+// NoteListenerSet says which of its Gateway's ports and certificates are a ListenerSet's to prove. With none, it is gone.
+func (s *Snapshot) NoteListenerSet(name types.NamespacedName, ports []GatewayPort) {
+	if s.listenerSets[name] = ports; len(ports) == 0 {
+		delete(s.listenerSets, name)
+	}
+}
+
 func (g *servedGateway) certificates() (all []*certificate.Certificate) {
 	for _, port := range g.ports {
 		all = slices.AppendSeq(all, maps.Values(port.Certificates))
@@ -138,8 +145,8 @@ func (s *Snapshot) secretOn(port GatewayPort, serverName string) string {
 }
 
 // gatewayProof asks that each port takes connections, and shows the right certificate for each name.
-func (s *Snapshot) gatewayProof(g *servedGateway) (target readiness.Target, resources []xds.Key) {
-	for _, port := range g.ports {
+func (s *Snapshot) gatewayProof(ports []GatewayPort) (target readiness.Target, resources []xds.Key) {
+	for _, port := range ports {
 		cfg := s.settings.Config
 		if port.Space != envoy.SharedSpace {
 			cfg = cfg.AtOwnAddress()

@@ -17,7 +17,10 @@ import (
 // Proof says what would prove that a gateway serves an owner's share, and which resources that depends on.
 func (s *Snapshot) Proof(owner types.NamespacedName) (target readiness.Target, resources []xds.Key) {
 	if g := s.gateways[owner]; g != nil {
-		return s.gatewayProof(g)
+		return s.gatewayProof(g.ports)
+	}
+	if ports := s.listenerSets[owner]; ports != nil {
+		return s.gatewayProof(ports)
 	}
 	sh, cfg := s.shareOf(owner), s.settings.Config
 	target = readiness.Target{Hash: sh.Hash, Probes: slices.Clone(sh.Probes)}

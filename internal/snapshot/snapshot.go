@@ -49,6 +49,7 @@ type Snapshot struct {
 	// gateways are the Gateway API's, and sharedSecrets has the secrets of the shared one, by server name.
 	gateways      map[types.NamespacedName]*servedGateway
 	sharedSecrets map[string]string
+	listenerSets  map[types.NamespacedName][]GatewayPort
 	// ownListeners are those that belong to no Gateway.
 	ownListeners *xds.Listeners
 	// mappings has, for each target, the owners that serve its paths.
@@ -79,6 +80,7 @@ func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot
 		certificates:   map[types.NamespacedName]*servedCertificate{},
 		mappings:       map[types.NamespacedName]sets.Set[types.NamespacedName]{},
 		gateways:       map[types.NamespacedName]*servedGateway{},
+		listenerSets:   map[types.NamespacedName][]GatewayPort{},
 		formerClusters: map[string][]*xds.Resource{},
 		update:         map[xds.Key]*xds.Resource{},
 		staleTables:    sets.New[string](),

@@ -25,6 +25,7 @@ const (
 
 	GatewayClasses  Watch = "gatewayclasses"
 	Gateways        Watch = "gateways"
+	ListenerSets    Watch = "listenersets"
 	HTTPRoutes      Watch = "httproutes"
 	GRPCRoutes      Watch = "grpcroutes"
 	ReferenceGrants Watch = "referencegrants"
@@ -47,7 +48,7 @@ const (
 // Watches returns the feature's own.
 func (f Feature) Watches() []Watch {
 	if f == GatewayAPI {
-		return []Watch{GatewayClasses, Gateways, HTTPRoutes, GRPCRoutes, ReferenceGrants, Namespaces}
+		return []Watch{GatewayClasses, Gateways, ListenerSets, HTTPRoutes, GRPCRoutes, ReferenceGrants, Namespaces}
 	}
 	return []Watch{IngressClasses, KubernetesIngresses, HostLeases}
 }

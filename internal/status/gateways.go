@@ -17,7 +17,9 @@ const countsDelay = 500 * time.Millisecond
 
 // GatewayFacts are what a Gateway's status is judged from.
 type GatewayFacts struct {
+	// For a ListenerSet, Object is what gatewayapi.AsGateway makes of Set.
 	Object *gatewayv1.Gateway
+	Set    *gatewayv1.ListenerSet
 	Read   *gatewayapi.Gateway
 	// Progress has something Waiting if no probe could tell. If its reason is Pending, that is likely to pass in a moment.
 	gatewayapi.Progress
@@ -51,7 +53,11 @@ func (r *Reporter) JudgeGateway(f GatewayFacts) {
 		return
 	}
 	p.wrongSince = time.Time{}
-	r.Writer.WriteAPIStatus(&next)
+	if f.Set != nil {
+		r.Writer.WriteAPIStatus(gatewayapi.SetWithStatus(f.Set, next.Status))
+	} else {
+		r.Writer.WriteAPIStatus(&next)
+	}
 }
 
 func patienceFor(f GatewayFacts, next gatewayv1.GatewayStatus) time.Duration {

@@ -91,6 +91,7 @@ func runSuite(t *testing.T, class string) (report confv1.ConformanceReport, outp
 	for _, name := range []string{
 		"GatewayMustHaveAddress", "GatewayMustHaveCondition", "GatewayStatusMustHaveListeners", "GatewayListenersMustHaveConditions", "GWCMustBeAccepted",
 		"HTTPRouteMustNotHaveParents", "HTTPRouteMustHaveCondition", "RouteMustHaveParents", "LatestObservedGenerationSet",
+		"ListenerSetMustHaveCondition", "ListenerSetListenersMustHaveConditions",
 	} {
 		waits = append(waits, name+":30")
 	}

@@ -28,7 +28,7 @@ import (
 // RoutesLabel is what the shipped shared Gateway admits namespaces by.
 const RoutesLabel = "kourier.knative.dev/routes"
 
-var apiResources = []string{"gatewayclasses", "gateways", "httproutes", "grpcroutes", "referencegrants"}
+var apiResources = []string{"gatewayclasses", "gateways", "listenersets", "httproutes", "grpcroutes", "referencegrants"}
 
 // DefineGatewayAPI installs the CRDs of the experimental channel, which has retries, unless they are there.
 func (c *Cluster) DefineGatewayAPI() error {
@@ -144,11 +144,14 @@ func Current[T runtime.Object](in *Installation, object T) T {
 	return current
 }
 
-// AwaitCondition waits until a Gateway, or the last parent of a route, has a condition for its current generation, and returns its message.
+// AwaitCondition waits until a Gateway, a ListenerSet or the last parent of a route, has a condition for its current generation, and returns its message.
 func (in *Installation) AwaitCondition(object runtime.Object, kind string, status metav1.ConditionStatus, reason string) (message string) {
 	in.tb.Helper()
 	fixture.Eventually(in.tb, func() error {
 		stored := Current(in, object).(metav1.Object)
+		if set, is := stored.(*gatewayv1.ListenerSet); is {
+			stored = gatewayapi.AsGateway(set)
+		}
 		var all []metav1.Condition
 		if gateway, is := stored.(*gatewayv1.Gateway); is {
 			all = gateway.Status.Conditions

@@ -17,7 +17,8 @@ import (
 func (s *Source) WriteAPIStatus(object metav1.Object) {
 	name, _ := gatewayapi.NameOf(object)
 	resource := map[owner.Kind]source.Watch{
-		owner.GatewayClass: source.GatewayClasses, owner.Gateway: source.Gateways, owner.HTTPRoute: source.HTTPRoutes, owner.GRPCRoute: source.GRPCRoutes,
+		owner.GatewayClass: source.GatewayClasses, owner.Gateway: source.Gateways, owner.ListenerSet: source.ListenerSets,
+		owner.HTTPRoute: source.HTTPRoutes, owner.GRPCRoute: source.GRPCRoutes,
 	}[owner.KindOf(name)]
 	s.features[source.GatewayAPI].add(name, func(ctx context.Context) error { return patchStatus(ctx, s.api, string(resource), object) })
 }

@@ -24,6 +24,7 @@ func (s *Source) apiSelections() map[source.Watch]selection {
 	return map[source.Watch]selection{
 		source.GatewayClasses:  custom(s.api, source.GatewayClasses, &gatewayv1.GatewayClass{}),
 		source.Gateways:        custom(s.api, source.Gateways, &gatewayv1.Gateway{}),
+		source.ListenerSets:    custom(s.api, source.ListenerSets, &gatewayv1.ListenerSet{}),
 		source.HTTPRoutes:      custom(s.api, source.HTTPRoutes, &gatewayv1.HTTPRoute{}),
 		source.GRPCRoutes:      custom(s.api, source.GRPCRoutes, &gatewayv1.GRPCRoute{}),
 		source.ReferenceGrants: custom(s.betaAPI, source.ReferenceGrants, &gatewayv1.ReferenceGrant{}),
@@ -44,7 +45,7 @@ func newAPIClient(restConfig *rest.Config, version string) (rest.Interface, erro
 func decodeAPIKind(kind string, data []byte) (runtime.Object, error) {
 	empty := map[string]runtime.Object{
 		"GatewayClass": &gatewayv1.GatewayClass{}, "Gateway": &gatewayv1.Gateway{}, "HTTPRoute": &gatewayv1.HTTPRoute{},
-		"GRPCRoute": &gatewayv1.GRPCRoute{}, "ReferenceGrant": &gatewayv1.ReferenceGrant{},
+		"GRPCRoute": &gatewayv1.GRPCRoute{}, "ReferenceGrant": &gatewayv1.ReferenceGrant{}, "ListenerSet": &gatewayv1.ListenerSet{},
 	}
 	item, isList := strings.CutSuffix(kind, "List")
 	if empty[item] == nil {

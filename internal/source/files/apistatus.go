@@ -40,6 +40,11 @@ func withStatusOf(other, object metav1.Object) metav1.Object {
 		from, _ := other.(*gatewayv1.Gateway)
 		next.Status = cmp.Or(from, &gatewayv1.Gateway{}).Status
 		return &next
+	case *gatewayv1.ListenerSet:
+		next := *o
+		from, _ := other.(*gatewayv1.ListenerSet)
+		next.Status = cmp.Or(from, &gatewayv1.ListenerSet{}).Status
+		return &next
 	default:
 		if other == nil {
 			return gatewayapi.RouteOf(o).WithStatus(gatewayv1.RouteStatus{})

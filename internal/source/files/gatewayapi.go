@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/kourier/kourier/internal/gatewayapi"
@@ -17,6 +18,7 @@ import (
 var apiKinds = []usedKind{
 	{gatewayv1.GroupName, "GatewayClass", func() metav1.Object { return &gatewayv1.GatewayClass{} }},
 	{gatewayv1.GroupName, "Gateway", func() metav1.Object { return &gatewayv1.Gateway{} }},
+	{gatewayv1.GroupName, "ListenerSet", func() metav1.Object { return &gatewayv1.ListenerSet{} }},
 	{gatewayv1.GroupName, "HTTPRoute", func() metav1.Object { return &gatewayv1.HTTPRoute{} }},
 	{gatewayv1.GroupName, "GRPCRoute", func() metav1.Object { return &gatewayv1.GRPCRoute{} }},
 	{gatewayv1.GroupName, "ReferenceGrant", func() metav1.Object { return &gatewayv1.ReferenceGrant{} }},
@@ -32,7 +34,7 @@ func isAPIObject(object Object) bool {
 const namespaceKind = "Namespace"
 
 // otherAPIKinds are passed over, though some are only a slip away from HTTPRoute.
-var otherAPIKinds = []string{"tcproute", "tlsroute", "udproute"}
+var otherAPIKinds = []string{"tcproute", "tlsroute", "udproute", "xlistenerset"}
 
 // impliedClass is the name of the GatewayClass, and of the IngressClass, that is ours without being written.
 const impliedClass = "kourier"
@@ -70,6 +72,10 @@ func WithImplied(objects []Object, env config.Environment) (all []Object, proble
 		if route := gatewayapi.RouteOf(each.Object); route != nil {
 			all[i].Object = route.WithParents(towardsShared(route.Parents(), gatewayv1.Namespace(shared.GetNamespace())))
 		}
+		if set, is := each.Object.(*gatewayv1.ListenerSet); is && set.Spec.ParentRef.Name == gatewayapi.SharedName {
+			next := *set
+			next.Spec.ParentRef.Namespace, all[i].Object = new(gatewayv1.Namespace(shared.GetNamespace())), &next
+		}
 	}
 	return all, problems
 }
@@ -82,7 +88,7 @@ func impliedGateway() *gatewayv1.Gateway {
 		Spec: gatewayv1.GatewaySpec{GatewayClassName: impliedClass, Listeners: []gatewayv1.Listener{
 			{Name: "http", Protocol: gatewayv1.HTTPProtocolType, Port: 80, AllowedRoutes: everyone},
 			{Name: "https", Protocol: gatewayv1.HTTPSProtocolType, Port: 443, AllowedRoutes: everyone},
-		}},
+		}, AllowedListeners: &gatewayv1.AllowedListeners{Namespaces: &gatewayv1.ListenerNamespaces{From: new(gatewayv1.NamespacesFromAll)}}},
 	}
 }
 
@@ -92,14 +98,14 @@ func towardsShared(refs []gatewayv1.ParentReference, namespace gatewayv1.Namespa
 		refs = []gatewayv1.ParentReference{{Name: gatewayapi.SharedName}}
 	}
 	for i, ref := range refs {
-		if ref.Name == gatewayapi.SharedName {
+		if ref.Name == gatewayapi.SharedName && ptr.Deref(ref.Kind, "Gateway") == "Gateway" {
 			refs[i].Namespace = &namespace
 		}
 	}
 	return refs
 }
 
-// NeedingGatewayAPI returns a written Gateway or route that is certainly meant for us, if there is one. The objects have been through WithImplied.
+// NeedingGatewayAPI returns a written Gateway, ListenerSet or route that is certainly meant for us, if there is one. The objects have been through WithImplied.
 func NeedingGatewayAPI(objects []Object, env config.Environment) (Object, bool) {
 	classes, gateways := sets.New[string](), sets.New[types.NamespacedName]()
 	for _, each := range objects {
@@ -117,6 +123,9 @@ func NeedingGatewayAPI(objects []Object, env config.Environment) (Object, bool) 
 		}
 	}
 	for _, each := range objects {
+		if set, is := each.Object.(*gatewayv1.ListenerSet); is && gateways.Has(gatewayapi.ParentOf(set)) {
+			return each, true
+		}
 		if route := gatewayapi.RouteOf(each.Object); route != nil && slices.ContainsFunc(route.Parents(), func(ref gatewayv1.ParentReference) bool {
 			name, isGateway := gatewayapi.GatewayOf(ref, each.GetNamespace())
 			return isGateway && gateways.Has(name)
