@@ -6,6 +6,7 @@ data:
   retry-on-upstream-transient-failures: "false"
   service-access-log-errors-only: "true"
   enable-gateway-api: "true"
+  enable-ingress: "true"
   # The demo's authorizer, which works like oauth2-proxy. The first default makes it a choice.
   extauthz-host: 127.0.0.1:8012
   extauthz-protocol: http

@@ -63,6 +63,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: HTTPRoutes or GRPCRoutes are not served whole because of {{ $labels.reason }}. kourier status names them.
+  - alert: KourierKubernetesIngressesNotServed
+    expr: max by (reason) (kourier_kubernetes_ingresses{reason!=""}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Kubernetes' Ingresses are not served whole because of {{ $labels.reason }}. kourier status names them.
   - alert: KourierInvalidSettings
     expr: max(kourier_invalid_settings) > 0
     for: 5m

@@ -46,6 +46,7 @@ tests:
   - {series: 'kourier_xds_ack_duration_seconds_bucket{le="+Inf"}', values: 0+9x20}
   - {series: 'kourier_ingresses{ready="False", reason="DomainConflict"}', values: 1+0x20}
   - {series: 'kourier_routes{reason="ServiceMissing"}', values: 1+0x20}
+  - {series: 'kourier_kubernetes_ingresses{reason="NotHonoured"}', values: 1+0x20}
   - {series: kourier_invalid_settings, values: 1+0x20}
   - {series: 'kourier_watch_broken{watch="services", instance="a"}', values: 1+0x20}
   - {series: 'kourier_watch_broken{watch="services", instance="b"}', values: 0+0x20}
@@ -76,6 +77,7 @@ tests:
     - {labels: '{alertname="KourierGatewaysSlow"}', value: 1}
     - {labels: '{alertname="KourierIngressesNotReady"}', value: 1}
     - {labels: '{alertname="KourierRoutesNotServed"}', value: 1}
+    - {labels: '{alertname="KourierKubernetesIngressesNotServed"}', value: 1}
     - {labels: '{alertname="KourierInvalidSettings"}', value: 1}
     - {labels: '{alertname="KourierCertificateExpiring"}', value: 1}
     - {labels: '{alertname="KourierIssuerWithoutKeys"}', value: 1}

@@ -30,6 +30,8 @@ type checkResult struct {
 	Problems       []files.Problem `json:"problems"`
 	// Unchecked are the files that hold nothing to check.
 	Unchecked []string `json:"unchecked,omitempty"`
+	// PassedOver are the routes, ListenerSets and Gateways whose parents are not in the files.
+	PassedOver []string `json:"passedOver,omitempty"`
 	// UpgradeSteps are listed only with --in-cluster.
 	UpgradeSteps []string `json:"upgradeSteps,omitempty"`
 }
@@ -132,6 +134,14 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 			add(object, string(finding.Reason), finding.Message)
 		}
 	}
+	for _, orphan := range api.Orphans {
+		if !ours.Has(orphan.Object) {
+			result.PassedOver = append(result.PassedOver, orphan.Object)
+		}
+	}
+	if !flags.inCluster { // An API server has had those objects.
+		result.Problems = append(result.Problems, files.CheckForCluster(o.files, o.objects, ours)...)
+	}
 	var ofIngresses []controller.ObjectFinding
 	if kubeIngresses != nil {
 		result.KubernetesIngresses, ofIngresses = o.checkKubernetesIngresses(report.KubernetesIngresses, kubeIngresses)
@@ -218,6 +228,9 @@ func printCheck(p *page, result checkResult) {
 	}
 	if len(result.Unchecked) > 0 {
 		p.linef("Nothing to check in: %s", typed.FirstFew(result.Unchecked, 10))
+	}
+	if len(result.PassedOver) > 0 {
+		p.linef("Not checked, since their parents are not in the files: %s", typed.FirstFew(result.PassedOver, 10))
 	}
 	if result.KubernetesIngresses != nil {
 		printIngressCheck(p, result.KubernetesIngresses)

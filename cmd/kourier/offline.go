@@ -56,7 +56,7 @@ func (f *offlineFlags) load(cmd *cobra.Command, paths []string) (*offline, error
 	if err != nil {
 		return nil, err
 	}
-	env.Standalone = !f.inCluster
+	env.Standalone, env.Offline = !f.inCluster, true
 	limitMemory()
 	f.reading.SystemNamespace = env.SystemNamespace
 	all, err := f.reading.Read(paths, cmd.InOrStdin())

@@ -72,7 +72,6 @@ func TestCheckNamesEachBadValueOfAGateway(t *testing.T) {
 		"listeners: []":                                                                   "from 1 to 64 listeners",
 		listener("protocol: TCP, port: 8500"):                                             `UnsupportedProtocol: listener a: the protocol "TCP"`,
 		listener("protocol: HTTP, port: 0"):                                               "0 is not a port",
-		listener("protocol: HTTP, port: 8080"):                                            "PortUnavailable",
 		listener(plain + ", hostname: 'a b'"):                                             "is not a DNS name",
 		listener(plain + ", tls: {}"):                                                     "tls needs the protocol HTTPS",
 		listener("protocol: HTTPS, port: 8500"):                                           "it has no tls.certificateRefs",
@@ -114,4 +113,38 @@ func TestExplainAndTranslateKnowAGatewaysOwnHosts(t *testing.T) {
 	expect(t, fixture.Must(run(t, objects, append([]string{"explain", "shop.test:8500", "--gateway", "default/office"}, files...)...)), "Outcome: forwarded", "web", "rules[0] (all)")
 	expect(t, fixture.Must(run(t, objects, append([]string{"explain", "shop.test"}, files...)...)), "Outcome: 404")
 	expect(t, fixture.Must(run(t, objects, "translate", "-", examples+"/hello.yaml")), "port_value: 8500", "default/HTTPRoute/shop")
+}
+
+func TestGatewaysInFilesMayHaveAnyPorts(t *testing.T) {
+	const spec = "gatewayClassName: kourier, listeners: [{name: web, protocol: HTTP, port: 80}, {name: other, protocol: HTTP, port: 8080}]"
+	expectProblems(t, apiObject("Gateway", "office", spec)+apiObject("Gateway", "lab", spec))
+}
+
+func TestCheckNamesWhatAClusterWouldNotTake(t *testing.T) {
+	const shared, rewrite = "parentRefs: [{name: kourier, namespace: kourier-system}], ", "{type: URLRewrite, urlRewrite: {path: {type: ReplacePrefixMatch, replacePrefixMatch: /}}}"
+	rule := func(text string) string { return shared + "rules: [{" + text + ", " + toHello + "}]" }
+	for spec, want := range map[string]string{
+		"parentRefs: [{name: kourier}]": "give the parentRef the gateways' namespace",
+		"parentRefs: [{name: kourier, namespace: x}, {name: kourier, namespace: x, sectionName: http}]": "repeats a parent",
+		shared + "hostnames: [Shop.test.]":                                          "must be written as shop.test",
+		shared + "rules: [{name: a}, {name: a}]":                                    "rules[1] needs a name of its own",
+		rule("matches: [{path: {value: /a/../b}}]"):                                 "dot segment",
+		rule("timeouts: {request: 1.5s}"):                                           "whole numbers",
+		rule("timeouts: {request: 1s, backendRequest: 2s}"):                         "may not be longer",
+		rule("filters: [" + rewrite + "," + rewrite + "]"):                          "only once",
+		rule("matches: [{method: GET}, {method: PUT}], filters: [" + rewrite + "]"): "exactly one match",
+		rule("filters: [{type: URLRewrite, urlRewrite: {}, requestRedirect: {}}]"):  "another type",
+	} {
+		out, _ := run(t, apiObject("HTTPRoute", "shop", spec), "check", "-", examples+"/hello.yaml")
+		expect(t, out, want, "Problems: 1.")
+	}
+	out := fixture.Must(run(t, routeWithRule(toHello)+apiObject("HTTPRoute", "slip", "parentRefs: [{name: kuorier}]"), "check", "-", examples+"/hello.yaml"))
+	expect(t, out, "their parents are not in the files: HTTPRoute default/slip")
+}
+
+func TestCheckNamesWhatIsNotServedOfAPlainBackendOrAGateway(t *testing.T) {
+	const secure = "---\n{apiVersion: v1, kind: Service, metadata: {name: secure}, spec: {ports: [{port: 443, appProtocol: https}]}}\n"
+	expectProblems(t, secure+routeWithRule("backendRefs: [{name: secure, port: 443}]"), "UnsupportedProtocol")
+	expectProblems(t, apiObject("Gateway", "office", "gatewayClassName: kourier, tls: {frontend: {default: {}}}, listeners: [{name: a, protocol: HTTPS, port: 8500}]"), "tls.frontend")
+	expectProblems(t, apiObject("Gateway", "kourier", "gatewayClassName: kourier, infrastructure: {annotations: {a: b}}, listeners: [{name: a, protocol: HTTP, port: 80}]"), "has no Service of its own")
 }

@@ -127,7 +127,10 @@ func printGatewayAPI(p *page, status debug.Status) {
 			p.linef("Gateway %s is not programmed: %s.", g.Name, cmp.Or(g.Message, "no status has been written for this generation"))
 		}
 	}
-	printObjectFindings(p, api.Problems)
+	if len(api.Gateways) == 0 {
+		p.linef("No Gateway is ours. That needs the Gateway API's CRDs, and a GatewayClass of ours.")
+	}
+	printObjectFindings(p, slices.Concat(api.Problems, api.Orphans))
 }
 
 func printKubernetesIngresses(p *page, status debug.Status) {

@@ -101,10 +101,12 @@ func (b *Book) Assign() (changed []types.NamespacedName) {
 		for _, port := range b.requests[gateway].ports {
 			switch {
 			case a.Targets[port.Number] != 0:
-			case b.env.Standalone:
-				a.Refused[port.Number] = fmt.Sprintf("port %d is Kourier's own, or an older Gateway's", port.Number)
+			case b.env.Standalone && !b.env.Offline:
+				a.Refused[port.Number] = fmt.Sprintf("port %d is Kourier's own, or another Gateway's", port.Number)
 			case inUse >= MaxPorts:
 				a.Refused[port.Number] = fmt.Sprintf("other Gateways have all the %d ports that there may be", MaxPorts)
+			case b.env.Offline: // A cluster would give it one.
+				a.Targets[port.Number], inUse = b.takeTarget(gateway, port.Number, taken), inUse+1
 			default:
 				a.Planned[port.Number], inUse = b.takeTarget(gateway, port.Number, taken), inUse+1
 			}

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
@@ -38,6 +39,13 @@ func serviceName(gateway types.NamespacedName) string {
 	return fmt.Sprintf("gw-%.40s-%s", strings.ReplaceAll(gateway.Name, ".", "-"), gatewayapi.ID(gateway))
 }
 
+// GatewayOf returns the owner's name of the Gateway that a Service was made for, and false if it is none's.
+func GatewayOf(service *corev1.Service) (types.NamespacedName, bool) {
+	var written types.NamespacedName
+	written.Namespace, written.Name, _ = strings.Cut(service.Annotations[GatewayAnnotation], "/")
+	return owner.Gateway.Name(written.Namespace, written.Name), service.Name == serviceName(written)
+}
+
 // SetService takes one of the gateways' namespace, and nil for one that was deleted. It returns the Gateways that this concerns.
 func (b *Book) SetService(name string, service *corev1.Service) (affected []types.NamespacedName) {
 	if name == config.PublicService {
@@ -54,9 +62,7 @@ func (b *Book) SetService(name string, service *corev1.Service) (affected []type
 		}
 	}
 	if service != nil {
-		var written types.NamespacedName
-		written.Namespace, written.Name, _ = strings.Cut(service.Annotations[GatewayAnnotation], "/")
-		if gateway := owner.Gateway.Name(written.Namespace, written.Name); name == serviceName(written) {
+		if gateway, is := GatewayOf(service); is {
 			b.services[gateway], affected = service, append(affected, gateway)
 		}
 	}
@@ -103,19 +109,35 @@ func (b *Book) NextService(gateway *gatewayv1.Gateway, class *gatewayv1.GatewayC
 		next.Annotations[string(key)] = string(value)
 	}
 	next.Spec.Ports, next.Annotations[GatewayAnnotation] = ports, written.String()
+	stored := b.services[name]
+	if stored != nil && stored.Spec.Type == corev1.ServiceTypeLoadBalancer && next.Spec.Type == stored.Spec.Type {
+		next.Spec.LoadBalancerClass = stored.Spec.LoadBalancerClass // It cannot be changed, and trying would fail every write.
+	}
 	content, _ := json.Marshal(next) // A Service can be encoded.
 	next.Annotations[contentAnnotation] = route.Digest(string(content), 8)
 
-	stored := b.services[name]
-	if stored == nil {
-		return next
-	}
-	if stored.Annotations[contentAnnotation] == next.Annotations[contentAnnotation] && maps.Equal(targetsOf(stored), targetsOf(next)) &&
-		maps.Equal(stored.Spec.Selector, next.Spec.Selector) {
+	switch {
+	case stored == nil:
+	case hasAllOf(stored, next):
 		return nil
+	default:
+		next.ResourceVersion = stored.ResourceVersion
 	}
-	next.ResourceVersion = stored.ResourceVersion
 	return next
+}
+
+// hasAllOf reports whether a stored Service has all that we write. Someone may have edited what keeps it private. What others add is theirs.
+func hasAllOf(stored, ours *corev1.Service) bool {
+	has, want := stored.Spec, ours.Spec
+	lacksPort := func(port corev1.ServicePort) bool {
+		return !slices.ContainsFunc(has.Ports, func(other corev1.ServicePort) bool {
+			return other.Port == port.Port && other.TargetPort == port.TargetPort
+		})
+	}
+	return maps.Equal(labels.Merge(stored.Labels, ours.Labels), stored.Labels) && maps.Equal(labels.Merge(stored.Annotations, ours.Annotations), stored.Annotations) &&
+		maps.Equal(has.Selector, want.Selector) && !slices.ContainsFunc(want.Ports, lacksPort) && has.Type == want.Type &&
+		(want.ExternalTrafficPolicy == "" || has.ExternalTrafficPolicy == want.ExternalTrafficPolicy) &&
+		(len(want.LoadBalancerSourceRanges) == 0 || slices.Equal(has.LoadBalancerSourceRanges, want.LoadBalancerSourceRanges))
 }
 
 func (b *Book) portsOf(gateway types.NamespacedName) (ports []corev1.ServicePort) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,11 +15,14 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/kourier/kourier/internal/gatewayapi"
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/readiness"
 	"github.com/kourier/kourier/internal/source"
+	"github.com/kourier/kourier/internal/xds"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -225,5 +229,45 @@ func TestGatewaysShareALimitedNumberOfPorts(t *testing.T) {
 		fixture.Equal(t, "who is refused a port", fmt.Sprint(refused()), "[Gateway ns/g1 Gateway ns/g5]")
 		r.drop(withPorts(2, 64))
 		fixture.Equal(t, "who is refused a port", len(refused()), 0)
+	})
+}
+
+func TestAPortThatIsGivenUpRests(t *testing.T) {
+	apiScenario(t, func(t *testing.T, r *replica) {
+		r.start()
+		// Each Gateway has many ports, so that some would meet by their hashes.
+		targetsOf := func(name string) sets.Set[uint16] {
+			var listeners []string
+			for i := range 64 {
+				listeners = append(listeners, fmt.Sprintf("{name: l%d, protocol: HTTP, port: %d}", i, i+1))
+			}
+			g := gatewayOf(ns, name, "["+strings.Join(listeners, ",")+"]")
+			r.set(g)
+			defer r.drop(g)
+			return sets.New(slices.Collect(maps.Values(r.gatewayAPI.gateways.book.Of(owner.Gateway.Name(g.Namespace, name)).Targets))...)
+		}
+		used := sets.New[uint16]()
+		for i := range 12 {
+			used = used.Union(targetsOf(fmt.Sprint("g", i)))
+		}
+		fixture.Equal(t, "the targets", used.Len(), 12*64)
+	})
+}
+
+func TestAPlainBackendIsSpokenToInPlainHTTP1(t *testing.T) {
+	apiScenario(t, func(t *testing.T, r *replica) {
+		named := ns.H2CService("named") // Only a revision's port chooses HTTP/2 by its name.
+		named.Spec.Ports[0].AppProtocol, named.Spec.Ports[0].Port = nil, 80
+		r.set(system.ConfigMap("config-network", map[string]string{"system-internal-tls": "Enabled"}), system.Secret("routing-serving-certs", anyCertificate))
+		r.start(named, sharedRoute(ns, "shop", "shop.test", to("named")))
+		name := r.virtualHosts()[0].GetRoutes()[0].GetRoute().GetCluster()
+		for _, resource := range r.Store.List(xds.Cluster, true) {
+			if resource.Name == name {
+				text := fmt.Sprint(fixture.Must(resource.Any().UnmarshalNew()))
+				fixture.Equal(t, "the cluster has TLS, and HTTP/2", fmt.Sprint(strings.Contains(text, "transport_socket"), strings.Contains(text, "http2_protocol_options")), "false false")
+				return
+			}
+		}
+		t.Fatalf("no cluster is called %q", name)
 	})
 }

@@ -2,11 +2,13 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -32,6 +34,9 @@ type gateway struct {
 	read *gatewayapi.Gateway
 	// awaitsSecrets means that its ports are as they were, because it names a Secret that has yet to be read.
 	awaitsSecrets bool
+	// wasOurs means that this replica has read it. serviceRefusal is the API server's last, until its Service is as it should be.
+	wasOurs        bool
+	serviceRefusal string
 }
 
 // gateways translates and judges Gateways, and their classes.
@@ -96,9 +101,9 @@ func (s *gateways) translate(name types.NamespacedName, newSettings bool) {
 	g.read = nil
 	if class := s.classOf(g); class != nil {
 		s.translator.contain(name, func() {
-			read := gatewayapi.ReadGateway(g.object, class, objects, s.Environment)
+			read := gatewayapi.ReadGateway(g.object, class, objects, s.settings.config)
 			read.Join(g.object, s.setsOf(name), objects, s.settings.config)
-			g.read = read
+			g.read, g.wasOurs = read, true
 		})
 	}
 	next, created := cmp.Or(g.read, &gatewayapi.Gateway{Name: name}), cmp.Or(g.object, &gatewayv1.Gateway{}).CreationTimestamp.Time
@@ -174,17 +179,54 @@ func (s *gateways) judge(name types.NamespacedName) {
 		s.judgeClass(s.ourClass(object.Name))
 	case kind == owner.ListenerSet:
 		s.judgeSet(name, g)
+	case s.lacksClass(g):
+		s.judgeClassless(name, g)
 	case s.classOf(g) == nil:
 		if service := s.book.Service(name); service != nil {
 			s.index.source.DeleteService(service)
 		}
 	case g.read != nil && !g.awaitsSecrets:
-		if service := s.book.NextService(g.object, s.classOf(g)); service != nil {
-			s.index.source.ApplyService(service)
-		}
 		s.statuses.JudgeGateway(status.GatewayFacts{Object: g.object, Read: g.read, Progress: gatewayapi.Progress{
-			Addresses: s.book.Addresses(g.read, s.settings.config), Attached: s.routes.attached[name], Waiting: s.obstacle(g),
+			Addresses: s.book.Addresses(g.read, s.settings.config), Attached: s.routes.attached[name], Waiting: cmp.Or(s.updateService(g), s.obstacle(g)),
 		}})
+	}
+}
+
+// updateService returns what a Gateway waits for while its Service is not as it should be. That may be what makes it private.
+func (s *gateways) updateService(g *gateway) *problem.Problem {
+	service := s.book.NextService(g.object, s.classOf(g))
+	if service == nil {
+		g.serviceRefusal = ""
+		return nil
+	}
+	s.index.source.ApplyService(service)
+	return problem.New(problem.Reason(gatewayv1.GatewayReasonPending), "its Service is not up to date: %s", cmp.Or(g.serviceRefusal, "the API server has yet to take it"))
+}
+
+// ServiceRefused says why the API server did not take one that ApplyService was given. It is tried again.
+func (c *Controller) ServiceRefused(service *corev1.Service, cause error) {
+	c.post(func() {
+		name, _ := address.GatewayOf(service)
+		if g, text := c.index.api.gateways[name], fmt.Sprintf("%.1000s", cause); g != nil && g.serviceRefusal != text {
+			g.serviceRefusal = text
+			c.marks.unjudged.add(name)
+		}
+	})
+}
+
+// lacksClass reports whether a Gateway names a class that no controller has.
+func (s *gateways) lacksClass(g *gateway) bool {
+	return g != nil && g.object != nil && g.set == nil && s.index.api.classes[string(g.object.Spec.GatewayClassName)] == nil
+}
+
+// judgeClassless takes back what we have said of a Gateway. Its Service stays, so that a slip in the class's name loses no address.
+func (s *gateways) judgeClassless(name types.NamespacedName, g *gateway) {
+	s.statuses.Forget(name)
+	_, object := owner.Split(name)
+	next := *g.object
+	next.Status = gatewayapi.ClasslessStatus(g.object)
+	if ours := g.wasOurs || s.book.Service(name) != nil || gatewayapi.IsShared(object, s.Environment); ours && !equality.Semantic.DeepEqual(next.Status, g.object.Status) {
+		s.index.source.WriteAPIStatus(&next)
 	}
 }
 
@@ -211,7 +253,7 @@ func (s *gateways) obstacle(g *gateway) *problem.Problem {
 	case lacks.Features&envoy.MergedHosts != 0 || (!lacks.AllAnswered && recorded.Message == plainGateway.Message):
 		return plainGateway
 	case len(s.book.Of(cmp.Or(g.read.Parent, g.read.Name)).Planned) > 0:
-		return problem.New(pending, "its Service does not have all its ports yet. That needs the Service %s/%s, and the right to write Services there",
+		return problem.New(pending, "its Service, which is made after %s/%s, does not have all its ports yet",
 			s.Environment.GatewayNamespace, config.PublicService)
 	case !lacks.AllAnswered && !g.read.IsProved(g.object):
 		return problem.New(pending, "no gateway is ready, or one does not answer")

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -24,6 +25,8 @@ type APIReport struct {
 	Routes   int             `json:"routes"`
 	Faulty   int             `json:"faultyRoutes"`
 	Problems []ObjectFinding `json:"problems"`
+	// Orphans name a Gateway, a ListenerSet or a class that does not exist, so nobody can tell whose they are.
+	Orphans []ObjectFinding `json:"orphans"`
 	// Objects names all those Gateways, their ListenerSets and those routes, as an ObjectFinding would.
 	Objects sets.Set[string] `json:"-"`
 }
@@ -47,8 +50,11 @@ func (a *gatewayAPI) report() *APIReport {
 	if !a.on {
 		return nil
 	}
-	report := &APIReport{Gateways: []GatewayReport{}, Problems: []ObjectFinding{}, Objects: sets.New[string]()}
+	report := &APIReport{Gateways: []GatewayReport{}, Problems: []ObjectFinding{}, Orphans: []ObjectFinding{}, Objects: sets.New[string]()}
 	for _, name := range slices.SortedFunc(slices.Values(a.index.api.owners()), hosts.Compare) {
+		if missing := a.missingParentOf(name); missing.Name != "" {
+			report.Orphans = append(report.Orphans, ObjectFinding{owner.Describe(name), *problem.New("ParentMissing", "%s does not exist", owner.Describe(missing))})
+		}
 		var problems []problem.Problem
 		if g := a.index.api.gateways[name]; g != nil && g.read != nil && g.object != nil {
 			if problems = g.read.Problems(); g.set == nil {
@@ -68,6 +74,25 @@ func (a *gatewayAPI) report() *APIReport {
 		}
 	}
 	return report
+}
+
+// missingParentOf returns the first thing that a route, a ListenerSet or a Gateway attaches to, and which does not exist. It has no name if all do.
+func (a *gatewayAPI) missingParentOf(name types.NamespacedName) types.NamespacedName {
+	x := a.index.api
+	var parents []types.NamespacedName
+	switch g, r := x.gateways[name], x.routes[name]; {
+	case a.gateways.lacksClass(g):
+		return owner.GatewayClass.Name("", string(g.object.Spec.GatewayClassName))
+	case g != nil && g.set != nil:
+		parents = append(parents, gatewayapi.ParentOf(g.set))
+	case r != nil && r.object != nil:
+		for _, ref := range r.object.Parents() {
+			if parent, known := gatewayapi.GatewayOf(ref, name.Namespace); known {
+				parents = append(parents, parent)
+			}
+		}
+	}
+	return cmp.Or(slices.DeleteFunc(parents, func(parent types.NamespacedName) bool { return x.gateways[parent] != nil })...)
 }
 
 func gatewayReport(object *gatewayv1.Gateway) GatewayReport {

@@ -178,6 +178,9 @@ func (f Foreseen) explainHop(ctx context.Context, finder Finder, req Request, ho
 		answer.Status, answer.Outcome = http.StatusNotFound, "no route of the Gateway matches this host, port, path and these headers"
 	case found.VirtualHost == nil:
 		answer.Status, answer.Outcome = http.StatusNotFound, "no Ingress holds the host "+host
+		if found.Config.MergesHosts() {
+			answer.Outcome += ", and no route is served there; kourier status, or check, names those that are refused"
+		}
 	default:
 		answer.follow(found, arrived, f.Services)
 	}

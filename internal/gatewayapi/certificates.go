@@ -12,14 +12,16 @@ import (
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // readCertificates gives the listener's hostname the first certificate. A later one is for those of its names that the earlier ones lack.
-func (l *Listener) readCertificates(spec *gatewayv1.ListenerTLSConfig, objects GatewayObjects) {
+func (l *Listener) readCertificates(spec *gatewayv1.ListenerTLSConfig, objects GatewayObjects, cfg *config.Config) {
 	refs := ptr.Deref(spec, gatewayv1.ListenerTLSConfig{}).CertificateRefs
 	if len(refs) == 0 {
-		if l.lacksCertificate = l.Port.Space != envoy.SharedSpace; l.lacksCertificate { // The public port has the operator's default.
+		ownPort := l.Port.Space != envoy.SharedSpace // The public one has the operator's default.
+		if l.lacksCertificate = ownPort || cfg.PublicCertificate.Name == ""; ownPort {
 			l.Unresolved = fault(gatewayv1.ListenerReasonInvalidCertificateRef, "it has no tls.certificateRefs")
 		}
 		return

@@ -80,15 +80,17 @@ func (l Listener) IsUsable() bool { return l.Refusal == nil && !l.lacksCertifica
 func ID(gateway types.NamespacedName) string { return route.Digest(gateway.String(), 8) }
 
 // ReadGateway takes a Gateway whose class names our controller.
-func ReadGateway(written *gatewayv1.Gateway, class *gatewayv1.GatewayClass, objects GatewayObjects, env config.Environment) *Gateway {
+func ReadGateway(written *gatewayv1.Gateway, class *gatewayv1.GatewayClass, objects GatewayObjects, cfg *config.Config) *Gateway {
 	g := &Gateway{Name: owner.Gateway.Name(written.Namespace, written.Name), Refusal: checkGateway(written, class)}
-	if _, name := owner.Split(g.Name); !IsShared(name, env) {
+	if _, name := owner.Split(g.Name); !IsShared(name, cfg.Environment) {
 		g.Space = envoy.NewSpace(ID(name))
+	} else if asked := written.Spec.Infrastructure; asked != nil && len(asked.Annotations) > 0 { // They may be meant to make it private.
+		g.Refusal = cmp.Or(g.Refusal, fault(gatewayv1.GatewayReasonInvalid, "the shared Gateway has no Service of its own; put spec.infrastructure.annotations on the Service %s", config.PublicService))
 	}
 	for _, spec := range written.Spec.Listeners[:min(len(written.Spec.Listeners), maxListeners)] {
 		l := g.readListener(spec, written)
 		if l.Refusal = cmp.Or(g.Refusal, l.Refusal); l.Refusal == nil && l.Port.TLS {
-			l.readCertificates(spec.TLS, objects)
+			l.readCertificates(spec.TLS, objects, cfg)
 		}
 		g.Listeners = append(g.Listeners, l)
 	}

@@ -89,7 +89,7 @@ func (g *Gateway) Join(written *gatewayv1.Gateway, sets []*gatewayv1.ListenerSet
 				set.claims, l.Refusal = append(set.claims, l.Hostname), checkBrought(l, spec, objects, cfg)
 			}
 			if l.Refusal == nil && l.Port.TLS {
-				l.readCertificates(spec.TLS, objects)
+				l.readCertificates(spec.TLS, objects, cfg)
 			}
 			set.Listeners = append(set.Listeners, l)
 		}

@@ -60,6 +60,15 @@ func ClassStatus(class *gatewayv1.GatewayClass) gatewayv1.GatewayClassStatus {
 	return status
 }
 
+// ClasslessStatus is for a Gateway that was ours, and whose class does not exist.
+func ClasslessStatus(object *gatewayv1.Gateway) gatewayv1.GatewayStatus {
+	c := conditionsOver(object.Status.Conditions, object.Generation)
+	why := fault(gatewayv1.GatewayReasonPending, "GatewayClass %s does not exist, so nothing is served", object.Spec.GatewayClassName)
+	c.setUnless(accepted, why)
+	c.setUnless(programmed, why)
+	return gatewayv1.GatewayStatus{Conditions: c.all}
+}
+
 // Progress is what a Gateway's status depends on, besides its spec.
 type Progress struct {
 	Addresses []gatewayv1.GatewayStatusAddress
@@ -108,6 +117,9 @@ func (g *Gateway) Status(object *gatewayv1.Gateway, progress Progress) gatewayv1
 
 func (g *Gateway) isUsable() bool { return slices.ContainsFunc(g.Listeners, Listener.IsUsable) }
 
+// noDefault is no fault of the Gateway's, so it is not among its Problems.
+var noDefault = &problem.Problem{Message: "it has no tls.certificateRefs, and config-kourier names no default certificate"}
+
 func (l Listener) status(object *gatewayv1.Gateway, progress Progress) gatewayv1.ListenerStatus {
 	status := gatewayv1.ListenerStatus{Name: gatewayv1.SectionName(l.Name), AttachedRoutes: progress.Attached[l.Name]}
 	for _, kind := range l.kinds {
@@ -126,7 +138,7 @@ func (l Listener) status(object *gatewayv1.Gateway, progress Progress) gatewayv1
 	case conflicts:
 		c.setUnless(programmed, l.Refusal)
 	case !l.IsUsable():
-		c.setUnless(programmed, fault(gatewayv1.ListenerReasonInvalid, "%s", cmp.Or(l.Refusal, l.Unresolved).Message))
+		c.setUnless(programmed, fault(gatewayv1.ListenerReasonInvalid, "%s", cmp.Or(l.Refusal, l.Unresolved, noDefault).Message))
 	case progress.Waiting != nil:
 		c.setUnless(programmed, fault(gatewayv1.ListenerReasonPending, "%s", progress.Waiting.Message))
 	default:

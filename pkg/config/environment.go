@@ -42,6 +42,8 @@ type Environment struct {
 	OtherKernel bool
 	// Standalone means that there is no cluster: backends may be on loopback, and an Ingress needs no class.
 	Standalone bool
+	// Offline means that files are only judged, so nothing will be written, and no port is bound.
+	Offline bool
 	// Defaults replaces the defaults of config-kourier's keys.
 	Defaults map[string]string
 

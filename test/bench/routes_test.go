@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -69,16 +70,19 @@ func (s *scene) httpRoute(name, host string) *gatewayv1.HTTPRoute {
 	return r
 }
 
-// oneRoute times a new route, with a Service of its own, until a request gets through, and then removes both.
 func (s *scene) oneRoute(hostOf func(name string) string) time.Duration {
 	name := s.newName()
-	r := s.httpRoute(name, hostOf(name))
-	fixture.Must(name, s.expose(name, s.activator))
-	defer s.Delete(r, s.Service(name), s.Slice(name))
+	return s.timeUntilServed(name, hostOf(name), s.httpRoute(name, hostOf(name)))
+}
+
+// timeUntilServed times a new object, with a Service of its own, until a request gets through, and then removes both.
+func (s *scene) timeUntilServed(service, host string, object runtime.Object) time.Duration {
+	fixture.Must(service, s.expose(service, s.activator))
+	defer s.Delete(object, s.Service(service), s.Slice(service))
 	time.Sleep(pause)
 	return timed(func() {
-		s.Apply(r)
-		s.untilServed(hostOf(name), s.activator)
+		s.Apply(object)
+		s.untilServed(host, s.activator)
 	})
 }
 

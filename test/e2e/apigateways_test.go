@@ -10,8 +10,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/kourier/kourier/internal/status"
@@ -167,7 +169,7 @@ func TestTheGatewayAPINeedsNothingUntilItIsOn(t *testing.T) {
 	fixture.NoError(t, cluster.UndefineGatewayAPI())
 	t.Cleanup(func() { fixture.NoError(t, cluster.UndefineGatewayAPI()) })
 	in, api := installBehindProxy(t)
-	on, watches := settings{"enable-gateway-api": "true"}, []string{"gatewayclasses", "gateways", "grpcroutes", "httproutes", "namespaces", "referencegrants"}
+	on, watches := settings{"enable-gateway-api": "true"}, []string{"gatewayclasses", "gateways", "grpcroutes", "httproutes", "listenersets", "namespaces", "referencegrants"}
 	_, pod := hello(in)
 	load := loadOn(t, in.Host("hello"), in.Gateway)
 	in.Controller.AwaitBrokenWatches()
@@ -224,4 +226,38 @@ func TestAGatewayWithItsOwnAddressTrustsNoProxyOfThePublicPorts(t *testing.T) {
 	in.Gateway.Await(forged, http.StatusForbidden)
 	in.Configure(settings{"trusted-hops-count": "1", "trust-proxies-at-own-addresses": "true"})
 	in.Gateway.Await(forged, http.StatusOK)
+}
+
+func TestAGatewayIsProgrammedOnlyWhileItsServiceIsAsItAsks(t *testing.T) {
+	in, _, _ := withRoutes(t, nil)
+	asking := func(annotation string) *gatewayv1.Gateway {
+		return in.APIGateway("own", "{infrastructure: {annotations: {"+annotation+"}}, listeners: [{name: http, protocol: HTTP, port: 80}]}")
+	}
+	own := asking("private: 'yes'")
+	in.Open(own)
+	edit := `{"metadata": {"annotations": {"private": null, "theirs": "x"}}, "spec": {"externalTrafficPolicy": "Cluster"}}`
+	fixture.Must(in.Kube.CoreV1().Services(string(in.GatewayNamespace)).Patch(t.Context(), in.ServiceOf(own).Name, types.MergePatchType, []byte(edit), metav1.PatchOptions{}))
+	fixture.Becomes(t, "the Service", func() string {
+		service := in.ServiceOf(own)
+		return fmt.Sprintln(service.Annotations["private"], service.Annotations["theirs"], service.Spec.ExternalTrafficPolicy)
+	}, "yes x Local\n")
+
+	in.Apply(asking("service.beta.kubernetes.io/load-balancer-source-ranges: nonsense"))
+	fixture.Eventually(t, func() error {
+		return fixture.Differs("the cause is named", strings.Contains(in.AwaitCondition(own, "Programmed", "False", "Pending"), "nonsense"), true)
+	})
+	in.Open(own)
+
+	// A slip in the name of its class loses no address, and leaves no status that says it is served.
+	service, slip := in.ServiceOf(own).UID, asking("private: 'yes'")
+	slip.Spec.GatewayClassName = "slip"
+	in.Apply(slip)
+	contains(t, in.AwaitCondition(slip, "Programmed", "False", "Pending"), "GatewayClass slip does not exist")
+	contains(t, said(in, "status"), "Gateway "+string(in.Namespace)+"/own ParentMissing")
+	in.Apply(own)
+	in.AwaitCondition(own, "Programmed", "True", "Programmed")
+	fixture.Equal(t, "the Service", in.ServiceOf(own).UID, service)
+
+	https := rig.Current(in, in.GatewayNamespace.APIGateway("kourier", "")).Status.Listeners[1]
+	contains(t, meta.FindStatusCondition(https.Conditions, "Programmed").Message, "no default certificate")
 }

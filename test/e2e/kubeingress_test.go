@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -251,4 +252,26 @@ func TestAnIngressHasNoAddressWhileAGatewayCannotServeIt(t *testing.T) {
 	awaitWarning(t, in, shop, "GatewayTooOld", "Envoy 1.40")
 	fixture.Equal(t, "the address", in.AddressOf(shop), "")
 	in.Gateway.Expect(request{Host: in.Host("hello")}, http.StatusOK)
+}
+
+// These are the last steps of docs/ingress-nginx.md, in which Kourier has all the requests.
+func TestAnOriginalTakesItsCopysPlaceWithNoRequestLost(t *testing.T) {
+	in, _, _ := withIngresses(t, nil)
+	in.Apply(in.Secret("shop", fixture.NewCertificate("shop.test")))
+	shop := func(name string) *networkingv1.Ingress {
+		return withTLS(in.IngressTo(name, "shop.test", "/", "a"), "shop", "shop.test")
+	}
+	original := fromNginx(shop("shop"), settings{"rewrite-target": "/$1"})
+	original.Spec.IngressClassName = new("nginx")
+	in.Apply(original)
+	in.Publish(shop("shop-copy"))
+	visit := request{Host: "shop.test", Port: rig.PublicTLS, Close: true}
+	in.Gateway.Await(visit, http.StatusOK)
+	load := rig.StartLoad(t, 2, time.Millisecond, func() error { return in.Gateway.Try(visit).Is(http.StatusOK) })
+	in.Publish(shop("shop"))
+	awaitWarning(t, in, shop("shop-copy"), "PathIgnored", "has the same path")
+	in.Delete(shop("shop-copy"))
+	fixture.Becomes(t, "those that are served", func() float64 { return in.Controller.Metric("kourier_kubernetes_ingresses", `reason=""`) }, 1)
+	load.AwaitMore(50)
+	load.Stop()
 }

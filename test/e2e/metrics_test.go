@@ -130,7 +130,7 @@ func alertQueries(t *testing.T) []promRule {
 func TestMetricsOfAKnownScene(t *testing.T) {
 	t.Parallel()
 	chosen := settings{"retry-on-upstream-transient-failures": "true", "retry-attempts": "2", "stream-idle-timeout": "soon"}
-	in := cluster.Install(t, rig.Options{Settings: chosen, Empty: true, GatewayAPI: true})
+	in := cluster.Install(t, rig.Options{Settings: chosen, Empty: true, GatewayAPI: true, Ingresses: true})
 	const limitMiB = 999 // No other gateway's.
 	rig.NewCgroup(t, limitMiB)
 	in.Controller, in.Gateway = in.StartController(), in.LaunchGateway(rig.GatewayOptions{MemoryMiB: limitMiB})
@@ -177,6 +177,7 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 	issuer.down.Store(true)
 	awaitFailing(t, in.Controller, "login unreachable true; lost unreachable false; ")
 
+	in.Apply(in.IngressTo("whole", "whole.test", "/", "flaky-1"), in.IngressTo("stuck", "stuck-too.test", "/", "absent"))
 	backend := fmt.Sprintf(`envoy_cluster_name="%s/flaky-1"`, in.Namespace)
 	var s promScrape
 	fixture.Eventually(t, func() error {
@@ -187,6 +188,7 @@ func TestMetricsOfAKnownScene(t *testing.T) {
 			fixture.Differs("stuck Ingresses", s.sum("kourier_ingresses", `ready="Unknown"`, `reason="ServiceMissing"`), 1),
 			fixture.Differs("all routes", s.sum("kourier_routes"), 2),
 			fixture.Differs("stuck routes", s.sum("kourier_routes", `reason="ServiceMissing"`), 1),
+			fixture.Differs("Kubernetes' Ingresses", s.sum("kourier_kubernetes_ingresses"), 2),
 			fixture.Differs("times to Ready", s.sum("kourier_ingress_ready_duration_seconds_count"), 2),
 			fixture.Differs("gateways", s.sum("kourier_gateways"), 1),
 			fixture.Differs("ready gateways", s.sum("kourier_ready_gateways"), 1),

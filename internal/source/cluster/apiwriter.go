@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -31,6 +32,9 @@ func (s *Source) ApplyService(service *corev1.Service) {
 		body, err := json.Marshal(applied)
 		if err == nil {
 			_, err = s.kube.CoreV1().Services(service.Namespace).Patch(ctx, service.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: fieldManager, Force: new(true)})
+		}
+		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+			s.sink.ServiceRefused(service, err)
 		}
 		return err
 	})

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,6 +40,7 @@ type Sink interface {
 	SecretsOutdated(names ...types.NamespacedName)
 	SecretReadFailed(name types.NamespacedName, cause error)
 	SecretUnreadable(name types.NamespacedName, cause error)
+	ServiceRefused(service *corev1.Service, cause error)
 	Synced()
 	Lagging(watch source.Watch, cause error)
 	Listing(watch source.Watch)
