@@ -134,11 +134,7 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 			add(object, string(finding.Reason), finding.Message)
 		}
 	}
-	for _, orphan := range api.Orphans {
-		if !ours.Has(orphan.Object) {
-			result.PassedOver = append(result.PassedOver, orphan.Object)
-		}
-	}
+	result.PassedOver = passedOver(api)
 	if !flags.inCluster { // An API server has had those objects.
 		result.Problems = append(result.Problems, files.CheckForCluster(o.files, o.objects, ours)...)
 	}
@@ -156,6 +152,15 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 	}
 	result.Problems = append(result.Problems, checkManifests(o.manifests, cfg)...)
 	return result, err
+}
+
+func passedOver(api *controller.APIReport) (names []string) {
+	for _, orphan := range api.Orphans {
+		if !api.Objects.Has(orphan.Object) {
+			names = append(names, orphan.Object)
+		}
+	}
+	return names
 }
 
 // requireObjects keeps a command that failed, and so printed nothing or an empty list, from passing for one that found no fault.

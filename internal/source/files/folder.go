@@ -138,7 +138,7 @@ func (f *Folder) read() error {
 					current = slices.DeleteFunc(file.Objects, isAPIObject)
 					lastGood = slices.DeleteFunc(slices.Clone(lastGood), func(o Object) bool { return !isAPIObject(o) })
 				}
-				file.Objects = append(current, lastGood...)
+				file.Objects = slices.Concat(current, lastGood)
 				kept := fmt.Sprintf("keeping its %d last good objects", len(lastGood))
 				if f.found.forbidden[name] != nil {
 					kept = "keeping the last good objects behind this link"
