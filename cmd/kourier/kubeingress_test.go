@@ -25,7 +25,7 @@ func TestCheckSaysWhichIngressesWouldWorkAfterAMove(t *testing.T) {
 	}, ",") + "]}"
 	expectProblems(t, list,
 		`KubernetesIngress shop/admin: NotHonoured: annotation "nginx.ingress.kubernetes.io/auth-url" may guard the host`,
-		"ours is kourier.knative.dev/max-request-body", "ours is kourier.knative.dev/strip-prefix", "all that begins with /api gets 503")
+		"ours is kourier.knative.dev/max-request-body", "ours is kourier.knative.dev/strip-prefix")
 	out, _ := run(t, list, "check", "-")
 	expect(t, out, "KubernetesIngress shop/grafana works as it is.", "KubernetesIngress shop/argo works as it is.", "that work as they are: 2 of 4.",
 		"as if these classes were ours, and so on the public address: nginx.", "The files have no Service and no Secret")
@@ -51,4 +51,8 @@ func TestAnIngressPastTheLimitIsRefused(t *testing.T) {
 	paths := strings.Repeat(fixture.IngressPath("Prefix", "/x", "web")+",", 1001)
 	large := "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: large}, spec: {rules: [{host: large.test, http: {paths: [" + paths + "]}}]}}"
 	expectProblems(t, large, "LimitExceeded: it has more than 1000 paths")
+}
+
+func TestAGuardUnderTheFormerPrefixIsNotPassedOver(t *testing.T) {
+	expectProblems(t, nginxIngress("admin", `"ingress.kubernetes.io/auth-type": "basic", "ingress.kubernetes.io/proxy-body-size": "0"`, "/"), "may guard the host")
 }

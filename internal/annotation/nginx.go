@@ -5,6 +5,9 @@ import "strings"
 // NginxPrefix starts every annotation of ingress-nginx.
 const NginxPrefix = "nginx.ingress.kubernetes.io/"
 
+// formerPrefix is what they once had, and still have under some controllers. It counts only for those that guard or reroute.
+const formerPrefix = "ingress.kubernetes.io/"
+
 // Nginx is what is known of one of those.
 type Nginx struct {
 	// Name has no prefix, and is in lower case.
@@ -80,7 +83,8 @@ var nginxAnnotations = map[string]Nginx{
 // OfNginx returns false for an annotation that is not ingress-nginx's.
 func OfNginx(key string) (Nginx, bool) {
 	name, is := strings.CutPrefix(strings.ToLower(key), NginxPrefix)
-	if !is {
+	name, isFormer := strings.CutPrefix(name, formerPrefix)
+	if !is && !isFormer {
 		return Nginx{}, false
 	}
 	known, found := nginxAnnotations[name]
@@ -88,7 +92,7 @@ func OfNginx(key string) (Nginx, bool) {
 		known, found = nginxAnnotations[family]
 	}
 	known.Name = name
-	return known, true
+	return known, is || known.Effect != Tunes
 }
 
 // Advice says what does the same in Kourier.

@@ -32,8 +32,6 @@ type gateway struct {
 	set    *gatewayv1.ListenerSet
 	// read is nil unless it is ours, and the Gateway API is on.
 	read *gatewayapi.Gateway
-	// awaitsSecrets means that its ports are as they were, because it names a Secret that has yet to be read.
-	awaitsSecrets bool
 	// wasOurs means that this replica has read it. serviceRefusal is the API server's last, until its Service is as it should be.
 	wasOurs        bool
 	serviceRefusal string
@@ -103,21 +101,15 @@ func (s *gateways) translate(name types.NamespacedName, newSettings bool) {
 		s.translator.contain(name, func() {
 			read := gatewayapi.ReadGateway(g.object, class, objects, s.settings.config)
 			read.Join(g.object, s.setsOf(name), objects, s.settings.config)
+			read.AwaitSecrets(old, func(secret types.NamespacedName) bool { return s.index.unread(reference{secretKind, secret}) }, objects)
 			g.read, g.wasOurs = read, true
 		})
 	}
 	next, created := cmp.Or(g.read, &gatewayapi.Gateway{Name: name}), cmp.Or(g.object, &gatewayv1.Gateway{}).CreationTimestamp.Time
 	ports := s.open(next, created)
-
-	// An edit that names another Secret must not take away the certificate in between.
-	references := slices.Collect(maps.Keys(objects.answers))
-	if g.awaitsSecrets = s.running && old != nil && slices.ContainsFunc(references, s.index.unread); g.awaitsSecrets {
-		references = append(references, s.index.references[name]...)
-	} else {
-		s.snapshot.ServeGateway(name, ports)
-	}
-	s.index.refer(name, references)
-	s.takeSets(cmp.Or(old, &gatewayapi.Gateway{}), next, ports, g.awaitsSecrets)
+	s.snapshot.ServeGateway(name, ports)
+	s.index.refer(name, slices.Collect(maps.Keys(objects.answers)))
+	s.takeSets(cmp.Or(old, &gatewayapi.Gateway{}), next, ports)
 
 	if known := cmp.Or(g.read, old); known != nil {
 		if newSettings { // No route would have the hosts of the listeners that have none rendered again.
@@ -156,7 +148,7 @@ func (s *gateways) open(g *gatewayapi.Gateway, created time.Time) (ports []snaps
 	}
 	for _, port := range g.Ports() {
 		if target := targets[port.Number]; target != 0 {
-			ports = append(ports, snapshot.GatewayPort{Port: port, Target: target, Certificates: g.CertificatesOn(port)})
+			ports = append(ports, snapshot.GatewayPort{Port: port, Target: target, Certificates: g.CertificatesOn(port), Brought: g.WildcardsOfSets(port)})
 		}
 	}
 	return ports
@@ -185,7 +177,7 @@ func (s *gateways) judge(name types.NamespacedName) {
 		if service := s.book.Service(name); service != nil {
 			s.index.source.DeleteService(service)
 		}
-	case g.read != nil && !g.awaitsSecrets:
+	case g.read != nil && !g.read.AwaitsSecrets():
 		s.statuses.JudgeGateway(status.GatewayFacts{Object: g.object, Read: g.read, Progress: gatewayapi.Progress{
 			Addresses: s.book.Addresses(g.read, s.settings.config), Attached: s.routes.attached[name], Waiting: cmp.Or(s.updateService(g), s.obstacle(g)),
 		}})
@@ -224,7 +216,7 @@ func (s *gateways) judgeClassless(name types.NamespacedName, g *gateway) {
 	s.statuses.Forget(name)
 	_, object := owner.Split(name)
 	next := *g.object
-	next.Status = gatewayapi.ClasslessStatus(g.object)
+	next.Status = gatewayapi.OrphanStatus(g.object, owner.GatewayClass.Name("", string(g.object.Spec.GatewayClassName)))
 	if ours := g.wasOurs || s.book.Service(name) != nil || gatewayapi.IsShared(object, s.Environment); ours && !equality.Semantic.DeepEqual(next.Status, g.object.Status) {
 		s.index.source.WriteAPIStatus(&next)
 	}

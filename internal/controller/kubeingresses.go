@@ -174,6 +174,9 @@ func (s *kubeIngresses) judge(name types.NamespacedName) (hosts []string) {
 	switch {
 	case ing.object == nil:
 		delete(s.index.kube.ingresses, name)
+	case !ours && ing.led && len(s.index.kube.ourClasses) > 0 && s.hasOurAddress(ing.object): // It has just left. Only then, since its next controller may share the address.
+		ing.told = told{}
+		s.writeStatus(ing.object, false)
 	case !ours || !s.index.source.Leads(name):
 		ing.told = told{}
 	case s.lacks.ask().Features&envoy.MergedHosts != 0: // An address would have DNS lead clients there.

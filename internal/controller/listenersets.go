@@ -2,12 +2,15 @@ package controller
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/gatewayapi"
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/snapshot"
@@ -77,7 +80,7 @@ func (s *gateways) admitSets(parent *gatewayapi.Gateway) {
 }
 
 // takeSets follows a Gateway's translation. It passes over the sets that are as they were.
-func (s *gateways) takeSets(old, next *gatewayapi.Gateway, ports []snapshot.GatewayPort, awaitsSecrets bool) {
+func (s *gateways) takeSets(old, next *gatewayapi.Gateway, ports []snapshot.GatewayPort) {
 	left := map[types.NamespacedName]bool{}
 	for _, set := range old.Sets {
 		left[set.Name] = true
@@ -87,16 +90,16 @@ func (s *gateways) takeSets(old, next *gatewayapi.Gateway, ports []snapshot.Gate
 		var own []snapshot.GatewayPort
 		for _, port := range ports {
 			if slices.Contains(set.Ports(), port.Port) {
-				own = append(own, snapshot.GatewayPort{Port: port.Port, Target: port.Target, Certificates: set.CertificatesOn(port.Port)})
+				shown := set.CertificatesOn(port.Port) // Another listener may have one of the further names of its certificates.
+				maps.DeleteFunc(shown, func(name string, c *certificate.Certificate) bool { return port.Certificates[name] != c })
+				own = append(own, snapshot.GatewayPort{Port: port.Port, Target: port.Target, Certificates: shown})
 			}
 		}
 		s.snapshot.NoteListenerSet(set.Name, own)
 		g := s.index.api.gateways[set.Name]
-		changed, waited := !reflect.DeepEqual(g.read, set), g.awaitsSecrets
-		if g.read, g.awaitsSecrets = set, awaitsSecrets; changed || waited {
+		changed := !reflect.DeepEqual(g.read, set)
+		if g.read, g.wasOurs = set, true; changed {
 			s.marks.unjudged.add(set.Name)
-		}
-		if changed {
 			s.statuses.Forget(set.Name)
 			s.routes.reattach(set.Name)
 			s.delays.claim(set.Name, hosts.Claim{Hosts: set.Claims(), Proof: hosts.Proof{Hosts: set.Claims(), Term: hosts.WeakestTerm}, Yields: true})
@@ -120,6 +123,7 @@ func (s *gateways) dropSet(name types.NamespacedName) {
 	s.statuses.Forget(name)
 	s.routes.reattach(name)
 	s.delays.claim(name, hosts.Claim{})
+	s.marks.unjudged.add(name)
 }
 
 // withSets returns some Gateways and all their sets.
@@ -132,10 +136,18 @@ func (x apiIndex) withSets(gateways []types.NamespacedName) []types.NamespacedNa
 }
 
 func (s *gateways) judgeSet(name types.NamespacedName, g *gateway) {
-	if g == nil || g.read == nil || g.awaitsSecrets {
+	if g == nil {
 		return
 	}
-	s.statuses.JudgeGateway(status.GatewayFacts{Object: g.object, Set: g.set, Read: g.read, Progress: gatewayapi.Progress{
-		Addresses: s.book.Addresses(g.read, s.settings.config), Attached: s.routes.attached[name], Waiting: s.obstacle(g),
-	}})
+	parent := gatewayapi.ParentOf(g.set)
+	switch known := s.index.api.gateways[parent]; {
+	case g.read != nil && !g.read.AwaitsSecrets():
+		s.statuses.JudgeGateway(status.GatewayFacts{Object: g.object, Set: g.set, Read: g.read, Progress: gatewayapi.Progress{
+			Addresses: s.book.Addresses(g.read, s.settings.config), Attached: s.routes.attached[name], Waiting: s.obstacle(g),
+		}})
+	case g.read == nil && g.wasOurs && (known == nil || s.lacksClass(known)): // No other controller will say so.
+		if next := gatewayapi.SetWithStatus(g.set, gatewayapi.OrphanStatus(g.object, parent)); !equality.Semantic.DeepEqual(next.Status, g.set.Status) {
+			s.index.source.WriteAPIStatus(next)
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -138,5 +139,59 @@ func TestASolverIsReachedOnAGRPCRoutesHost(t *testing.T) {
 		fixture.Equal(t, "the routes", r.answerTo(t, "shop.test"+token, outsider).Route+", "+r.answerTo(t, "shop.test/x.Y/Z", outsider).Route, "HTTPRoute ns/solver, GRPCRoute ns/calls")
 		fixture.Equal(t, "both are accepted", slices.ContainsFunc(gatewayapi.RouteOf(r.objects[keyOf(calls)]).Acceptances(gatewayapi.DefaultController),
 			func(c metav1.Condition) bool { return c.Reason == "Accepted" }), true)
+	})
+}
+
+func TestAGuardedPatternOpensNothingOnAnyKind(t *testing.T) {
+	const nginx = "nginx.ingress.kubernetes.io/"
+	for _, c := range []struct{ kind, pattern, open, request string }{
+		{"ImplementationSpecific", "/(admin|metrics)", "/", "/admin"}, {"ImplementationSpecific", "/.*/admin", "/", "/x/admin"}, {"ImplementationSpecific", "/admin/.+", "/", "/admin/x"},
+		{"ImplementationSpecific", "/api/v[0-9]+/admin", "/api/v1", "/api/v1/admin"}, {"Prefix", "/admin/.*", "/", "/admin/x"}, {"Prefix", "/admin", "/", "/admin.php"},
+	} {
+		ingressScenario(t, func(t *testing.T, r *replica) {
+			pattern := ns.KubernetesIngress("pattern", "rules: [{host: site.test, http: {paths: ["+fixture.IngressPath(c.kind, c.pattern, "a")+"]}}]")
+			pattern.Annotations = map[string]string{nginx + "whitelist-source-range": office, nginx + "use-regex": fmt.Sprint(c.pattern == "/admin")}
+			r.start(ourClass, sharedGateway, pattern, ns.IngressTo("open", "site.test", c.open, "a"), routeOf(ns, "open", 1, "path: {value: "+c.open+"}", nil),
+				routeOf(ns, "pattern", 2, fmt.Sprintf("path: {type: RegularExpression, value: %q}", c.pattern), officeOnly))
+			for _, host := range []string{"site.test", "shop.test"} {
+				fixture.Equal(t, "the status beside "+c.pattern+" on "+host, r.answerTo(t, host+c.request, outsider).Status, 403)
+			}
+		})
+	}
+}
+
+// withPaths returns a Kubernetes Ingress with so many for a host.
+func withPaths(in fixture.Namespace, name, host string, count int, annotations map[string]string) *networkingv1.Ingress {
+	var paths []string
+	for i := range count {
+		paths = append(paths, fixture.IngressPath("Prefix", fmt.Sprintf("/%s/%d", name, i), "a"))
+	}
+	ing := in.KubernetesIngress(name, fmt.Sprintf("rules: [{host: %q, http: {paths: [%s]}}]", host, strings.Join(paths, ",")))
+	ing.Annotations = annotations
+	return ing
+}
+
+func TestNoLimitOpensAGuardedPathOrCostsANeighbourItsHost(t *testing.T) {
+	const other fixture.Namespace = "a-first-by-name"
+	ingressScenario(t, func(t *testing.T, r *replica) {
+		r.start(ourClass, sharedGateway, other.Service("a"), withPaths(ns, "holder", "held.test", 900, nil), ns.IngressTo("open", "site.test", "/large", "a"),
+			ns.IngressTo("rest", "*.own.test", "/", "a"), withPaths(ns, "admin", "*.own.test", 1, officeOnly), sharedRoute(ns, "route", "'*.b.test'", to("a")))
+		for i := range 4 {
+			r.set(withPaths(fixture.Namespace(fmt.Sprint("taker", i)), "taker", "held.test", 1000, nil))
+			r.set(withPaths(other, fmt.Sprint("wide", i), "*.a.test", 1000, officeOnly), sharedRoute(other, fmt.Sprint("narrow", i), fmt.Sprintf("'*.%d.c.test'", i), to("a")))
+		}
+		r.set(sharedRoute(other, "repeated", "'*.c.test'", wide("a")), withPaths(ns, "large", "site.test", 1001, officeOnly))
+		for url, status := range map[string]int{"held.test/holder/1": 0, "x.own.test/": 0, "x.own.test/admin/0": 403, "x.b.test/": 0, "site.test/large/1": 403} {
+			fixture.Equal(t, "the status of "+url, r.answerTo(t, url, outsider).Status, status)
+		}
+
+		// A namespace that is past its share, even with what stands for its refused Ingresses, closes its own host.
+		r.set(ns.IngressTo("a-open", "full.test", "/", "a"))
+		for i := range 9 {
+			r.set(withPaths(ns, fmt.Sprint("full", i), "full.test", 1000, officeOnly))
+		}
+		for i := range 9 {
+			fixture.Equal(t, "a guarded path is forwarded", r.answerTo(t, fmt.Sprintf("full.test/full%d/1", i), outsider).Status == 0, false)
+		}
 	})
 }

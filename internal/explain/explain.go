@@ -160,7 +160,7 @@ func (f Foreseen) explainHop(ctx context.Context, finder Finder, req Request, ho
 	var answer Answer
 	arrived := arrive(req, target, authority, found.Config)
 	arrived.port, arrived.serverName = found.Port, serverName
-	if answer.findRoute(&found, arrived); found.Domain != "" {
+	if answer.findRoute(&found, &arrived); found.Domain != "" {
 		answer.Ingress, answer.Domain, answer.Problems = found.Owner.String(), found.Domain, found.Served.Problems
 		answer.Object = f.Origins[found.Owner]
 	}

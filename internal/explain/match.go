@@ -38,6 +38,8 @@ type arrival struct {
 	// port and serverName are for the routes of the Gateway API.
 	port       envoy.Port
 	serverName string
+	// fellThrough means that its host has routes, and that none of them takes it.
+	fellThrough bool
 	// hidesDots means that the listener refuses its path.
 	hidesDots bool
 }

@@ -44,10 +44,11 @@ func (r Request) lookUp(ctx context.Context, finder Finder, target *url.URL, q s
 }
 
 // findRoute puts the first merged host that takes a request in the place of the Ingress, if any, which it would go on to.
-func (a *Answer) findRoute(found *snapshot.Found, req arrival) {
+func (a *Answer) findRoute(found *snapshot.Found, req *arrival) {
 	for _, host := range found.Merged {
 		r := req.firstMatch(host)
 		if r == nil {
+			req.fellThrough = true
 			continue
 		}
 		found.Domain, found.Owner, found.VirtualHost = "", types.NamespacedName{}, host
@@ -67,7 +68,7 @@ func (a *Answer) findRoute(found *snapshot.Found, req arrival) {
 
 // meetsListener reports whether a request is on the port and the connection, and for a host, that a match asks for.
 func (a arrival) meetsListener(m route.Match) bool {
-	if (m.Public && a.local) || (m.Labels > 0 && strings.Count(a.Host, ".") >= m.Labels) {
+	if (m.Public && a.local) || (m.UnservedHost && a.fellThrough) || (m.Labels > 0 && strings.Count(a.Host, ".") >= m.Labels) {
 		return false
 	}
 	return m.Listener == nil || (!a.local && m.Listener.Port == a.port &&

@@ -5,12 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/problem"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/typed"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
@@ -57,6 +60,7 @@ func (l *Listener) certificateOf(ref gatewayv1.SecretObjectReference, objects Ga
 	if refusal := checkGrant(l.Gateway, secret, objects); refusal != nil {
 		return nil, refusal
 	}
+	l.secrets = append(l.secrets, secret.NamespacedName)
 	found, unusable := objects.Certificate(secret.NamespacedName)
 	if unusable != nil {
 		return found, fault(gatewayv1.ListenerReasonInvalidCertificateRef, "%s", unusable.Message)
@@ -83,4 +87,41 @@ func (g *Gateway) CertificateCount() (count int) {
 		count += len(l.Certificates)
 	}
 	return count
+}
+
+// WildcardsOfSets returns the hostnames on a port for which the Sets bring a certificate, and that are wildcards.
+func (g *Gateway) WildcardsOfSets(port envoy.Port) sets.Set[string] {
+	all := sets.New[string]()
+	for _, set := range g.Sets {
+		for _, l := range set.Listeners {
+			if l.Refusal == nil && l.Port == port && len(l.Certificates) > 0 && strings.HasPrefix(l.Hostname, "*") {
+				all.Insert(l.Hostname)
+			}
+		}
+	}
+	return all
+}
+
+// AwaitSecrets gives each listener that names a Secret which is yet to be read the certificates that it had in an earlier reading, which may be nil.
+// An edit that names another Secret must not take the certificate away in between, and must not hold up any other listener.
+func (g *Gateway) AwaitSecrets(earlier *Gateway, unread func(secret types.NamespacedName) bool, objects GatewayObjects) {
+	before := map[route.Listener]*Listener{}
+	for _, l := range cmp.Or(earlier, &Gateway{}).everyListener() {
+		before[l.Listener] = l
+	}
+	for _, l := range g.everyListener() {
+		if l.awaitsSecret = slices.ContainsFunc(l.secrets, unread); !l.awaitsSecret || before[l.Listener] == nil {
+			continue
+		}
+		for name, had := range before[l.Listener].Certificates {
+			if current, _ := objects.Certificate(had.Secret); current != nil {
+				l.Certificates[name] = current
+			}
+		}
+	}
+}
+
+// AwaitsSecrets means that a status would be premature. It leaves out the Sets.
+func (g *Gateway) AwaitsSecrets() bool {
+	return slices.ContainsFunc(g.Listeners, func(l Listener) bool { return l.awaitsSecret })
 }

@@ -68,7 +68,10 @@ type Listener struct {
 	Certificates map[string]*certificate.Certificate
 	// lacksCertificate means that it takes routes, but no handshake of its own.
 	lacksCertificate bool
-	kinds            []owner.Kind
+	// secrets are those that it may name. awaitsSecret means that one is yet to be read.
+	secrets      []types.NamespacedName
+	awaitsSecret bool
+	kinds        []owner.Kind
 	// namespaces chooses, by their labels, those whose routes it admits.
 	namespaces labels.Selector
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/source"
@@ -86,7 +87,7 @@ func (g *Gateway) Join(written *gatewayv1.Gateway, sets []*gatewayv1.ListenerSet
 			l := set.readListener(spec, written)
 			l.Refusal = cmp.Or(set.Refusal, taken.conflictOf(l, spec), l.Refusal)
 			if l.Refusal == nil && g.Space == envoy.SharedSpace {
-				set.claims, l.Refusal = append(set.claims, l.Hostname), checkBrought(l, spec, objects, cfg)
+				l.Refusal = set.claim(l, spec, objects, cfg)
 			}
 			if l.Refusal == nil && l.Port.TLS {
 				l.readCertificates(spec.TLS, objects, cfg)
@@ -135,9 +136,13 @@ func (t takenListeners) conflictOf(l Listener, spec gatewayv1.Listener) *problem
 	}
 }
 
-// checkBrought keeps a tenant's listener on the public ports from changing the certificate of any host but its own.
-func checkBrought(l Listener, spec gatewayv1.Listener, objects SetObjects, cfg *config.Config) *problem.Problem {
+// claim asks for the hostname of a ListenerSet's listener on the public ports. It says why not, if that would change a host which is another's.
+func (g *Gateway) claim(l Listener, spec gatewayv1.Listener, objects SetObjects, cfg *config.Config) *problem.Problem {
+	if forbidden := hosts.Check(l.Hostname, l.Hostname, g.Name.Namespace, cfg.ClusterDomain); forbidden != nil {
+		return fault(gatewayv1.ListenerReasonUnsupportedValue, "%s", forbidden.Message)
+	}
 	holder := objects.Holder(l.Hostname)
+	g.claims = append(g.claims, l.Hostname)
 	switch kind := owner.KindOf(holder); {
 	case l.Hostname == "*":
 		return fault(gatewayv1.ListenerReasonUnsupportedValue, "on the shared Gateway, a ListenerSet's listener needs a hostname")

@@ -7,9 +7,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/kourier/kourier/internal/owner"
 	"github.com/kourier/kourier/internal/problem"
 )
 
@@ -60,10 +62,13 @@ func ClassStatus(class *gatewayv1.GatewayClass) gatewayv1.GatewayClassStatus {
 	return status
 }
 
-// ClasslessStatus is for a Gateway that was ours, and whose class does not exist.
-func ClasslessStatus(object *gatewayv1.Gateway) gatewayv1.GatewayStatus {
+// OrphanStatus is for a Gateway that was ours and has lost its class, or such a ListenerSet that has lost its Gateway.
+func OrphanStatus(object *gatewayv1.Gateway, parent types.NamespacedName) gatewayv1.GatewayStatus {
 	c := conditionsOver(object.Status.Conditions, object.Generation)
-	why := fault(gatewayv1.GatewayReasonPending, "GatewayClass %s does not exist, so nothing is served", object.Spec.GatewayClassName)
+	why := fault(gatewayv1.GatewayReasonPending, "%s does not exist, or has no class, so nothing is served", owner.Describe(parent))
+	if owner.KindOf(parent) == owner.GatewayClass {
+		why = fault(gatewayv1.GatewayReasonPending, "%s does not exist, so nothing is served", owner.Describe(parent))
+	}
 	c.setUnless(accepted, why)
 	c.setUnless(programmed, why)
 	return gatewayv1.GatewayStatus{Conditions: c.all}

@@ -19,6 +19,8 @@ type nginx struct {
 	denial, closure *problem.Problem
 	// rerouted means that its requests are meant to go somewhere that they cannot be sent.
 	rerouted bool
+	// patterns means that its paths are regular expressions.
+	patterns bool
 	// isCanary means that it is meant to get only a share of another Ingress's requests. It gets none.
 	isCanary bool
 	grpc     bool
@@ -96,13 +98,13 @@ func (r *reader) notHonoured(key string, known annotation.Nginx, on bool) {
 		known.Effect = annotation.GuardsPaths
 	}
 	switch {
-	case known.Name == "canary":
+	case known.Name == "canary" && on:
 		r.nginx.isCanary = true
 		r.Problems.Addf(problem.NotHonoured, "annotation %s is not honoured, so this Ingress gets no requests; %s", name, known.Advice())
 	case known.Effect == annotation.Tunes:
 		r.Problems.Addf(problem.AnnotationIgnored, "annotation %s does nothing here; %s", name, known.Advice())
 	case known.Effect == annotation.Reroutes:
-		r.nginx.rerouted = true
+		r.nginx.rerouted, r.nginx.patterns = true, r.nginx.patterns || known.Name == "use-regex" || known.Name == "rewrite-target"
 		r.Problems.Addf(problem.NotHonoured, "annotation %s is not honoured, so requests get 503 until it is removed; %s", name, known.Advice())
 	default:
 		guard := problem.New(problem.NotHonoured, "annotation %s may guard the host, and is not honoured; %s. Remove it once the host has the guards that it needs", name, known.Advice())

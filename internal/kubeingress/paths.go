@@ -2,6 +2,7 @@ package kubeingress
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -26,9 +27,6 @@ func (r *reader) routesOf(paths []path) (routes []*route.Route) {
 		if match.Exact {
 			rank[1] = 1
 		}
-		if servable { // What stands in for a pattern must not hide another Ingress's path of the same length.
-			rank[2] = 1
-		}
 		next := r.newRoute(p.where, match, rank, p.Backend, servable)
 		routes = append(routes, r.stripped(next)...)
 	}
@@ -38,8 +36,11 @@ func (r *reader) routesOf(paths []path) (routes []*route.Route) {
 	return routes
 }
 
-// patternCharacters in a path show that it is meant as a regular expression, or as a cloud balancer's wildcard.
-const patternCharacters = `*()[]{}|^$?\`
+// These show that a path is meant as a regular expression, or as a cloud balancer's wildcard. A Prefix may rightly have more odd characters.
+var patterns = map[networkingv1.PathType]*regexp.Regexp{
+	networkingv1.PathTypeImplementationSpecific: regexp.MustCompile(`[*()[\]{}|^$?\\]|\.\+`),
+	networkingv1.PathTypePrefix:                 regexp.MustCompile(`\.[*+]|[[|]`),
+}
 
 // readMatch returns a wider match for a path that cannot be served, so that its requests do not fall to another.
 // ImplementationSpecific is a prefix of the text, as for ingress-nginx: a guard on /admin then covers /admin.php too.
@@ -49,10 +50,12 @@ func (r *reader) readMatch(p path) (m route.Match, servable bool) {
 		networkingv1.PathTypeExact, networkingv1.PathTypePrefix, networkingv1.PathTypeImplementationSpecific)
 	isText := kind == networkingv1.PathTypeImplementationSpecific
 	switch {
-	case (isText || r.nginx.rerouted) && strings.ContainsAny(text, patternCharacters):
+	case r.nginx.patterns && kind != networkingv1.PathTypeExact && !isChallenge(text): // The annotation is the problem.
+		text, isText = urlpath.StartOfPattern(text), true
+	case patterns[kind] != nil && patterns[kind].MatchString(text):
 		// To a cloud balancer, /api/* is all below /api. As a regular expression it starts with /api too.
 		text, isText = urlpath.StartOfPattern(text), true
-		r.Problems.Addf(problem.InvalidPath, "%s is the pattern %s, so all that begins with %s gets 503; write a Prefix or an Exact path", p.where, typed.Quote(p.Path), text)
+		r.Problems.Addf(problem.InvalidPath, "%s is the pattern %s, so what begins with %s gets 503, unless another path takes it; write a Prefix or an Exact path", p.where, typed.Quote(p.Path), text)
 	case !urlpath.IsSendable(text) || len(text) > urlpath.MaxBytes:
 		text, isText = urlpath.SendableStart(text), true
 		r.Problems.Addf(problem.InvalidPath, "%s is %s, so all that begins with %s gets 503; a path starts with / and is percent-encoded, with no query",
@@ -79,9 +82,11 @@ func (r *reader) readMatch(p path) (m route.Match, servable bool) {
 	}
 }
 
+func isChallenge(path string) bool { return strings.HasPrefix(path+"/", urlpath.ChallengePrefix) }
+
 func (r *reader) newRoute(where string, match route.Match, rank route.Rank, to networkingv1.IngressBackend, servable bool) *route.Route {
 	next := &route.Route{Name: where, Match: match, Action: route.Unavailable, Merging: &route.Merging{
-		Owner: r.Name, Created: r.Meta.CreationTimestamp.Time, Rank: rank, ToHTTPS: r.settings.ToHTTPS,
+		Owner: r.Name, Created: r.Meta.CreationTimestamp.Time, Rank: rank, Approximate: !servable, ToHTTPS: r.settings.ToHTTPS,
 	}}
 	split, unresolved := r.splitTo(to)
 	if split.Weight = 1; unresolved != nil {
@@ -90,7 +95,7 @@ func (r *reader) newRoute(where string, match route.Match, rank route.Rank, to n
 		next.Action = route.Forward{Splits: []route.Split{split}}
 	}
 	// An application may answer challenges itself, and needs them in plaintext. But only a solver's are exempt from guards.
-	forACME := strings.HasPrefix(match.Prefix+"/", urlpath.ChallengePrefix)
+	forACME := isChallenge(match.Prefix)
 	if forACME || r.cfg.NeverRedirect {
 		next.ToHTTPS = policy.Nowhere
 	}
@@ -128,7 +133,7 @@ func (r *reader) splitTo(to networkingv1.IngressBackend) (route.Split, *problem.
 // stripped returns the routes that take a route's place under the annotation strip-prefix.
 func (r *reader) stripped(whole *route.Route) []*route.Route {
 	forward, prefix := whole.Forward(), strings.TrimRight(whole.Match.Prefix, "/")
-	if !r.settings.StripPrefix || prefix == "" || len(forward.Splits) == 0 || strings.HasPrefix(prefix+"/", urlpath.ChallengePrefix) {
+	if !r.settings.StripPrefix || prefix == "" || len(forward.Splits) == 0 || isChallenge(prefix) {
 		return []*route.Route{whole}
 	}
 	forward.RewritePrefix, forward.Headers = "/", map[string]string{wire.ForwardedPrefixHeader: prefix}

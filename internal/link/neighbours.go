@@ -22,58 +22,71 @@ const maxInherited = 4
 
 // ShareGuards takes the routes that several owners have for one domain on one listener, in their order. A route that comes before a guarded
 // one from another namespace, and takes some of its requests, gets those guards too. But not if it is the older: a newcomer must not close another's paths.
-// The arguments are not changed.
+//
+// Within a namespace each route is meant to have its own guards, with one exception. Nobody knows which requests a route that
+// is Approximate is for, so its guards go to all that might take some. The arguments are not changed.
 func ShareGuards(routes []*route.Route) (shared []*route.Route, takeovers []Takeover) {
 	shared = slices.Clone(routes)
-	// later has the guarded routes that have been passed on the way back, by their paths.
-	later := map[string][]*route.Route{}
+	// These have the guarded routes that have been passed on the way back: by their paths, or if they are approximate, by their namespaces.
+	later, approximate := map[string][]*route.Route{}, map[string][]*route.Route{}
 	for i, r := range slices.Backward(routes) {
-		inherited, told := 0, 0
-		for _, other := range covering(later, r.Match.Prefix) {
-			if r.Challenge || !takesFrom(r, other) || !other.Policy.AsksMoreThan(shared[i].Policy, true) {
-				continue
-			}
-			if !other.Approximate && r.Created.Before(other.Created) {
-				if told++; told <= maxInherited {
-					takeovers = append(takeovers, Takeover{r.Owner, other.Owner, false})
-				}
-				continue
-			}
-			guarded := *shared[i]
-			if inherited++; inherited > maxInherited {
-				guarded.Policy, shared[i] = r.Policy.With(policy.Denial(*problem.New(problem.LimitExceeded, "it takes over the paths of too many guarded routes"))), &guarded
-				break
-			}
-			if guarded.Policy = guarded.Policy.With(other.Policy.Guards()...); guarded.Policy != shared[i].Policy {
-				shared[i], takeovers = &guarded, append(takeovers, Takeover{r.Owner, other.Owner, true})
-			}
+		if r.Challenge {
+			continue
 		}
-		if path := strings.TrimRight(r.Match.Prefix, "/"); !r.Challenge && r.Policy.KeepsAnyoneOut() {
+		foreign := slices.DeleteFunc(covering(later, r.Match.Prefix), func(other *route.Route) bool {
+			return other.Owner.Namespace == r.Owner.Namespace || (other.Match.Exact && other.Match.Prefix != r.Match.Prefix)
+		})
+		own := slices.DeleteFunc(slices.Clone(approximate[r.Owner.Namespace]), func(other *route.Route) bool {
+			return !strings.HasPrefix(r.Match.Prefix+"/", other.Match.Prefix) && !strings.HasPrefix(other.Match.Prefix, r.Match.Prefix)
+		})
+		var more []Takeover
+		shared[i], more = inherit(r, slices.Concat(own, foreign))
+		takeovers = append(takeovers, more...)
+
+		switch path := strings.TrimRight(r.Match.Prefix, "/"); {
+		case !r.Policy.KeepsAnyoneOut():
+		case r.Approximate:
+			approximate[r.Owner.Namespace] = append(approximate[r.Owner.Namespace], r)
+		default:
 			later[path] = append(later[path], r)
 		}
 	}
 	return shared, takeovers
 }
 
-// takesFrom reports whether a route gets requests whose guard is that of a later one, which is for its path or a parent of that.
-// Within a namespace, each route is meant to have its own guards. But a match that cannot be served might have come first among those for its path.
-func takesFrom(r, later *route.Route) bool {
-	disjoint := func(a, b map[string]string) bool {
-		for name, value := range a {
-			if value != "" && b[name] != "" && b[name] != value {
-				return true
+// inherit returns a route with the guards that it lacks of some later ones, whose paths it has a part of.
+func inherit(r *route.Route, later []*route.Route) (heir *route.Route, takeovers []Takeover) {
+	heir = r
+	inherited, spared := 0, 0
+	for _, other := range later {
+		switch {
+		case disjoint(r.Match.Headers, other.Match.Headers) || disjoint(r.Match.Query, other.Match.Query) || !other.Policy.AsksMoreThan(heir.Policy, true):
+		case !other.Approximate && r.Created.Before(other.Created):
+			if spared++; spared <= maxInherited {
+				takeovers = append(takeovers, Takeover{r.Owner, other.Owner, false})
+			}
+		case inherited == maxInherited:
+			closed := *r
+			closed.Policy = r.Policy.With(policy.Denial(*problem.New(problem.LimitExceeded, "it takes over the paths of too many guarded routes")))
+			return &closed, takeovers
+		default:
+			guarded := *heir
+			if guarded.Policy = heir.Policy.With(other.Policy.Guards()...); guarded.Policy != heir.Policy {
+				heir, inherited, takeovers = &guarded, inherited+1, append(takeovers, Takeover{r.Owner, other.Owner, true})
 			}
 		}
-		return false
 	}
-	switch sameNamespace := r.Owner.Namespace == later.Owner.Namespace; {
-	case sameNamespace != later.Approximate:
-		return false
-	case later.Approximate && strings.TrimRight(r.Match.Prefix, "/") != strings.TrimRight(later.Match.Prefix, "/"):
-		return false
-	default:
-		return (!later.Match.Exact || later.Match.Prefix == r.Match.Prefix) && !disjoint(r.Match.Headers, later.Match.Headers) && !disjoint(r.Match.Query, later.Match.Query)
+	return heir, takeovers
+}
+
+// disjoint reports whether no request has the values that both ask for. An empty one stands for any.
+func disjoint(a, b map[string]string) bool {
+	for name, value := range a {
+		if value != "" && b[name] != "" && b[name] != value {
+			return true
+		}
 	}
+	return false
 }
 
 // covering returns the routes for a path, and for each of its parents.

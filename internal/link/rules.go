@@ -39,18 +39,22 @@ func (l *linker) linkAlone(r route.Route) (routes []*route.Route) {
 	} else {
 		routes = []*route.Route{l.followShares(&r)}
 	}
+	isIngress := owner.KindOf(r.Owner) == owner.KubernetesIngress
 	for _, linked := range routes {
 		l.protectCredentials(linked)
 		if linked.Denial != nil {
 			linked.Policy = linked.Policy.With(policy.Denial(*linked.Denial))
 		}
-		if owner.KindOf(linked.Owner) == owner.KubernetesIngress && failsWholly(linked) {
+		if isIngress && failsWholly(linked) {
 			linked.Action = route.Unavailable
-		} else if linked.Approximate || failsWholly(linked) {
+		} else if !isIngress && (linked.Approximate || failsWholly(linked)) {
 			linked.Action = route.InvalidRule
 		}
 	}
-	return slices.DeleteFunc(routes, func(linked *route.Route) bool { return linked.Approximate && !linked.Policy.KeepsAnyoneOut() })
+	// The Gateway API has such a match left out. An Ingress's keeps its requests from the wrong backend.
+	return slices.DeleteFunc(routes, func(linked *route.Route) bool {
+		return !isIngress && linked.Approximate && !linked.Policy.KeepsAnyoneOut()
+	})
 }
 
 func failsWholly(r *route.Route) bool {

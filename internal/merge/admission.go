@@ -2,6 +2,7 @@ package merge
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -27,40 +28,36 @@ type merging struct {
 	sites      map[string][]site
 
 	// A wildcard's routes are repeated in each virtual host under it. So hostsUnder counts those for each wildcard,
-	// and ownSize has what each domain adds to them. total is the cost of the group, and stubs that of refused members.
-	hostsUnder   map[string]int
-	ownSize      map[string]envoy.Size
-	total, stubs envoy.Size
-	// used has the size of each namespace's members, not counting repeats, which may be at most share.
-	used  map[string]envoy.Size
-	share envoy.Size
+	// and ownSize has what each domain adds to them. total is the cost of the group.
+	hostsUnder map[string]int
+	ownSize    map[string]envoy.Size
+	total      envoy.Size
+	// used and usedForStubs have what each namespace has added to it, by its members and by what stands for those that are refused. It may be at most share, or stubShare.
+	used, usedForStubs map[string]envoy.Size
+	share, stubShare   envoy.Size
 }
 
+// merge first admits all. Only if that is past the limits does it begin again, with a share for each namespace.
 func (m *Merger) merge(key Group, holders Holders) *merging {
+	unlimited := envoy.Size{Routes: math.MaxInt, Bytes: math.MaxInt}
+	g := m.admitAll(key, holders, unlimited, unlimited)
+	if within(g.total, limits) {
+		return g
+	}
+	return m.admitAll(key, holders, fairShare(g.used), envoy.Size{Routes: limits.Routes / len(g.used), Bytes: limits.Bytes})
+}
+
+func (m *Merger) admitAll(key Group, holders Holders, share, stubShare envoy.Size) *merging {
 	g := &merging{
-		Group: key, listeners: m.listeners[key.Space], domains: sets.New[string](), placed: map[route.Placement][]*Member{},
-		namespaces: map[string]string{}, sites: map[string][]site{}, hostsUnder: map[string]int{}, ownSize: map[string]envoy.Size{}, used: map[string]envoy.Size{},
+		Group: key, listeners: m.listenersFor(key), domains: sets.New[string](), placed: map[route.Placement][]*Member{},
+		namespaces: map[string]string{}, sites: map[string][]site{}, hostsUnder: map[string]int{}, ownSize: map[string]envoy.Size{},
+		used: map[string]envoy.Size{}, usedForStubs: map[string]envoy.Size{}, share: share, stubShare: stubShare,
 	}
 	if key.Space != envoy.SharedSpace {
 		holders.Knative = func(string) types.NamespacedName { return types.NamespacedName{} }
 	}
 	members := cmp.Or(m.groups[key], &group{}).members
-	var sites []site
-	asked := map[string]envoy.Size{}
-	for _, member := range members {
-		namespace := member.Name.Namespace
-		for i, each := range member.Sites {
-			if GroupOf(envoy.SharedSpace, each.Domain) == key {
-				sites, asked[namespace] = append(sites, site{&member.Sites[i], member}), plus(asked[namespace], each.Size, 1)
-			}
-		}
-		for _, at := range member.Placements {
-			if GroupOf(at.Listener.Port.Space, at.Domain) == key {
-				asked[namespace] = plus(asked[namespace], member.Size, 1)
-			}
-		}
-	}
-	g.share = fairShare(asked)
+	sites := sitesIn(key, members)
 	g.chooseNamespaces(sites, holders)
 	// A listener's name keeps requests from the routes of wider listeners, even while it has none itself.
 	for _, l := range g.listeners {
@@ -102,39 +99,59 @@ func (m *Member) servesClients() bool {
 }
 
 func (g *merging) placeOrRefuse(member *Member, at route.Placement) {
-	used := plus(g.used[member.Name.Namespace], member.Size, 1)
-	if used.Routes <= g.share.Routes && used.Bytes <= g.share.Bytes && g.place(member, at, &g.total) {
-		g.used[member.Name.Namespace] = used
+	namespace := member.Name.Namespace
+	if cost := g.costOf(member, at); within(plus(g.used[namespace], cost, 1), g.share) {
+		g.total, g.used[namespace] = plus(g.total, cost, 1), plus(g.used[namespace], cost, 1)
+		g.place(member, at)
 		return
 	}
-	g.remark(member.Name, at, problem.New(problem.LimitExceeded, "older routes have taken this namespace's share of the %d routes or %d MiB that host %q may have, "+
-		"counting each backend of each match for each listener; all wildcards count as one host", route.MaxRoutes, route.MaxBytes>>20, at.Domain))
+	why := problem.New(problem.LimitExceeded, "older routes have taken this namespace's share of the %d routes or %d MiB that host %q may have, "+
+		"counting each backend of each match for each listener; all wildcards count as one host", route.MaxRoutes, route.MaxBytes>>20, at.Domain)
+	g.remark(member.Name, at, why)
 	// The requests that its guards cover must not fall to a route without them.
-	stub := Member{Name: member.Name, Created: member.Created}
+	stub := &Member{Name: member.Name, Created: member.Created}
 	for _, r := range member.Routes {
 		if r.Policy.KeepsAnyoneOut() {
 			stub.Routes, stub.Size.Routes = append(stub.Routes, r.Refused()), stub.Size.Routes+1
 		}
 	}
-	if stub.Routes != nil {
-		g.place(&stub, at, &g.stubs)
+	if stub.Routes == nil {
+		return
 	}
+	if !within(plus(g.usedForStubs[namespace], g.costOf(stub, at), 1), g.stubShare) {
+		// One such route does for all of a namespace's. A host that has no route yet has none that could take its requests.
+		isClosed := slices.ContainsFunc(g.placed[at], func(other *Member) bool { return other.closes && other.Name.Namespace == namespace })
+		if isClosed || len(g.placed[at]) == 0 {
+			return
+		}
+		stub.Routes, stub.Size.Routes, stub.closes = []*route.Route{route.Closing(member.Name, "/", *why)}, 1, true
+	}
+	g.usedForStubs[namespace] = plus(g.usedForStubs[namespace], g.costOf(stub, at), 1)
+	g.place(stub, at)
 }
 
-// place adds a member, unless that would take a budget past the limits.
-func (g *merging) place(member *Member, at route.Placement, budget *envoy.Size) bool {
-	size := plus(*budget, member.Size, 1+g.hostsUnder[at.Domain])
+// costOf is what a member would add at a placement, with the repeats of its own routes, and of the wider ones in a new virtual host.
+func (g *merging) costOf(member *Member, at route.Placement) envoy.Size {
+	cost := member.Size
+	if isRepeated(at) {
+		cost = plus(cost, member.Size, g.hostsUnder[at.Domain])
+	}
 	if !g.domains.Has(at.Domain) {
 		for _, wildcard := range g.widerThan(at.Domain) {
-			size = plus(size, g.ownSize[wildcard], 1)
+			cost = plus(cost, g.ownSize[wildcard], 1)
 		}
 	}
-	if size.Routes > route.MaxRoutes || size.Bytes > route.MaxBytes {
-		return false
-	}
+	return cost
+}
+
+// isRepeated is false for a Kubernetes Ingress's wildcard, which covers one label.
+func isRepeated(at route.Placement) bool { return at != placementOf(at.Domain) || at.Domain == "*" }
+
+func (g *merging) place(member *Member, at route.Placement) {
 	g.addDomain(at.Domain)
-	*budget, g.ownSize[at.Domain], g.placed[at] = size, plus(g.ownSize[at.Domain], member.Size, 1), append(g.placed[at], member)
-	return true
+	if g.placed[at] = append(g.placed[at], member); isRepeated(at) {
+		g.ownSize[at.Domain] = plus(g.ownSize[at.Domain], member.Size, 1)
+	}
 }
 
 func plus(size, added envoy.Size, copies int) envoy.Size {

@@ -28,7 +28,7 @@ func (g *merging) virtualHosts() (all []*route.VirtualHost) {
 // virtualHost has a rule for each port, since only the listener with the closest name counts on each. Kubernetes' Ingresses have one before those, if they hold the domain, and one after, for any host.
 // It is nil if it would have no route.
 func (g *merging) virtualHost(domain string) *route.VirtualHost {
-	host := &route.VirtualHost{Domains: []string{domain}, Public: true, Secret: g.secretOf(domain)}
+	host := &route.VirtualHost{Domains: []string{domain}, Public: true, Secret: g.secretOf(domain), OfRoutes: g.namespaces[domain] == ""}
 	if g.namespaces[domain] != "" {
 		if host.Rules = []*route.Rule{g.ingressRule(domain)}; !strings.HasPrefix(domain, "*") {
 			return host
@@ -51,7 +51,7 @@ func (g *merging) virtualHost(domain string) *route.VirtualHost {
 			host.Rules = append(host.Rules, rule)
 		}
 	}
-	if g.sites["*"] != nil { // It is in this group only if that is the fallback table's.
+	if g.sites["*"] != nil && (domain == "*" || g.namespaces[domain] != "") { // The hosts of routes and listeners are not theirs.
 		host.Rules = append(host.Rules, g.ingressRule("*"))
 	}
 	if host.Rules == nil {

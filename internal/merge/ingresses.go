@@ -12,6 +12,7 @@ import (
 	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
+	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // A domain belongs whole to a Knative Ingress, to the Gateway API, or to the Kubernetes Ingresses of one namespace.
@@ -24,6 +25,23 @@ type site struct {
 }
 
 func placementOf(domain string) route.Placement { return route.Placement{Domain: domain} }
+
+// sitesIn returns those that some members have in a group, the oldest first. But those for any host come before all, since the others repeat them.
+func sitesIn(key Group, members []*Member) []site {
+	var hostless, named []site
+	for _, member := range members {
+		for i, each := range member.Sites {
+			switch s := (site{&member.Sites[i], member}); {
+			case GroupOf(envoy.SharedSpace, each.Domain) != key:
+			case each.Domain == "*":
+				hostless = append(hostless, s)
+			default:
+				named = append(named, s)
+			}
+		}
+	}
+	return slices.Concat(hostless, named)
+}
 
 // chooseNamespaces gives each domain to the namespace that is recorded for it, if that still asks. It comes before the routes are admitted.
 func (g *merging) chooseNamespaces(sites []site, holders Holders) {
@@ -48,7 +66,6 @@ func (g *merging) admitSite(s site, knative types.NamespacedName) {
 		if s.Domain != "*" {
 			g.namespaces[s.Domain] = name.Namespace
 		}
-		g.addDomain(s.Domain)
 		g.sites[s.Domain] = append(g.sites[s.Domain], s)
 		g.placeOrRefuse(&Member{Name: name, Created: s.member.Created, Routes: s.Routes, Size: s.Size}, at)
 	}
@@ -81,6 +98,7 @@ func (g *merging) ingressRule(domain string) *route.Rule {
 	for _, r := range link.RefuseLookalikes(routes, false) {
 		onHost := *r
 		onHost.Match.Public = true
+		onHost.Match.UnservedHost = strings.HasPrefix(domain, "*")
 		if domain != "*" && strings.HasPrefix(domain, "*") { // An Ingress's wildcard covers one label.
 			onHost.Match.Labels = strings.Count(domain, ".") + 1
 		}
@@ -103,7 +121,7 @@ func (g *merging) remarkOnRepeats(domain string, routes []*route.Route) {
 		rank                 route.Rank
 	}
 	first := map[path]types.NamespacedName{}
-	for _, r := range routes {
+	for _, r := range slices.DeleteFunc(slices.Clone(routes), func(r *route.Route) bool { return r.Approximate }) {
 		key := path{r.Match.Prefix, r.Match.Exact, r.Match.WholeSegments, r.Rank}
 		if first[key] = cmp.Or(first[key], r.Owner); first[key] != r.Owner {
 			g.remark(r.Owner, placementOf(domain), problem.New(problem.PathIgnored, "%s gets no requests for host %q: the older %s has the same path", r.Name, domain, owner.Describe(first[key])))

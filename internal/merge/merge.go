@@ -31,6 +31,8 @@ type Member struct {
 	Placements []route.Placement
 	// Sites take the place of those three for an Ingress.
 	Sites []route.Site
+	// closes marks what stands for a member that is refused, if its one route is route.Closing.
+	closes bool
 }
 
 // Group is the virtual hosts that are made together: one exact domain, or all in a space's fallback table, since those repeat each other's routes.
@@ -55,8 +57,10 @@ func (g Group) Name() types.NamespacedName { return owner.Merged.Name("", string
 type Merger struct {
 	members   map[types.NamespacedName]*Member
 	listeners map[envoy.Space][]route.Listener
-	groups    map[Group]*group
-	stale     sets.Set[Group]
+	// shared has those of the shared space again, by hostname. ListenerSets may bring thousands.
+	shared map[string][]route.Listener
+	groups map[Group]*group
+	stale  sets.Set[Group]
 }
 
 type group struct {
@@ -142,6 +146,12 @@ func (m *Merger) SetListeners(space envoy.Space, next []route.Listener) {
 	if m.listeners[space] = next; len(next) == 0 {
 		delete(m.listeners, space)
 	}
+	if space == envoy.SharedSpace {
+		m.shared = map[string][]route.Listener{}
+		for _, l := range next {
+			m.shared[l.Hostname] = append(m.shared[l.Hostname], l)
+		}
+	}
 	changed := sets.New(old...).SymmetricDifference(sets.New(next...)).UnsortedList()
 	if len(changed) == 0 {
 		return
@@ -164,10 +174,21 @@ func (m *Merger) SetListeners(space envoy.Space, next []route.Listener) {
 	}
 }
 
+// listenersFor returns at least those that shape a group's hosts.
+func (m *Merger) listenersFor(key Group) (listeners []route.Listener) {
+	if key.Space != envoy.SharedSpace || key.Domain == envoy.FallbackTable {
+		return m.listeners[key.Space]
+	}
+	for _, pattern := range hosts.Patterns(key.Domain) {
+		listeners = append(listeners, m.shared[pattern]...)
+	}
+	return listeners
+}
+
 // Touch says that what Holders say of a domain may have changed.
 func (m *Merger) Touch(domain string) {
 	key := GroupOf(envoy.SharedSpace, domain)
-	if m.groups[key] != nil || slices.ContainsFunc(m.listeners[envoy.SharedSpace], func(l route.Listener) bool { return l.Hostname == domain }) {
+	if m.groups[key] != nil || m.shared[domain] != nil {
 		m.stale.Insert(key)
 	}
 }

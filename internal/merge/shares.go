@@ -14,7 +14,7 @@ func fairShare(asked map[string]envoy.Size) envoy.Size {
 	for _, size := range asked {
 		routes, bytes = append(routes, size.Routes), append(bytes, size.Bytes)
 	}
-	return envoy.Size{Routes: level(routes, route.MaxRoutes), Bytes: level(bytes, route.MaxBytes)}
+	return envoy.Size{Routes: level(routes, limits.Routes), Bytes: level(bytes, limits.Bytes)}
 }
 
 // level returns the highest cap on each demand with which all stay within a limit.
@@ -28,4 +28,11 @@ func level(demands []int, limit int) int {
 		left -= demand
 	}
 	return limit
+}
+
+// limits are those of one group.
+var limits = envoy.Size{Routes: route.MaxRoutes, Bytes: route.MaxBytes}
+
+func within(size, most envoy.Size) bool {
+	return size.Routes <= most.Routes && size.Bytes <= most.Bytes
 }

@@ -18,7 +18,7 @@ import (
 // PlainTable is the one table of a gateway without scoped routes.
 const PlainTable = "kourier"
 
-const scopeHeader = "x-kourier-scope"
+const scopeHeader = envoy.ScopeHeader
 
 // scopeFormat is what a request's table is first looked up by: its host. Knative's probes send K-Network-Hash: override. The filter that
 // answers is off for ordinary requests, and Envoy turns all filters on when no route matches. So that header's first byte spoils a probe's
@@ -46,7 +46,13 @@ function envoy_on_request(request)
   local space = headers:get("` + envoy.RoleHeader + `"):match("` + envoy.SpacePattern + `") or ""
   local host = (headers:get(":authority") or ""):lower():gsub(":%d*$", "")
   headers:replace("` + scopeHeader + `", space .. host)
-  if request:metadata():get("` + wire.OwnerKey + `") == nil and request:virtualHost():metadata():get("` + wire.OwnerKey + `") == nil then
+  if request:metadata():get("` + wire.OwnerKey + `") ~= nil then
+    return
+  end
+  local known = request:virtualHost():metadata()
+  if known:get("` + envoy.FallThroughKey + `") ~= nil then
+    headers:replace("` + scopeHeader + `", space .. "` + envoy.FallenThrough + `")
+  elseif known:get("` + wire.OwnerKey + `") == nil then
     headers:replace("` + scopeHeader + `", space .. "` + envoy.FallbackTable + `")
   end
 end

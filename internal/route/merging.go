@@ -22,8 +22,8 @@ type Merging struct {
 	Rank    Rank
 	// Fields are the parts of its policy that its rule has set.
 	Fields policy.Fields
-	// Approximate means that its match cannot be served, and that it has a wider one. It is kept, and answers 500, only if it has a guard.
-	// Its requests would otherwise fall to a route that may lead to the same backend with none.
+	// Approximate means that its match cannot be served, and that it has a wider one, which reaches no backend.
+	// Its requests would otherwise fall to a route that may lead to the same backend with no guard.
 	Approximate bool
 	// Denial, if it is set, is why nobody may pass: its object asks for a guard that Kourier does not have.
 	Denial *problem.Problem
@@ -102,6 +102,15 @@ func SplitTo(resolved backend.Resolved) Split {
 // Refused returns a route that takes the same requests, and answers them with 503.
 func (r *Route) Refused() *Route {
 	return &Route{Name: r.Name, Match: r.Match, Action: Unavailable, Policy: policy.None, Merging: &Merging{Owner: r.Owner, Created: r.Created, Rank: r.Rank}}
+}
+
+// Closing returns a route that stands for all of an owner's under a prefix, where those cannot be had. It admits nobody, and
+// comes last. Since it is Approximate, the routes of its namespace that would take its requests admit nobody either.
+func Closing(owner types.NamespacedName, prefix string, why problem.Problem) *Route {
+	return &Route{
+		Name: "not served", Match: Match{Prefix: prefix}, Action: Unavailable, Policy: policy.None.With(policy.Denial(why)),
+		Merging: &Merging{Owner: owner, Approximate: true, ToHTTPS: policy.Nowhere},
+	}
 }
 
 // AllTargets returns the Ingresses whose Ready must cover the route.

@@ -53,6 +53,8 @@ type Host struct {
 	Public, Local bool
 	// Certificate is nil if the host has none of its own.
 	Certificate *certificate.Certificate
+	// OfRoutes is its VirtualHost's.
+	OfRoutes bool
 }
 
 // VirtualHost is the hosts that have the same rules, and belong in the same route table. A public one has a single host.
@@ -64,6 +66,8 @@ type VirtualHost struct {
 	Rules     []*Rule
 	// Secret has the certificate that a Kubernetes Ingress gives it, if any.
 	Secret types.NamespacedName
+	// OfRoutes means that the Gateway API has it.
+	OfRoutes bool
 }
 
 // Rule is routes that several virtual hosts may share.
@@ -147,7 +151,9 @@ type Match struct {
 	// Public does so for all but the public ports, and Labels, unless it is 0, for a host with more than so many. Package merge sets these too.
 	Public bool
 	Labels int
-	Prefix string
+	// UnservedHost leaves out the requests that come on from a host of the Gateway API's, none of whose routes took them.
+	UnservedHost bool
+	Prefix       string
 	// Exact asks for the Prefix and nothing more. Suffix is what the path must end in.
 	Exact  bool
 	Suffix string

@@ -9,6 +9,7 @@ import (
 
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/hosts"
@@ -28,6 +29,8 @@ type GatewayPort struct {
 	Target uint16
 	// Certificates are by server name, and * stands for all others.
 	Certificates map[string]*certificate.Certificate
+	// Brought has the wildcards among those that are ListenerSets', and so tenants'.
+	Brought sets.Set[string]
 }
 
 // servedGateway keeps its listeners, so that a change to another's, or to a certificate of Knative's, does not build them again.
@@ -46,8 +49,8 @@ func (s *Snapshot) ServeGateway(name types.NamespacedName, ports []GatewayPort) 
 	} else {
 		s.staleGateways = true
 	}
-	if before, after := old.sharedSecrets(), next.sharedSecrets(); !maps.Equal(before, after) {
-		s.sharedSecrets, s.staleListeners = after, true
+	if before, after := old.publicPort(), next.publicPort(); !maps.Equal(before.secrets(), after.secrets()) || !before.Brought.Equal(after.Brought) {
+		s.sharedSecrets, s.brought, s.staleListeners = after.secrets(), after.Brought, true
 	}
 	if s.gateways[name] = next; len(ports) == 0 {
 		delete(s.gateways, name)
@@ -88,14 +91,14 @@ func (g *servedGateway) forProxy() (ports []proxy.GatewayPort) {
 	return ports
 }
 
-// sharedSecrets are those that the Gateway adds to the public TLS port.
-func (g *servedGateway) sharedSecrets() map[string]string {
+// publicPort returns what the Gateway adds to the public TLS port, which may be nothing.
+func (g *servedGateway) publicPort() GatewayPort {
 	for _, port := range g.ports {
 		if port.Space == envoy.SharedSpace && port.TLS {
-			return port.secrets()
+			return port
 		}
 	}
-	return nil
+	return GatewayPort{}
 }
 
 // gatewaySecrets returns the shared Gateway's, by server name. Its wildcard must not take the hosts that the
@@ -156,6 +159,9 @@ func (s *Snapshot) gatewayProof(ports []GatewayPort) (target readiness.Target, r
 		for _, name := range slices.Sorted(maps.Keys(port.Certificates)) {
 			serverName := probe.Host(name, route.Digest(name, 8))
 			shown := s.certificateIn(s.secretOn(port, serverName))
+			if shown == nil {
+				continue
+			}
 			target.Handshakes = append(target.Handshakes, handshake(port.Target, serverName, shown, cfg.ProxyProtocol))
 			resources = append(resources, xds.Key{Kind: xds.Secret, Name: shown.Secret.String()})
 		}

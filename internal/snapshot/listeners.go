@@ -19,12 +19,16 @@ import (
 func (s *Snapshot) replaceHosts(old, next *share) {
 	for _, host := range old.Hosts {
 		if s.hosts[host.Name] == old { // Its next holder may have been served first.
+			delete(s.routeHosts, host.Name)
 			delete(s.hosts, host.Name)
 			delete(s.serverNames, host.Name)
 		}
 	}
 	for _, host := range next.Hosts {
 		s.hosts[host.Name] = next
+		if delete(s.routeHosts, host.Name); host.OfRoutes {
+			s.routeHosts.Insert(host.Name)
+		}
 		delete(s.serverNames, host.Name)
 		if host.Certificate != nil {
 			s.serverNames[host.Name] = host
@@ -32,9 +36,11 @@ func (s *Snapshot) replaceHosts(old, next *share) {
 	}
 
 	same := func(a, b route.Host) bool {
-		return a.Name == b.Name && secretOf(a, false) == secretOf(b, false) && secretOf(a, true) == secretOf(b, true)
+		return a.Name == b.Name && a.OfRoutes == b.OfRoutes && secretOf(a, false) == secretOf(b, false) && secretOf(a, true) == secretOf(b, true)
 	}
-	inListeners := func(host route.Host) bool { return host.Certificate != nil || s.underWildcard(host.Name) }
+	inListeners := func(host route.Host) bool {
+		return host.Certificate != nil || s.underWildcard(host.Name, host.OfRoutes)
+	}
 	if !slices.EqualFunc(old.Hosts, next.Hosts, same) && slices.ContainsFunc(slices.Concat(old.Hosts, next.Hosts), inListeners) {
 		s.staleListeners = true
 	}
@@ -59,9 +65,11 @@ func (s *Snapshot) defaultSecret(local bool) string {
 	return chosen.Secret.String()
 }
 
-// underWildcard reports whether some wildcard over a host has a certificate.
-func (s *Snapshot) underWildcard(host string) bool {
-	return slices.ContainsFunc(hosts.Patterns(host)[1:], func(wildcard string) bool { return s.serverNames[wildcard].Certificate != nil })
+// underWildcard reports whether a wildcard over a host has another tenant's certificate. A ListenerSet's is meant for the hosts of routes.
+func (s *Snapshot) underWildcard(host string, ofRoutes bool) bool {
+	return slices.ContainsFunc(hosts.Patterns(host)[1:], func(wildcard string) bool {
+		return s.serverNames[wildcard].Certificate != nil || (!ofRoutes && s.brought.Has(wildcard))
+	})
 }
 
 func (s *Snapshot) listeners() *xds.Listeners {
@@ -73,7 +81,7 @@ func (s *Snapshot) listeners() *xds.Listeners {
 func (s *Snapshot) secretsByName(local bool) proxy.Certificates {
 	ofGateway := s.gatewaySecrets(local)
 	all := proxy.Certificates{ByName: maps.Clone(ofGateway), Default: s.defaultSecret(local)}
-	anyWildcard := false
+	anyWildcard := !local && len(s.brought) > 0
 	for name, host := range s.serverNames {
 		if secret := secretOf(host, local); secret != "" {
 			all.ByName[name] = secret
@@ -83,10 +91,11 @@ func (s *Snapshot) secretsByName(local bool) proxy.Certificates {
 	// One tenant's wildcard must not take the operator's certificate from another's host, so such a host is named too.
 	if anyWildcard {
 		for name := range s.hosts {
-			if all.ByName[name] == "" && s.underWildcard(name) {
-				if secret := operatorsSecret(name, ofGateway, all.Default); secret != "" {
-					all.ByName[name] = secret
-				}
+			if all.ByName[name] != "" {
+				continue
+			}
+			if secret := s.keptFromWildcards(name, ofGateway, all.Default); secret != "" {
+				all.ByName[name] = secret
 			}
 		}
 	}
@@ -94,10 +103,15 @@ func (s *Snapshot) secretsByName(local bool) proxy.Certificates {
 	return all
 }
 
-// operatorsSecret is what a name would get if no tenant had a certificate: the shared Gateway's, or else the default.
-func operatorsSecret(name string, ofGateway map[string]string, fallback string) string {
+// keptFromWildcards returns what a host under a tenant's wildcard would get without that: the shared Gateway's secret, or else the default.
+// It is empty for any other name.
+func (s *Snapshot) keptFromWildcards(name string, ofGateway map[string]string, fallback string) string {
+	ofRoutes := s.routeHosts.Has(name)
+	if s.hosts[name] == nil || !s.underWildcard(name, ofRoutes) {
+		return ""
+	}
 	for _, pattern := range hosts.Patterns(name) {
-		if secret := ofGateway[pattern]; secret != "" {
+		if secret := ofGateway[pattern]; secret != "" && (ofRoutes || !s.brought.Has(pattern)) {
 			return secret
 		}
 	}
@@ -108,11 +122,7 @@ func operatorsSecret(name string, ofGateway map[string]string, fallback string) 
 func (s *Snapshot) secretFor(name string, local bool) string {
 	fallback, ofGateway := s.defaultSecret(local), s.gatewaySecrets(local)
 	for _, pattern := range hosts.Patterns(name) {
-		secret := cmp.Or(secretOf(s.serverNames[pattern], local), ofGateway[pattern])
-		if secret == "" && s.hosts[pattern] != nil && s.underWildcard(pattern) {
-			secret = operatorsSecret(pattern, ofGateway, fallback)
-		}
-		if secret != "" {
+		if secret := cmp.Or(secretOf(s.serverNames[pattern], local), ofGateway[pattern], s.keptFromWildcards(pattern, ofGateway, fallback)); secret != "" {
 			return secret
 		}
 	}

@@ -41,6 +41,8 @@ type Snapshot struct {
 	// hosts has the share that serves each host, and serverNames the hosts with a certificate of their own.
 	hosts       map[string]*share
 	serverNames map[string]route.Host
+	// routeHosts are those of hosts that the Gateway API has.
+	routeHosts sets.Set[string]
 	// backends are by Service, and certificates by Secret.
 	backends     map[types.NamespacedName][]*servedBackend
 	certificates map[types.NamespacedName]*servedCertificate
@@ -49,6 +51,7 @@ type Snapshot struct {
 	// gateways are the Gateway API's, and sharedSecrets has the secrets of the shared one, by server name.
 	gateways      map[types.NamespacedName]*servedGateway
 	sharedSecrets map[string]string
+	brought       sets.Set[string]
 	listenerSets  map[types.NamespacedName][]GatewayPort
 	// ownListeners are those that belong to no Gateway.
 	ownListeners *xds.Listeners
@@ -75,6 +78,7 @@ func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot
 		shares:         map[types.NamespacedName]*share{},
 		tables:         map[string][]*share{},
 		hosts:          map[string]*share{},
+		routeHosts:     sets.New[string](),
 		serverNames:    map[string]route.Host{},
 		backends:       map[types.NamespacedName][]*servedBackend{},
 		certificates:   map[types.NamespacedName]*servedCertificate{},

@@ -36,6 +36,8 @@ type Match struct {
 	Query map[string]string
 	// Labels, unless it is 0, is the most that the request's host may have. Envoy's own wildcards cover any number. It is at most MaxLabels.
 	Labels int
+	// UnservedHost leaves out the requests that have come on to a wildcard from a virtual host with WithFallThrough.
+	UnservedHost bool
 }
 
 // MaxLabels keeps the regular expression for Match.Labels within the size that Envoy accepts.
@@ -169,6 +171,9 @@ func (m Match) build() *routev3.RouteMatch {
 	}
 	if m.Labels > 0 { // \C is any byte.
 		match.Headers = append(match.Headers, wire.Inverted(wire.Header(":authority", wire.Matching(strings.Repeat(`\C*\.`, m.Labels)+`\C*`))))
+	}
+	if m.UnservedHost {
+		match.Headers = append(match.Headers, wire.Inverted(wire.Header(ScopeHeader, wire.Exactly(FallenThrough))))
 	}
 	if m.Suffix != "" {
 		match.Headers = append(match.Headers, wire.Header(":path", wire.EndingWith(m.Suffix)))

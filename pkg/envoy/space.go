@@ -58,3 +58,17 @@ func (p Port) roles() []*routev3.HeaderMatcher {
 	}
 	return all
 }
+
+// ScopeHeader has what a request's table is looked up by. Only its first two labels count for that.
+const ScopeHeader = "x-kourier-scope"
+
+// FallenThrough is its value, after the Space, for a request that no route took in a virtual host with WithFallThrough.
+const FallenThrough = FallbackTable + ".fallen"
+
+// FallThroughKey is in such a virtual host's metadata.
+const FallThroughKey = "falls_through"
+
+// WithFallThrough marks a virtual host whose routes have WithRouteOwner; see Match.UnservedHost.
+func WithFallThrough() VirtualHostOption {
+	return func(host *routev3.VirtualHost) { host.Metadata = withEntry(host.GetMetadata(), FallThroughKey, "true") }
+}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/kourier/kourier/internal/kubeingress"
 	"github.com/kourier/kourier/internal/link"
-	"github.com/kourier/kourier/internal/policy"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/config"
@@ -38,7 +37,7 @@ func TranslateKubernetesIngress(written *networkingv1.Ingress, objects Objects, 
 		total = envoy.Size{Routes: total.Routes + max(site.Size.Routes, route.Count(site.Routes)), Bytes: total.Bytes + site.Size.Bytes, Memory: total.Memory + site.Size.Memory}
 		if read.TooLarge || checkSize(total) != nil {
 			return RefuseSites(read.Name, read.Sites, *problem.New(problem.LimitExceeded,
-				"it has more than %d paths, or makes more than %d routes or %d MiB, so all requests for its hosts get 503", kubeingress.MaxPaths, route.MaxRoutes, route.MaxBytes>>20))
+				"it has more than %d paths, or makes more than %d routes or %d MiB, so all requests for its hosts are refused", kubeingress.MaxPaths, route.MaxRoutes, route.MaxBytes>>20))
 		}
 	}
 	result.listSharedBackends(linked.VirtualHosts)
@@ -46,12 +45,11 @@ func TranslateKubernetesIngress(written *networkingv1.Ingress, objects Objects, 
 	return result
 }
 
-// RefuseSites answers 503 to all requests for some hosts, but for the longer paths of other Ingresses. It is not known which paths are its own, and need its guards.
+// RefuseSites refuses all requests for some hosts, even those of their other Ingresses. It is not known which paths are its own, and need its guards.
 func RefuseSites(name types.NamespacedName, sites []route.Site, why problem.Problem) SitesResult {
 	result := SitesResult{Result: Result{Hash: "none", Problems: []problem.Problem{why}}}
-	merging := &route.Merging{Owner: name, Rank: route.Rank{len("/"), 1}, ToHTTPS: policy.Nowhere}
 	for _, site := range sites {
-		site.Routes = []*route.Route{{Name: "not served", Match: route.Match{Prefix: "/"}, Action: route.Unavailable, Policy: policy.None, Merging: merging}}
+		site.Routes = []*route.Route{route.Closing(name, "/", why)}
 		site.Size = envoy.Size{Routes: 1}
 		result.Sites = append(result.Sites, site)
 	}

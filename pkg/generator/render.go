@@ -163,7 +163,7 @@ func audienceOf(local bool) envoy.Audience {
 func matchOf(m route.Match) envoy.Match {
 	built := envoy.Match{
 		Audience: audienceOf(m.Local), Prefix: m.Prefix, Exact: m.Exact, Suffix: m.Suffix, WholeSegments: m.WholeSegments, Lookalikes: m.Lookalikes,
-		Headers: m.Headers, Query: m.Query, Labels: m.Labels,
+		Headers: m.Headers, Query: m.Query, Labels: m.Labels, UnservedHost: m.UnservedHost,
 	}
 	if m.Public {
 		built.Audience = envoy.PublicTraffic

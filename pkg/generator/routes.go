@@ -102,7 +102,7 @@ func Merged(space envoy.Space, hosts []*route.VirtualHost, certificateIn func(se
 	for _, host := range hosts {
 		result.VirtualHosts = append(result.VirtualHosts, mergedHost(space, host, result.planTargetProbes(host, planned), cfg))
 		if domain := host.Domains[0]; space == envoy.SharedSpace && domain != "*" {
-			result.Hosts = append(result.Hosts, route.Host{Name: domain, Public: true, Certificate: certificateIn(host.Secret)})
+			result.Hosts = append(result.Hosts, route.Host{Name: domain, Public: true, Certificate: certificateIn(host.Secret), OfRoutes: host.OfRoutes})
 		}
 	}
 	return result
@@ -125,6 +125,9 @@ func mergedHost(space envoy.Space, host *route.VirtualHost, targets []*route.Tar
 	opts := []envoy.VirtualHostOption{envoy.WithLoopGuard(envoy.AllTraffic, false), envoy.WithSections(sections...), envoy.WithAuthorizer(authorizer)}
 	if space != envoy.SharedSpace {
 		opts = append(opts, envoy.WithoutRequestHeaders(envoy.ServerNameHeader))
+	}
+	if host.OfRoutes && cfg.KubernetesIngresses {
+		opts = append(opts, envoy.WithFallThrough())
 	}
 	probes := targetProbeRoutes(targets)
 	for _, built := range probes { // Without an owner, the probe would go on to a wildcard.

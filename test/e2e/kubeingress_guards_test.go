@@ -79,6 +79,13 @@ func TestKnativeRoutesAndIngressesShareOneAddressAndNoHost(t *testing.T) {
 		goesTo(t, in, request{Host: host, Path: "/rest"}, pod)
 	}
 
+	// A wildcard gets nothing of a route's host, whose other requests still reach the routes' wildcards.
+	in.Attach(routeTo(in.Namespace, "under", "under.wide.test", "/api", "a"))
+	for path, pod := range map[string]*rig.Pod{"/api": a, "/shop": nil, "/rest": a} {
+		goesTo(t, in, request{Host: "under.wide.test", Path: path}, pod)
+	}
+	goesTo(t, in, request{Host: "one.wide.test", Path: "/shop"}, b)
+
 	for name, c := range map[string]struct {
 		host, holder string
 		pod          *rig.Pod
@@ -180,6 +187,7 @@ func TestWhatIngressNginxGuardsOrRewritesIsNotServedWithout(t *testing.T) {
 		{settings{"enable-modsecurity": "false", "backend-protocol": "HTTP", "rewrite-target": "/app"}, 200, 200, "", ""},
 		{settings{"auth-tls-secret": "ca"}, 403, 403, "NotHonoured", "auth-tls-secret"},
 		{settings{"server-snippet": "deny all;"}, 403, 403, "NotHonoured", "server-snippet"},
+		{settings{"canary": "flase", "whitelist-source-range": nobody}, 403, 200, "AnnotationIgnored", "canary"},
 		{settings{"rewrite-target": "/"}, 503, 200, "NotHonoured", "ours is kourier.knative.dev/strip-prefix"},
 		{settings{"backend-protocol": "HTTPS"}, 503, 200, "NotHonoured", "without TLS"},
 		{settings{"permanent-redirect": "https://example.com"}, 503, 200, "NotHonoured", "redirect-to"},

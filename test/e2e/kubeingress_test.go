@@ -238,7 +238,7 @@ func TestIngressesAreServedByTheirClass(t *testing.T) {
 	early.Spec.IngressClassName = new("nginx")
 	in.Apply(early)
 	goesTo(t, in, request{Host: "early.test"}, nil)
-	fixture.Becomes(t, "the record", func() string { return in.HostLeases()["early.test"] }, "")
+	fixture.Becomes(t, "the record and the address", func() string { return in.HostLeases()["early.test"] + in.AddressOf(early) }, "")
 	in.Configure(nil)
 	goesTo(t, in, request{Host: "old.test"}, nil)
 }
