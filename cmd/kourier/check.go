@@ -32,6 +32,8 @@ type checkResult struct {
 	Unchecked []string `json:"unchecked,omitempty"`
 	// PassedOver are the routes, ListenerSets and Gateways whose parents are not in the files.
 	PassedOver []string `json:"passedOver,omitempty"`
+	// OtherIngresses are Kubernetes' own that are not ours.
+	OtherIngresses []string `json:"otherIngresses,omitempty"`
 	// UpgradeSteps are listed only with --in-cluster.
 	UpgradeSteps []string `json:"upgradeSteps,omitempty"`
 }
@@ -134,7 +136,7 @@ func check(cmd *cobra.Command, flags *offlineFlags, paths []string) (checkResult
 			add(object, string(finding.Reason), finding.Message)
 		}
 	}
-	result.PassedOver = passedOver(api)
+	result.PassedOver, result.OtherIngresses = passedOver(api), o.otherIngresses(ours)
 	if !flags.inCluster { // An API server has had those objects.
 		result.Problems = append(result.Problems, files.CheckForCluster(o.files, o.objects, ours)...)
 	}
@@ -236,6 +238,9 @@ func printCheck(p *page, result checkResult) {
 	}
 	if len(result.PassedOver) > 0 {
 		p.linef("Not checked, since their parents are not in the files: %s", typed.FirstFew(result.PassedOver, 10))
+	}
+	if len(result.OtherIngresses) > 0 {
+		p.linef("Not checked, since they are not ours; give them alone to see what a move would do: the Ingresses %s", typed.FirstFew(result.OtherIngresses, 10))
 	}
 	if result.KubernetesIngresses != nil {
 		printIngressCheck(p, result.KubernetesIngresses)

@@ -269,7 +269,7 @@ func TestCheckNamesTheAnnotationsOfIngressNginx(t *testing.T) {
 	const nginx = "nginx.ingress.kubernetes.io/"
 	expectProblems(t, servingObject("Service", "app", nginx+"proxy-body-size: 10m, "+nginx+"use-regex: 'true'", ""),
 		`AnnotationIgnored: annotation "`+nginx+`proxy-body-size" is ingress-nginx's, and does nothing here; ours is kourier.knative.dev/max-request-body`,
-		`use-regex" is ingress-nginx's, and does nothing here; write its paths as Prefix or Exact`)
+		`use-regex" is ingress-nginx's, and does nothing here; remove it, and write any pattern`)
 	expectProblems(t, servingObject("Service", "app", nginx+"whitelist-source-range: 192.0.2.0/24", ""), "GuardRenamed")
 }
 

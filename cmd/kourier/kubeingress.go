@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kourier/kourier/internal/controller"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/source/files"
@@ -31,8 +33,9 @@ func (o *offline) has(kind string) bool {
 
 // ingressCheck is what check says of Kubernetes' Ingresses, besides their problems.
 type ingressCheck struct {
-	// Working have no problem, and Others have some. Each is a namespace and a name.
+	// Working have no problem, Warned only such as leave them served whole, and Others worse ones. Each is a namespace and a name.
 	Working []string `json:"workAsTheyAre"`
+	Warned  []string `json:"workWithWarnings"`
 	Others  []string `json:"needChanges"`
 	// Classes are other controllers', whose Ingresses were judged as if they were ours.
 	Classes []string `json:"otherClasses,omitempty"`
@@ -42,7 +45,7 @@ type ingressCheck struct {
 
 // checkKubernetesIngresses takes what they name to exist, where the files have nothing of that kind: `kubectl get ingress` gives none.
 func (o *offline) checkKubernetesIngresses(report *controller.IngressReport, ours []files.Object) (*ingressCheck, []controller.ObjectFinding) {
-	result, faulty := &ingressCheck{Working: []string{}, Others: []string{}, Classes: o.otherClasses}, map[string]bool{}
+	result, problems := &ingressCheck{Working: []string{}, Warned: []string{}, Others: []string{}, Classes: o.otherClasses}, map[string]problem.List{}
 	unknown := map[problem.Reason]string{}
 	if !o.has("Service") {
 		unknown[problem.ServiceMissing] = "Service"
@@ -56,16 +59,19 @@ func (o *offline) checkKubernetesIngresses(report *controller.IngressReport, our
 	var findings []controller.ObjectFinding
 	for _, finding := range report.Problems {
 		if kind := unknown[finding.Reason]; kind == "" {
-			findings, faulty[finding.Object] = append(findings, finding), true
+			findings, problems[finding.Object] = append(findings, finding), append(problems[finding.Object], finding.Problem)
 		} else if !slices.Contains(result.Unchecked, kind) {
 			result.Unchecked = append(result.Unchecked, kind)
 		}
 	}
 	for _, ing := range ours {
-		if name := ing.GetNamespace() + "/" + ing.GetName(); faulty[ing.String()] {
-			result.Others = append(result.Others, name)
-		} else {
+		switch name, its := ing.GetNamespace()+"/"+ing.GetName(), problems[ing.String()]; {
+		case len(its) == 0:
 			result.Working = append(result.Working, name)
+		case its.OnlyNotices():
+			result.Warned = append(result.Warned, name)
+		default:
+			result.Others = append(result.Others, name)
 		}
 	}
 	return result, findings
@@ -81,5 +87,15 @@ func printIngressCheck(p *page, result *ingressCheck) {
 	if len(result.Unchecked) > 0 {
 		p.linef("The files have no %s, so those that the Ingresses name are taken to work.", strings.Join(result.Unchecked, " and no "))
 	}
-	p.linef("Kubernetes' Ingresses that work as they are: %d of %d.", len(result.Working), len(result.Working)+len(result.Others))
+	p.linef("Kubernetes' Ingresses that work as they are: %d. With warnings: %d. That need changes: %d.", len(result.Working), len(result.Warned), len(result.Others))
+}
+
+// otherIngresses returns those that have not been checked, since they are not ours.
+func (o *offline) otherIngresses(ours sets.Set[string]) (names []string) {
+	for _, each := range o.objects {
+		if each.Kind == files.KubernetesIngress && !ours.Has(each.String()) {
+			names = append(names, each.GetNamespace()+"/"+each.GetName())
+		}
+	}
+	return names
 }

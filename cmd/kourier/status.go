@@ -142,7 +142,7 @@ func printKubernetesIngresses(p *page, status debug.Status) {
 		p.linef("\nEdits of Kubernetes' Ingresses are paused, until they, their classes and the Leases of their hosts are all watched.")
 	}
 	p.linef("\nKubernetes' Ingresses served whole: %d of %d.", report.Ingresses-report.Faulty, report.Ingresses)
-	printObjectFindings(p, report.Problems)
+	printObjectFindings(p, slices.Concat(report.Problems, report.Orphans))
 }
 
 func isPaused(feature source.Feature, status debug.Status) bool {

@@ -5,9 +5,6 @@ import "strings"
 // NginxPrefix starts every annotation of ingress-nginx.
 const NginxPrefix = "nginx.ingress.kubernetes.io/"
 
-// formerPrefix is what they once had, and still have under some controllers. It counts only for those that guard or reroute.
-const formerPrefix = "ingress.kubernetes.io/"
-
 // Nginx is what is known of one of those.
 type Nginx struct {
 	// Name has no prefix, and is in lower case.
@@ -31,11 +28,20 @@ const (
 	GuardsHost
 )
 
-const streamed = "bodies are streamed, so it is not needed"
+const (
+	streamed    = "bodies are streamed, so it is not needed"
+	patient     = "it is not needed, since by default nothing limits how long a request takes"
+	noPasswords = "Kourier checks no passwords, so use source ranges, a token or the operator's authorizer"
+	// A host belongs whole to Ingresses or to routes.
+	byRoutes = "move the whole host to HTTPRoutes, for their "
+)
 
 // nginxAnnotations leaves out those that only tune, and that nothing of ours replaces. A name that ends in a hyphen stands for all that begin so.
 var nginxAnnotations = map[string]Nginx{
 	"auth-":                   {Effect: GuardsPaths, Counterpart: Authorization},
+	"auth-realm":              {Effect: GuardsPaths, Instead: noPasswords},
+	"auth-secret-":            {Effect: GuardsPaths, Instead: noPasswords},
+	"auth-type":               {Effect: GuardsPaths, Instead: noPasswords},
 	"auth-tls-":               {Effect: GuardsHost},
 	"configuration-snippet":   {Effect: GuardsPaths},
 	"denylist-source-range":   {Effect: GuardsPaths, Instead: "list those who may call in " + Prefix + SourceRanges},
@@ -43,18 +49,18 @@ var nginxAnnotations = map[string]Nginx{
 	"enable-owasp-core-rules": {Effect: GuardsPaths},
 	"modsecurity-snippet":     {Effect: GuardsPaths},
 	"server-snippet":          {Effect: GuardsHost},
-	"ssl-passthrough":         {Effect: GuardsHost}, // The backend may ask for clients' certificates.
+	"ssl-passthrough":         {Effect: GuardsHost, Instead: "the gateway must end TLS, by spec.tls, and the backend speak plain HTTP"}, // The backend may ask for clients' certificates.
 
-	"app-root":           {Effect: Reroutes, Instead: "an HTTPRoute's RequestRedirect does the same"},
+	"app-root":           {Effect: Reroutes, Instead: byRoutes + "RequestRedirect"},
 	"backend-protocol":   {Effect: Reroutes, Instead: "Kourier speaks HTTP and GRPC to a backend, without TLS"},
 	"permanent-redirect": {Effect: Reroutes, Counterpart: "redirect-to"},
 	"rewrite-target":     {Effect: Reroutes, Counterpart: "strip-prefix"},
-	"temporal-redirect":  {Effect: Reroutes, Instead: "an HTTPRoute's RequestRedirect does the same"},
-	"upstream-vhost":     {Effect: Reroutes, Instead: "an HTTPRoute's URLRewrite does the same"},
-	"use-regex":          {Effect: Reroutes, Instead: "write its paths as Prefix or Exact"},
+	"temporal-redirect":  {Effect: Reroutes, Instead: byRoutes + "RequestRedirect"},
+	"upstream-vhost":     {Effect: Reroutes, Instead: byRoutes + "URLRewrite"},
+	"use-regex":          {Effect: Reroutes, Instead: "remove it, and write any pattern as a Prefix or an Exact path"},
 
-	"affinity":                {Counterpart: "sticky-cookie"},
-	"canary-":                 {Instead: "a Knative Service's traffic, or an HTTPRoute's weights, do the same"},
+	"affinity":                {Instead: "nothing keeps a visitor on one pod; " + Prefix + "sticky-cookie keeps one on a Knative Service's revision"},
+	"canary-":                 {Instead: "use a Knative Service's traffic, or " + byRoutes + "weights"},
 	"canary-by-cookie":        {Counterpart: "sticky-cookie"},
 	"cors-allow-credentials":  {Counterpart: "cors-allow-credentials"},
 	"cors-allow-headers":      {Counterpart: "cors-allow-headers"},
@@ -69,13 +75,15 @@ var nginxAnnotations = map[string]Nginx{
 	"limit-rpm":               {Counterpart: "rate-limit-per-client"},
 	"limit-rps":               {Counterpart: "rate-limit-per-client"},
 	"load-balance":            {Counterpart: "load-balancing"},
-	"mirror-":                 {Instead: "an HTTPRoute's RequestMirror does the same"},
+	"mirror-":                 {Instead: byRoutes + "RequestMirror"},
 	"proxy-body-size":         {Counterpart: BodyLimit},
+	"proxy-buffer-size":       {Instead: streamed},
+	"proxy-buffers-number":    {Instead: streamed},
 	"proxy-buffering":         {Instead: streamed},
 	"proxy-next-upstream":     {Counterpart: "retry-on-upstream-transient-failures"},
-	"proxy-read-timeout":      {Counterpart: "timeout"},
+	"proxy-read-timeout":      {Instead: patient},
 	"proxy-request-buffering": {Instead: streamed},
-	"proxy-send-timeout":      {Counterpart: "timeout"},
+	"proxy-send-timeout":      {Instead: patient},
 	"server-alias":            {Instead: "one more rule, or DomainMapping, does the same"},
 	"x-forwarded-prefix":      {Counterpart: "strip-prefix"},
 }
@@ -83,8 +91,7 @@ var nginxAnnotations = map[string]Nginx{
 // OfNginx returns false for an annotation that is not ingress-nginx's.
 func OfNginx(key string) (Nginx, bool) {
 	name, is := strings.CutPrefix(strings.ToLower(key), NginxPrefix)
-	name, isFormer := strings.CutPrefix(name, formerPrefix)
-	if !is && !isFormer {
+	if !is {
 		return Nginx{}, false
 	}
 	known, found := nginxAnnotations[name]
@@ -92,7 +99,7 @@ func OfNginx(key string) (Nginx, bool) {
 		known, found = nginxAnnotations[family]
 	}
 	known.Name = name
-	return known, is || known.Effect != Tunes
+	return known, true
 }
 
 // Advice says what does the same in Kourier.

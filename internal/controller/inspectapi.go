@@ -5,9 +5,11 @@ import (
 	"maps"
 	"slices"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/kourier/kourier/internal/gatewayapi"
@@ -111,6 +113,8 @@ type IngressReport struct {
 	Ingresses int             `json:"ingresses"`
 	Faulty    int             `json:"faultyIngresses"`
 	Problems  []ObjectFinding `json:"problems"`
+	// Orphans name a class that does not exist.
+	Orphans []ObjectFinding `json:"orphans"`
 }
 
 // report returns nil while they are off.
@@ -118,10 +122,13 @@ func (a *ingressAPI) report() *IngressReport {
 	if !a.on {
 		return nil
 	}
-	report := &IngressReport{Problems: []ObjectFinding{}}
+	report := &IngressReport{Problems: []ObjectFinding{}, Orphans: []ObjectFinding{}}
 	for _, name := range slices.SortedFunc(maps.Keys(a.index.kube.ingresses), hosts.Compare) {
 		ing := a.index.kube.ingresses[name]
 		if !a.index.kube.isOurs(ing.served) {
+			if class := ptr.Deref(cmp.Or(ing.served, &networkingv1.Ingress{}).Spec.IngressClassName, ""); class != "" && a.index.kube.classes[class] == nil {
+				report.Orphans = append(report.Orphans, ObjectFinding{owner.Describe(name), *problem.New("ParentMissing", "IngressClass %s does not exist", class)})
+			}
 			continue
 		}
 		problems := a.ingresses.problemsOf(name)

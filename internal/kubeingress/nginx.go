@@ -35,14 +35,22 @@ func (r *reader) readNginx(written map[string]string) map[string]string {
 		on, notBool := typed.Bool(value)
 		// Policy honours the source ranges, and closes the host for what looks like a slip for a guard.
 		guard, looksLikeGuard := annotation.GuardMeantBy(key)
-		switch {
+		switch effect, ofOthers := annotation.OfOtherController(key, value); {
+		case ofOthers && !guard.Synonym:
+			// Charts write these for ingress-nginx's sake too, so those that only tune would be reported twice.
+			if value != "" && (effect != annotation.Tunes || !strings.HasPrefix(key, "ingress.")) {
+				r.notHonoured(key, annotation.Nginx{Effect: effect, Instead: "it is another controller's"}, on)
+			}
 		case !ofNginx || (looksLikeGuard && (!guard.Unsupported || known.Effect == annotation.Tunes)):
 			rest[key] = written[key]
-		case known.Name == "force-ssl-redirect" && notBool == nil:
+		case value == "": // ingress-nginx passes over it too.
+		case strings.HasSuffix(known.Name, "ssl-redirect") && notBool != nil:
+			r.Problems.Addf(problem.AnnotationIgnored, "annotation %s is %s: %v", typed.Quote(key), typed.Quote(value), notBool)
+		case known.Name == "force-ssl-redirect":
 			if on {
 				toHTTPS = "true"
 			}
-		case known.Name == "ssl-redirect" && notBool == nil:
+		case known.Name == "ssl-redirect":
 			if !on {
 				toHTTPS = cmp.Or(toHTTPS, "false") // The other one wins, and is sorted before it.
 			}

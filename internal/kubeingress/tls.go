@@ -8,6 +8,7 @@ import (
 
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/typed"
+	"github.com/kourier/kourier/pkg/config"
 )
 
 // everyHost is the name of an entry of spec.tls that has no hosts.
@@ -53,6 +54,9 @@ func (r *reader) readTLS() {
 // readSecret returns no name unless the Secret has a certificate to serve.
 func (r *reader) readSecret(name, domain string) (secret types.NamespacedName) {
 	if name == "" {
+		if r.cfg.PublicCertificate.Name == "" && !r.cfg.BehindBalancer() {
+			r.Problems.Addf(problem.InvalidSecret, "host %q has no HTTPS: its entry in spec.tls has no secretName, and %s names no default certificate", domain, config.Name)
+		}
 		return secret
 	}
 	found, fault := r.objects.Certificate(types.NamespacedName{Namespace: r.Name.Namespace, Name: name})

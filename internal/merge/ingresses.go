@@ -61,7 +61,7 @@ func (g *merging) admitSite(s site, knative types.NamespacedName) {
 	case s.Domain != "*" && holder == "" && g.domains.Has(s.Domain):
 		g.remark(name, at, problem.New(problem.DomainConflict, "host %q belongs to a listener or a route of the shared Gateway", s.Domain))
 	case s.Domain != "*" && holder != "" && holder != name.Namespace:
-		g.remark(name, at, problem.New(problem.DomainConflict, "host %q belongs to the Ingresses of namespace %q", s.Domain, holder))
+		g.remark(name, at, problem.New(problem.DomainConflict, "host %q belongs to the Ingresses of namespace %q, and only those can add paths to it", s.Domain, holder))
 	default:
 		if s.Domain != "*" {
 			g.namespaces[s.Domain] = name.Namespace

@@ -69,6 +69,7 @@ func ReadsAnnotation(key string) bool {
 	case networking.IngressClassAnnotationKey, networkingv1beta1.AnnotationIngressClass, networkingv1.AnnotationIsDefaultIngressClass, UndecodableAnnotation:
 		return true
 	default:
-		return annotation.IsMeantForUs(key)
+		_, ofOthers := annotation.OfOtherController(key, "")
+		return ofOthers || annotation.IsMeantForUs(key)
 	}
 }

@@ -36,7 +36,7 @@ func TestEverySpellingOfAGuardGuardsOrCloses(t *testing.T) {
 		{key: ours + "jwt-isuer", label: true, want: closed, advice: "jwt-issuer"},
 		{key: knative + "extauthz", want: open, advice: "extauthz"}, // The authorizer is asked anyway.
 		{key: "example.com/jwt-issuer", want: open},
-		{key: "haproxy.org/timeout-server", want: open},
+		{key: "example.org/timeout-server", want: open},
 	} {
 		ing := app(ns.To("a"))
 		if c.label {

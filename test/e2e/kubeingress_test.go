@@ -231,6 +231,7 @@ func TestIngressesAreServedByTheirClass(t *testing.T) {
 	goesTo(t, in, request{Host: "none.test"}, a)
 	goesTo(t, in, request{Host: "foreign.test"}, nil)
 	fixture.Equal(t, "the address of another's", in.AddressOf(foreign), "")
+	contains(t, said(in, "status"), "IngressClass nginx does not exist")
 
 	moved := in.NewAddress()
 	in.GiveAddress(config.PublicService, moved)
