@@ -18,12 +18,11 @@ func BenchmarkKubernetesIngresses(b *testing.B) {
 	s.GrantIngresses()
 	s.Configure(map[string]string{"enable-ingress": "true"})
 	s.oneKubernetesIngress() // A new API server delays its first.
-	made := 0
 	for _, size := range []int{10, 1010, *largest} {
 		s.column(fmt.Sprint(size, " Ingresses"))
 		s.ensureRevisions(size)
 		took := timed(func() {
-			atOnce(b, made, size, func(i int) error {
+			atOnce(b, s.routes, size, func(i int) error {
 				return s.Put(s.Own(s.IngressTo(revision(i), s.hostOf(revision(i)), "/", revision(i))))
 			})
 			fixture.Within(b, longestWait, func() error {
@@ -31,8 +30,8 @@ func BenchmarkKubernetesIngresses(b *testing.B) {
 			})
 			s.untilServed(s.hostOf(revision(size-1)), s.activator)
 		})
-		s.set("Growing to this size at once, to all served", "%s for %d", short(took), size-made)
-		made = size
+		s.set("Growing to this size at once, to all served", "%s for %d", short(took), size-s.routes)
+		s.routes = size
 		fixture.Within(b, longestWait, func() error { return fixture.Differs("the Leases", len(s.HostLeases()), size) })
 		s.settle()
 
