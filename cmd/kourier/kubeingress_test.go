@@ -61,6 +61,6 @@ func TestCheckKnowsWhatOtherControllersAnnotationsAreFor(t *testing.T) {
 	} {
 		expectProblems(t, nginxIngress("admin", annotation, "/"), want)
 	}
-	expectProblems(t, nginxIngress("harbor", `"ingress.kubernetes.io/proxy-body-size": "0", "ingress.kubernetes.io/whitelist-source-range": "192.0.2.1", "~auth-url": ""`, "/"))
+	expectProblems(t, nginxIngress("harbor", `"ingress.kubernetes.io/proxy-body-size": "0", "ingress.kubernetes.io/whitelist-source-range": "192.0.2.1", "~auth-url": "", "konghq.com/strip-path": "false"`, "/"))
 	expectProblems(t, strings.Replace(nginxIngress("bare", "", "/"), `, "secretName": "tls"`, "", 1), "names no default certificate")
 }

@@ -7,8 +7,8 @@ import (
 
 // A Kubernetes Ingress may come from any controller. These know the usual ones' annotations by their prefixes and their words alone.
 var (
-	othersPrefix = regexp.MustCompile(`^((alb|appgw|traefik)\.)?ingress\.kubernetes\.io/|^(nginx\.(org|com)|haproxy\.org|haproxy-ingress\.github\.io|konghq\.com|projectcontour\.io)/`)
-	guardWords   = regexp.MustCompile(`auth|jwt|oidc|waf|middlewares|plugins|policies|snippet|(allow|white|deny|black|block)-?list|cidrs|security-groups|source-range`)
+	othersPrefix = regexp.MustCompile(`^((alb|appgw|traefik)\.)?ingress\.kubernetes\.io/|^(nginx\.(org|com)|haproxy\.org|haproxy\.router\.openshift\.io|haproxy-ingress\.github\.io|konghq\.com|projectcontour\.io)/`)
+	guardWords   = regexp.MustCompile(`auth|jwt|oidc|waf|middlewares|plugins|policies|snippet|(allow|white|deny|black|block)[-_]?list|cidrs|security-groups|source-range|modsecurity|passthrough|private-ip|client-ca|tls\.options`)
 	rerouteWords = regexp.MustCompile(`rewrite|strip-path|path-prefix|app-root|^actions\.`)
 )
 

@@ -149,15 +149,15 @@ func wide(name string) string {
 func TestAFullHostRefusesTheNewestRoute(t *testing.T) {
 	for name, hostnames := range map[string][5]string{
 		"one host": {"shop.test", "shop.test", "shop.test", "shop.test", "shop.test"},
-		// The first is repeated under each of the others.
-		"wildcards": {"", "'*.a.test'", "", "", "'*.b.test'"},
+		// The last would be repeated under each of the others.
+		"wildcards": {"'*.a.test'", "'*.b.test'", "", "", "'*.test'"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			apiScenario(t, func(t *testing.T, r *replica) {
 				r.start()
 				var all []*gatewayv1.HTTPRoute
 				for i, hostname := range hostnames {
-					if hostname == "" && i > 0 {
+					if hostname == "" {
 						continue
 					}
 					next := sharedRoute(ns, fmt.Sprint("r", 9-i), hostname, wide(fmt.Sprint(i)))

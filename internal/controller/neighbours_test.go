@@ -147,10 +147,11 @@ func TestAGuardedPatternOpensNothingOnAnyKind(t *testing.T) {
 	for _, c := range []struct{ kind, pattern, open, request string }{
 		{"ImplementationSpecific", "/(admin|metrics)", "/", "/admin"}, {"ImplementationSpecific", "/.*/admin", "/", "/x/admin"}, {"ImplementationSpecific", "/admin/.+", "/", "/admin/x"},
 		{"ImplementationSpecific", "/api/v[0-9]+/admin", "/api/v1", "/api/v1/admin"}, {"Prefix", "/admin/.*", "/", "/admin/x"}, {"Prefix", "/admin", "/", "/admin.php"},
+		{"Prefix", "/admin/*", "/", "/admin/x"}, {"Exact", "/admin/.*", "/", "/admin/x"},
 	} {
 		ingressScenario(t, func(t *testing.T, r *replica) {
 			pattern := ns.KubernetesIngress("pattern", "rules: [{host: site.test, http: {paths: ["+fixture.IngressPath(c.kind, c.pattern, "a")+"]}}]")
-			pattern.Annotations = map[string]string{nginx + "whitelist-source-range": office, nginx + "use-regex": fmt.Sprint(c.pattern == "/admin")}
+			pattern.Annotations = map[string]string{nginx + "whitelist-source-range": office, nginx + "use-regex": fmt.Sprint(c.pattern == "/admin" || c.kind == "Exact")}
 			r.start(ourClass, sharedGateway, pattern, ns.IngressTo("open", "site.test", c.open, "a"), routeOf(ns, "open", 1, "path: {value: "+c.open+"}", nil),
 				routeOf(ns, "pattern", 2, fmt.Sprintf("path: {type: RegularExpression, value: %q}", c.pattern), officeOnly))
 			for _, host := range []string{"site.test", "shop.test"} {
@@ -193,5 +194,43 @@ func TestNoLimitOpensAGuardedPathOrCostsANeighbourItsHost(t *testing.T) {
 		for i := range 9 {
 			fixture.Equal(t, "a guarded path is forwarded", r.answerTo(t, fmt.Sprintf("full.test/full%d/1", i), outsider).Status == 0, false)
 		}
+	})
+}
+
+func TestWhatIsRefusedForALimitLeavesItsGuardsAndItsHost(t *testing.T) {
+	crowd := func(r *replica) {
+		for i := range 6 {
+			r.set(withPaths(fixture.Namespace(fmt.Sprint("crowd", i)), "crowd", fmt.Sprintf("*.%d.crowd.example", i), 1000, nil))
+		}
+	}
+	const pattern = "{path: {type: RegularExpression, value: '/api/v[0-9]+/admin'}}"
+	largePattern := sharedRoute(ns, "large", "shop.test", wide("a")+","+wide("b")+",{matches: ["+pattern+"], backendRefs: [{name: a, port: 80}]}")
+	manyHosts := sharedRoute(ns, "many", "a.test, b.test, c.test, d.test, e.test, shop.test", wide("admin"))
+	largePattern.Annotations, manyHosts.Annotations = officeOnly, officeOnly
+	for name, c := range map[string]struct {
+		objects []metav1.Object
+		url     string
+		status  int
+	}{
+		"beside a newer open one": {[]metav1.Object{withPaths(ns, "admin", "*.v.test", 900, officeOnly), ns.IngressTo("open", "*.v.test", "/", "a")}, "a.v.test/admin/1", 403},
+		"under a wider route":     {[]metav1.Object{withPaths(ns, "site", "*.v.test", 900, nil), sharedRoute("other", "wider", "'*.test'", to("a"))}, "a.v.test/site/1", 404},
+		"a pattern":               {[]metav1.Object{largePattern, routeOf(ns, "open", 1, "path: {value: /api/v1}", nil)}, "shop.test/api/v1/admin", 403},
+		"a host too many":         {[]metav1.Object{manyHosts, routeOf(ns, "open", 1, "", nil)}, "shop.test/admin/1", 403},
+		"another's wide routes":   {[]metav1.Object{sharedRoute("other", "wide", "'*.test'", wide("a")), ns.IngressTo("small", "*.w.test", "/", "a")}, "a.w.test/", 0},
+	} {
+		ingressScenario(t, func(t *testing.T, r *replica) {
+			r.start(append(c.objects, ourClass, sharedGateway, fixture.Namespace("other").Service("a"))...)
+			crowd(r)
+			fixture.Equal(t, "the status of "+name, r.answerTo(t, c.url, outsider).Status, c.status)
+		})
+	}
+}
+
+func TestARewrittenPathWithADotIsNoPattern(t *testing.T) {
+	ingressScenario(t, func(t *testing.T, r *replica) {
+		rewritten := ns.IngressTo("rewritten", "site.test", "/v1.0/users", "b")
+		rewritten.Annotations = map[string]string{"nginx.ingress.kubernetes.io/rewrite-target": "/", "nginx.ingress.kubernetes.io/whitelist-source-range": office}
+		r.start(rewritten, ns.IngressTo("open", "site.test", "/v1.0", "a"))
+		fixture.Equal(t, "the statuses", fmt.Sprint(r.answerTo(t, "site.test/v1.0/users", insider).Status, r.answerTo(t, "site.test/v1.0/open", outsider).Status), "503 0")
 	})
 }

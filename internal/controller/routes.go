@@ -104,9 +104,9 @@ func (s *routes) translate(name types.NamespacedName) {
 	}
 
 	member := merge.Member{Name: name, Routes: next.Routes, Size: next.Size, Placements: gatewayapi.Placements(next.parents)}
-	excess := member.Placements[min(len(member.Placements), next.MostPlacements()):]
-	member.Placements = member.Placements[:len(member.Placements)-len(excess)]
-	if next.Memory = next.MemoryAt(member.Placements); len(member.Placements) > 0 && !s.admissions.admit(name, next.Memory) {
+	fitting := member.Placements[:min(len(member.Placements), next.MostPlacements())]
+	member.Excess = len(member.Placements) - len(fitting)
+	if next.Memory = next.MemoryAt(fitting); len(fitting) > 0 && !s.admissions.admit(name, next.Memory) {
 		for i := range next.parents {
 			next.parents[i].Placements, next.parents[i].Refusal = nil, &leftOut.Problems[0]
 		}
@@ -120,10 +120,6 @@ func (s *routes) translate(name types.NamespacedName) {
 		member.Created = r.served.Meta.CreationTimestamp.Time
 	}
 	r.outcome = gatewayapi.Outcome{Parents: next.parents, Problems: next.Problems, Faults: next.Faults}
-	for _, at := range excess {
-		r.outcome = r.outcome.With(at, *problem.New(problem.LimitExceeded, "it is not served on host %q of listener %s: it would make more than %d routes or %d MiB, "+
-			"counting each backend of each match for each host and listener", at.Domain, at.Listener.Name, route.MaxRoutes, route.MaxBytes>>20))
-	}
 	s.merger.Set(member)
 	s.serve(name, snapshot.Encode(next.Result), false)
 	s.index.refer(name, slices.Collect(maps.Keys(objects.answers)))

@@ -106,14 +106,20 @@ func (g *Gateway) WildcardsOfSets(port envoy.Port) sets.Set[string] {
 // An edit that names another Secret must not take the certificate away in between, and must not hold up any other listener.
 func (g *Gateway) AwaitSecrets(earlier *Gateway, unread func(secret types.NamespacedName) bool, objects GatewayObjects) {
 	before := map[route.Listener]*Listener{}
+	unnamed := func(l route.Listener) route.Listener { // The same edit may rename it.
+		l.Name = ""
+		return l
+	}
 	for _, l := range cmp.Or(earlier, &Gateway{}).everyListener() {
-		before[l.Listener] = l
+		if l.Refusal == nil {
+			before[unnamed(l.Listener)] = l
+		}
 	}
 	for _, l := range g.everyListener() {
-		if l.awaitsSecret = slices.ContainsFunc(l.secrets, unread); !l.awaitsSecret || before[l.Listener] == nil {
+		if l.awaitsSecret = slices.ContainsFunc(l.secrets, unread); !l.awaitsSecret || before[unnamed(l.Listener)] == nil {
 			continue
 		}
-		for name, had := range before[l.Listener].Certificates {
+		for name, had := range before[unnamed(l.Listener)].Certificates {
 			if current, _ := objects.Certificate(had.Secret); current != nil {
 				l.Certificates[name] = current
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kourier/kourier/internal/annotation"
@@ -38,8 +39,10 @@ func (r *reader) readNginx(written map[string]string) map[string]string {
 		switch effect, ofOthers := annotation.OfOtherController(key, value); {
 		case ofOthers && !guard.Synonym:
 			// Charts write these for ingress-nginx's sake too, so those that only tune would be reported twice.
-			if value != "" && (effect != annotation.Tunes || !strings.HasPrefix(key, "ingress.")) {
-				r.notHonoured(key, annotation.Nginx{Effect: effect, Instead: "it is another controller's"}, on)
+			theirs := annotation.Nginx{Name: key[strings.Index(key, "/")+1:], Effect: effect, Instead: "it is another controller's"}
+			isOff := value == "" || strings.EqualFold(value, "none") || (notBool == nil && !on)
+			if !isOff && !r.asksForWhatIsDone(theirs, value) && (effect != annotation.Tunes || !strings.HasPrefix(key, "ingress.")) {
+				r.notHonoured(key, theirs, value)
 			}
 		case !ofNginx || (looksLikeGuard && (!guard.Unsupported || known.Effect == annotation.Tunes)):
 			rest[key] = written[key]
@@ -58,7 +61,7 @@ func (r *reader) readNginx(written map[string]string) map[string]string {
 			r.nginx.grpc = true
 		case r.asksForWhatIsDone(known, value):
 		default:
-			r.notHonoured(key, known, on)
+			r.notHonoured(key, known, value)
 		}
 	}
 	if ours := annotation.Prefix + annotation.HTTPSRedirect; toHTTPS != "" && rest[ours] == "" {
@@ -99,8 +102,9 @@ func (r *reader) allPathsAre(text string) bool {
 	return r.spec.DefaultBackend == nil || text == "/"
 }
 
-// notHonoured never quotes the value, which may hold a credential. on means that it is true.
-func (r *reader) notHonoured(key string, known annotation.Nginx, on bool) {
+// notHonoured never quotes the value, which may hold a credential.
+func (r *reader) notHonoured(key string, known annotation.Nginx, value string) {
+	on, _ := strconv.ParseBool(value) // As for ingress-nginx, any other word is false.
 	name := typed.Quote(key)
 	if known.Name == "enable-global-auth" && on { // It asks for an authorizer, and the operator has none.
 		known.Effect = annotation.GuardsPaths

@@ -39,7 +39,7 @@ func (r *reader) routesOf(paths []path) (routes []*route.Route) {
 // These show that a path is meant as a regular expression, or as a cloud balancer's wildcard. A Prefix may rightly have more odd characters.
 var patterns = map[networkingv1.PathType]*regexp.Regexp{
 	networkingv1.PathTypeImplementationSpecific: regexp.MustCompile(`[*()[\]{}|^$?\\]|\.\+`),
-	networkingv1.PathTypePrefix:                 regexp.MustCompile(`\.[*+]|[[|]`),
+	networkingv1.PathTypePrefix:                 regexp.MustCompile(`\.\+|[*[|]`),
 }
 
 // readMatch returns a wider match for a path that cannot be served, so that its requests do not fall to another.
@@ -50,7 +50,7 @@ func (r *reader) readMatch(p path) (m route.Match, servable bool) {
 		networkingv1.PathTypeExact, networkingv1.PathTypePrefix, networkingv1.PathTypeImplementationSpecific)
 	isText := kind == networkingv1.PathTypeImplementationSpecific
 	switch {
-	case r.nginx.patterns && kind != networkingv1.PathTypeExact && !isChallenge(text): // The annotation is the problem.
+	case r.nginx.patterns && !isChallenge(text) && strings.ContainsAny(text, `*+?()[]{}|^$\`): // The annotation is the problem.
 		text, isText = urlpath.StartOfPattern(text), true
 	case patterns[kind] != nil && patterns[kind].MatchString(text):
 		// To a cloud balancer, /api/* is all below /api. As a regular expression it starts with /api too.
@@ -63,6 +63,8 @@ func (r *reader) readMatch(p path) (m route.Match, servable bool) {
 	case err != nil:
 		isText = true
 		r.Problems.Addf(problem.InvalidPath, "%s has the pathType %s: %v", p.where, typed.Quote(string(*p.PathType)), err)
+	case r.nginx.patterns && !isChallenge(text): // A dot is meant as itself. But nothing ends a regular expression with its segment.
+		kind, isText, servable = networkingv1.PathTypeImplementationSpecific, true, true
 	default:
 		servable = true
 	}
@@ -75,7 +77,7 @@ func (r *reader) readMatch(p path) (m route.Match, servable bool) {
 	switch trimmed := strings.TrimRight(text, "/"); {
 	case servable && kind == networkingv1.PathTypeExact:
 		return route.Match{Prefix: text, Exact: true}, true
-	case servable && trimmed != "" && (!isText || r.settings.StripPrefix): // Stripped of /api, /api../x would be ../x.
+	case servable && trimmed != "" && (!isText || (r.settings.StripPrefix && !r.nginx.patterns)): // Stripped of /api, /api../x would be ../x.
 		return route.Match{Prefix: trimmed, WholeSegments: true}, true
 	default:
 		return route.Match{Prefix: text}, servable

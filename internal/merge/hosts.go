@@ -51,7 +51,7 @@ func (g *merging) virtualHost(domain string) *route.VirtualHost {
 			host.Rules = append(host.Rules, rule)
 		}
 	}
-	if g.sites["*"] != nil && (domain == "*" || g.namespaces[domain] != "") { // The hosts of routes and listeners are not theirs.
+	if g.sites["*"] != nil && (domain == "*" || (g.namespaces[domain] != "" && !g.bare.Has(domain))) { // The hosts of routes and listeners are not theirs.
 		host.Rules = append(host.Rules, g.ingressRule("*"))
 	}
 	if host.Rules == nil {

@@ -1,7 +1,7 @@
 // Package merge makes one virtual host, for each space and domain, of the Gateway API's routes, or the Kubernetes Ingresses, that share it.
 // Each route has been linked alone, so a change to one costs only its own hosts.
 //
-// merge.go keeps who is where, admission.go and shares.go choose the members that a group serves, and hosts.go orders their routes.
+// merge.go keeps who is where, admission.go and limits.go choose the members that a group serves, and hosts.go orders their routes.
 // What is particular to Kubernetes' Ingresses is in ingresses.go.
 package merge
 
@@ -29,7 +29,9 @@ type Member struct {
 	Routes     []*route.Route
 	Size       envoy.Size
 	Placements []route.Placement
-	// Sites take the place of those three for an Ingress.
+	// Excess is how many of the last of those would make it larger than one object may be.
+	Excess int
+	// Sites take the place of all that for an Ingress.
 	Sites []route.Site
 	// closes marks what stands for a member that is refused, if its one route is route.Closing.
 	closes bool

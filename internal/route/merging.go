@@ -99,8 +99,13 @@ func SplitTo(resolved backend.Resolved) Split {
 	return split
 }
 
-// Refused returns a route that takes the same requests, and answers them with 503.
-func (r *Route) Refused() *Route {
+// Refused returns a route that takes the same requests, and answers them with 503. For one that is Approximate, it is Closing.
+func (r *Route) Refused(why problem.Problem) *Route {
+	if r.Approximate {
+		closing := Closing(r.Owner, r.Match.Prefix, why)
+		closing.Rank = r.Rank
+		return closing
+	}
 	return &Route{Name: r.Name, Match: r.Match, Action: Unavailable, Policy: policy.None, Merging: &Merging{Owner: r.Owner, Created: r.Created, Rank: r.Rank}}
 }
 

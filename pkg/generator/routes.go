@@ -1,6 +1,8 @@
 package generator
 
 import (
+	"slices"
+
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -47,7 +49,13 @@ func TranslateRoute(written *gatewayapi.Route, objects RouteObjects, cfg *config
 		result.Size = envoy.Size{}.Plus(mergedHost(envoy.SharedSpace, host, nil, cfg))
 	}
 	if max(route.Count(result.Routes), result.Size.Routes) > maxRoutesOfRoute || result.Size.Bytes > maxBytesOfRoute {
-		return RefuseRoute(object.VirtualHosts[0].Routes(), *problem.New(problem.LimitExceeded,
+		// Linking may have multiplied the routes. It has kept those that are approximate only if they have a guard.
+		isApproximate := func(r *route.Route) bool { return r.Approximate }
+		unlinked := object.VirtualHosts[0].Routes()
+		if !slices.ContainsFunc(result.Routes, isApproximate) {
+			unlinked = slices.DeleteFunc(unlinked, isApproximate)
+		}
+		return RefuseRoute(unlinked, *problem.New(problem.LimitExceeded,
 			"the route makes more than %d routes or %d MiB for each host, counting each backend of each match", maxRoutesOfRoute, maxBytesOfRoute>>20))
 	}
 	result.listSharedBackends(linked.VirtualHosts)
@@ -68,7 +76,7 @@ func (r *Result) listSharedBackends(linked []*route.VirtualHost) {
 func RefuseRoute(routes []*route.Route, why problem.Problem) RouteResult {
 	result := RouteResult{Result: Result{Hash: "none", Problems: []problem.Problem{why}}, Size: envoy.Size{Routes: len(routes)}, Faults: gatewayapi.AllRules}
 	for _, r := range routes {
-		result.Routes = append(result.Routes, r.Refused())
+		result.Routes = append(result.Routes, r.Refused(why))
 	}
 	return result
 }
