@@ -137,7 +137,8 @@ func (s *routes) translateVersion(version *gatewayapi.Route, objects *lookups) (
 		}
 	})
 	if !finished {
-		t.RouteResult = generator.RefuseRoute(s.merger.Routes(version.Name), problem.Problem{Reason: translationFailed, Message: "the route cannot be served, " + ourBug})
+		earlier := s.merger.Routes(version.Name)
+		t.RouteResult = generator.RefuseRoute(earlier, earlier, problem.Problem{Reason: translationFailed, Message: "the route cannot be served, " + ourBug})
 	}
 	return t
 }

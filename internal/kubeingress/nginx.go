@@ -104,19 +104,21 @@ func (r *reader) allPathsAre(text string) bool {
 
 // notHonoured never quotes the value, which may hold a credential.
 func (r *reader) notHonoured(key string, known annotation.Nginx, value string) {
-	on, _ := strconv.ParseBool(value) // As for ingress-nginx, any other word is false.
+	isCanary, _ := strconv.ParseBool(value) // As for ingress-nginx, any other word is false.
+	on, notBool := typed.Bool(value)
+	_, ofNginx := annotation.OfNginx(key)
 	name := typed.Quote(key)
-	if known.Name == "enable-global-auth" && on { // It asks for an authorizer, and the operator has none.
+	if known.Name == "enable-global-auth" && (on || notBool != nil) { // It asks for an authorizer, and the operator has none.
 		known.Effect = annotation.GuardsPaths
 	}
 	switch {
-	case known.Name == "canary" && on:
+	case known.Name == "canary" && isCanary:
 		r.nginx.isCanary = true
 		r.Problems.Addf(problem.NotHonoured, "annotation %s is not honoured, so this Ingress gets no requests; %s", name, known.Advice())
 	case known.Effect == annotation.Tunes:
 		r.Problems.Addf(problem.AnnotationIgnored, "annotation %s does nothing here; %s", name, known.Advice())
 	case known.Effect == annotation.Reroutes:
-		r.nginx.rerouted, r.nginx.patterns = true, r.nginx.patterns || known.Name == "use-regex" || known.Name == "rewrite-target"
+		r.nginx.rerouted, r.nginx.patterns = true, r.nginx.patterns || (ofNginx && (known.Name == "use-regex" || known.Name == "rewrite-target"))
 		r.Problems.Addf(problem.NotHonoured, "annotation %s is not honoured, so requests get 503 until it is removed; %s", name, known.Advice())
 	default:
 		guard := problem.New(problem.NotHonoured, "annotation %s may guard the host, and is not honoured; %s. Remove it once the host has the guards that it needs", name, known.Advice())

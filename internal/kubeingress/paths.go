@@ -24,7 +24,7 @@ func (r *reader) routesOf(paths []path) (routes []*route.Route) {
 	for _, p := range paths {
 		match, servable := r.readMatch(p)
 		rank := route.Rank{len(match.Prefix)}
-		if match.Exact {
+		if match.Exact || (r.nginx.patterns && ptr.Deref(p.PathType, "") == networkingv1.PathTypeExact) {
 			rank[1] = 1
 		}
 		next := r.newRoute(p.where, match, rank, p.Backend, servable)

@@ -47,7 +47,7 @@ func ShareGuards(routes []*route.Route) (shared []*route.Route, takeovers []Take
 		case !r.Policy.KeepsAnyoneOut():
 		case r.Approximate:
 			approximate[r.Owner.Namespace] = append(approximate[r.Owner.Namespace], r)
-		default:
+		case !r.Stub:
 			later[path] = append(later[path], r)
 		}
 	}

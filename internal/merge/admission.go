@@ -21,9 +21,11 @@ type merging struct {
 	// domains are those that get a virtual host, and placed has the members at each placement, the oldest first.
 	domains sets.Set[string]
 	// bare are those of them whose virtual host repeats no wider routes, for want of room.
-	bare    sets.Set[string]
-	placed  map[route.Placement][]*Member
-	remarks map[types.NamespacedName][]Remark
+	bare   sets.Set[string]
+	placed map[route.Placement][]*Member
+	// closings are not served. They only give their denial to the routes of their namespaces; see refuse.
+	closings map[route.Placement][]*route.Route
+	remarks  map[types.NamespacedName][]Remark
 	// namespaces has the one whose Kubernetes Ingresses hold each domain, and sites what they bring to it, the oldest first.
 	namespaces map[string]string
 	sites      map[string][]site
@@ -51,6 +53,7 @@ func (m *Merger) merge(key Group, holders Holders) *merging {
 func (m *Merger) admitAll(key Group, holders Holders, share, stubShare envoy.Size) *merging {
 	g := &merging{
 		Group: key, listeners: m.listenersFor(key), domains: sets.New[string](), bare: sets.New[string](), placed: map[route.Placement][]*Member{},
+		closings:   map[route.Placement][]*route.Route{},
 		namespaces: map[string]string{}, sites: map[string][]site{}, hostsUnder: map[string]int{}, ownSize: map[string]envoy.Size{},
 		used: map[string]envoy.Size{}, usedForStubs: map[string]envoy.Size{}, share: share, stubShare: stubShare,
 	}

@@ -90,7 +90,7 @@ func (g *merging) ordered(at route.Placement) (routes []*route.Route) {
 	slices.SortStableFunc(routes, func(a, b *route.Route) int {
 		return cmp.Or(slices.Compare(b.Rank[:], a.Rank[:]), lastIfApproximate(a)-lastIfApproximate(b))
 	})
-	routes, takeovers := link.ShareGuards(routes)
+	shared, takeovers := link.ShareGuards(slices.Concat(routes, g.closings[at]))
 	for _, each := range takeovers {
 		if each.Inherits {
 			g.remark(each.Owner, at, problem.New(problem.GuardInherited, "on host %q it also has the guards of %s, whose requests it may take", at.Domain, owner.Describe(each.From)))
@@ -98,7 +98,7 @@ func (g *merging) ordered(at route.Placement) (routes []*route.Route) {
 			g.remark(each.From, at, problem.New(problem.PathIgnored, "on host %q the older %s takes some of its requests, without its guards", at.Domain, owner.Describe(each.Owner)))
 		}
 	}
-	return routes
+	return shared[:len(routes)]
 }
 
 func lastIfApproximate(r *route.Route) int {

@@ -33,27 +33,29 @@ func (g *merging) placeOrRefuse(member *Member, at route.Placement) {
 	g.total, g.used[namespace] = plus(g.total, cost, 1), plus(g.used[namespace], cost, 1)
 }
 
-// refuse leaves a stub in a member's place, so that the requests which its guards cover do not fall to a route without them.
-// That has a route for each of those, if the namespace's stubs fit in some room. Otherwise one route closes all that the namespace has there.
+// refuse keeps the requests that a member's guards cover from falling to a route without them. If its namespace has some room for
+// that, a stub takes exactly those requests. Otherwise nothing is added, and the namespace's other routes there admit nobody.
 func (g *merging) refuse(member *Member, at route.Placement, why problem.Problem, room envoy.Size) {
 	g.remark(member.Name, at, &why)
-	namespace, stub := member.Name.Namespace, &Member{Name: member.Name, Created: member.Created}
-	for _, r := range member.Routes {
-		if r.Policy.KeepsAnyoneOut() {
-			stub.Routes, stub.Size.Routes = append(stub.Routes, r.Refused(why)), stub.Size.Routes+1
-		}
+	guarded := slices.DeleteFunc(slices.Clone(member.Routes), func(r *route.Route) bool { return !r.Policy.KeepsAnyoneOut() })
+	namespace, stub := member.Name.Namespace, &Member{Name: member.Name, Created: member.Created, Size: envoy.Size{Routes: len(guarded)}}
+	switch used := plus(g.usedForStubs[namespace], plus(g.costOf(stub, at), g.repeatsIn(at.Domain), 1), 1); {
+	case len(guarded) == 0:
+	case within(used, room):
+		stub.Routes, g.usedForStubs[namespace] = route.Stubs(guarded, &why), used
+		g.place(stub, at, false)
+	case !slices.ContainsFunc(g.closings[at], func(other *route.Route) bool { return other.Owner.Namespace == namespace }):
+		g.closings[at] = append(g.closings[at], route.Closing(member.Name, why))
 	}
-	if stub.Routes == nil {
-		return
+}
+
+// hold gives a domain a virtual host, even if all that was meant for it has been refused.
+func (g *merging) hold(domain, namespace string) {
+	used := plus(g.usedForStubs[namespace], g.repeatsIn(domain), 1)
+	if within(used, g.stubShare) {
+		g.usedForStubs[namespace] = used
 	}
-	if !within(plus(g.usedForStubs[namespace], g.costOf(stub, at), 1), room) {
-		if slices.ContainsFunc(g.placed[at], func(other *Member) bool { return other.closes && other.Name.Namespace == namespace }) {
-			return
-		}
-		stub.Routes, stub.Size.Routes, stub.closes = []*route.Route{route.Closing(member.Name, "/", why)}, 1, true
-	}
-	g.usedForStubs[namespace] = plus(g.usedForStubs[namespace], g.costOf(stub, at), 1)
-	g.place(stub, at, true)
+	g.addDomain(domain, !within(used, g.stubShare))
 }
 
 // costOf is what a member's routes add at a placement, with their repeats in the narrower hosts that there are.

@@ -33,8 +33,6 @@ type Member struct {
 	Excess int
 	// Sites take the place of all that for an Ingress.
 	Sites []route.Site
-	// closes marks what stands for a member that is refused, if its one route is route.Closing.
-	closes bool
 }
 
 // Group is the virtual hosts that are made together: one exact domain, or all in a space's fallback table, since those repeat each other's routes.

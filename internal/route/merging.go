@@ -25,6 +25,8 @@ type Merging struct {
 	// Approximate means that its match cannot be served, and that it has a wider one, which reaches no backend.
 	// Its requests would otherwise fall to a route that may lead to the same backend with no guard.
 	Approximate bool
+	// Stub marks one of Stubs, whose denial no other namespace inherits.
+	Stub bool
 	// Denial, if it is set, is why nobody may pass: its object asks for a guard that Kourier does not have.
 	Denial *problem.Problem
 	// ToHTTPS says when a Kubernetes Ingress's route redirects plaintext requests.
@@ -99,23 +101,27 @@ func SplitTo(resolved backend.Resolved) Split {
 	return split
 }
 
-// Refused returns a route that takes the same requests, and answers them with 503. For one that is Approximate, it is Closing.
-func (r *Route) Refused(why problem.Problem) *Route {
-	if r.Approximate {
-		closing := Closing(r.Owner, r.Match.Prefix, why)
-		closing.Rank = r.Rank
-		return closing
+// Stubs returns routes that take the same requests as some others, and answer 503. If those have guards, a denial
+// stands for them, so that their paths' other spellings are still refused. Otherwise it is nil.
+func Stubs(routes []*Route, denial *problem.Problem) (stubs []*Route) {
+	p := policy.None
+	if denial != nil {
+		p = p.With(policy.Denial(*denial))
 	}
-	return &Route{Name: r.Name, Match: r.Match, Action: Unavailable, Policy: policy.None, Merging: &Merging{Owner: r.Owner, Created: r.Created, Rank: r.Rank}}
+	for _, r := range routes {
+		if denial != nil || !r.Approximate {
+			merging := &Merging{Owner: r.Owner, Created: r.Created, Rank: r.Rank, Approximate: r.Approximate, Stub: true}
+			stubs = append(stubs, &Route{Name: r.Name, Match: r.Match, Action: Unavailable, Policy: p, Merging: merging})
+		}
+	}
+	return stubs
 }
 
-// Closing returns a route that stands for all of an owner's under a prefix, where those cannot be had. It admits nobody, and
-// comes last. Since it is Approximate, the routes of its namespace that would take its requests admit nobody either.
-func Closing(owner types.NamespacedName, prefix string, why problem.Problem) *Route {
-	return &Route{
-		Name: "not served", Match: Match{Prefix: prefix}, Action: Unavailable, Policy: policy.None.With(policy.Denial(why)),
-		Merging: &Merging{Owner: owner, Approximate: true, ToHTTPS: policy.Nowhere},
-	}
+// Closing returns a route that stands for all of an owner's on a host, where those cannot be had. It admits nobody, and
+// comes last. Since it is Approximate, the other routes of its namespace there admit nobody either.
+func Closing(owner types.NamespacedName, why problem.Problem) *Route {
+	whole := &Route{Name: "not served", Match: Match{Prefix: "/"}, Merging: &Merging{Owner: owner, Approximate: true}}
+	return Stubs([]*Route{whole}, &why)[0]
 }
 
 // AllTargets returns the Ingresses whose Ready must cover the route.

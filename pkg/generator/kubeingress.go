@@ -49,7 +49,7 @@ func TranslateKubernetesIngress(written *networkingv1.Ingress, objects Objects, 
 func RefuseSites(name types.NamespacedName, sites []route.Site, why problem.Problem) SitesResult {
 	result := SitesResult{Result: Result{Hash: "none", Problems: []problem.Problem{why}}}
 	for _, site := range sites {
-		site.Routes = []*route.Route{route.Closing(name, "/", why)}
+		site.Routes = []*route.Route{route.Closing(name, why)}
 		site.Size = envoy.Size{Routes: 1}
 		result.Sites = append(result.Sites, site)
 	}

@@ -49,13 +49,8 @@ func TranslateRoute(written *gatewayapi.Route, objects RouteObjects, cfg *config
 		result.Size = envoy.Size{}.Plus(mergedHost(envoy.SharedSpace, host, nil, cfg))
 	}
 	if max(route.Count(result.Routes), result.Size.Routes) > maxRoutesOfRoute || result.Size.Bytes > maxBytesOfRoute {
-		// Linking may have multiplied the routes. It has kept those that are approximate only if they have a guard.
-		isApproximate := func(r *route.Route) bool { return r.Approximate }
-		unlinked := object.VirtualHosts[0].Routes()
-		if !slices.ContainsFunc(result.Routes, isApproximate) {
-			unlinked = slices.DeleteFunc(unlinked, isApproximate)
-		}
-		return RefuseRoute(unlinked, *problem.New(problem.LimitExceeded,
+		// Linking may have multiplied the routes, but only it knows their guards.
+		return RefuseRoute(object.VirtualHosts[0].Routes(), result.Routes, *problem.New(problem.LimitExceeded,
 			"the route makes more than %d routes or %d MiB for each host, counting each backend of each match", maxRoutesOfRoute, maxBytesOfRoute>>20))
 	}
 	result.listSharedBackends(linked.VirtualHosts)
@@ -72,13 +67,15 @@ func (r *Result) listSharedBackends(linked []*route.VirtualHost) {
 	}
 }
 
-// RefuseRoute answers 503 to all that some routes match. Without them, their requests would fall to another's routes.
-func RefuseRoute(routes []*route.Route, why problem.Problem) RouteResult {
-	result := RouteResult{Result: Result{Hash: "none", Problems: []problem.Problem{why}}, Size: envoy.Size{Routes: len(routes)}, Faults: gatewayapi.AllRules}
-	for _, r := range routes {
-		result.Routes = append(result.Routes, r.Refused(why))
+// RefuseRoute answers 503 to all that some routes match, or 403 if their linked form has a guard. Without them, their requests would fall to another's routes.
+func RefuseRoute(routes, linked []*route.Route, why problem.Problem) RouteResult {
+	var denial *problem.Problem
+	if slices.ContainsFunc(linked, func(r *route.Route) bool { return r.Policy.KeepsAnyoneOut() }) {
+		denial = &why
 	}
-	return result
+	return RouteResult{
+		Result: Result{Hash: "none", Problems: []problem.Problem{why}}, Routes: route.Stubs(routes, denial), Size: envoy.Size{Routes: len(routes)}, Faults: gatewayapi.AllRules,
+	}
 }
 
 // MostPlacements is how many copies of the route stay within the limits of one object. It keeps its place whatever it comes to cost, so that must be bounded.
