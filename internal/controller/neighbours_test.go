@@ -217,9 +217,13 @@ func TestWhatIsRefusedForALimitLeavesItsGuardsAndItsHost(t *testing.T) {
 		"a pattern":               {[]metav1.Object{largePattern, routeOf(ns, "open", 1, "path: {value: /api/v1}", nil)}, "shop.test/api/v1/admin", 403},
 		"a host too many":         {[]metav1.Object{manyHosts, routeOf(ns, "open", 1, "", nil)}, "shop.test/admin/1", 403},
 		"another's wider route":   {[]metav1.Object{manyHosts, sharedRoute("other", "wider", "'*.test'", to("a"))}, "shop.test/", 0},
-		"another spelling":        {[]metav1.Object{largePattern, routeOf("other", "open", 1, "", nil)}, "shop.test/a;x/1", 403},
-		"another's root":          {[]metav1.Object{largePattern, routeOf("other", "open", 1, "", nil)}, "shop.test/", 0},
-		"another's wide routes":   {[]metav1.Object{sharedRoute("other", "wide", "'*.test'", wide("a")), ns.IngressTo("small", "*.w.test", "/", "a")}, "a.w.test/", 0},
+		"its own wider route":     {[]metav1.Object{manyHosts, sharedRoute(ns, "wider", "'*.test'", to("a"))}, "shop.test/admin/1", 403},
+		"both wider routes": {[]metav1.Object{
+			withPaths(ns, "admin", "*.v.test", 1000, officeOnly), sharedRoute(ns, "wider", "'*.test'", to("a")), sharedRoute("other", "wide", "'*.test'", wide("a")),
+		}, "a.v.test/admin/1", 403},
+		"another spelling":      {[]metav1.Object{largePattern, routeOf("other", "open", 1, "", nil)}, "shop.test/a;x/1", 403},
+		"another's root":        {[]metav1.Object{largePattern, routeOf("other", "open", 1, "", nil)}, "shop.test/", 0},
+		"another's wide routes": {[]metav1.Object{sharedRoute("other", "wide", "'*.test'", wide("a")), ns.IngressTo("small", "*.w.test", "/", "a")}, "a.w.test/", 0},
 	} {
 		ingressScenario(t, func(t *testing.T, r *replica) {
 			r.start(append(c.objects, ourClass, sharedGateway, fixture.Namespace("other").Service("a"), fixture.Namespace("other").Slice("a", pod))...)
@@ -235,6 +239,7 @@ func TestARewrittenExactPathKeepsItsRank(t *testing.T) {
 		exact.Annotations = map[string]string{"nginx.ingress.kubernetes.io/use-regex": "true", "nginx.ingress.kubernetes.io/whitelist-source-range": office}
 		r.start(exact, ns.IngressTo("open", "site.test", "/admin", "a"))
 		fixture.Equal(t, "the status", r.answerTo(t, "site.test/admin", outsider).Status, 403)
+		fixture.Equal(t, "what is below it", r.answerTo(t, "site.test/admin/x", outsider).Route, "KubernetesIngress ns/open")
 	})
 }
 

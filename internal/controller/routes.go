@@ -104,9 +104,8 @@ func (s *routes) translate(name types.NamespacedName) {
 	}
 
 	member := merge.Member{Name: name, Routes: next.Routes, Size: next.Size, Placements: gatewayapi.Placements(next.parents)}
-	fitting := member.Placements[:min(len(member.Placements), next.MostPlacements())]
-	member.Excess = len(member.Placements) - len(fitting)
-	if next.Memory = next.MemoryAt(fitting); len(fitting) > 0 && !s.admissions.admit(name, next.Memory) {
+	member.Excess = max(0, len(member.Placements)-next.MostPlacements())
+	if next.Memory = next.MemoryAt(member.Placements); len(member.Placements) > 0 && !s.admissions.admit(name, next.Memory) {
 		for i := range next.parents {
 			next.parents[i].Placements, next.parents[i].Refusal = nil, &leftOut.Problems[0]
 		}

@@ -108,7 +108,7 @@ func (r *reader) notHonoured(key string, known annotation.Nginx, value string) {
 	on, notBool := typed.Bool(value)
 	_, ofNginx := annotation.OfNginx(key)
 	name := typed.Quote(key)
-	if known.Name == "enable-global-auth" && (on || notBool != nil) { // It asks for an authorizer, and the operator has none.
+	if known.Name == "enable-global-auth" && (on || notBool != nil) && !r.cfg.Authorization.Enabled() { // It asks for an authorizer, and the operator has none.
 		known.Effect = annotation.GuardsPaths
 	}
 	switch {

@@ -24,8 +24,10 @@ func (r *reader) routesOf(paths []path) (routes []*route.Route) {
 	for _, p := range paths {
 		match, servable := r.readMatch(p)
 		rank := route.Rank{len(match.Prefix)}
-		if match.Exact || (r.nginx.patterns && ptr.Deref(p.PathType, "") == networkingv1.PathTypeExact) {
+		if match.Exact {
 			rank[1] = 1
+		} else if servable && ptr.Deref(p.PathType, "") == networkingv1.PathTypeExact { // As a regular expression it takes more, but it keeps its rank for itself.
+			routes = append(routes, r.newRoute(p.where, route.Match{Prefix: match.Prefix, Exact: true}, route.Rank{rank[0], 1}, p.Backend, true))
 		}
 		next := r.newRoute(p.where, match, rank, p.Backend, servable)
 		routes = append(routes, r.stripped(next)...)

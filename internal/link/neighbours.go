@@ -22,6 +22,7 @@ const maxInherited = 4
 
 // ShareGuards takes the routes that several owners have for one domain on one listener, in their order. A route that comes before a guarded
 // one from another namespace, and takes some of its requests, gets those guards too. But not if it is the older: a newcomer must not close another's paths.
+// Nor does a stub pass on its denial.
 //
 // Within a namespace each route is meant to have its own guards, with one exception. Nobody knows which requests a route that
 // is Approximate is for, so its guards go to all that might take some. The arguments are not changed.

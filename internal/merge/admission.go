@@ -23,8 +23,9 @@ type merging struct {
 	// bare are those of them whose virtual host repeats no wider routes, for want of room.
 	bare   sets.Set[string]
 	placed map[route.Placement][]*Member
-	// closings are not served. They only give their denial to the routes of their namespaces; see refuse.
-	closings map[route.Placement][]*route.Route
+	// closed has where a route closes those of a namespace. unserved are such routes, for which there was no room; see refuse.
+	closed   sets.Set[closedAt]
+	unserved map[route.Placement][]*route.Route
 	remarks  map[types.NamespacedName][]Remark
 	// namespaces has the one whose Kubernetes Ingresses hold each domain, and sites what they bring to it, the oldest first.
 	namespaces map[string]string
@@ -43,17 +44,22 @@ type merging struct {
 // merge first admits all. Only if that is past the limits does it begin again, with a share for each namespace.
 func (m *Merger) merge(key Group, holders Holders) *merging {
 	unlimited := envoy.Size{Routes: math.MaxInt, Bytes: math.MaxInt}
-	g := m.admitAll(key, holders, unlimited, unlimited)
-	if within(g.total, limits) {
+	g := m.admitAll(key, holders, unlimited, limits)
+	var stubs envoy.Size
+	for _, used := range g.usedForStubs {
+		stubs = plus(stubs, used, 1)
+	}
+	if within(g.total, limits) && within(stubs, limits) {
 		return g
 	}
-	return m.admitAll(key, holders, fairShare(g.used), envoy.Size{Routes: limits.Routes / len(g.used), Bytes: limits.Bytes})
+	namespaces := sets.KeySet(g.used).Union(sets.KeySet(g.usedForStubs)).Len()
+	return m.admitAll(key, holders, fairShare(g.used), envoy.Size{Routes: limits.Routes / namespaces, Bytes: limits.Bytes})
 }
 
 func (m *Merger) admitAll(key Group, holders Holders, share, stubShare envoy.Size) *merging {
 	g := &merging{
 		Group: key, listeners: m.listenersFor(key), domains: sets.New[string](), bare: sets.New[string](), placed: map[route.Placement][]*Member{},
-		closings:   map[route.Placement][]*route.Route{},
+		closed: sets.New[closedAt](), unserved: map[route.Placement][]*route.Route{},
 		namespaces: map[string]string{}, sites: map[string][]site{}, hostsUnder: map[string]int{}, ownSize: map[string]envoy.Size{},
 		used: map[string]envoy.Size{}, usedForStubs: map[string]envoy.Size{}, share: share, stubShare: stubShare,
 	}
@@ -72,7 +78,7 @@ func (m *Merger) admitAll(key Group, holders Holders, share, stubShare envoy.Siz
 	for _, member := range members {
 		for i, at := range member.Placements {
 			if GroupOf(at.Listener.Port.Space, at.Domain) == key {
-				g.admit(member, at, holders.Knative(at.Domain), i >= len(member.Placements)-member.Excess)
+				g.admit(member, at, holders.Knative(at.Domain), i+1-(len(member.Placements)-member.Excess))
 			}
 		}
 	}
@@ -82,7 +88,8 @@ func (m *Merger) admitAll(key Group, holders Holders, share, stubShare envoy.Siz
 	return g
 }
 
-func (g *merging) admit(member *Member, at route.Placement, ingress types.NamespacedName, isExcess bool) {
+// admit takes the placement's number among those in Excess, which is less than 1 for any other.
+func (g *merging) admit(member *Member, at route.Placement, ingress types.NamespacedName, excess int) {
 	earlier := slices.IndexFunc(g.placed[at], (*Member).servesClients)
 	switch {
 	case ingress.Name != "":
@@ -92,9 +99,9 @@ func (g *merging) admit(member *Member, at route.Placement, ingress types.Namesp
 	case earlier >= 0 && member.servesClients() && owner.KindOf(g.placed[at][earlier].Name) != owner.KindOf(member.Name):
 		g.remark(member.Name, at, problem.New(problem.DomainConflict, "host %q belongs to the older %s, and an HTTPRoute and a GRPCRoute cannot share one",
 			at.Domain, owner.Describe(g.placed[at][earlier].Name)))
-	case isExcess:
+	case excess > 0: // Its stubs on all hosts together stay within the limits too.
 		g.refuse(member, at, *problem.New(problem.LimitExceeded, "it is not served on host %q of listener %s: it would make more than %d routes or %d MiB, "+
-			"counting each backend of each match for each host and listener", at.Domain, at.Listener.Name, limits.Routes, limits.Bytes>>20), envoy.Size{})
+			"counting each backend of each match for each host and listener", at.Domain, at.Listener.Name, limits.Routes, limits.Bytes>>20), excess*len(member.Routes) <= limits.Routes)
 	default:
 		g.placeOrRefuse(member, at)
 	}

@@ -90,7 +90,7 @@ func (g *merging) ordered(at route.Placement) (routes []*route.Route) {
 	slices.SortStableFunc(routes, func(a, b *route.Route) int {
 		return cmp.Or(slices.Compare(b.Rank[:], a.Rank[:]), lastIfApproximate(a)-lastIfApproximate(b))
 	})
-	shared, takeovers := link.ShareGuards(slices.Concat(routes, g.closings[at]))
+	shared, takeovers := link.ShareGuards(slices.Concat(routes, g.unserved[at]))
 	for _, each := range takeovers {
 		if each.Inherits {
 			g.remark(each.Owner, at, problem.New(problem.GuardInherited, "on host %q it also has the guards of %s, whose requests it may take", at.Domain, owner.Describe(each.From)))

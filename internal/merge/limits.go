@@ -3,6 +3,8 @@ package merge
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/problem"
 	"github.com/kourier/kourier/internal/route"
@@ -27,35 +29,65 @@ func (g *merging) placeOrRefuse(member *Member, at route.Placement) {
 		g.remark(member.Name, at, problem.New(problem.PathIgnored, "on host %q, what it does not take gets 404, since there is no room to repeat the routes of wider hosts", at.Domain))
 	default:
 		g.refuse(member, at, *problem.New(problem.LimitExceeded, "older routes have taken this namespace's share of the %d routes or %d MiB that host %q may have, "+
-			"counting each backend of each match for each listener; all wildcards count as one host", limits.Routes, limits.Bytes>>20, at.Domain), g.stubShare)
+			"counting each backend of each match for each listener; all wildcards count as one host", limits.Routes, limits.Bytes>>20, at.Domain), true)
 		return
 	}
 	g.total, g.used[namespace] = plus(g.total, cost, 1), plus(g.used[namespace], cost, 1)
 }
 
-// refuse keeps the requests that a member's guards cover from falling to a route without them. If its namespace has some room for
-// that, a stub takes exactly those requests. Otherwise nothing is added, and the namespace's other routes there admit nobody.
-func (g *merging) refuse(member *Member, at route.Placement, why problem.Problem, room envoy.Size) {
+// refuse keeps the requests that a member's guards cover from falling to a route without them. It takes the first of these that its namespace has room for:
+//
+//  1. with exact, a stub for each guarded route, which takes just that route's requests;
+//  2. one route that takes all that no other route of the hostname does, and closes the namespace's own;
+//  3. nothing, but the namespace's own routes for the hostname are closed all the same.
+func (g *merging) refuse(member *Member, at route.Placement, why problem.Problem, exact bool) {
 	g.remark(member.Name, at, &why)
-	guarded := slices.DeleteFunc(slices.Clone(member.Routes), func(r *route.Route) bool { return !r.Policy.KeepsAnyoneOut() })
-	namespace, stub := member.Name.Namespace, &Member{Name: member.Name, Created: member.Created, Size: envoy.Size{Routes: len(guarded)}}
-	switch used := plus(g.usedForStubs[namespace], plus(g.costOf(stub, at), g.repeatsIn(at.Domain), 1), 1); {
-	case len(guarded) == 0:
-	case within(used, room):
-		stub.Routes, g.usedForStubs[namespace] = route.Stubs(guarded, &why), used
-		g.place(stub, at, false)
-	case !slices.ContainsFunc(g.closings[at], func(other *route.Route) bool { return other.Owner.Namespace == namespace }):
-		g.closings[at] = append(g.closings[at], route.Closing(member.Name, why))
+	namespace, stubs := member.Name.Namespace, member.stubs(why)
+	if stubs == nil {
+		return
+	}
+	// Half of the room is kept for the routes that close.
+	if exact && g.placeStubs(member.Name, stubs, at, envoy.Size{Routes: g.stubShare.Routes / 2, Bytes: g.stubShare.Bytes}) {
+		return
+	}
+	if closed := (closedAt{at, namespace}); !g.closed.Has(closed) {
+		g.closed.Insert(closed)
+		if closing := route.Closing(member.Name, why); !g.placeStubs(member.Name, []*route.Route{closing}, at, g.stubShare) {
+			g.unserved[at] = append(g.unserved[at], closing)
+		}
 	}
 }
 
-// hold gives a domain a virtual host, even if all that was meant for it has been refused.
-func (g *merging) hold(domain, namespace string) {
-	used := plus(g.usedForStubs[namespace], g.repeatsIn(domain), 1)
-	if within(used, g.stubShare) {
-		g.usedForStubs[namespace] = used
+type closedAt struct {
+	route.Placement
+	namespace string
+}
+
+// stubs returns one for each route with a guard.
+func (m *Member) stubs(why problem.Problem) (stubs []*route.Route) {
+	for _, r := range m.Routes {
+		if r.Policy.KeepsAnyoneOut() {
+			stubs = append(stubs, r.AsStub(&why))
+		}
 	}
-	g.addDomain(domain, !within(used, g.stubShare))
+	return stubs
+}
+
+// placeStubs reports whether they fit in some room, with the wider routes or else without.
+func (g *merging) placeStubs(owner types.NamespacedName, stubs []*route.Route, at route.Placement, room envoy.Size) bool {
+	member := &Member{Name: owner, Routes: stubs, Size: envoy.Size{Routes: len(stubs)}}
+	bare := plus(g.usedForStubs[owner.Namespace], g.costOf(member, at), 1)
+	whole := plus(bare, g.repeatsIn(at.Domain), 1)
+	switch {
+	case within(whole, room):
+		g.usedForStubs[owner.Namespace] = whole
+	case within(bare, room):
+		g.usedForStubs[owner.Namespace] = bare
+	default:
+		return false
+	}
+	g.place(member, at, !within(whole, room))
+	return true
 }
 
 // costOf is what a member's routes add at a placement, with their repeats in the narrower hosts that there are.

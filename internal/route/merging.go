@@ -25,7 +25,7 @@ type Merging struct {
 	// Approximate means that its match cannot be served, and that it has a wider one, which reaches no backend.
 	// Its requests would otherwise fall to a route that may lead to the same backend with no guard.
 	Approximate bool
-	// Stub marks one of Stubs, whose denial no other namespace inherits.
+	// Stub marks what AsStub returns, whose denial no other namespace inherits.
 	Stub bool
 	// Denial, if it is set, is why nobody may pass: its object asks for a guard that Kourier does not have.
 	Denial *problem.Problem
@@ -101,27 +101,22 @@ func SplitTo(resolved backend.Resolved) Split {
 	return split
 }
 
-// Stubs returns routes that take the same requests as some others, and answer 503. If those have guards, a denial
-// stands for them, so that their paths' other spellings are still refused. Otherwise it is nil.
-func Stubs(routes []*Route, denial *problem.Problem) (stubs []*Route) {
-	p := policy.None
+// AsStub returns a route that takes the same requests, and answers 503. In the place of one that has guards, it is given
+// a denial, and answers 403: the other spellings of its path must still be refused.
+func (r *Route) AsStub(denial *problem.Problem) *Route {
+	merging := &Merging{Owner: r.Owner, Created: r.Created, Rank: r.Rank, Approximate: r.Approximate, Stub: true, ToHTTPS: policy.Nowhere}
+	stub := &Route{Name: r.Name, Match: r.Match, Action: Unavailable, Policy: policy.None, Merging: merging}
 	if denial != nil {
-		p = p.With(policy.Denial(*denial))
+		stub.Policy = stub.Policy.With(policy.Denial(*denial))
 	}
-	for _, r := range routes {
-		if denial != nil || !r.Approximate {
-			merging := &Merging{Owner: r.Owner, Created: r.Created, Rank: r.Rank, Approximate: r.Approximate, Stub: true}
-			stubs = append(stubs, &Route{Name: r.Name, Match: r.Match, Action: Unavailable, Policy: p, Merging: merging})
-		}
-	}
-	return stubs
+	return stub
 }
 
 // Closing returns a route that stands for all of an owner's on a host, where those cannot be had. It admits nobody, and
 // comes last. Since it is Approximate, the other routes of its namespace there admit nobody either.
 func Closing(owner types.NamespacedName, why problem.Problem) *Route {
 	whole := &Route{Name: "not served", Match: Match{Prefix: "/"}, Merging: &Merging{Owner: owner, Approximate: true}}
-	return Stubs([]*Route{whole}, &why)[0]
+	return whole.AsStub(&why)
 }
 
 // AllTargets returns the Ingresses whose Ready must cover the route.

@@ -1,8 +1,6 @@
 package generator
 
 import (
-	"slices"
-
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -67,15 +65,23 @@ func (r *Result) listSharedBackends(linked []*route.VirtualHost) {
 	}
 }
 
-// RefuseRoute answers 503 to all that some routes match, or 403 if their linked form has a guard. Without them, their requests would fall to another's routes.
+// RefuseRoute answers 503 to all that some routes match, or 403 where their linked form has a guard. Without them, their requests would fall to another's routes.
 func RefuseRoute(routes, linked []*route.Route, why problem.Problem) RouteResult {
-	var denial *problem.Problem
-	if slices.ContainsFunc(linked, func(r *route.Route) bool { return r.Policy.KeepsAnyoneOut() }) {
-		denial = &why
+	guarded := sets.New[string]() // A route has the name of its rule.
+	for _, r := range linked {
+		if r.Policy.KeepsAnyoneOut() {
+			guarded.Insert(r.Name)
+		}
 	}
-	return RouteResult{
-		Result: Result{Hash: "none", Problems: []problem.Problem{why}}, Routes: route.Stubs(routes, denial), Size: envoy.Size{Routes: len(routes)}, Faults: gatewayapi.AllRules,
+	result := RouteResult{Result: Result{Hash: "none", Problems: []problem.Problem{why}}, Size: envoy.Size{Routes: len(routes)}, Faults: gatewayapi.AllRules}
+	for _, r := range routes {
+		if guarded.Has(r.Name) {
+			result.Routes = append(result.Routes, r.AsStub(&why))
+		} else if !r.Approximate {
+			result.Routes = append(result.Routes, r.AsStub(nil))
+		}
 	}
+	return result
 }
 
 // MostPlacements is how many copies of the route stay within the limits of one object. It keeps its place whatever it comes to cost, so that must be bounded.
@@ -84,12 +90,13 @@ func (r RouteResult) MostPlacements() int {
 }
 
 // MemoryAt estimates the bytes that the route costs a gateway. What it shares with another is counted for both.
+// Past MostPlacements, only the tables count.
 func (r RouteResult) MemoryAt(placements []route.Placement) int64 {
 	tables := sets.New[string]()
 	for _, at := range placements {
 		tables.Insert(at.Listener.Port.Space.TableFor(at.Domain))
 	}
-	return r.Size.Memory*int64(len(placements)) + int64(len(tables)*tableMemory+len(r.Backends)*backendMemory)
+	return r.Size.Memory*int64(min(len(placements), r.MostPlacements())) + int64(len(tables)*tableMemory+len(r.Backends)*backendMemory)
 }
 
 // GatewayMemory estimates the bytes that a Gateway's own ports, and its certificates, cost a gateway.
