@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -14,6 +15,7 @@ import (
 	"github.com/kourier/kourier/internal/backend"
 	"github.com/kourier/kourier/internal/explain"
 	"github.com/kourier/kourier/internal/gatewayapi"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
 )
@@ -249,5 +251,22 @@ func TestARewrittenPathWithADotIsNoPattern(t *testing.T) {
 		rewritten.Annotations = map[string]string{"nginx.ingress.kubernetes.io/rewrite-target": "/", "nginx.ingress.kubernetes.io/whitelist-source-range": office}
 		r.start(rewritten, ns.IngressTo("open", "site.test", "/v1.0", "a"))
 		fixture.Equal(t, "the statuses", fmt.Sprint(r.answerTo(t, "site.test/v1.0/users", insider).Status, r.answerTo(t, "site.test/v1.0/open", outsider).Status), "503 0")
+	})
+}
+
+func TestWhatStandsForARefusedRouteIsWithinTheLimitsToo(t *testing.T) {
+	apiScenario(t, func(t *testing.T, r *replica) {
+		var headers, hostnames []string
+		for i := range 16 {
+			headers, hostnames = append(headers, fmt.Sprintf("{name: h%d, value: %s}", i, strings.Repeat("x", 4000))), append(hostnames, fmt.Sprintf("h%d.test", i))
+		}
+		large := sharedRoute(ns, "large", strings.Join(hostnames, ","), "{matches: ["+strings.Repeat("{headers: ["+strings.Join(headers, ",")+"]},", 20)+"], backendRefs: [{name: a, port: 80}]}")
+		large.Annotations = officeOnly
+		r.start(large)
+		bytes := 0
+		for _, host := range r.virtualHosts() {
+			bytes += proto.Size(host)
+		}
+		fixture.Equal(t, "the hosts, and that they are small", fmt.Sprint(len(r.virtualHosts()), bytes < 2*route.MaxBytes), "16 true")
 	})
 }

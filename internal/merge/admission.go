@@ -23,7 +23,7 @@ type merging struct {
 	// bare are those of them whose virtual host repeats no wider routes, for want of room.
 	bare   sets.Set[string]
 	placed map[route.Placement][]*Member
-	// closed has where a route closes those of a namespace. unserved are such routes, for which there was no room; see refuse.
+	// closed has each placement and namespace with a closing route. unserved are those routes that there was no room for; see refuse.
 	closed   sets.Set[closedAt]
 	unserved map[route.Placement][]*route.Route
 	remarks  map[types.NamespacedName][]Remark
@@ -53,7 +53,7 @@ func (m *Merger) merge(key Group, holders Holders) *merging {
 		return g
 	}
 	namespaces := sets.KeySet(g.used).Union(sets.KeySet(g.usedForStubs)).Len()
-	return m.admitAll(key, holders, fairShare(g.used), envoy.Size{Routes: limits.Routes / namespaces, Bytes: limits.Bytes})
+	return m.admitAll(key, holders, fairShare(g.used), envoy.Size{Routes: limits.Routes / namespaces, Bytes: limits.Bytes / namespaces})
 }
 
 func (m *Merger) admitAll(key Group, holders Holders, share, stubShare envoy.Size) *merging {
@@ -101,7 +101,7 @@ func (g *merging) admit(member *Member, at route.Placement, ingress types.Namesp
 			at.Domain, owner.Describe(g.placed[at][earlier].Name)))
 	case excess > 0: // Its stubs on all hosts together stay within the limits too.
 		g.refuse(member, at, *problem.New(problem.LimitExceeded, "it is not served on host %q of listener %s: it would make more than %d routes or %d MiB, "+
-			"counting each backend of each match for each host and listener", at.Domain, at.Listener.Name, limits.Routes, limits.Bytes>>20), excess*len(member.Routes) <= limits.Routes)
+			"counting each backend of each match for each host and listener", at.Domain, at.Listener.Name, limits.Routes, limits.Bytes>>20), excess)
 	default:
 		g.placeOrRefuse(member, at)
 	}

@@ -68,9 +68,7 @@ func (g *merging) admitSite(s site, knative types.NamespacedName) {
 		}
 		g.sites[s.Domain] = append(g.sites[s.Domain], s)
 		g.placeOrRefuse(&Member{Name: name, Created: s.member.Created, Routes: s.Routes, Size: s.Size}, at)
-		if !g.placeStubs(name, nil, at, g.stubShare) { // Even if it is refused, its host is not a wider one's to serve.
-			g.addDomain(s.Domain, true)
-		}
+		g.placeStubs(name, nil, at, g.stubShare) // Even if it is refused, its host is not a wider one's to serve.
 	}
 }
 

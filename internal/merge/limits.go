@@ -29,7 +29,7 @@ func (g *merging) placeOrRefuse(member *Member, at route.Placement) {
 		g.remark(member.Name, at, problem.New(problem.PathIgnored, "on host %q, what it does not take gets 404, since there is no room to repeat the routes of wider hosts", at.Domain))
 	default:
 		g.refuse(member, at, *problem.New(problem.LimitExceeded, "older routes have taken this namespace's share of the %d routes or %d MiB that host %q may have, "+
-			"counting each backend of each match for each listener; all wildcards count as one host", limits.Routes, limits.Bytes>>20, at.Domain), true)
+			"counting each backend of each match for each listener; all wildcards count as one host", limits.Routes, limits.Bytes>>20, at.Domain), 1)
 		return
 	}
 	g.total, g.used[namespace] = plus(g.total, cost, 1), plus(g.used[namespace], cost, 1)
@@ -37,17 +37,16 @@ func (g *merging) placeOrRefuse(member *Member, at route.Placement) {
 
 // refuse keeps the requests that a member's guards cover from falling to a route without them. It takes the first of these that its namespace has room for:
 //
-//  1. with exact, a stub for each guarded route, which takes just that route's requests;
+//  1. a stub for each guarded route, which takes just that route's requests, if so many copies of those are within the limits;
 //  2. one route that takes all that no other route of the hostname does, and closes the namespace's own;
 //  3. nothing, but the namespace's own routes for the hostname are closed all the same.
-func (g *merging) refuse(member *Member, at route.Placement, why problem.Problem, exact bool) {
+func (g *merging) refuse(member *Member, at route.Placement, why problem.Problem, copies int) {
 	g.remark(member.Name, at, &why)
 	namespace, stubs := member.Name.Namespace, member.stubs(why)
 	if stubs == nil {
 		return
 	}
-	// Half of the room is kept for the routes that close.
-	if exact && g.placeStubs(member.Name, stubs, at, envoy.Size{Routes: g.stubShare.Routes / 2, Bytes: g.stubShare.Bytes}) {
+	if within(plus(envoy.Size{}, route.SizeOfStubs(stubs), copies), limits) && g.placeStubs(member.Name, stubs, at, half(g.stubShare)) {
 		return
 	}
 	if closed := (closedAt{at, namespace}); !g.closed.Has(closed) {
@@ -75,19 +74,25 @@ func (m *Member) stubs(why problem.Problem) (stubs []*route.Route) {
 
 // placeStubs reports whether they fit in some room, with the wider routes or else without.
 func (g *merging) placeStubs(owner types.NamespacedName, stubs []*route.Route, at route.Placement, room envoy.Size) bool {
-	member := &Member{Name: owner, Routes: stubs, Size: envoy.Size{Routes: len(stubs)}}
+	member := &Member{Name: owner, Routes: stubs, Size: route.SizeOfStubs(stubs)}
 	bare := plus(g.usedForStubs[owner.Namespace], g.costOf(member, at), 1)
 	whole := plus(bare, g.repeatsIn(at.Domain), 1)
+	repeats := within(whole, half(g.stubShare))
 	switch {
-	case within(whole, room):
+	case repeats:
 		g.usedForStubs[owner.Namespace] = whole
 	case within(bare, room):
 		g.usedForStubs[owner.Namespace] = bare
 	default:
 		return false
 	}
-	g.place(member, at, !within(whole, room))
+	g.place(member, at, !repeats)
 	return true
+}
+
+// half is what stubs and repeats may take of a namespace's room. The rest is kept for the routes that close.
+func half(room envoy.Size) envoy.Size {
+	return envoy.Size{Routes: room.Routes / 2, Bytes: room.Bytes / 2}
 }
 
 // costOf is what a member's routes add at a placement, with their repeats in the narrower hosts that there are.

@@ -112,6 +112,21 @@ func (r *Route) AsStub(denial *problem.Problem) *Route {
 	return stub
 }
 
+// SizeOfStubs estimates that from their matches, which is all that can be large in them.
+func SizeOfStubs(stubs []*Route) envoy.Size {
+	const bareBytes, memoryPerByte = 200, 4
+	bytes := 0
+	for _, stub := range stubs {
+		bytes += bareBytes + len(stub.Name) + len(stub.Match.Prefix)
+		for _, conditions := range []map[string]string{stub.Match.Headers, stub.Match.Query} {
+			for name, value := range conditions {
+				bytes += len(name) + len(value)
+			}
+		}
+	}
+	return envoy.Size{Routes: len(stubs), Bytes: bytes, Memory: int64(bytes * memoryPerByte)}
+}
+
 // Closing returns a route that stands for all of an owner's on a host, where those cannot be had. It admits nobody, and
 // comes last. Since it is Approximate, the other routes of its namespace there admit nobody either.
 func Closing(owner types.NamespacedName, why problem.Problem) *Route {

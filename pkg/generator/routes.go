@@ -73,7 +73,7 @@ func RefuseRoute(routes, linked []*route.Route, why problem.Problem) RouteResult
 			guarded.Insert(r.Name)
 		}
 	}
-	result := RouteResult{Result: Result{Hash: "none", Problems: []problem.Problem{why}}, Size: envoy.Size{Routes: len(routes)}, Faults: gatewayapi.AllRules}
+	result := RouteResult{Result: Result{Hash: "none", Problems: []problem.Problem{why}}, Faults: gatewayapi.AllRules}
 	for _, r := range routes {
 		if guarded.Has(r.Name) {
 			result.Routes = append(result.Routes, r.AsStub(&why))
@@ -81,6 +81,7 @@ func RefuseRoute(routes, linked []*route.Route, why problem.Problem) RouteResult
 			result.Routes = append(result.Routes, r.AsStub(nil))
 		}
 	}
+	result.Size = route.SizeOfStubs(result.Routes)
 	return result
 }
 
