@@ -112,12 +112,12 @@ func (r *Route) AsStub(denial *problem.Problem) *Route {
 	return stub
 }
 
-// SizeOfStubs estimates that from their matches, which is all that can be large in them.
+// SizeOfStubs estimates that from their matches, which is all that can be large in them. As for any route, it leaves out the refusals of lookalikes.
 func SizeOfStubs(stubs []*Route) envoy.Size {
 	const bareBytes, memoryPerByte = 200, 4
 	bytes := 0
 	for _, stub := range stubs {
-		bytes += bareBytes + len(stub.Name) + len(stub.Match.Prefix)
+		bytes += bareBytes + len(stub.Name) + len(stub.Match.Prefix) + len(stub.Match.Suffix)
 		for _, conditions := range []map[string]string{stub.Match.Headers, stub.Match.Query} {
 			for name, value := range conditions {
 				bytes += len(name) + len(value)

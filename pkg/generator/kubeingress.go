@@ -50,7 +50,7 @@ func RefuseSites(name types.NamespacedName, sites []route.Site, why problem.Prob
 	result := SitesResult{Result: Result{Hash: "none", Problems: []problem.Problem{why}}}
 	for _, site := range sites {
 		site.Routes = []*route.Route{route.Closing(name, why)}
-		site.Size = envoy.Size{Routes: 1}
+		site.Size = route.SizeOfStubs(site.Routes)
 		result.Sites = append(result.Sites, site)
 	}
 	result.Memory = sitesMemory(result.Sites)
