@@ -16,6 +16,8 @@ import (
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"google.golang.org/grpc"
 
+	"github.com/kourier/kourier/internal/gatewayapi"
+	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
 )
@@ -44,6 +46,7 @@ func edits(t *testing.T, in *rig.Installation) settings {
 		"extauthz-host": server, "extauthz-protocol": "http", "extauthz-failure-mode-allow": "true", "extauthz-max-request-body-bytes": "0", "extauthz-timeout": "9s",
 		"extauthz-path-prefix": "/check", "extauthz-pack-as-bytes": "true", "extauthz-request-headers": "Cookie", "extauthz-upstream-headers": "X-User",
 		"extauthz-allow-opt-out": "true", "jwt-issuers": inlineIssuer("login", signers().login), "policy-defaults": "- set: {rate-limit: 1000/s}",
+		"enable-gateway-api": "true", "enable-ingress": "true", "hostless-ingress-namespaces": "edge", "trust-proxies-at-own-addresses": "true",
 		"xds-allow-source-ranges": "192.0.2.0/24",
 		"tracing-protocol":        "http/protobuf", "tracing-endpoint": server, "tracing-sampling-rate": "0.5", "tracing-service-name": "edited",
 	}
@@ -60,7 +63,7 @@ func openEventStream(t *testing.T, g *rig.Gateway, host string, port uint16) eve
 	transport.Protocols.SetHTTP2(true)
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	body, to := io.Pipe()
-	scheme := map[uint16]string{rig.Public: "http", rig.PublicTLS: "https", rig.LocalTLS: "https"}[port]
+	scheme := map[bool]string{false: "http", true: "https"}[port == rig.PublicTLS || port == rig.LocalTLS]
 	req := fixture.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, fmt.Sprintf("%s://%s:%d/events", scheme, host, port), body))
 	req.Header.Set("Content-Type", "application/grpc+text") // An authorizer would wait for any other body.
 	resp, err := transport.RoundTrip(req)
@@ -82,6 +85,23 @@ func serveEvents(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintln(w, lines.Text())
 		_ = control.Flush()
 	}
+}
+
+// openOwnPort serves a host on a Gateway with its own address too, while the public ports trust a proxy. It adds what that needs to the settings.
+func openOwnPort(t *testing.T, in *rig.Installation, host string, chosen settings) uint16 {
+	fixture.NoError(t, cluster.DefineGatewayAPI())
+	in.GrantGatewayAPI()
+	in.Apply(fixture.GatewayClass(in.Class, gatewayapi.Controller(config.Environment{IngressClass: in.Class})))
+	maps.Copy(chosen, settings{"enable-gateway-api": "true", "trusted-hops-count": "1"})
+	in.Configure(chosen)
+	own := in.APIGateway("own", oneListener)
+	in.Apply(own)
+	service := in.ServiceOf(own)
+	in.Attach(onGateway(in.HTTPRoute("own", "rules: [{backendRefs: [{group: serving.knative.dev, kind: Service, name: app}]}]"), "own"))
+	port := uint16(service.Spec.Ports[0].TargetPort.IntVal)
+	fixture.Eventually(t, func() error { return in.Gateway.Try(request{Host: host, Port: port, Close: true}).Err })
+	awaitDrained(t, in)
+	return port
 }
 
 // TestEditsDoWhatTheTableOfKeysSays makes the edits that spare connections one after another, under streams that stay open through them all.
@@ -135,11 +155,14 @@ func TestEditsDoWhatTheTableOfKeysSays(t *testing.T) {
 		t.Run(row[1], func(t *testing.T) {
 			t.Parallel()
 			in, host, values := install(t)
-			port := rig.PublicTLS
-			if row[1] == "cluster-cert-secret" {
+			port, chosen := rig.PublicTLS, maps.Clone(first)
+			switch row[1] {
+			case "cluster-cert-secret":
 				port = rig.LocalTLS
+			case "trust-proxies-at-own-addresses":
+				port = openOwnPort(t, in, host, chosen)
 			}
-			websocket, stream, chosen := openWebsocket(t, in, host, port), openEventStream(t, in.Gateway, host, port), maps.Clone(first)
+			websocket, stream := openWebsocket(t, in, host, port), openEventStream(t, in.Gateway, host, port)
 			chosen[row[1]] = values[row[1]]
 			in.Configure(chosen)
 			fixture.NoError(t, websocket.SetReadDeadline(time.Now().Add(fixture.Patience)))
