@@ -105,6 +105,8 @@ data:
           # Of each route table's statistics, only update_rejected and config_reload are kept.
           - safe_regex:
               regex: '.*\.rds\..*\.(config_reload_time_ms|init_fetch_timeout|update_(attempt|duration|empty|failure|success|time)|version|version_text)'
+          # Each secret would have 6 KiB of them.
+          - prefix: sds.
           # A histogram costs 4 KB, so a Service's cluster keeps only upstream_rq_time.
           - safe_regex:
               regex: 'cluster\.[^.]*/.*\.(update_duration|upstream_cx_(connect|length)_ms|upstream_rq_per_cx)'

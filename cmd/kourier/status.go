@@ -69,6 +69,7 @@ func printStatus(p *page, status debug.Status) {
 			strings.Join(status.RoutesHeldFor, " and "), newGateway)
 	}
 	printGateways(p, status)
+	printSlots(p, status)
 	printRoom(p, status.Room)
 
 	p.linef("\nIngresses Ready: %d of %d.", status.Ingresses-len(status.NotReady), status.Ingresses)
@@ -108,6 +109,20 @@ func printGateways(p *page, status debug.Status) {
 	}
 	for _, stranger := range status.Strangers {
 		p.linef("\nThe client at %s was refused xDS: %s.", stranger.Address, stranger.Cause)
+	}
+}
+
+func printSlots(p *page, status debug.Status) {
+	using := slices.DeleteFunc(slices.Clone(status.Gateways), func(g xds.Gateway) bool { return g.CertificateSlots == nil })
+	if len(using) > 0 {
+		p.linef("\nGATEWAY\tHOSTS IN SLOTS\tCERTIFICATES WITH THEIR OWN CHAIN\tOF THOSE, FOR LACK OF ROOM")
+	}
+	for _, g := range using {
+		p.linef("%s\t%d\t%d\t%d", g.Address, g.CertificateSlots.Hosts, g.CertificateSlots.OwnChains, g.CertificateSlots.WithoutRoom)
+	}
+	if status.SuggestedSlots > 0 {
+		p.linef("\nWith this many certificates, each new one holds up the gateways. Set %s: \"%d\" in %s; see docs/https.md.",
+			config.CertificateSlotsKey, status.SuggestedSlots, config.Name)
 	}
 }
 

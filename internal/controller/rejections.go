@@ -1,13 +1,11 @@
 package controller
 
 import (
-	"bytes"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kourier/kourier/internal/complaint"
-	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/xds"
 )
 
@@ -89,7 +87,7 @@ func (c *Controller) withdrawCertificate(rejection xds.Rejection) {
 	name.Namespace, name.Name, _ = strings.Cut(rejection.Name, "/")
 	// The index is ahead of the store if the Secret was just renewed, or another gateway was first to complain.
 	current, _ := c.index.certificate(name)
-	if current != nil && bytes.Equal(xds.Encode(proxy.SecretOf(current, c.settings.config)).Any().GetValue(), rejection.Resource.Any().GetValue()) {
+	if current != nil && rejection.Resource != nil && xds.EncodeCertificate(current, c.settings.config).Version == rejection.Resource.Version {
 		c.index.secrets[name].reject(rejection.Complaint.Text)
 		c.recorder.markSecret(name, otherChange)
 	}

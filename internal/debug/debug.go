@@ -40,6 +40,7 @@ type Status struct {
 	Warnings            []controller.Finding            `json:"warnings"`
 	NoEndpoints         []controller.EmptyService       `json:"noEndpoints"`
 	Certificates        []controller.CertificateFinding `json:"certificates"`
+	SuggestedSlots      int                             `json:"suggestedCertificateSlots,omitempty"`
 	Issuers             []controller.IssuerFinding      `json:"failingIssuers"`
 	Room                controller.RoomReport           `json:"configurationMemory"`
 	Settings            []string                        `json:"invalidSettings"`
@@ -82,7 +83,7 @@ func statusOf(ctx context.Context, c *controller.Controller) (Status, error) {
 		RoutesHeldFor: notNull(report.RoutesHeldFor), NewGatewaysWait: report.AllClosed,
 		Ingresses: report.Ingresses, NotReady: notNull(report.NotReady), Warnings: notNull(report.Warnings),
 		NoEndpoints: notNull(report.NoEndpoints), Certificates: notNull(report.Certificates), Issuers: notNull(report.Issuers), Room: report.Room, Settings: []string{},
-		GatewayAPI: report.GatewayAPI, KubernetesIngresses: report.KubernetesIngresses,
+		GatewayAPI: report.GatewayAPI, KubernetesIngresses: report.KubernetesIngresses, SuggestedSlots: c.Store.SuggestedSlots(),
 	}
 	for _, setting := range report.Settings {
 		status.Settings = append(status.Settings, setting.Message)

@@ -85,8 +85,12 @@ func (g Generation) filters(listener *listenerv3.Listener) []*listenerv3.Filter 
 	if g == "" {
 		return listener.GetFilterChains()[0].GetFilters()
 	}
-	source := &listenerv3.Filter_ConfigDiscovery{ConfigDiscovery: extensionSource(packedManager(listener))}
-	return []*listenerv3.Filter{{Name: g.ManagerName(listener.GetName()), ConfigType: source}}
+	return []*listenerv3.Filter{DiscoveredFilter(&corev3.TypedExtensionConfig{Name: g.ManagerName(listener.GetName()), TypedConfig: packedManager(listener)})}
+}
+
+// DiscoveredFilter names a network filter that is a resource of its own.
+func DiscoveredFilter(filter *corev3.TypedExtensionConfig) *listenerv3.Filter {
+	return &listenerv3.Filter{Name: filter.GetName(), ConfigType: &listenerv3.Filter_ConfigDiscovery{ConfigDiscovery: extensionSource(filter.GetTypedConfig())}}
 }
 
 // Chains returns those that take a listener's connections, as they were in this earlier generation.

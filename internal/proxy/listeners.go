@@ -25,6 +25,8 @@ type Certificates struct {
 	ByName map[string]string
 	// Default is the secret for all other clients, who are turned away if it is empty.
 	Default string
+	// LeftOut asks for a listener with neither their chains nor a matcher; see Chains.
+	LeftOut bool
 }
 
 // entrance is what sets one listener apart from the others.
@@ -161,18 +163,18 @@ func chainOf(manager *hcmv3.HttpConnectionManager) []*listenerv3.FilterChain {
 // addChains terminates TLS. Envoy drains the connections of a filter chain that changes, so each secret
 // has a chain that never does, and only the matcher knows the names.
 func addChains(listener *listenerv3.Listener, certificates Certificates, cfg *config.Config, generation Generation) {
-	secrets := slices.Collect(maps.Values(certificates.ByName))
+	listener.FilterChains[0].Name = generation.chain(placeholderChain)
+	if certificates.LeftOut {
+		return
+	}
+	chains, secrets := ChainsOf(listener, cfg), slices.Collect(maps.Values(certificates.ByName))
+	var otherwise *xdsmatcherv3.Matcher_OnMatch
 	if certificates.Default != "" {
-		secrets = append(secrets, certificates.Default)
+		secrets, otherwise = append(secrets, certificates.Default), chains.Use(certificates.Default)
 	}
 	slices.Sort(secrets)
-	listener.FilterChainMatcher = certificates.matcher(generation)
-	listener.FilterChains[0].Name = generation.chain(placeholderChain)
-	filters := generation.filters(listener)
+	listener.FilterChainMatcher = chains.Matcher(certificates.ByName, otherwise)
 	for _, secret := range slices.Compact(secrets) {
-		listener.FilterChains = append(listener.FilterChains, &listenerv3.FilterChain{
-			Name: generation.chain(secret), Filters: filters, TransportSocket: serverTLS(secret, cfg.CipherSuites),
-			TransportSocketConnectTimeout: durationUnlessZero(cfg.Limits.RequestHeadersTimeout),
-		})
+		listener.FilterChains = append(listener.FilterChains, chains.New(secret, secret))
 	}
 }

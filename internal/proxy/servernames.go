@@ -8,18 +8,47 @@ import (
 
 	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	networkinputsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/kourier/kourier/internal/wire"
+	"github.com/kourier/kourier/pkg/config"
 )
 
-// matcher chooses the filter chain of a secret: by an exact name, then by the longest wildcard, and then the default.
+// Chains makes the filter chains of one TLS listener, and the matcher that chooses among them.
+type Chains struct {
+	generation Generation
+	filters    []*listenerv3.Filter
+	cfg        *config.Config
+}
+
+// ChainsOf needs only a listener's first chain.
+func ChainsOf(listener *listenerv3.Listener, cfg *config.Config) Chains {
+	generation := GenerationOf(listener)
+	return Chains{generation, generation.filters(listener), cfg}
+}
+
+// New returns a chain with some secrets. Of several, Envoy shows one that lists the server name, or else the first.
+func (c Chains) New(name string, secrets ...string) *listenerv3.FilterChain {
+	return &listenerv3.FilterChain{
+		Name: c.generation.chain(name), Filters: c.filters, TransportSocket: serverTLS(secrets, c.cfg.CipherSuites),
+		TransportSocketConnectTimeout: durationUnlessZero(c.cfg.Limits.RequestHeadersTimeout),
+	}
+}
+
+// Use leads to the chain that New made with a name.
+func (c Chains) Use(name string) *xdsmatcherv3.Matcher_OnMatch {
+	return useChain(c.generation.chain(name))
+}
+
+// Matcher chooses a chain by an exact server name, and then by the longest wildcard. Other clients are turned away if otherwise is nil.
 // Envoy's ServerNameMatcher does all that in one, but is marked as unfinished.
-func (c Certificates) matcher(generation Generation) *xdsmatcherv3.Matcher {
+func (c Chains) Matcher(byName map[string]string, otherwise *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
 	exact, wildcards := map[string]*xdsmatcherv3.Matcher_OnMatch{}, map[string]*xdsmatcherv3.Matcher_OnMatch{}
-	for name, secret := range c.ByName {
-		names, chain := exact, useChain(generation.chain(secret))
+	for name, chainName := range byName {
+		names, chain := exact, c.Use(chainName)
 		if strings.HasPrefix(name, "*") {
 			names = wildcards
 		}
@@ -29,19 +58,15 @@ func (c Certificates) matcher(generation Generation) *xdsmatcherv3.Matcher {
 		}
 	}
 
-	matcher := &xdsmatcherv3.Matcher{}
-	if c.Default != "" {
-		matcher.OnNoMatch = useChain(generation.chain(c.Default))
-	}
+	matcher := &xdsmatcherv3.Matcher{OnNoMatch: otherwise}
 	if len(wildcards) > 0 {
 		matcher.MatcherType = longestWildcard(wildcards)
 	}
 	if len(exact) == 0 {
 		return matcher
 	}
-	otherwise := matcher.GetOnNoMatch()
 	if len(wildcards) > 0 {
-		otherwise = &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Matcher{Matcher: matcher}}
+		otherwise = wire.Nested(matcher)
 	}
 	return &xdsmatcherv3.Matcher{OnNoMatch: otherwise, MatcherType: &xdsmatcherv3.Matcher_MatcherTree_{MatcherTree: &xdsmatcherv3.Matcher_MatcherTree{
 		Input:    serverName(),
@@ -69,6 +94,11 @@ func longestWildcard(chains map[string]*xdsmatcherv3.Matcher_OnMatch) *xdsmatche
 
 func serverName() *xdscorev3.TypedExtensionConfig {
 	return &xdscorev3.TypedExtensionConfig{Name: "server_name", TypedConfig: wire.Pack(&networkinputsv3.ServerNameInput{})}
+}
+
+// ServerNameMeets is a condition on the server name that needs a matcher of its own.
+func ServerNameMeets(matcher proto.Message) *wire.Predicate {
+	return wire.InputMeets("server_name", &networkinputsv3.ServerNameInput{}, matcher)
 }
 
 func useChain(name string) *xdsmatcherv3.Matcher_OnMatch {

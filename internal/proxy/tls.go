@@ -59,11 +59,15 @@ func clientTLS(peer *Peer, protocol Protocol) *corev3.TransportSocket {
 	return tlsSocket(context)
 }
 
-func serverTLS(secret string, cipherSuites []string) *corev3.TransportSocket {
+func serverTLS(secrets, cipherSuites []string) *corev3.TransportSocket {
+	var sources []*tlsv3.SdsSecretConfig
+	for _, secret := range secrets {
+		sources = append(sources, &tlsv3.SdsSecretConfig{Name: secret, SdsConfig: awaitedFromADS()})
+	}
 	return tlsSocket(&tlsv3.DownstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
 		AlpnProtocols:                  []string{"h2", "http/1.1"},
 		TlsParams:                      &tlsv3.TlsParameters{TlsMinimumProtocolVersion: tlsv3.TlsParameters_TLSv1_2, CipherSuites: cipherSuites},
-		TlsCertificateSdsSecretConfigs: []*tlsv3.SdsSecretConfig{{Name: secret, SdsConfig: awaitedFromADS()}},
+		TlsCertificateSdsSecretConfigs: sources,
 	}})
 }
 

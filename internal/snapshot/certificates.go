@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/kourier/kourier/internal/certificate"
-	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/xds"
 )
@@ -47,7 +46,7 @@ func (s *Snapshot) replaceCertificates(old, next []*certificate.Certificate) {
 func (s *Snapshot) Renew(next *certificate.Certificate) {
 	if c := s.certificates[next.Secret]; c != nil && c.Certificate != next {
 		c.Certificate = next
-		s.put(xds.Encode(proxy.SecretOf(c.Certificate, s.settings.Config)))
+		s.put(xds.EncodeCertificate(c.Certificate, s.settings.Config))
 		s.staleExpiry = true
 	}
 }

@@ -6,13 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
-
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/internal/xds"
-	"github.com/kourier/kourier/pkg/envoy"
 )
 
 // replaceHosts notes who serves each host, and whether the listeners' map from names to certificates changes with that.
@@ -73,8 +70,7 @@ func (s *Snapshot) underWildcard(host string, ofRoutes bool) bool {
 }
 
 func (s *Snapshot) listeners() *xds.Listeners {
-	cfg, public, local := s.settings.Config, s.secretsByName(false), s.secretsByName(true)
-	return xds.NewListeners(func(tier envoy.Tier) []*listenerv3.Listener { return proxy.Listeners(cfg, public, local, tier) })
+	return xds.NewPortListeners(s.settings.Config, s.secretsByName(false), s.secretsByName(true))
 }
 
 // secretsByName says which secret each server name gets on the public or the cluster-local port.

@@ -65,7 +65,7 @@ func (s *Snapshot) Configure(next Settings) {
 		}
 		s.staleTables.Insert(envoy.FallbackTable)
 		for _, c := range s.certificates { // CryptoMB is a setting, and part of each secret.
-			s.put(xds.Encode(proxy.SecretOf(c.Certificate, next.Config)))
+			s.put(xds.EncodeCertificate(c.Certificate, next.Config))
 		}
 	}
 }

@@ -34,6 +34,11 @@ func OnMatch(name string, action proto.Message) *xdsmatcherv3.Matcher_OnMatch {
 	}}
 }
 
+// Nested goes on to another matcher.
+func Nested(matcher *xdsmatcherv3.Matcher) *xdsmatcherv3.Matcher_OnMatch {
+	return &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Matcher{Matcher: matcher}}
+}
+
 // AnyHolds needs one condition or more.
 func AnyHolds(conditions ...*Predicate) *Predicate {
 	if len(conditions) == 1 { // Envoy rejects a list of one.
@@ -70,8 +75,8 @@ func ValueMatches(input *xdscorev3.TypedExtensionConfig, value *xdsmatcherv3.Str
 	}}
 }
 
-// inputMeets is a condition on an input that is no text, and so needs a matcher of its own.
-func inputMeets(name string, input, matcher proto.Message) *Predicate {
+// InputMeets is a condition that needs a matcher of its own, as one on an input that is no text does.
+func InputMeets(name string, input, matcher proto.Message) *Predicate {
 	return &Predicate{MatchType: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate_{
 		SinglePredicate: &xdsmatcherv3.Matcher_MatcherList_Predicate_SinglePredicate{
 			Input:   &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: Pack(input)},
@@ -88,6 +93,6 @@ func AfterCheckHeader(name, header string, filter proto.Message) *hcmv3.HttpFilt
 	}
 	return HTTPFilter(name, &matchingv3.ExtensionWithMatcher{
 		ExtensionConfig: Extension(name, filter),
-		XdsMatcher:      SkipWhen(Negated(inputMeets(name, kept, &metadatav3.Metadata{Value: Present()}))),
+		XdsMatcher:      SkipWhen(Negated(InputMeets(name, kept, &metadatav3.Metadata{Value: Present()}))),
 	})
 }

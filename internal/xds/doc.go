@@ -11,7 +11,7 @@
 //	requests.go      what a gateway's request does: it answers a response, and changes what the gateway wants
 //
 // The exceptions to that path are rejection.go, for what a gateway refuses, and removal.go and swap.go, for clusters
-// that are no longer needed. managers.go and keys.go have what depends on a gateway's past.
+// that are no longer needed. managers.go, keys.go and slots.go have what depends on a gateway's past.
 // kind.go has what differs by type of resource. server.go starts streams, and listen.go runs gRPC.
 //
 // Before a stream starts, admission.go decides whether its caller is a gateway, and doubts.go what this replica may replace

@@ -5,6 +5,7 @@ import (
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 
+	"github.com/kourier/kourier/internal/slots"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -24,6 +25,8 @@ type Gateway struct {
 	// InSync means that it has acknowledged all that is in the store.
 	InSync        bool   `json:"inSync"`
 	LastRejection string `json:"lastRejection,omitempty"`
+	// CertificateSlots is nil unless its listener has any.
+	CertificateSlots *slots.Usage `json:"certificateSlots,omitempty"`
 
 	tier     envoy.Tier
 	withheld Doubts

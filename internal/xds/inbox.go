@@ -3,6 +3,7 @@ package xds
 import (
 	"maps"
 
+	"github.com/kourier/kourier/internal/slots"
 	"github.com/kourier/kourier/internal/wake"
 )
 
@@ -154,6 +155,13 @@ func (b *inbox) retakeListeners() {
 	b.wake.Send()
 }
 
+// hasNewListeners reports whether the stream has yet to take the store's.
+func (b *inbox) hasNewListeners() bool {
+	b.store.mu.Lock()
+	defer b.store.mu.Unlock()
+	return b.listeners != b.store.listeners
+}
+
 // takeKind takes the changes of one kind, whatever the round.
 func (b *inbox) takeKind(kind Kind) []change {
 	b.store.mu.Lock()
@@ -184,14 +192,14 @@ func (b *inbox) takeKindLocked(kind Kind) []change {
 	return changes
 }
 
-// setInSync records whether the gateway has acknowledged all that the stream has taken.
-func (b *inbox) setInSync(inSync bool) {
+// setProgress records whether the gateway has acknowledged all that the stream has taken, and where it has its certificates.
+func (b *inbox) setProgress(inSync bool, usage *slots.Usage) {
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
-	b.gateway.InSync = inSync
+	b.gateway.InSync, b.gateway.CertificateSlots = inSync, usage
 }
 
-// delivered returns what setInSync last recorded.
+// delivered returns whether the gateway was in sync at the last setProgress.
 func (b *inbox) delivered() bool {
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 
 	"github.com/kourier/kourier/internal/proxy"
+	"github.com/kourier/kourier/internal/slots"
 	"github.com/kourier/kourier/pkg/envoy"
 )
 
@@ -16,6 +17,8 @@ import (
 type listenerForm struct {
 	tier    envoy.Tier
 	sockets sockets
+	// slots means that the gateway uses them if the settings have any.
+	slots bool
 }
 
 func (f listenerForm) scoped() bool { return f.tier == envoy.Scoped }
@@ -23,6 +26,8 @@ func (f listenerForm) scoped() bool { return f.tier == envoy.Scoped }
 // Listeners is a set of listeners. They are large, so each form is built only if a gateway needs it.
 type Listeners struct {
 	forms map[listenerForm]func() listenerSet
+	// plan has the certificates of the public TLS port, if that is among them.
+	plan *slots.Plan
 }
 
 // listenerSet is the listeners in one form.
@@ -35,6 +40,8 @@ type sharedListener struct {
 	generation proxy.Generation
 	manager    *Resource
 	message    *listenerv3.Listener
+	// bare is set in place of message if its chains are left out, for each gateway to get its own.
+	bare *listenerv3.Listener
 }
 
 // has reports whether a listener that a gateway was sent is made from one of these.
@@ -46,16 +53,18 @@ func (set listenerSet) has(sent *Resource) bool {
 func NewListeners(build func(envoy.Tier) []*listenerv3.Listener) *Listeners {
 	now, l := time.Now(), &Listeners{forms: map[listenerForm]func() listenerSet{}}
 	for tier := range envoy.Scoped + 1 {
-		for _, form := range []listenerForm{{tier, allOptions}, {tier, onlyKeepalive}, {tier, noOptions}} {
-			l.forms[form] = sync.OnceValue(func() listenerSet { return form.encodeAll(build(tier), now) })
+		for sockets := range noOptions + 1 {
+			form := listenerForm{tier: tier, sockets: sockets}
+			once := sync.OnceValue(func() listenerSet { return form.encodeAll(build(tier), now) })
+			l.forms[form], l.forms[listenerForm{tier, sockets, form.scoped()}] = once, once
 		}
 	}
 	return l
 }
 
-// JoinListeners returns all those of some parts. A part that is joined again is not built again.
+// JoinListeners returns all those of some parts, of which the first has the usual ports. A part that is joined again is not built again.
 func JoinListeners(parts ...*Listeners) *Listeners {
-	joined := &Listeners{forms: map[listenerForm]func() listenerSet{}}
+	joined := &Listeners{forms: map[listenerForm]func() listenerSet{}, plan: parts[0].plan}
 	for form := range parts[0].forms {
 		joined.forms[form] = sync.OnceValue(func() (set listenerSet) {
 			for _, part := range parts {
@@ -71,9 +80,11 @@ func (f listenerForm) encodeAll(listeners []*listenerv3.Listener, published time
 	for _, listener := range listeners {
 		l := sharedListener{Resource: f.sockets.encode(listener), generation: proxy.GenerationOf(listener)}
 		l.published = published
-		if chains := len(listener.GetFilterChains()) - 1; l.generation != "" && chains > 0 {
+		if chains, isBare := len(listener.GetFilterChains())-1, listener.GetFilterChainMatcher() == nil; l.generation != "" && (chains > 0 || isBare) {
 			l.Version, l.manager = string(l.generation)+generationEnd+l.Version, Encode(proxy.ManagerOf(listener))
-			if chains <= mostEarlierChains {
+			if isBare {
+				l.bare = listener
+			} else if chains <= mostEarlierChains {
 				l.message = listener
 			}
 		}

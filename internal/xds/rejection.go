@@ -12,6 +12,7 @@ import (
 
 	"github.com/kourier/kourier/internal/complaint"
 	"github.com/kourier/kourier/internal/proxy"
+	"github.com/kourier/kourier/internal/slots"
 )
 
 // Rejection is a gateway's refusal of one version of a resource.
@@ -152,7 +153,9 @@ func (s *stream) retryRejected(accepted Kind, batch []change) {
 		}
 		// Envoy accepts a listener with bad cipher suites, and rejects its secrets instead. These listeners may have good ones.
 		for key := range s.inbox.rejections {
-			if key.Kind == Secret {
+			if key.Kind == Secret && slots.IsSlot(key.Name) {
+				s.inbox.forgetRejection(key)
+			} else if key.Kind == Secret {
 				s.inbox.note(Secret, urgent|forced, key.Name)
 			}
 		}

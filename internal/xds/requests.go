@@ -16,9 +16,12 @@ func (s *stream) receive(req request) {
 		if req.kind == Listener {
 			s.rest()
 		}
-		if req.rejected {
+		switch {
+		case req.kind == Secret && s.placed.AwaitsAnswer():
+			s.answerSlots(req)
+		case req.rejected:
 			s.reject(sub, sub.endResponse(), req.complaint)
-		} else {
+		default:
 			s.accept(sub, sub.endResponse())
 		}
 	}
@@ -26,12 +29,14 @@ func (s *stream) receive(req request) {
 	switch {
 	case req.kind == Table && !s.scoped():
 		s.subscribePlain(sub, req)
+	case req.kind == Secret && s.scoped():
+		s.subscribeByName(sub, s.subscribeSlots(req))
 	case !kinds[req.kind].wildcard:
 		s.subscribeByName(sub, req)
 	case !sub.active:
 		s.subscribeAll(sub, req.versions, !s.delta)
 		if req.kind == Listener {
-			s.sockets, s.generations = socketsOf(req), generationsIn(req.versions)
+			s.sockets, s.generations = socketsOf(req), generationsIn(s.resumeSlots(req.versions))
 			s.hadListeners = req.version != "" || len(req.versions) > 0
 		}
 		if req.kind == Cluster && req.version != "" {

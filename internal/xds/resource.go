@@ -16,6 +16,8 @@ import (
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/kourier/kourier/internal/slots"
 )
 
 // Key identifies a resource.
@@ -35,6 +37,9 @@ type Resource struct {
 	AfterTables bool
 
 	encoded []byte
+	// rest follows encoded in a listener with slots, and content is a certificate as a slot takes it; see slots.go.
+	rest    func() []byte
+	content *slots.Content
 	// hosts takes the place of encoded in a table.
 	hosts []*Hosts
 	// endpoints names the load assignment that a cluster warms for, if it needs one.
@@ -78,6 +83,9 @@ func Encode(message proto.Message) *Resource {
 func (r *Resource) Any() *anypb.Any {
 	if r.Kind == Table {
 		return &anypb.Any{TypeUrl: kinds[Table].typeURL, Value: joinTable(r.Name, r.hosts)}
+	}
+	if r.rest != nil {
+		return &anypb.Any{TypeUrl: kinds[r.Kind].typeURL, Value: slices.Concat(r.encoded, r.rest())}
 	}
 	return &anypb.Any{TypeUrl: kinds[r.Kind].typeURL, Value: r.encoded}
 }

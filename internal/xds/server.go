@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/internal/metrics"
+	"github.com/kourier/kourier/internal/slots"
 )
 
 // Observer hears of gateways, and how they answer. Its methods are called from many goroutines, and only CatchUp may block.
@@ -108,7 +109,8 @@ func (s *Server) connect(gateway Gateway, delta bool, send func(response) error)
 		inbox:        s.store.openInbox(gateway),
 		send:         send,
 		delta:        delta,
-		listenerForm: listenerForm{tier: gateway.tier},
+		listenerForm: listenerForm{tier: gateway.tier, slots: gateway.ScopedRoutes},
+		placed:       slots.NewGateway(s.store.certificate),
 		withheld:     gateway.withheld,
 		started:      time.Now(),
 		warming:      sets.New[string](),

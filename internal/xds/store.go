@@ -116,6 +116,7 @@ func (s *Store) setLocked(key Key, r *Resource, now time.Time, bulk bool) {
 }
 
 // List returns the resources of one kind, by name, as a gateway of Envoy 1.40 gets them, with scoped tables or without.
+// Slots differ from one gateway to the next, so here each certificate has a chain of its own.
 func (s *Store) List(kind Kind, scoped bool) []*Resource {
 	form := listenerForm{tier: envoy.Plain}
 	if scoped {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kourier/kourier/internal/proxy"
+	"github.com/kourier/kourier/internal/slots"
 )
 
 // tablesPerResponse is about 50 ms of Envoy's work, which is the longest that a new Ingress waits behind a bulk update.
@@ -54,6 +55,8 @@ type stream struct {
 	// generations and keys are what the gateway has been given, here or by another replica; see managers.go and keys.go.
 	generations generations
 	keys        []Issuer
+	// placed is where the gateway has its certificates, with certificate-slots; see slots.go.
+	placed *slots.Gateway
 	// hadListeners and hadFilters say what the gateway had before this stream.
 	hadListeners, hadFilters bool
 	// restsUntil is when the gateway may be sent listeners again.
@@ -72,6 +75,7 @@ func (s *stream) run(ctx context.Context, requests <-chan request) error {
 		case <-s.inbox.wake:
 		case now := <-ticks.C:
 			s.removeDueClusters(now)
+			s.releaseSlots(now)
 		}
 		if err := s.advance(); err != nil {
 			return err
@@ -92,11 +96,14 @@ func (s *stream) advance() error {
 		// If the gateway had the round's clusters already, none was sent, and no answer will come to start the next round.
 		again = inRound && s.clustersSettled()
 	}
+	if err := s.sendSlots(); err != nil {
+		return err
+	}
 	inSync := s.clustersSettled() && len(s.afterTables) == 0 && s.subs[Listener].active && s.subs[Table].active
 	for kind := range kindCount {
 		inSync = inSync && s.subs[kind].idle()
 	}
-	s.inbox.setInSync(inSync)
+	s.inbox.setProgress(inSync, s.placed.Usage())
 	return nil
 }
 
@@ -129,9 +136,10 @@ func (s *stream) collect() {
 			s.enqueue(kind, c)
 		}
 	}
+	s.followSlots(taken[Secret])
 	if listeners != nil {
 		var own []*Resource
-		own, s.managers = listeners.of(s.listenerForm).forGateway(s.generations)
+		own, s.managers = s.withSlots(listeners).forGateway(s.generations)
 		s.afterClusters[Listener] = s.subs[Listener].changesTo(own)
 	}
 	s.dropUnusedGenerations()
@@ -223,8 +231,7 @@ func (s *stream) sendNext(sub *subscription) error {
 	if len(batch) == 0 && !sub.mustRespond {
 		return nil
 	}
-	s.lastNonce++
-	out := sub.startResponse(strconv.Itoa(s.lastNonce), batch)
+	out := sub.startResponse(s.nextNonce(), batch)
 
 	if sub.kind == Table && !s.scoped() {
 		plain, kept := PlainTable(out.resources, s.tier), s.keptPlainVersion
@@ -240,6 +247,11 @@ func (s *stream) sendNext(sub *subscription) error {
 	s.trackWarming(sub.kind, batch)
 	s.metrics.Pushed(sub.kind.String())
 	return s.send(out)
+}
+
+func (s *stream) nextNonce() string {
+	s.lastNonce++
+	return strconv.Itoa(s.lastNonce)
 }
 
 // trackWarming has each cluster that is sent followed by its endpoints. Envoy asks for those of a new cluster. For a

@@ -59,6 +59,8 @@ type Config struct {
 	LocalCertificate  types.NamespacedName
 	CipherSuites      []string
 	CryptoMB          bool
+	// CertificateSlots is for about how many hosts the public TLS port has shared filter chains, if any.
+	CertificateSlots uint32
 	// InternalTLS is config-network's system-internal-tls.
 	InternalTLS bool
 }

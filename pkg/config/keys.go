@@ -49,6 +49,12 @@ const (
 // TrustPrivateRangesKey is named in the messages about a Service that hides clients.
 const TrustPrivateRangesKey = "trust-private-source-ranges"
 
+// CertificateSlotsKey is named where a value for it is suggested, which is at most MostCertificateSlots.
+const (
+	CertificateSlotsKey  = "certificate-slots"
+	MostCertificateSlots = 100_000
+)
+
 // These are named in the messages about routes and Kubernetes' Ingresses that are not served.
 const (
 	GatewayAPIKey = "enable-gateway-api"
@@ -224,6 +230,12 @@ var keys = []key{{
 	name: "cluster-cert-secret", stake: someHosts, edit: drains,
 	help: "The Secret in the system namespace with the default certificate for the cluster-local TLS port.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.LocalCertificate.Name)(parseObjectName(v)) },
+}, {
+	name: CertificateSlotsKey, initial: "0", stake: someHosts, edit: drains,
+	help: "Make room for about this many hosts with a certificate of their own, so that one more takes a gateway milliseconds. Worth it from some 500; see docs/https.md.",
+	set: func(c *Config, v string) error {
+		return typed.Into(&c.CertificateSlots)(typed.Count(v, 0, MostCertificateSlots))
+	},
 }, {
 	name: "cipher-suites", stake: guard, edit: drains,
 	help: "The TLS 1.2 cipher suites that clients may use, comma-separated. Defaults to Envoy's.",

@@ -20,7 +20,7 @@ func BenchmarkCertificates(b *testing.B) {
 	s := newScene(b)
 	defer s.print()
 	s.column("2,000 certificates")
-	s.certified = true
+	s.certify = fixture.NewCertificate
 	s.grow(2000)
 	s.measureNewIngress()
 	s.set("A new gateway, to ready", "%s", short(s.replaceGateway()))

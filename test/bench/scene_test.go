@@ -36,8 +36,8 @@ type scene struct {
 	others            int
 	// publicHost replaces the usual domain template, unless it is nil.
 	publicHost func(name string) string
-	// certified gives each public host a certificate of its own.
-	certified bool
+	// certify gives each public host a certificate of its own, unless it is nil.
+	certify func(names ...string) *fixture.Certificate
 
 	mu      sync.Mutex
 	watched map[string]*watched
@@ -106,8 +106,8 @@ func (s *scene) hostOf(name string) string {
 
 // expose makes all that a Route's Ingress names.
 func (s *scene) expose(name string, pod netip.Addr) error {
-	if s.certified {
-		if err := s.Put(s.Secret(name, fixture.NewCertificate(s.hostOf(name)))); err != nil {
+	if s.certify != nil {
+		if err := s.Put(s.Secret(name, s.certify(s.hostOf(name)))); err != nil {
 			return err
 		}
 	}
@@ -136,7 +136,7 @@ func (s *scene) watch(name string) *watched {
 func (s *scene) create(name, backend string, floor bool) (*watched, error) {
 	ing, w := s.Route(name, s.To(backend)), s.watch(name)
 	ing.Spec.Rules[1].Hosts = []string{s.hostOf(name)}
-	if s.certified {
+	if s.certify != nil {
 		ing.Spec.TLS = s.TLS(backend, s.hostOf(name))
 	}
 	if floor {
@@ -168,7 +168,7 @@ func (s *scene) one(floor bool) time.Duration {
 	fixture.Must(name, s.expose(name, s.activator))
 	defer s.Delete(s.Route(name), s.Service(name), s.Slice(name))
 	time.Sleep(pause)
-	if s.certified && !floor { // The last one's removal is as much work as this one's arrival.
+	if s.certify != nil && !floor { // The last one's removal is as much work as this one's arrival.
 		s.awaitIdle(1)
 	}
 	return timed(func() { s.await(fixture.Must(s.create(name, name, floor))) })

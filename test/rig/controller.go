@@ -132,17 +132,19 @@ type Status struct {
 	Gateways []struct {
 		Address, EnvoyVersion, Protocol, LastRejection string
 		InSync, KeepsRoutes, Unsupported               bool
+		CertificateSlots                               *struct{ Hosts, OwnChains, WithoutRoom int }
 	}
-	Strangers           []struct{ Address, Cause string }
-	RoutesHeldFor       []string
-	NewGatewaysWait     bool
-	Ingresses           int
-	NotReady, Warnings  []struct{ Ingress, Reason, Message string }
-	InvalidSettings     []string
-	ConfigurationMemory struct{ GatewayLimitBytes, SizeBytes, UsedBytes int64 }
-	FailingIssuers      []FailingIssuer
-	Paused              bool
-	GatewayAPI          struct {
+	SuggestedCertificateSlots int
+	Strangers                 []struct{ Address, Cause string }
+	RoutesHeldFor             []string
+	NewGatewaysWait           bool
+	Ingresses                 int
+	NotReady, Warnings        []struct{ Ingress, Reason, Message string }
+	InvalidSettings           []string
+	ConfigurationMemory       struct{ GatewayLimitBytes, SizeBytes, UsedBytes int64 }
+	FailingIssuers            []FailingIssuer
+	Paused                    bool
+	GatewayAPI                struct {
 		Routes, FaultyRoutes int
 		Problems             []struct{ Object, Reason, Message string }
 	}

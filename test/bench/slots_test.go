@@ -1,0 +1,85 @@
+package bench
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/kourier/kourier/test/fixture"
+	"github.com/kourier/kourier/test/rig"
+)
+
+// BenchmarkCertificateSlots gives every service an RSA certificate with an issuer, as Let's Encrypt does.
+func BenchmarkCertificateSlots(b *testing.B) {
+	s := newScene(b)
+	defer s.print()
+	s.column(fmt.Sprint(*largest, " certificates in slots"))
+	// A gateway loads a key for each certificate, whether or not they differ, and making thousands would take many minutes.
+	key := fixture.Must(rsa.GenerateKey(rand.Reader, 2048))
+	issuer := (*fixture.Certificate)(nil).IssueWith(fixture.Must(rsa.GenerateKey(rand.Reader, 2048)), func(*x509.Certificate) {})
+	s.certify = func(names ...string) *fixture.Certificate {
+		c := issuer.IssueWith(key, func(c *x509.Certificate) { c.DNSNames = names })
+		c.PEM = slices.Concat(c.PEM, c.IssuerPEM)
+		return c
+	}
+	chosen := map[string]string{"certificate-slots": fmt.Sprint(*largest)}
+	s.Configure(chosen)
+	s.grow(*largest)
+	s.measureNewIngress()
+	s.measureStart()
+	s.set("A new gateway, to ready", "%s", short(s.replaceGateway()))
+	s.settle()
+	withCertificates := allocatedMiB(s.Gateway)
+	s.set("  Its peak memory", "%.0f MiB", s.Gateway.PeakMiB())
+	s.measureArrivals()
+	s.set("  Where the certificates are", "%+v", *s.Controller.Status().Gateways[0].CertificateSlots)
+	s.measureOwnChain()
+
+	for i := range s.routes {
+		s.Gateway.Expect(rig.Request{Port: rig.PublicTLS, Host: s.hostOf(revision(i)), Close: true}, http.StatusOK)
+	}
+	s.set("The gateway's peak after a request to each", "%.0f MiB", s.Gateway.PeakMiB())
+	s.measureNewSlots(chosen)
+
+	s.Configure(nil)
+	s.Gateway.Stop()
+	atOnce(b, 0, s.routes, func(i int) error { return s.Remove(s.Secret(revision(i), issuer)) })
+	s.awaitIdle(3)
+	s.replaceGateway()
+	s.settle()
+	s.set("The gateway's heap for the certificates", "%.0f MiB", withCertificates-allocatedMiB(s.Gateway))
+}
+
+// measureOwnChain adds a host whose certificate is a wildcard.
+func (s *scene) measureOwnChain() {
+	usual := s.certify
+	defer func() { s.certify = usual }()
+	s.certify = func(...string) *fixture.Certificate { return usual(s.hostOf("*")) }
+	s.set("One that needs a chain of its own, to Ready", "%s", short(s.one(false)))
+}
+
+// measureNewSlots makes an edit that replaces the listener. Its gateway has the memory for two.
+func (s *scene) measureNewSlots(chosen map[string]string) {
+	s.Gateway.SetReady(false)
+	s.Gateway.Stop()
+	s.Gateway = s.LaunchGateway(rig.GatewayOptions{MemoryMiB: 4000})
+	fixture.Within(s.b, longestWait, s.Gateway.Healthy)
+	s.Gateway.SetReady(true)
+	s.settle()
+	before := s.Gateway.PeakMiB()
+	chosen["disable-envoy-server-header"] = "true"
+	took := timed(func() {
+		s.Configure(chosen)
+		fixture.Within(s.b, longestWait, func() error {
+			if server := s.Gateway.Expect(rig.Request{Port: rig.PublicTLS, Host: s.hostOf(revision(0)), Close: true}, http.StatusOK).Header.Get("Server"); server != "" {
+				return fmt.Errorf("the server is still %s", server)
+			}
+			return nil
+		})
+	})
+	s.set("An edit of the listener, until it applies; the memory that it adds", "%s; %.0f MiB", short(took), s.Gateway.PeakMiB()-before)
+}
