@@ -117,6 +117,9 @@ data:
     # The Secret in the system namespace with the default certificate for the cluster-local TLS port.
     cluster-cert-secret: ""
 
+    # Make room for about this many hosts with a certificate of their own, so that one more takes a gateway milliseconds. Worth it from some 500; see docs/https.md.
+    certificate-slots: "0"
+
     # The TLS 1.2 cipher suites that clients may use, comma-separated. Defaults to Envoy's.
     cipher-suites: ""
 

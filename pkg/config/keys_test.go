@@ -57,6 +57,7 @@ var keyCases = map[string]struct {
 	"certs-secret-name":                    {"tls", func(c *cfg) { c.PublicCertificate.Name = "tls" }, "ns/tls"},
 	"certs-secret-namespace":               {"ns", func(c *cfg) { c.PublicCertificate.Namespace = "ns" }, "a b"},
 	"cluster-cert-secret":                  {"tls", func(c *cfg) { c.LocalCertificate.Name = "tls" }, "a_b"},
+	"certificate-slots":                    {"2000", func(c *cfg) { c.CertificateSlots = 2000 }, "100001"},
 	"cipher-suites":                        {"a-b, [C|D]", func(c *cfg) { c.CipherSuites = []string{"A-B", "[C|D]"} }, strings.Repeat("A", 1<<15)},
 	"enable-cryptomb":                      {"true", func(c *cfg) { c.CryptoMB = true }, "avx"},
 	"extauthz-host":                        {"auth:9000", func(c *cfg) { c.Authorization.Host, c.Authorization.Port = "auth", 9000 }, "auth"},

@@ -181,7 +181,7 @@ func (s *scene) replaceGateway() time.Duration {
 	s.Gateway.Stop()
 	defer func() { s.Gateway.SetReady(true) }()
 	return timed(func() {
-		s.Gateway = s.LaunchGateway(rig.GatewayOptions{Args: []string{"--drain-time-s", "15"}})
+		s.Gateway = s.LaunchGateway(rig.GatewayOptions{Args: []string{"--drain-time-s", "15"}, MemoryMiB: s.gatewayMiB})
 		fixture.Within(s.b, longestWait, s.Gateway.Healthy)
 	})
 }

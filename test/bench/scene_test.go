@@ -38,6 +38,8 @@ type scene struct {
 	publicHost func(name string) string
 	// certify gives each public host a certificate of its own, unless it is nil.
 	certify func(names ...string) *fixture.Certificate
+	// gatewayMiB replaces the shipped limit of the gateways that replaceGateway starts.
+	gatewayMiB int64
 
 	mu      sync.Mutex
 	watched map[string]*watched

@@ -28,6 +28,8 @@ func BenchmarkCertificateSlots(b *testing.B) {
 	}
 	chosen := map[string]string{"certificate-slots": fmt.Sprint(*largest)}
 	s.Configure(chosen)
+	s.gatewayMiB = 2500 // The sizing rule's figure for 10,000.
+	s.replaceGateway()
 	s.grow(*largest)
 	s.measureNewIngress()
 	s.measureStart()
@@ -62,15 +64,8 @@ func (s *scene) measureOwnChain() {
 	s.set("One that needs a chain of its own, to Ready", "%s", short(s.one(false)))
 }
 
-// measureNewSlots makes an edit that replaces the listener. Its gateway has the memory for two.
+// measureNewSlots makes an edit that replaces the listener.
 func (s *scene) measureNewSlots(chosen map[string]string) {
-	s.Gateway.SetReady(false)
-	s.Gateway.Stop()
-	s.Gateway = s.LaunchGateway(rig.GatewayOptions{MemoryMiB: 4000})
-	fixture.Within(s.b, longestWait, s.Gateway.Healthy)
-	s.Gateway.SetReady(true)
-	s.settle()
-	before := s.Gateway.PeakMiB()
 	chosen["disable-envoy-server-header"] = "true"
 	took := timed(func() {
 		s.Configure(chosen)
@@ -81,5 +76,5 @@ func (s *scene) measureNewSlots(chosen map[string]string) {
 			return nil
 		})
 	})
-	s.set("An edit of the listener, until it applies; the memory that it adds", "%s; %.0f MiB", short(took), s.Gateway.PeakMiB()-before)
+	s.set("An edit of the listener, until it applies, and the gateway's peak", "%s and %.0f MiB", short(took), s.Gateway.PeakMiB())
 }

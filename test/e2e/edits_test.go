@@ -47,8 +47,8 @@ func edits(t *testing.T, in *rig.Installation) settings {
 		"extauthz-path-prefix": "/check", "extauthz-pack-as-bytes": "true", "extauthz-request-headers": "Cookie", "extauthz-upstream-headers": "X-User",
 		"extauthz-allow-opt-out": "true", "jwt-issuers": inlineIssuer("login", signers().login), "policy-defaults": "- set: {rate-limit: 1000/s}",
 		"enable-gateway-api": "true", "enable-ingress": "true", "hostless-ingress-namespaces": "edge", "trust-proxies-at-own-addresses": "true",
-		"xds-allow-source-ranges": "192.0.2.0/24",
-		"tracing-protocol":        "http/protobuf", "tracing-endpoint": server, "tracing-sampling-rate": "0.5", "tracing-service-name": "edited",
+		"xds-allow-source-ranges": "192.0.2.0/24", "certificate-slots": "100",
+		"tracing-protocol": "http/protobuf", "tracing-endpoint": server, "tracing-sampling-rate": "0.5", "tracing-service-name": "edited",
 	}
 }
 
@@ -159,6 +159,9 @@ func TestEditsDoWhatTheTableOfKeysSays(t *testing.T) {
 			switch row[1] {
 			case "cluster-cert-secret":
 				port = rig.LocalTLS
+			case "certificate-slots":
+				in.Serve(secured(in, "own", "app-1", nil))
+				host = in.Host("own")
 			case "trust-proxies-at-own-addresses":
 				port = openOwnPort(t, in, host, chosen)
 			}

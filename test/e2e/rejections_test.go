@@ -8,6 +8,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"maps"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -66,9 +67,13 @@ func TestABadSettingCostsNoOther(t *testing.T) {
 
 // rejectedByEnvoy returns a certificate whose only name is beside a malformed one, which the controller does not look into.
 // CryptoMB does not take its curve, so it is sent in the usual form whatever that setting.
-func rejectedByEnvoy() *fixture.Certificate {
+func rejectedByEnvoy() *fixture.Certificate { return rejectedFor("a") }
+
+// rejectedFor is the same with a host of up to a hundred letters as its name.
+func rejectedFor(host string) *fixture.Certificate {
+	names := slices.Concat([]byte{0x30, byte(len(host) + 4), 0x82, byte(len(host))}, []byte(host), []byte{0xa4, 0})
 	return fixture.NewCertificate().IssueWith(fixture.Must(ecdsa.GenerateKey(elliptic.P384(), rand.Reader)), func(c *x509.Certificate) {
-		c.ExtraExtensions = []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 17}, Value: []byte("\x30\x05\x82\x01a\xa4\x00")}}
+		c.ExtraExtensions = []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 17}, Value: names}}
 	})
 }
 

@@ -194,9 +194,10 @@ func TestAPausedReplicaLeavesAGatewayItsRoots(t *testing.T) {
 		r.stale.AwaitBrokenWatches("ingresses")
 
 		rig.AwaitSync(1, r.good)
-		updates := in.Gateway.Stat(`^sds\.backend-trust\.update_success$`)
+		roots := func() string { return in.Gateway.Fetch(rig.Admin, "/config_dump?resource=dynamic_active_secrets") }
+		before := roots()
 		rotated := newPod()
-		fixture.Becomes(t, "the gateway has the new root", func() bool { return in.Gateway.Stat(`^sds\.backend-trust\.update_success$`) > updates }, true)
+		fixture.Becomes(t, "the gateway has the new root", func() bool { return roots() != before }, true)
 		r.good.End(syscall.SIGTERM)
 		awaitArrival(t, r.stale)
 		in.Expose("app-1", rotated)
