@@ -192,13 +192,13 @@ func joinNames(leaf *x509.Certificate) string {
 // Names returns the leaf's alternative names, sorted. Clients ignore its common name.
 func (c *Certificate) Names() []string { return strings.Fields(c.names) }
 
-// mostLiteralNames keeps a certificate for many hosts from being loaded once for each.
-const mostLiteralNames = 8
+// MostLiteralNames keeps a certificate for many hosts from being loaded once for each.
+const MostLiteralNames = 8
 
 // hasLiteralNames knows that Envoy compares names byte for byte, and takes .example.com for a wildcard too.
 func hasLiteralNames(leaf *x509.Certificate) bool {
 	odd := func(name string) bool { return !typed.IsDNSName(name) || name != strings.ToLower(name) }
-	return len(leaf.DNSNames) <= mostLiteralNames && len(leaf.IPAddresses) == 0 && !slices.ContainsFunc(leaf.DNSNames, odd)
+	return len(leaf.DNSNames) <= MostLiteralNames && len(leaf.IPAddresses) == 0 && !slices.ContainsFunc(leaf.DNSNames, odd)
 }
 
 // LiteralNames returns all the server names for which Envoy would pick this certificate from among others.

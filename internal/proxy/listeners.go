@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,8 +26,13 @@ type Certificates struct {
 	ByName map[string]string
 	// Default is the secret for all other clients, who are turned away if it is empty.
 	Default string
-	// LeftOut asks for a listener with neither their chains nor a matcher; see Chains.
-	LeftOut bool
+
+	leftOut bool
+}
+
+// LeftOut asks for a listener with neither chains for these nor a matcher, so that the caller can add its own; see Chains.
+func (c Certificates) LeftOut() Certificates {
+	return Certificates{Default: anyOneOf(c).Default, leftOut: true}
 }
 
 // entrance is what sets one listener apart from the others.
@@ -72,10 +78,13 @@ func Listeners(cfg *config.Config, public, local Certificates, tier envoy.Tier) 
 // anyOneOf leaves one certificate for all names. A chain for each would double what certificates cost a gateway, for nothing:
 // Knative's probes verify none, and ours check them on the ports that clients use.
 func anyOneOf(all Certificates) Certificates {
-	if all.Default == "" && len(all.ByName) > 0 {
-		all.Default = slices.Min(slices.Collect(maps.Values(all.ByName)))
+	one := Certificates{Default: all.Default}
+	if all.Default == "" {
+		for _, secret := range all.ByName {
+			one.Default = min(cmp.Or(one.Default, secret), secret)
+		}
 	}
-	return Certificates{Default: all.Default}
+	return one
 }
 
 // withRoomForAuthorizer makes a client's buffers as large as the part of a body that the authorizer sees. Envoy 1.36 gives the
@@ -164,7 +173,7 @@ func chainOf(manager *hcmv3.HttpConnectionManager) []*listenerv3.FilterChain {
 // has a chain that never does, and only the matcher knows the names.
 func addChains(listener *listenerv3.Listener, certificates Certificates, cfg *config.Config, generation Generation) {
 	listener.FilterChains[0].Name = generation.chain(placeholderChain)
-	if certificates.LeftOut {
+	if certificates.leftOut {
 		return
 	}
 	chains, secrets := ChainsOf(listener, cfg), slices.Collect(maps.Values(certificates.ByName))

@@ -66,8 +66,12 @@ func TestNoHostIsShownAnothersCertificate(t *testing.T) {
 		w.settle()
 		t.Repeat(map[string]func(*rapid.T){
 			"give": w.give, "renew": w.renew, "take": w.take, "wildcard": w.toggleWildcard, "default": w.changeDefault,
-			"secrets":   func(*rapid.T) { w.exchangeSecrets() },
-			"more":      func(*rapid.T) { _ = w.exchangeSecrets() && w.exchangeSecrets() },
+			"secrets": func(*rapid.T) { w.exchangeSecrets() },
+			"more": func(t *rapid.T) {
+				for range rapid.IntRange(2, 6).Draw(t, "steps") {
+					w.exchangeSecrets()
+				}
+			},
 			"listener":  func(*rapid.T) { w.sendListener() },
 			"takeover":  func(*rapid.T) { w.takeOver() },
 			"release":   func(*rapid.T) { w.release() },
@@ -155,7 +159,7 @@ func (w *world) take(t *rapid.T) {
 	w.publish()
 }
 
-func (w *world) toggleWildcard(t *rapid.T) {
+func (w *world) toggleWildcard(*rapid.T) {
 	const wildcard = "*.example.com"
 	if w.byName[wildcard] != "" {
 		delete(w.byName, wildcard)

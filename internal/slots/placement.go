@@ -53,14 +53,14 @@ func (p *placement) follow(plan *Plan, changed sets.Set[string]) {
 		p.reviewAll()
 		return
 	}
-	for name, secret := range plan.byName {
-		if old.byName[name] != secret || changed.Has(secret) || p.waiting.Has(name) {
-			p.review(name)
-		}
+	for _, name := range slices.Concat(plan.changesSince(old), p.waiting.UnsortedList()) {
+		p.review(name)
 	}
-	for name := range old.byName {
-		if plan.byName[name] == "" {
-			p.review(name)
+	if len(changed) > 0 {
+		for name, secret := range plan.byName {
+			if changed.Has(secret) {
+				p.review(name)
+			}
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"weak"
 
 	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/hosts"
@@ -39,6 +41,11 @@ type Plan struct {
 	fallback string
 	// wildcards are those that the listener has to try before the shared chains.
 	wildcards map[string]string
+
+	// changes is the last answer of changesSince, and since the plan that it was for. Nearly all gateways ask the same.
+	mu      sync.Mutex
+	since   weak.Pointer[Plan]
+	changes []string
 }
 
 // NewPlan keeps the map that it is given.
@@ -55,6 +62,37 @@ func NewPlan(cfg *config.Config, public proxy.Certificates) *Plan {
 		return !slices.ContainsFunc(hosts.Patterns(wildcard), func(wider string) bool { return all[wider] != "" && all[wider] != public.Default })
 	})
 	return &Plan{cfg: cfg, byName: public.ByName, fallback: public.Default, wildcards: needed}
+}
+
+// changesSince returns the names that have come or gone, or have another secret.
+func (p *Plan) changesSince(old *Plan) []string {
+	if old == p {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.since.Value() == old {
+		return p.changes
+	}
+	p.since, p.changes = weak.Make(old), nil
+	kept := 0
+	for name, secret := range p.byName {
+		before, had := old.byName[name]
+		if had {
+			kept++
+		}
+		if before != secret {
+			p.changes = append(p.changes, name)
+		}
+	}
+	if kept < len(old.byName) {
+		for name := range old.byName {
+			if p.byName[name] == "" {
+				p.changes = append(p.changes, name)
+			}
+		}
+	}
+	return p.changes
 }
 
 func isWildcard(name string) bool { return strings.HasPrefix(name, "*") }

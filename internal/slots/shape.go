@@ -15,8 +15,8 @@ const (
 	namesPerChain = 20
 	// fewestChains keeps it rare that two names of one certificate meet in a chain.
 	fewestChains = 64
-	// deviations is how far above the mean a chain has room. At the full count, one chain in tens of thousands then overflows.
-	deviations = 4.5
+	// deviations is how far above the mean a chain has room. At the full count, about one chain in ten thousand then overflows.
+	deviations = 4
 	// mostSlots bounds what a name that a gateway sends can make us allocate.
 	mostSlots = 1 << 18
 )

@@ -37,7 +37,7 @@ func (s *Snapshot) replaceCertificates(old, next []*certificate.Certificate) {
 		if c.users == 0 {
 			delete(s.certificates, released.Secret)
 			s.remove(xds.Secret, released.Secret.String())
-			s.staleExpiry = true
+			s.forgetExpiry(c.Certificate)
 		}
 	}
 }
@@ -45,17 +45,27 @@ func (s *Snapshot) replaceCertificates(old, next []*certificate.Certificate) {
 // Renew replaces the certificate from the same Secret, if that is served. No route or listener changes.
 func (s *Snapshot) Renew(next *certificate.Certificate) {
 	if c := s.certificates[next.Secret]; c != nil && c.Certificate != next {
+		s.forgetExpiry(c.Certificate)
 		c.Certificate = next
 		s.put(xds.EncodeCertificate(c.Certificate, s.settings.Config))
-		s.staleExpiry = true
+		s.noteExpiry(next)
 	}
 }
 
-func (s *Snapshot) nearestExpiry() (nearest time.Time) {
-	for _, c := range s.certificates {
-		if nearest.IsZero() || c.NotAfter.Before(nearest) {
-			nearest = c.NotAfter
-		}
+func (s *Snapshot) noteExpiry(c *certificate.Certificate) {
+	if s.nearestExpiry.IsZero() || c.NotAfter.Before(s.nearestExpiry) {
+		s.nearestExpiry = c.NotAfter
 	}
-	return nearest
+}
+
+// forgetExpiry takes a certificate that is no longer served, or nil. Only the nearest's leaving calls for a look at all the others.
+func (s *Snapshot) forgetExpiry(c *certificate.Certificate) {
+	s.staleExpiry = s.staleExpiry || (c != nil && c.NotAfter.Equal(s.nearestExpiry))
+}
+
+func (s *Snapshot) findNearestExpiry() {
+	s.nearestExpiry = time.Time{}
+	for _, c := range s.certificates {
+		s.noteExpiry(c.Certificate)
+	}
 }

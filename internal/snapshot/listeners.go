@@ -6,11 +6,48 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/route"
-	"github.com/kourier/kourier/internal/xds"
 )
+
+// serverNames has the secrets of the hosts with a certificate of their own, on the public and on the cluster-local port.
+type serverNames struct {
+	public, local map[string]string
+	// wildcards are those among the hosts.
+	wildcards sets.Set[string]
+}
+
+func newServerNames() serverNames {
+	return serverNames{map[string]string{}, map[string]string{}, sets.New[string]()}
+}
+
+func (n serverNames) on(local bool) map[string]string {
+	if local {
+		return n.local
+	}
+	return n.public
+}
+
+func (n serverNames) remove(host string) {
+	delete(n.public, host)
+	delete(n.local, host)
+	n.wildcards.Delete(host)
+}
+
+func (n serverNames) set(host route.Host) {
+	n.remove(host.Name)
+	for _, local := range []bool{false, true} {
+		if secret := secretOf(host, local); secret != "" {
+			n.on(local)[host.Name] = secret
+		}
+	}
+	if host.Certificate != nil && strings.HasPrefix(host.Name, "*") {
+		n.wildcards.Insert(host.Name)
+	}
+}
 
 // replaceHosts notes who serves each host, and whether the listeners' map from names to certificates changes with that.
 func (s *Snapshot) replaceHosts(old, next *share) {
@@ -18,7 +55,7 @@ func (s *Snapshot) replaceHosts(old, next *share) {
 		if s.hosts[host.Name] == old { // Its next holder may have been served first.
 			delete(s.routeHosts, host.Name)
 			delete(s.hosts, host.Name)
-			delete(s.serverNames, host.Name)
+			s.serverNames.remove(host.Name)
 		}
 	}
 	for _, host := range next.Hosts {
@@ -26,10 +63,7 @@ func (s *Snapshot) replaceHosts(old, next *share) {
 		if delete(s.routeHosts, host.Name); host.OfRoutes {
 			s.routeHosts.Insert(host.Name)
 		}
-		delete(s.serverNames, host.Name)
-		if host.Certificate != nil {
-			s.serverNames[host.Name] = host
-		}
+		s.serverNames.set(host)
 	}
 
 	same := func(a, b route.Host) bool {
@@ -65,24 +99,20 @@ func (s *Snapshot) defaultSecret(local bool) string {
 // underWildcard reports whether a wildcard over a host has another tenant's certificate. A ListenerSet's is meant for the hosts of routes.
 func (s *Snapshot) underWildcard(host string, ofRoutes bool) bool {
 	return slices.ContainsFunc(hosts.Patterns(host)[1:], func(wildcard string) bool {
-		return s.serverNames[wildcard].Certificate != nil || (!ofRoutes && s.brought.Has(wildcard))
+		return s.serverNames.wildcards.Has(wildcard) || (!ofRoutes && s.brought.Has(wildcard))
 	})
-}
-
-func (s *Snapshot) listeners() *xds.Listeners {
-	return xds.NewPortListeners(s.settings.Config, s.secretsByName(false), s.secretsByName(true))
 }
 
 // secretsByName says which secret each server name gets on the public or the cluster-local port.
 func (s *Snapshot) secretsByName(local bool) proxy.Certificates {
 	ofGateway := s.gatewaySecrets(local)
-	all := proxy.Certificates{ByName: maps.Clone(ofGateway), Default: s.defaultSecret(local)}
+	all := proxy.Certificates{ByName: maps.Clone(s.serverNames.on(local)), Default: s.defaultSecret(local)}
+	for name, secret := range ofGateway {
+		all.ByName[name] = cmp.Or(all.ByName[name], secret)
+	}
 	anyWildcard := !local && len(s.brought) > 0
-	for name, host := range s.serverNames {
-		if secret := secretOf(host, local); secret != "" {
-			all.ByName[name] = secret
-			anyWildcard = anyWildcard || strings.HasPrefix(name, "*")
-		}
+	for name := range s.serverNames.wildcards {
+		anyWildcard = anyWildcard || s.serverNames.on(local)[name] != ""
 	}
 	// One tenant's wildcard must not take the operator's certificate from another's host, so such a host is named too.
 	if anyWildcard {
@@ -118,7 +148,7 @@ func (s *Snapshot) keptFromWildcards(name string, ofGateway map[string]string, f
 func (s *Snapshot) secretFor(name string, local bool) string {
 	fallback, ofGateway := s.defaultSecret(local), s.gatewaySecrets(local)
 	for _, pattern := range hosts.Patterns(name) {
-		if secret := cmp.Or(secretOf(s.serverNames[pattern], local), ofGateway[pattern], s.keptFromWildcards(pattern, ofGateway, fallback)); secret != "" {
+		if secret := cmp.Or(s.serverNames.on(local)[pattern], ofGateway[pattern], s.keptFromWildcards(pattern, ofGateway, fallback)); secret != "" {
 			return secret
 		}
 	}

@@ -4,6 +4,7 @@ package snapshot
 
 import (
 	"slices"
+	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,7 +41,7 @@ type Snapshot struct {
 	tables map[string][]*share
 	// hosts has the share that serves each host, and serverNames the hosts with a certificate of their own.
 	hosts       map[string]*share
-	serverNames map[string]route.Host
+	serverNames serverNames
 	// routeHosts are those of hosts that the Gateway API has.
 	routeHosts sets.Set[string]
 	// backends are by Service, and certificates by Secret.
@@ -55,6 +56,9 @@ type Snapshot struct {
 	listenerSets  map[types.NamespacedName][]GatewayPort
 	// ownListeners are those that belong to no Gateway.
 	ownListeners *xds.Listeners
+	ports        xds.Ports
+	// nearestExpiry is that of all certificates, unless staleExpiry is set.
+	nearestExpiry time.Time
 	// mappings has, for each target, the owners that serve its paths.
 	mappings map[types.NamespacedName]sets.Set[types.NamespacedName]
 
@@ -79,7 +83,7 @@ func New(publisher Publisher, endpoints Endpoints, m *metrics.Metrics) *Snapshot
 		tables:         map[string][]*share{},
 		hosts:          map[string]*share{},
 		routeHosts:     sets.New[string](),
-		serverNames:    map[string]route.Host{},
+		serverNames:    newServerNames(),
 		backends:       map[types.NamespacedName][]*servedBackend{},
 		certificates:   map[types.NamespacedName]*servedCertificate{},
 		mappings:       map[types.NamespacedName]sets.Set[types.NamespacedName]{},
@@ -141,14 +145,15 @@ func (s *Snapshot) Flush(bulk bool) {
 	}
 	update := xds.Update{Resources: s.update, FormerClusters: s.formerClusters, Bulk: bulk}
 	if s.staleListeners {
-		s.ownListeners = s.listeners()
+		s.ownListeners = s.ports.Listeners(s.settings.Config, s.secretsByName(false), s.secretsByName(true))
 	}
 	if s.staleListeners || s.staleGateways {
 		update.Listeners = xds.JoinListeners(slices.Insert(s.gatewayListeners(), 0, s.ownListeners)...)
 	}
 	if s.staleExpiry {
-		s.metrics.CertificateExpiry(s.nearestExpiry())
+		s.findNearestExpiry()
 	}
+	s.metrics.CertificateExpiry(s.nearestExpiry)
 	if len(update.Resources) > 0 || update.Listeners != nil {
 		s.publisher.Publish(update)
 		s.update, s.formerClusters, s.staleTables = map[xds.Key]*xds.Resource{}, map[string][]*xds.Resource{}, sets.New[string]()

@@ -126,7 +126,7 @@ func TestSharedResourcesStayUntilTheirLastUserGoes(t *testing.T) {
 	w.wantFlushed(t, "+listeners", "-cluster ns/shared", "-endpoints ns/shared", "-secret ns/tls", "-table app.example")
 	w.wantFlushed(t)
 
-	if s := w.Snapshot; len(s.shares)+len(s.tables)+len(s.hosts)+len(s.serverNames)+len(s.backends)+len(s.certificates)+len(s.mappings) > 0 {
+	if s := w.Snapshot; len(s.shares)+len(s.tables)+len(s.hosts)+len(s.serverNames.public)+len(s.serverNames.local)+len(s.serverNames.wildcards)+len(s.backends)+len(s.certificates)+len(s.mappings) > 0 {
 		t.Errorf("something is left in %+v", s)
 	}
 }

@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -28,19 +29,38 @@ func EncodeCertificate(c *certificate.Certificate, cfg *config.Config) *Resource
 	return r
 }
 
-// NewPortListeners returns the listeners of the usual ports, with the certificates of the two that have TLS.
-func NewPortListeners(cfg *config.Config, public, local proxy.Certificates) *Listeners {
-	with := func(public proxy.Certificates) *Listeners {
-		return NewListeners(func(tier envoy.Tier) []*listenerv3.Listener { return proxy.Listeners(cfg, public, local, tier) })
-	}
-	l := with(public)
+// portInputs is all that the listeners of the usual ports are made from.
+type portInputs struct {
+	cfg           *config.Config
+	public, local proxy.Certificates
+}
+
+func (in portInputs) listeners() *Listeners {
+	return NewListeners(func(tier envoy.Tier) []*listenerv3.Listener {
+		return proxy.Listeners(in.cfg, in.public, in.local, tier)
+	})
+}
+
+// Ports makes the listeners of the usual ports. With slots, a new certificate changes nothing in those that gateways share, so it keeps the last.
+type Ports struct {
+	inputs  portInputs
+	slotted *Listeners
+}
+
+// Listeners takes the certificates of the two ports that have TLS.
+func (p *Ports) Listeners(cfg *config.Config, public, local proxy.Certificates) *Listeners {
+	l := portInputs{cfg, public, local}.listeners()
 	l.plan = slots.NewPlan(cfg, public)
-	if cfg.CertificateSlots > 0 {
-		public.LeftOut = true
-		for form, build := range with(public).forms {
-			if form.slots {
-				l.forms[form] = build
-			}
+	if cfg.CertificateSlots == 0 {
+		*p = Ports{}
+		return l
+	}
+	if inputs := (portInputs{cfg, public.LeftOut(), local}); !reflect.DeepEqual(inputs, p.inputs) {
+		*p = Ports{inputs, inputs.listeners()}
+	}
+	for form, build := range p.slotted.forms {
+		if form.slots {
+			l.forms[form] = build
 		}
 	}
 	return l
@@ -135,10 +155,8 @@ func (s *stream) withSlots(listeners *Listeners) listenerSet {
 		return set
 	}
 	// A megabyte for each gateway is too much to keep, so it is encoded as it is sent.
-	set[i].Resource = &Resource{
-		Key: shared.Key, Version: version + slotsVersionEnd + shared.Version, published: shared.published,
-		encoded: shared.encoded, rest: func() []byte { return marshal(build()) },
-	}
+	rest := func() []byte { return marshal(build()) }
+	set[i].Resource = &Resource{Key: shared.Key, Version: version + slotsVersionEnd + shared.Version, encoded: shared.encoded, rest: rest}
 	return set
 }
 

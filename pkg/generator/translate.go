@@ -66,7 +66,7 @@ type Result struct {
 // Translate turns one Ingress into resources that Envoy accepts, whatever the Ingress holds.
 func Translate(ing *v1alpha1.Ingress, objects Objects, cfg *config.Config) Result {
 	result := withinLimits(ing, objects, cfg)
-	result.Memory += otherMemory(ing, result)
+	result.Memory += otherMemory(ing, result, cfg)
 	return result
 }
 

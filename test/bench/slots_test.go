@@ -28,7 +28,7 @@ func BenchmarkCertificateSlots(b *testing.B) {
 	}
 	chosen := map[string]string{"certificate-slots": fmt.Sprint(*largest)}
 	s.Configure(chosen)
-	s.gatewayMiB = 2500 // The sizing rule's figure for 10,000.
+	s.gatewayMiB = 3000 // The sizing rule's figure for 10,000.
 	s.replaceGateway()
 	s.grow(*largest)
 	s.measureNewIngress()

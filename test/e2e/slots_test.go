@@ -170,6 +170,8 @@ func TestTurningSlotsOnUpAndOffLosesNoRequest(t *testing.T) {
 			}
 			return errs
 		})
+		estimate := func() int64 { return in.Controller.Status().ConfigurationMemory.UsedBytes }
+		without := estimate()
 		for _, step := range []struct{ slots, usage string }{{fewSlots, "{3 2 1}"}, {"300", "{4 1 0}"}, {"0", "none"}, {"300", "{4 1 0}"}} {
 			in.Configure(settings{"certificate-slots": step.slots})
 			if g.StateOfTheWorld {
@@ -182,6 +184,7 @@ func TestTurningSlotsOnUpAndOffLosesNoRequest(t *testing.T) {
 				s.echo()
 			}
 		}
+		fixture.Becomes(t, "the KiB by which each certificate's estimate has fallen", func() int64 { return (without - estimate()) / int64(len(names)) >> 10 }, 85)
 		in.Configure(settings{"certificate-slots": "300", "service-access-log-template": "later"})
 		awaitLogged(t, g, request{Port: rig.PublicTLS, Host: names[0]}, "later\n")
 		load.Stop()
