@@ -38,10 +38,9 @@ type Certificate struct {
 
 	notBefore time.Time
 	// names is what joinNames makes of the leaf's alternative names.
-	names string
-	// literal means that those are as written, and each stands only for itself.
-	literal bool
-	chain   string
+	names  string
+	choice choice
+	chain  string
 	// key is behind a pointer, so that printing a Certificate cannot show it.
 	key *string
 	// accelerable means that CryptoMB can sign with the key.
@@ -101,7 +100,7 @@ func parseKeyPair(chainFile, keyFile []byte) (*Certificate, error) {
 	}
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
 	return &Certificate{
-		Fingerprint: sha256.Sum256(leaf.Raw), NotAfter: leaf.NotAfter, notBefore: leaf.NotBefore, names: joinNames(leaf), literal: hasLiteralNames(leaf),
+		Fingerprint: sha256.Sum256(leaf.Raw), NotAfter: leaf.NotAfter, notBefore: leaf.NotBefore, names: joinNames(leaf), choice: choiceOf(leaf),
 		Opaque: slices.ContainsFunc(chain, entry.isOpaque),
 		chain:  encode(chain), key: &key, accelerable: accelerable,
 	}, nil
@@ -191,24 +190,6 @@ func joinNames(leaf *x509.Certificate) string {
 
 // Names returns the leaf's alternative names, sorted. Clients ignore its common name.
 func (c *Certificate) Names() []string { return strings.Fields(c.names) }
-
-// MostLiteralNames keeps a certificate for many hosts from being loaded once for each.
-const MostLiteralNames = 8
-
-// hasLiteralNames knows that Envoy compares names byte for byte, and takes .example.com for a wildcard too.
-func hasLiteralNames(leaf *x509.Certificate) bool {
-	odd := func(name string) bool { return !typed.IsDNSName(name) || name != strings.ToLower(name) }
-	return len(leaf.DNSNames) <= MostLiteralNames && len(leaf.IPAddresses) == 0 && !slices.ContainsFunc(leaf.DNSNames, odd)
-}
-
-// LiteralNames returns all the server names for which Envoy would pick this certificate from among others.
-// It returns none unless they are a few plain DNS names in lower case.
-func (c *Certificate) LiteralNames() []string {
-	if !c.literal {
-		return nil
-	}
-	return c.Names()
-}
 
 // Covers reports whether a client that asks for a host, in lower case, finds it among the names.
 // For a wildcard host, any name under it will do.

@@ -120,7 +120,7 @@ func (s *kubeIngresses) translateVersion(version *networkingv1.Ingress, objects 
 	}
 	name := kubeingress.NameOf(version)
 	if !s.translator.contain(name, func() { result = generator.TranslateKubernetesIngress(version, objects, s.settings.config) }) {
-		result = generator.RefuseSites(name, s.merger.Sites(name), problem.Problem{Reason: translationFailed, Message: "the Ingress cannot be served, " + ourBug}, s.settings.config)
+		result = generator.RefuseSites(name, s.merger.Sites(name), problem.Problem{Reason: translationFailed, Message: "the Ingress cannot be served, " + ourBug})
 	}
 	return result
 }

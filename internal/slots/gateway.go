@@ -112,7 +112,7 @@ func (g *Gateway) Listener(plan *Plan, bare *listenerv3.Listener) (version strin
 	if r == nil {
 		return "", nil
 	}
-	return r.version(generation), func() *listenerv3.Listener { return r.build(proxy.ChainsOf(bare, plan.cfg)) }
+	return r.version, func() *listenerv3.Listener { return r.build(proxy.ChainsOf(bare, plan.cfg)) }
 }
 
 // settled reports whether the gateway has acknowledged all that the current slots are to hold.
@@ -122,12 +122,14 @@ func (g *Gateway) settled() bool {
 	return p.plan != nil && p.subscribed() && !p.unreviewed && len(p.pending)+len(p.waiting) == 0 && !writing
 }
 
-// Gate returns a filter that the listener needs to start, if it may start by now.
-func (g *Gateway) Gate() *corev3.TypedExtensionConfig {
-	if g.current == nil || g.current.broken || !g.settled() {
+// Gate returns a filter that the listener needs to start, if it may start by now. has says whether the gateway has acknowledged a version from Listener.
+// One from an earlier stream may lead names to slots that this stream has left empty.
+func (g *Gateway) Gate(has func(version string) bool) *corev3.TypedExtensionConfig {
+	p := g.current
+	if p == nil || p.broken || p.routing == nil || !g.settled() || !has(p.routing.version) {
 		return nil
 	}
-	return gate(g.current.name)
+	return gate(p.name)
 }
 
 // Reroute reports whether Listener has something new to return. started says whether the gateway has acknowledged a filter from Gate.
@@ -136,8 +138,10 @@ func (g *Gateway) Reroute(started func(gate string) bool) bool {
 	if p == nil || p.plan == nil || !p.outdated {
 		return false
 	}
-	// A listener that has yet to start is built anew for each change, slots and all. One that was rejected has no slots to wait for.
-	return (!p.subscribed() || p.broken || (g.settled() && started(p.name))) && p.reroute()
+	// A listener that has yet to start is built anew for each change, slots and all, so only one from an earlier stream is replaced before that.
+	mayChange := g.settled() && (started(p.name) || p.routing == nil)
+	// One that was rejected has no slots to wait for.
+	return (mayChange || !p.subscribed() || p.broken) && p.reroute()
 }
 
 // Release empties the slots that the listener no longer leads to. Call it when the last one from Listener has taken over.

@@ -33,14 +33,11 @@ type routing struct {
 	byName   map[string]string
 	fallback string
 	own      map[string]reason
+	version  string
 }
 
-func (r *routing) sameAs(other *routing) bool {
-	return other != nil && r.fallback == other.fallback && maps.Equal(r.byName, other.byName) && maps.Equal(r.own, other.own)
-}
-
-// version has all that another replica needs to go on from here; see parseVersion.
-func (r *routing) version(generation proxy.Generation) string {
+// describe returns a version with all that another replica needs to go on from here; see parseVersion.
+func (r *routing) describe(generation proxy.Generation) string {
 	var own [noRoom + 1][]string
 	for _, secret := range slices.Sorted(maps.Keys(r.own)) {
 		own[r.own[secret]] = append(own[r.own[secret]], secret)

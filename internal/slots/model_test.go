@@ -60,9 +60,7 @@ var modelKey = fixture.NewCertificate().Key
 // At each step a name must be shown something that was meant for it since the gateway was last up to date.
 func TestNoHostIsShownAnothersCertificate(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{t: t, byName: map[string]string{}, store: map[string]*Content{}, versions: map[string]*Content{}, bad: sets.New[string](), slots: map[string]modelSlot{}}
-		w.publish()
-		w.reconnect()
+		w := newWorld(t)
 		w.settle()
 		t.Repeat(map[string]func(*rapid.T){
 			"give": w.give, "renew": w.renew, "take": w.take, "wildcard": w.toggleWildcard, "default": w.changeDefault,
@@ -91,7 +89,7 @@ type modelSlot struct {
 
 // world is a store, a stream and a gateway.
 type world struct {
-	t        *rapid.T
+	t        rapid.TB
 	byName   map[string]string
 	fallback string
 	plan     *Plan
@@ -99,6 +97,8 @@ type world struct {
 	// versions has every content so far, and bad the versions that Envoy rejects.
 	versions map[string]*Content
 	bad      sets.Set[string]
+	// stale has the secrets of which the gateway may have a newer version.
+	stale sets.Set[string]
 	// meant has what each name may be shown.
 	meant map[string]sets.Set[string]
 
@@ -115,6 +115,20 @@ type world struct {
 }
 
 const theDefault = "default"
+
+// newWorld has a gateway that has been sent nothing.
+func newWorld(t rapid.TB) *world {
+	w := &world{
+		t: t, byName: map[string]string{}, store: map[string]*Content{}, versions: map[string]*Content{}, bad: sets.New[string](),
+		slots: map[string]modelSlot{}, meant: map[string]sets.Set[string]{},
+	}
+	for _, name := range modelNames {
+		w.meant[name] = sets.New[string]()
+	}
+	w.publish()
+	w.reconnect()
+	return w
+}
 
 func (w *world) issue(secret string, names ...string) {
 	w.store[secret] = listing(secret, fmt.Sprint("v", len(w.versions)), names...)
@@ -197,12 +211,12 @@ func (w *world) planned(name string) string {
 func (w *world) follow() {
 	w.stream.Follow(w.plan, w.changed)
 	w.changed = sets.New[string]()
-	w.started = w.started || w.stream.Gate() != nil
 	w.stream.Reroute(func(string) bool { return w.started })
+	w.started = w.started || w.stream.Gate(func(version string) bool { return version == w.listenerVersion }) != nil
 }
 
 func (w *world) reconnect() {
-	w.stream = NewGateway(func(secret string) (*Content, bool) { return w.store[secret], false })
+	w.stream = NewGateway(func(secret string) (*Content, bool) { return w.store[secret], w.stale.Has(secret) })
 	w.due, w.answer = nil, nil
 	w.stream.Resume(w.listenerVersion)
 	w.follow()
@@ -226,6 +240,11 @@ func (w *world) exchangeSecrets() (busy bool) {
 		return busy
 	}
 	return true
+}
+
+func (w *world) exchangeAll() {
+	for w.exchangeSecrets() {
+	}
 }
 
 func (w *world) apply() {
@@ -255,7 +274,8 @@ func (w *world) sendListener() {
 	}
 	w.warming, w.listenerVersion = w.stream.current.routing, version
 	for slot := range w.warming.set.slots() {
-		if name := slotName(w.warming.set.String(), slot); w.active == nil {
+		name := slotName(w.warming.set.String(), slot)
+		if _, has := w.slots[name]; !has {
 			w.slots[name] = modelSlot{}
 			w.stream.Subscribe(name, "")
 		}
@@ -316,8 +336,7 @@ func (w *world) check() {
 
 // settle first renews what Envoy rejects, as the controller goes back to a good version.
 func (w *world) settle() {
-	for w.exchangeSecrets() {
-	}
+	w.exchangeAll()
 	for secret, content := range w.store {
 		if w.bad.Has(content.Version) {
 			w.issue(secret, content.Certificate.Names()...)
@@ -325,8 +344,7 @@ func (w *world) settle() {
 	}
 	w.follow()
 	for range 3 {
-		for w.exchangeSecrets() {
-		}
+		w.exchangeAll()
 		w.sendListener()
 		w.takeOver()
 		w.release()
@@ -345,8 +363,7 @@ func (w *world) settle() {
 	// A restart of the controller now moves nothing.
 	version, held := w.listenerVersion, maps.Clone(w.slots)
 	w.reconnect()
-	for w.exchangeSecrets() {
-	}
+	w.exchangeAll()
 	if w.sendListener(); w.listenerVersion != version || !maps.Equal(w.slots, held) {
 		w.t.Fatalf("a reconnection has changed the slots, or the listener from %q to %q", version, w.listenerVersion)
 	}

@@ -68,7 +68,7 @@ func (p *placement) follow(plan *Plan, changed sets.Set[string]) {
 func (p *placement) reviewAll() {
 	p.unreviewed, p.shadowed, p.waiting = false, nil, sets.New[string]()
 	if content, _ := p.secrets(p.plan.fallback); content != nil {
-		p.shadowed = sets.New(content.Certificate.Names()...)
+		p.shadowed = sets.New(content.Certificate.PossibleNames()...)
 	}
 	for _, secret := range append(slices.Collect(maps.Values(p.plan.wildcards)), p.plan.fallback) {
 		if secret != "" {
@@ -93,23 +93,24 @@ func (p *placement) review(name string) {
 	}
 	p.waiting.Delete(name)
 	secret := p.plan.byName[name]
-	slot, found := p.slotFor(name)
 	if p.bypasses(name) {
 		p.lingering = true
 		return
 	}
+	slot, hasRoom := p.slotFor(name)
 	content, stale := p.secrets(secret)
 	switch refused := content != nil && p.refused.Has(content.Version); {
 	case secret != "" && content == nil:
 		p.waiting.Insert(name)
-	case found && p.wanted(slot).isFrom(secret) && (stale || refused):
+	case hasRoom && p.wanted(slot).isFrom(secret) && (stale || refused):
+		// The slot keeps the version that it has, which may be newer than ours, or is the last that the gateway accepted.
 	case secret == "" || refused:
-		if found {
+		if hasRoom {
 			p.put(slot, occupant{})
 		}
 	case !content.fits(name, p.id.shape) || p.shadowed.Has(name):
 		p.own[secret], p.lingering = cannotShare, true
-	case !found:
+	case !hasRoom:
 		p.own[secret], p.lingering = noRoom, true
 	default:
 		p.put(slot, occupant{name, content})
@@ -128,13 +129,14 @@ func (p *placement) reviewDefault() {
 	content, stale := p.secrets(p.plan.fallback)
 	unusable := content == nil || p.refused.Has(content.Version)
 	for name := range p.shadowed {
-		if slot, found := p.slotFor(name); found && !p.wanted(slot).vacant() {
+		if slot, hasRoom := p.slotFor(name); hasRoom && !p.wanted(slot).vacant() {
 			p.lingering = true
 			return
 		}
 	}
 	switch current := p.wanted(defaultSlot); {
 	case p.plan.fallback != "" && current.isFrom(p.plan.fallback) && (stale || unusable):
+		// As in review, the slot keeps the version that it has.
 	case unusable:
 		p.put(defaultSlot, occupant{})
 	default:
@@ -163,6 +165,7 @@ func (p *placement) reroute() (changed bool) {
 	for name, secret := range p.plan.byName {
 		switch why, hasOwn := p.own[secret]; {
 		case isWildcard(name) && p.plan.wildcards[name] == "":
+			// It is for the default certificate, which the shared chains show anyway.
 		case hasOwn:
 			next.byName[name], next.own[secret] = secret, why
 		case p.plan.covers(name):
@@ -182,7 +185,7 @@ func (p *placement) reroute() (changed bool) {
 		next.own[p.plan.fallback] = cannotShare
 	}
 	p.own, p.outdated = maps.Clone(next.own), false
-	if next.sameAs(p.routing) {
+	if next.version = next.describe(p.generation); p.routing != nil && next.version == p.routing.version {
 		return false
 	}
 	p.routing = next

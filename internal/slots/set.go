@@ -67,6 +67,7 @@ type set struct {
 	// unanswered are the empty slots that the gateway waits to hear of.
 	unanswered []int
 	// unreviewed means that held has changed by the gateway's word, so every name has to be looked at.
+	// For the newest listener's set placement.follow does that, and renew for any other.
 	unreviewed bool
 
 	// proven have passed their trial. usedTrials counts the trial slots that may hold a key.
@@ -125,7 +126,7 @@ func (s *set) put(slot int, o occupant) {
 
 // slotFor returns the slot that a name has or, failing that, a free one. A slot is not free until it has been emptied, so
 // a name that comes back finds the one that it had, and is never in two.
-func (s *set) slotFor(serverName string) (slot int, found bool) {
+func (s *set) slotFor(serverName string) (slot int, hasRoom bool) {
 	for slot, end := s.id.slotsOf(s.id.chainOf(serverName)); slot < end; slot++ {
 		if s.held[slot].serverName == serverName || s.pending[slot].serverName == serverName {
 			return slot, true

@@ -26,6 +26,10 @@ const slotsVersionEnd = "|"
 func EncodeCertificate(c *certificate.Certificate, cfg *config.Config) *Resource {
 	r := Encode(proxy.SecretOf(c, cfg))
 	r.content = &slots.Content{Secret: r.Name, Version: r.Version, Encoded: r.encoded, Certificate: c}
+	// Envoy registers the key providers of all a chain's certificates for each connection, and CryptoMB ends the process at its second.
+	if cfg.CryptoMB {
+		r.content.Encoded = Encode(proxy.SecretOf(c, &config.Config{})).encoded
+	}
 	return r
 }
 
@@ -131,12 +135,22 @@ func (s *stream) followSlots(secrets []change) {
 	s.placed.Follow(s.store.plan(), changed)
 
 	filters := &s.subs[Extension]
-	if gate := s.placed.Gate(); gate != nil && filters.wants(gate.GetName()) && filters.latest(gate.GetName()) == nil {
-		s.enqueueExtension(change{name: gate.GetName(), resource: Encode(gate)})
-	}
 	if s.placed.Reroute(func(gate string) bool { return filters.acked.get(gate) != nil }) {
 		s.inbox.retakeListeners()
 	}
+	if gate := s.placed.Gate(s.hasListener); gate != nil && filters.wants(gate.GetName()) && filters.latest(gate.GetName()) == nil {
+		s.enqueueExtension(change{name: gate.GetName(), resource: Encode(gate)})
+	}
+}
+
+// hasListener reports whether the gateway has acknowledged one with this version of its chains.
+func (s *stream) hasListener(ofSlots string) bool {
+	for listener := range s.subs[Listener].acked.resources() {
+		if version, _, _ := strings.Cut(listener.Version, slotsVersionEnd); version == ofSlots {
+			return true
+		}
+	}
+	return false
 }
 
 // withSlots returns the listeners in this gateway's form, with the chains that were left out of one.

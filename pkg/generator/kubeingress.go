@@ -37,34 +37,44 @@ func TranslateKubernetesIngress(written *networkingv1.Ingress, objects Objects, 
 		total = envoy.Size{Routes: total.Routes + max(site.Size.Routes, route.Count(site.Routes)), Bytes: total.Bytes + site.Size.Bytes, Memory: total.Memory + site.Size.Memory}
 		if read.TooLarge || checkSize(total) != nil {
 			return RefuseSites(read.Name, read.Sites, *problem.New(problem.LimitExceeded,
-				"it has more than %d paths, or makes more than %d routes or %d MiB, so all requests for its hosts are refused", kubeingress.MaxPaths, route.MaxRoutes, route.MaxBytes>>20), cfg)
+				"it has more than %d paths, or makes more than %d routes or %d MiB, so all requests for its hosts are refused", kubeingress.MaxPaths, route.MaxRoutes, route.MaxBytes>>20))
 		}
 	}
 	result.listSharedBackends(linked.VirtualHosts)
-	result.Memory = total.Memory + int64(len(result.Backends)*backendMemory) + sitesMemory(result.Sites, cfg)
+	result.Memory = total.Memory + int64(len(result.Backends)*backendMemory) + sitesMemory(result.Sites) + int64(slotsAdjustment(securedHosts(result.Sites, objects), cfg))
 	return result
 }
 
 // RefuseSites refuses all requests for some hosts, even those of their other Ingresses. It is not known which paths are its own, and need its guards.
-func RefuseSites(name types.NamespacedName, sites []route.Site, why problem.Problem, cfg *config.Config) SitesResult {
+func RefuseSites(name types.NamespacedName, sites []route.Site, why problem.Problem) SitesResult {
 	result := SitesResult{Result: Result{Hash: "none", Problems: []problem.Problem{why}}}
 	for _, site := range sites {
 		site.Routes = []*route.Route{route.Closing(name, why)}
 		site.Size = route.SizeOfStubs(site.Routes)
 		result.Sites = append(result.Sites, site)
 	}
-	result.Memory = sitesMemory(result.Sites, cfg)
+	result.Memory = sitesMemory(result.Sites)
 	return result
 }
 
 // sitesMemory counts a certificate that is yet to come too, since its Ingress keeps its place then.
-func sitesMemory(sites []route.Site, cfg *config.Config) int64 {
-	tables, secrets, secured := sets.New[string](), sets.New[types.NamespacedName](), 0
+func sitesMemory(sites []route.Site) int64 {
+	tables, secrets := sets.New[string](), sets.New[types.NamespacedName]()
 	for _, site := range sites {
 		if tables.Insert(envoy.TableFor(site.Domain)); site.Secured {
 			secrets.Insert(site.Secret)
-			secured++
 		}
 	}
-	return int64(len(tables)*tableMemory + certificatesMemory(len(secrets), secured, cfg))
+	return int64(len(tables)*tableMemory + len(secrets)*certificateMemory)
+}
+
+// securedHosts returns the sites that have a certificate.
+func securedHosts(sites []route.Site, objects Objects) (hosts []route.Host) {
+	for _, site := range sites {
+		if site.Secret.Name != "" {
+			found, _ := objects.Certificate(site.Secret)
+			hosts = append(hosts, route.Host{Name: site.Domain, Public: true, Certificate: found})
+		}
+	}
+	return hosts
 }

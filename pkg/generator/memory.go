@@ -2,11 +2,13 @@ package generator
 
 import (
 	"cmp"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/networking/pkg/apis/networking/v1alpha1"
 
-	"github.com/kourier/kourier/internal/certificate"
+	"github.com/kourier/kourier/internal/route"
 	"github.com/kourier/kourier/pkg/config"
 	"github.com/kourier/kourier/pkg/envoy"
 )
@@ -15,13 +17,28 @@ import (
 // request, and a certificate's some of the copies in listeners that drain.
 const tableMemory, backendMemory, certificateMemory = 12 << 10, 38 << 10, 170 << 10
 
-// certificatesMemory is for some Secrets and the hosts that they serve. With slots, a certificate is loaded once for each of a few hosts,
-// at half the cost. That leaves room for the second set of slots that a change of settings brings.
-func certificatesMemory(secrets, hosts int, cfg *config.Config) int {
+// slotMemory is for each host of a certificate in slots. It leaves room for the second set of slots that a change of settings brings.
+const slotMemory = certificateMemory / 2
+
+// slotsAdjustment is what certificate-slots changes in the cost of some hosts' certificates. One that is yet to come counts as having a chain of its own.
+func slotsAdjustment(hosts []route.Host, cfg *config.Config) (bytes int) {
 	if cfg.CertificateSlots == 0 {
-		return secrets * certificateMemory
+		return 0
 	}
-	return min(max(hosts, secrets), secrets*certificate.MostLiteralNames) * certificateMemory / 2
+	slots, ownChain := map[types.NamespacedName]int{}, sets.New[types.NamespacedName]()
+	for _, host := range hosts {
+		if c := host.Certificate; c != nil {
+			if slots[c.Secret]++; host.Local || !slices.Contains(c.LiteralNames(), host.Name) {
+				ownChain.Insert(c.Secret)
+			}
+		}
+	}
+	for secret, count := range slots {
+		if !ownChain.Has(secret) {
+			bytes += count*slotMemory - certificateMemory
+		}
+	}
+	return bytes
 }
 
 // portMemory is for a listener with two workers.
@@ -34,9 +51,7 @@ func otherMemory(ing *v1alpha1.Ingress, result Result, cfg *config.Config) int64
 	for _, host := range result.VirtualHosts {
 		tables.Insert(envoy.TableFor(host.GetName()))
 	}
-	secured := 0
 	for _, entry := range ing.Spec.TLS {
-		secured += cmp.Or(len(entry.Hosts), len(result.Hosts))
 		secrets.Insert(entry.SecretNamespace + "/" + entry.SecretName)
 	}
 	for _, rule := range ing.Spec.Rules {
@@ -46,5 +61,5 @@ func otherMemory(ing *v1alpha1.Ingress, result Result, cfg *config.Config) int64
 			}
 		}
 	}
-	return int64(len(tables)*tableMemory + max(len(services), len(result.Backends))*backendMemory + certificatesMemory(len(secrets), secured, cfg))
+	return int64(len(tables)*tableMemory + max(len(services), len(result.Backends))*backendMemory + len(secrets)*certificateMemory + slotsAdjustment(result.Hosts, cfg))
 }

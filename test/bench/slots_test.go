@@ -27,9 +27,13 @@ func BenchmarkCertificateSlots(b *testing.B) {
 		return c
 	}
 	chosen := map[string]string{"certificate-slots": fmt.Sprint(*largest)}
-	s.Configure(chosen)
 	s.gatewayMiB = 3000 // The sizing rule's figure for 10,000.
 	s.replaceGateway()
+	withoutSlots := allocatedMiB(s.Gateway)
+	s.Configure(chosen)
+	s.awaitIdle(3)
+	s.replaceGateway()
+	s.set("The gateway's heap for the empty slots", "%.0f MiB", allocatedMiB(s.Gateway)-withoutSlots)
 	s.grow(*largest)
 	s.measureNewIngress()
 	s.measureStart()

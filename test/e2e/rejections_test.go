@@ -67,14 +67,16 @@ func TestABadSettingCostsNoOther(t *testing.T) {
 
 // rejectedByEnvoy returns a certificate whose only name is beside a malformed one, which the controller does not look into.
 // CryptoMB does not take its curve, so it is sent in the usual form whatever that setting.
-func rejectedByEnvoy() *fixture.Certificate { return rejectedFor("a") }
-
-// rejectedFor is the same with a host of up to a hundred letters as its name.
-func rejectedFor(host string) *fixture.Certificate {
-	names := slices.Concat([]byte{0x30, byte(len(host) + 4), 0x82, byte(len(host))}, []byte(host), []byte{0xa4, 0})
+func rejectedByEnvoy() *fixture.Certificate {
 	return fixture.NewCertificate().IssueWith(fixture.Must(ecdsa.GenerateKey(elliptic.P384(), rand.Reader)), func(c *x509.Certificate) {
-		c.ExtraExtensions = []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 17}, Value: names}}
+		c.ExtraExtensions = malformedNames("a")
 	})
+}
+
+// malformedNames are alternative names in which Go finds a host of up to a hundred letters, and Envoy nothing.
+func malformedNames(host string) []pkix.Extension {
+	names := slices.Concat([]byte{0x30, byte(len(host) + 4), 0x82, byte(len(host))}, []byte(host), []byte{0xa4, 0})
+	return []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 17}, Value: names}}
 }
 
 func TestABadRenewalKeepsTheLastGoodCertificate(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"errors"
 	"fmt"
 	"net/http"
@@ -123,6 +125,31 @@ func TestCertificatesShareChainsOnlyWhereThatIsSafe(t *testing.T) {
 	fixture.Equal(t, "the statistics of secrets", g.Fetch(rig.Admin, "/stats?filter=^sds"), "")
 }
 
+func TestACommonNameTakesNoNeighboursHost(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Settings: settings{"certificate-slots": fewSlots, "certs-secret-name": "default"}})
+	in.Revision("a")
+	names := hostsInChain(0, 3)
+	// Envoy goes by the common name where it finds no alternative names, and prefers these ECDSA keys to the hosts' own RSA.
+	named := func(commonName string, extensions []pkix.Extension) *fixture.Certificate {
+		return fixture.NewCertificate().IssueWith(fixture.NewCertificate().Key, func(c *x509.Certificate) {
+			c.Subject.CommonName, c.ExtraExtensions = commonName, extensions
+		})
+	}
+	in.Apply(in.System.Secret("default", named(names[0], nil)))
+	shown, key := map[string]*fixture.Certificate{names[2]: named(names[1], malformedNames(names[2]))}, fixture.Must(rsa.GenerateKey(rand.Reader, 2048))
+	for _, name := range names[:2] {
+		shown[name] = fixture.NewCertificate().IssueWith(key, func(c *x509.Certificate) { c.DNSNames = []string{name} })
+	}
+	for _, name := range names {
+		serveDomain(in, name, shown[name])
+	}
+	for name, want := range shown {
+		fixture.NoError(t, presents(in.Gateway, rig.PublicTLS, name, want))
+	}
+	awaitSlots(t, in, "{1 2 0}")
+}
+
 func TestEveryKindOfObjectUsesSlots(t *testing.T) {
 	t.Parallel()
 	in := cluster.Install(t, rig.Options{GatewayAPI: true, Ingresses: true, Settings: settings{"certificate-slots": fewSlots}})
@@ -184,7 +211,7 @@ func TestTurningSlotsOnUpAndOffLosesNoRequest(t *testing.T) {
 				s.echo()
 			}
 		}
-		fixture.Becomes(t, "the KiB by which each certificate's estimate has fallen", func() int64 { return (without - estimate()) / int64(len(names)) >> 10 }, 85)
+		fixture.Becomes(t, "the KiB by which the estimate has fallen, for all but the wildcard", func() int64 { return (without - estimate()) >> 10 }, 4*85)
 		in.Configure(settings{"certificate-slots": "300", "service-access-log-template": "later"})
 		awaitLogged(t, g, request{Port: rig.PublicTLS, Host: names[0]}, "later\n")
 		load.Stop()
@@ -201,7 +228,10 @@ func TestARejectedCertificateBlocksNoOtherInItsChain(t *testing.T) {
 	bad := serveDomain(in, names[0], good)
 	serveDomain(in, names[1], fixture.NewCertificate(names[1]))
 
-	in.Apply(in.Secret(names[0], rejectedFor(names[0])))
+	// It fits a slot, and Envoy objects to its empty common name.
+	in.Apply(in.Secret(names[0], good.IssueWith(good.Key, func(c *x509.Certificate) {
+		c.DNSNames, c.Subject.ExtraNames = names[:1], []pkix.AttributeTypeAndValue{{Type: asn1.ObjectIdentifier{2, 5, 4, 3}, Value: ""}}
+	})))
 	fixture.Becomes(t, "the notice", func() string {
 		return in.Stored(bad).Status.GetCondition(v1alpha1.IngressConditionNetworkConfigured).Reason
 	}, "RenewalIgnored")
@@ -220,7 +250,7 @@ func TestARejectedCertificateBlocksNoOtherInItsChain(t *testing.T) {
 	fixture.NoError(t, presents(in.Gateway, rig.PublicTLS, names[1], renewed))
 	awaitSlots(t, in, "{2 0 0}")
 
-	// Nor do cipher suites that Envoy rejects cost the slots anything.
+	// Cipher suites that Envoy rejects leave the port with slots that work.
 	in.Configure(settings{"certificate-slots": fewSlots, "cipher-suites": "NO-SUCH-SUITE"})
 	awaitInvalidSettings(t, in, "cipher-suites")
 	serveDomain(in, names[0], good)
@@ -252,4 +282,35 @@ func TestAGatewayThatKeepsItsRoutesHasItsSlotsRenewed(t *testing.T) {
 	awaitSlots(t, in, "{1 0 0}")
 	awaitDrained(t, in)
 	fixture.Equal(t, "the listener's updates", listenerUpdates(in.Gateway), updates)
+}
+
+func TestStatusSuggestsMoreSlots(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Settings: settings{"certificate-slots": "1"}})
+	in.Revision("a")
+	for _, name := range []string{"a.example.org", "b.example.org"} {
+		serveDomain(in, name, fixture.NewCertificate(name))
+	}
+	contains(t, said(in, "status"), `Set certificate-slots: "1000" in config-kourier`)
+}
+
+func TestAStaleReplicaTakesNoSlotBack(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Settings: settings{"certificate-slots": fewSlots}})
+	in.Revision("a")
+	names := hostsInChain(0, 2)
+	for _, name := range names {
+		serveDomain(in, name, fixture.NewCertificate(name))
+	}
+	r := withSecondReplica(t, in)
+	fixture.Becomes(t, "the Ingresses that the second replica has seen", func() int { return r.stale.Status().Ingresses }, 2)
+	r.api.Break("secrets/" + names[0])
+	renewed, later := fixture.NewCertificate(names[0]), fixture.NewCertificate(names[1])
+	in.Apply(in.Secret(names[0], renewed))
+	awaitCertificate(t, in.Gateway, rig.PublicTLS, names[0], renewed)
+	r.good.End(syscall.SIGTERM)
+	awaitArrival(t, r.stale)
+	in.Apply(in.Secret(names[1], later))
+	awaitCertificate(t, in.Gateway, rig.PublicTLS, names[1], later)
+	fixture.NoError(t, presents(in.Gateway, rig.PublicTLS, names[0], renewed))
 }
