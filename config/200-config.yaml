@@ -123,7 +123,7 @@ data:
     # The TLS 1.2 cipher suites that clients may use, comma-separated. Defaults to Envoy's.
     cipher-suites: ""
 
-    # Sign handshakes with the CryptoMB provider. Needs Envoy's contrib build and a CPU with AVX-512.
+    # Sign handshakes with the CryptoMB provider, except in certificate-slots. Needs Envoy's contrib build and a CPU with AVX-512.
     enable-cryptomb: "false"
 
     # The external authorizer, as host:port.

@@ -49,7 +49,10 @@ func TestTheDefaultCertificateIsWrittenFirst(t *testing.T) {
 	w.publish()
 	w.sendListener()
 	first := slotName(w.warming.set.String(), defaultSlot)
-	for w.slots[first].content == nil && w.exchangeSecrets() {
+	for w.slots[first].content == nil {
+		if !w.exchangeSecrets() {
+			t.Fatal("it was never written")
+		}
 	}
 	for _, name := range modelNames {
 		fixture.Equal(t, "what "+name+" has by then", w.inSlot(name), "none")

@@ -242,7 +242,7 @@ var keys = []key{{
 	set:  func(c *Config, v string) error { c.CipherSuites = typed.List(strings.ToUpper(v)); return nil },
 }, {
 	name: "enable-cryptomb", initial: "false", edit: newConnections,
-	help: "Sign handshakes with the CryptoMB provider. Needs Envoy's contrib build and a CPU with AVX-512.",
+	help: "Sign handshakes with the CryptoMB provider, except in certificate-slots. Needs Envoy's contrib build and a CPU with AVX-512.",
 	set:  func(c *Config, v string) error { return typed.Into(&c.CryptoMB)(typed.Bool(v)) },
 }, {
 	name: authorizerKey, variable: "KOURIER_EXTAUTHZ_HOST", stake: guard,
