@@ -64,6 +64,12 @@ func (a *admissions) setPod(name string, pod *corev1.Pod) {
 	a.due, a.room.Limit = a.due || smallest != a.room.Limit, smallest
 }
 
+// reserve keeps room for what the settings themselves cost.
+func (a *admissions) reserve(cfg *config.Config) {
+	cost := generator.SettingsMemory(cfg)
+	a.due, a.room.Reserved = a.due || cost < a.room.Reserved, cost
+}
+
 // smallerLimit takes 0 for no limit.
 func smallerLimit(a, b int64) int64 { return cmp.Or(min(a, b), max(a, b)) }
 

@@ -195,3 +195,14 @@ func TestTheShippedGatewayTakesTenThousandPlainServices(t *testing.T) {
 		fixture.Equal(t, "they fit in one namespace", shipped.Fits("a", 10_000*fixture.Must(r.Report(t.Context())).Room.Used), true)
 	})
 }
+
+func TestEmptySlotsTakeRoom(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		r.start(ns.GatewayPod("gateway", small), system.ConfigMap(config.Name, map[string]string{config.CertificateSlotsKey: "50"}))
+		size := func() int64 { return fixture.Must(r.Report(t.Context())).Room.Size }
+		sites, withSlots := r.fill(t, ns), size()
+		r.set(system.ConfigMap(config.Name, nil))
+		fixture.Equal(t, "the KiB that they took", (size()-withSlots)>>10, 50*13)
+		fixture.Equal(t, "the one that waited is Ready", status.Read(&r.stored(sites[len(sites)-1]).Status).IsReady(), true)
+	})
+}

@@ -35,6 +35,7 @@ func (c *Controller) step() {
 		c.recorder.findGateways()
 	}
 	if cfg := c.settings.config; cfg != nil {
+		c.admissions.reserve(cfg)
 		c.gatewayAPI.follow(cfg.GatewayAPI)
 		c.ingressAPI.follow(cfg.KubernetesIngresses)
 	}

@@ -23,7 +23,9 @@ const (
 // Room counts in bytes. Its zero value is empty, and has no limit.
 type Room struct {
 	// Limit is the memory of the smallest gateway, or 0 if none is known.
-	Limit       int64
+	Limit int64
+	// Reserved is what the settings cost a gateway, whichever owners there are.
+	Reserved    int64
 	used        int64
 	byOwner     map[types.NamespacedName]int64
 	byNamespace map[string]int64
@@ -34,7 +36,7 @@ func (r *Room) Size() int64 {
 	if r.Limit == 0 {
 		return 0
 	}
-	return max(1, r.Limit*percentForConfiguration/100-emptyGateway)
+	return max(1, r.Limit*percentForConfiguration/100-emptyGateway-r.Reserved)
 }
 
 // Used is the cost of all owners, which may be more than Size.

@@ -122,14 +122,13 @@ func (g *Gateway) settled() bool {
 	return p.plan != nil && p.subscribed() && !p.unreviewed && len(p.pending)+len(p.waiting) == 0 && !writing
 }
 
-// Gate returns a filter that the listener needs to start, if it may start by now. has says whether the gateway has acknowledged a version from Listener.
+// Gate returns a filter that the listener needs to start, if it may start by now. applied is the version from Listener that the gateway has.
 // One from an earlier stream may lead names to slots that this stream has left empty.
-func (g *Gateway) Gate(has func(version string) bool) *corev3.TypedExtensionConfig {
-	p := g.current
-	if p == nil || p.broken || p.routing == nil || !g.settled() || !has(p.routing.version) {
+func (g *Gateway) Gate(applied string) *corev3.TypedExtensionConfig {
+	if p := g.current; p == nil || p.broken || !p.isApplied(applied) || !g.settled() {
 		return nil
 	}
-	return gate(p.name)
+	return gate(g.current.name)
 }
 
 // Reroute reports whether Listener has something new to return. started says whether the gateway has acknowledged a filter from Gate.
@@ -138,16 +137,17 @@ func (g *Gateway) Reroute(started func(gate string) bool) bool {
 	if p == nil || p.plan == nil || !p.outdated {
 		return false
 	}
-	// A listener that has yet to start is built anew for each change, slots and all, so only one from an earlier stream is replaced before that.
+	// Replacing a listener that has yet to start builds all its chains again, so a change waits until it has started.
+	// The first of a resumed stream cannot wait, since Gate holds the listener back until that is right.
 	mayChange := g.settled() && (started(p.name) || p.routing == nil)
 	// One that was rejected has no slots to wait for.
 	return (mayChange || !p.subscribed() || p.broken) && p.reroute()
 }
 
-// Release empties the slots that the listener no longer leads to. Call it when the last one from Listener has taken over.
-func (g *Gateway) Release() {
-	if g.current != nil {
-		g.current.release()
+// Release empties the slots that the listener no longer leads to. Call it when the one with the applied version has taken over.
+func (g *Gateway) Release(applied string) {
+	if p := g.current; p != nil && p.isApplied(applied) {
+		p.release()
 	}
 }
 

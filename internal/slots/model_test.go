@@ -212,7 +212,7 @@ func (w *world) follow() {
 	w.stream.Follow(w.plan, w.changed)
 	w.changed = sets.New[string]()
 	w.stream.Reroute(func(string) bool { return w.started })
-	w.started = w.started || w.stream.Gate(func(version string) bool { return version == w.listenerVersion }) != nil
+	w.started = w.started || w.stream.Gate(w.listenerVersion) != nil
 }
 
 func (w *world) reconnect() {
@@ -291,7 +291,7 @@ func (w *world) takeOver() {
 
 func (w *world) release() {
 	if w.sendListener(); w.warming == nil {
-		w.stream.Release()
+		w.stream.Release(w.listenerVersion)
 		w.follow()
 	}
 }

@@ -144,6 +144,10 @@ func (p *placement) reviewDefault() {
 	}
 }
 
+func (p *placement) isApplied(version string) bool {
+	return p.routing != nil && p.routing.version == version
+}
+
 // release empties the slots that the listener no longer leads to. That listener must have taken over.
 func (p *placement) release() {
 	if !p.lingering || p.outdated {

@@ -64,10 +64,13 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 	case sub.kind == Listener && len(blamed) > 0 && !slices.ContainsFunc(blamed, func(c change) bool { return !proxy.IsGatewayListener(c.name) }):
 		s.rejectGatewayListeners(blamed, unnamed, message)
 	case sub.kind == Listener:
-		// Listeners cannot be sent in parts, since Envoy would close the ports of those left out. Nor does it say which
-		// ones it applied. So their versions are forgotten, and they are all sent again with the next change.
+		// Listeners cannot be sent in parts, since Envoy would close the ports of those left out. Nor does it always say
+		// which ones it applied. So their versions are forgotten, and they are all sent again with the next change.
 		for _, c := range batch {
 			sub.acked.set(c.name, &Resource{Key: Key{Listener, c.name}, versionOnly: true})
+		}
+		if len(blamed) > 0 { // The one with slots must be able to start, even while another's port is taken.
+			s.noteApplied(unnamed)
 		}
 		rejection.listeners, rejection.form = slices.DeleteFunc(batch, func(c change) bool { return c.resource == nil }), s.listenerForm
 		s.report(Key{Kind: Listener}, rejection, message)

@@ -50,6 +50,9 @@ func (s *stream) receive(req request) {
 func (s *stream) accept(sub *subscription, batch []change) {
 	sub.commit(batch)
 	s.retryRejected(sub.kind, batch)
+	if sub.kind == Listener {
+		s.noteApplied(batch)
+	}
 
 	names := make([]string, len(batch))
 	var slowest time.Duration

@@ -103,7 +103,7 @@ func (s *stream) resumeSlots(versions map[string]string) (rest map[string]string
 	for name, version := range versions {
 		if ofSlots, after, found := strings.Cut(version, slotsVersionEnd); found {
 			s.placed.Resume(ofSlots)
-			version = after
+			s.appliedSlots, version = ofSlots, after
 		}
 		rest[name] = version
 	}
@@ -138,19 +138,21 @@ func (s *stream) followSlots(secrets []change) {
 	if s.placed.Reroute(func(gate string) bool { return filters.acked.get(gate) != nil }) {
 		s.inbox.retakeListeners()
 	}
-	if gate := s.placed.Gate(s.hasListener); gate != nil && filters.wants(gate.GetName()) && filters.latest(gate.GetName()) == nil {
+	if gate := s.placed.Gate(s.appliedSlots); gate != nil && filters.wants(gate.GetName()) && filters.latest(gate.GetName()) == nil {
 		s.enqueueExtension(change{name: gate.GetName(), resource: Encode(gate)})
 	}
 }
 
-// hasListener reports whether the gateway has acknowledged one with this version of its chains.
-func (s *stream) hasListener(ofSlots string) bool {
-	for listener := range s.subs[Listener].acked.resources() {
-		if version, _, _ := strings.Cut(listener.Version, slotsVersionEnd); version == ofSlots {
-			return true
+// noteApplied takes changes to listeners that the gateway has applied.
+func (s *stream) noteApplied(listeners []change) {
+	for _, c := range listeners {
+		if c.resource == nil {
+			continue
+		}
+		if ofSlots, _, found := strings.Cut(c.resource.Version, slotsVersionEnd); found {
+			s.appliedSlots = ofSlots
 		}
 	}
-	return false
 }
 
 // withSlots returns the listeners in this gateway's form, with the chains that were left out of one.
@@ -220,9 +222,8 @@ func (s *stream) answerSlots(req request) {
 
 // releaseSlots waits until the last listener must have taken over. Envoy acknowledges one before it has the secrets that it needs.
 func (s *stream) releaseSlots(now time.Time) {
-	_, rejected := s.inbox.rejections[Key{Kind: Listener}]
 	sent := !s.inbox.hasNewListeners() && len(s.afterClusters[Listener]) == 0 && s.subs[Listener].idle()
-	if sent && !rejected && s.subs[Secret].idle() && now.After(s.restsUntil.Add(s.removalDelay)) {
-		s.placed.Release()
+	if sent && s.subs[Secret].idle() && now.After(s.restsUntil.Add(s.removalDelay)) {
+		s.placed.Release(s.appliedSlots)
 	}
 }

@@ -61,6 +61,8 @@ type slotGateway struct {
 	// listeners is the last response with some, and slots has the versions of the secrets in shared chains.
 	listeners response
 	slots     map[string]string
+	// gateOpen means that it has been sent the only filter that it asks for.
+	gateOpen bool
 }
 
 // idle lets some time pass.
@@ -74,6 +76,7 @@ func (g *slotGateway) idle(d time.Duration) {
 				g.listeners = r
 				continue
 			}
+			g.gateOpen = g.gateOpen || r.kind == Extension
 			for _, secret := range r.resources {
 				if _, isSlot := g.slots[secret.Name]; isSlot {
 					g.slots[secret.Name] = secret.Version
@@ -84,11 +87,14 @@ func (g *slotGateway) idle(d time.Duration) {
 	}
 }
 
-// subscribe asks for the secrets of the public TLS listener.
+func (g *slotGateway) publicTLS() *Resource {
+	return g.listeners.resources[slices.IndexFunc(g.listeners.resources, func(r *Resource) bool { return r.Name == "listener_8443" })]
+}
+
+// subscribe asks for the gate and the secrets of the public TLS listener.
 func (g *slotGateway) subscribe() {
 	var listener listenerv3.Listener
-	i := slices.IndexFunc(g.listeners.resources, func(r *Resource) bool { return r.Name == "listener_8443" })
-	fixture.Must(0, g.listeners.resources[i].Any().UnmarshalTo(&listener))
+	fixture.Must(0, g.publicTLS().Any().UnmarshalTo(&listener))
 	var names []string
 	for _, chain := range listener.GetFilterChains() {
 		var context tlsv3.DownstreamTlsContext
@@ -100,7 +106,7 @@ func (g *slotGateway) subscribe() {
 		}
 	}
 	g.requests <- request{kind: Secret, names: names}
-	g.requests <- request{kind: Extension, names: []string{strings.Fields(g.listeners.resources[i].Version)[0]}}
+	g.requests <- request{kind: Extension, names: []string{strings.Fields(g.publicTLS().Version)[0]}}
 }
 
 func (g *slotGateway) hasSlotFor(host string) bool {
@@ -112,35 +118,73 @@ func (g *slotGateway) hasSlotFor(host string) bool {
 	return false
 }
 
-func TestASlotIsEmptiedOnlyOnceItsListenerHasTakenOver(t *testing.T) {
-	for _, rejected := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
-			const host = "shop.test"
-			store, cfg := NewStore(), withSlots(1)
-			g := &slotGateway{requests: make(chan request), responses: make(chan response, 100), slots: map[string]string{}}
-			server := NewServer(store, &recorder{}, metrics.Discard(), zap.NewNop().Sugar())
-			st := server.connect(Gateway{}, true, func(r response) error { g.responses <- r; return nil })
-			st.listenerForm = listenerForm{tier: envoy.Scoped, slots: true}
-			go func() { _ = st.run(t.Context(), g.requests) }()
-			update := put(certificateFor(cfg, host))
-			update.Listeners = new(Ports).Listeners(cfg, proxy.Certificates{ByName: map[string]string{host: "ns/" + host}}, proxy.Certificates{})
-			store.Publish(update)
-			long := 10 * server.removalDelay
-			g.requests <- request{kind: Cluster}
-			g.requests <- request{kind: Listener}
-			g.idle(long)
-			g.requests <- request{kind: Listener, nonce: g.listeners.nonce}
-			g.subscribe()
-			g.idle(long)
+// connect starts a stream of a replica that has this certificate for slotHost, for a gateway that has listeners with some versions.
+func (g *slotGateway) connect(t *testing.T, secret *Resource, versions map[string]string) *Store {
+	store, responses := NewStore(), make(chan response, 100)
+	g.requests, g.responses = make(chan request), responses
+	st := NewServer(store, &recorder{}, metrics.Discard(), zap.NewNop().Sugar()).connect(Gateway{}, true, func(r response) error { responses <- r; return nil })
+	st.listenerForm = listenerForm{tier: envoy.Scoped, slots: true}
+	go func(requests chan request) { _ = st.run(t.Context(), requests) }(g.requests)
+	update := put(secret)
+	update.Listeners = new(Ports).Listeners(withSlots(1), proxy.Certificates{ByName: map[string]string{slotHost: secret.Name}}, proxy.Certificates{})
+	store.Publish(update)
+	g.requests <- request{kind: Cluster}
+	g.requests <- request{kind: Listener, versions: versions}
+	g.idle(10 * slotDelay)
+	return store
+}
 
-			store.Publish(put(certificateFor(cfg, host, "*.example.com")))
-			g.idle(long)
-			fixture.Equal(t, "it has its slot while the listener with its own chain is unanswered", g.hasSlotFor(host), true)
-			g.requests <- request{kind: Listener, nonce: g.listeners.nonce, rejected: rejected}
-			g.idle(server.removalDelay)
-			fixture.Equal(t, "it has it while that may be starting", g.hasSlotFor(host), true)
-			g.idle(long)
-			fixture.Equal(t, "it has it in the end", g.hasSlotFor(host), rejected)
+const (
+	slotHost  = "shop.test"
+	slotDelay = defaultRemovalDelay
+	portTaken = "Error adding listener_8444: cannot bind"
+)
+
+// onEachAnswer runs a test for each way of answering listeners, and says whether the one with slots is then applied.
+func onEachAnswer(t *testing.T, test func(t *testing.T, g *slotGateway, answer func(), applied bool)) {
+	for complaint, applied := range map[string]bool{"": true, portTaken: true, "Error updating listener_8443: no": false, "no": false} {
+		t.Run(complaint, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g := &slotGateway{slots: map[string]string{}}
+				test(t, g, func() {
+					g.requests <- request{kind: Listener, nonce: g.listeners.nonce, rejected: complaint != "", complaint: complaint}
+				}, applied)
+			})
 		})
 	}
+}
+
+func TestASlotIsEmptiedOnlyOnceItsListenerHasTakenOver(t *testing.T) {
+	onEachAnswer(t, func(t *testing.T, g *slotGateway, answer func(), applied bool) {
+		store := g.connect(t, certificateFor(withSlots(1), slotHost), nil)
+		// With its version forgotten, the other listener is part of the next response too.
+		g.requests <- request{kind: Listener, nonce: g.listeners.nonce, rejected: true, complaint: portTaken}
+		g.subscribe()
+		g.idle(10 * slotDelay)
+
+		store.Publish(put(certificateFor(withSlots(1), slotHost, "*.example.com")))
+		g.idle(10 * slotDelay)
+		fixture.Equal(t, "it has its slot while the listener with its own chain is unanswered", g.hasSlotFor(slotHost), true)
+		answer()
+		g.idle(slotDelay)
+		fixture.Equal(t, "it has it while that may be starting", g.hasSlotFor(slotHost), true)
+		g.idle(10 * slotDelay)
+		fixture.Equal(t, "it has it in the end", g.hasSlotFor(slotHost), !applied)
+	})
+}
+
+func TestAListenerStartsOnlyInTheVersionThatItsSlotsAreFor(t *testing.T) {
+	onEachAnswer(t, func(t *testing.T, g *slotGateway, answer func(), applied bool) {
+		g.connect(t, certificateFor(withSlots(1), slotHost), nil)
+		earlier := g.listeners
+		g.connect(t, certificateFor(withSlots(1), slotHost, "*.example.com"), map[string]string{g.publicTLS().Name: g.publicTLS().Version})
+		g.requests <- request{kind: Listener, nonce: g.listeners.nonce, rejected: true, complaint: portTaken}
+		g.listeners = earlier
+		g.subscribe()
+		g.idle(10 * slotDelay)
+		fixture.Equal(t, "the earlier one may start", g.gateOpen, false)
+		answer()
+		g.idle(10 * slotDelay)
+		fixture.Equal(t, "the next may start", g.gateOpen, applied)
+	})
 }

@@ -57,6 +57,8 @@ type stream struct {
 	keys        []Issuer
 	// placed is where the gateway has its certificates, with certificate-slots; see slots.go.
 	placed *slots.Gateway
+	// appliedSlots is the slots' part of the version of the last listener with some that the gateway applied.
+	appliedSlots string
 	// hadListeners and hadFilters say what the gateway had before this stream.
 	hadListeners, hadFilters bool
 	// restsUntil is when the gateway may be sent listeners again.

@@ -17,8 +17,12 @@ import (
 // request, and a certificate's some of the copies in listeners that drain.
 const tableMemory, backendMemory, certificateMemory = 12 << 10, 38 << 10, 170 << 10
 
-// slotMemory is for each host of a certificate in slots. It leaves room for the second set of slots that a change of settings brings.
-const slotMemory = certificateMemory / 2
+// emptySlotMemory is for each of certificate-slots, used or not. slotMemory is for each host that has one, and
+// counts its certificate twice, since a change of settings brings a second set of slots.
+const emptySlotMemory, slotMemory = 13 << 10, 74 << 10
+
+// SettingsMemory estimates the bytes that the settings cost a gateway with no hosts.
+func SettingsMemory(cfg *config.Config) int64 { return int64(cfg.CertificateSlots) * emptySlotMemory }
 
 // slotsAdjustment is what certificate-slots changes in the cost of some hosts' certificates. One that is yet to come counts as having a chain of its own.
 func slotsAdjustment(hosts []route.Host, cfg *config.Config) (bytes int) {

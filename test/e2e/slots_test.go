@@ -9,6 +9,7 @@ import (
 	"encoding/asn1"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"syscall"
@@ -211,7 +212,7 @@ func TestTurningSlotsOnUpAndOffLosesNoRequest(t *testing.T) {
 				s.echo()
 			}
 		}
-		fixture.Becomes(t, "the KiB by which the estimate has fallen, for all but the wildcard", func() int64 { return (without - estimate()) >> 10 }, 4*85)
+		fixture.Becomes(t, "the KiB by which the estimate has fallen, for all but the wildcard", func() int64 { return (without - estimate()) >> 10 }, 4*(170-74))
 		in.Configure(settings{"certificate-slots": "300", "service-access-log-template": "later"})
 		awaitLogged(t, g, request{Port: rig.PublicTLS, Host: names[0]}, "later\n")
 		load.Stop()
@@ -257,6 +258,28 @@ func TestARejectedCertificateBlocksNoOtherInItsChain(t *testing.T) {
 	awaitDrained(t, in)
 	_, err := handshake(in.Gateway, rig.PublicTLS, &tls.Config{ServerName: names[1], MaxVersion: tls.VersionTLS12})
 	fixture.NoError(t, err)
+}
+
+func TestSlotsWorkWhileAnotherListenersPortIsTaken(t *testing.T) {
+	t.Parallel()
+	in := cluster.Install(t, rig.Options{Settings: settings{"certificate-slots": fewSlots}})
+	in.ExpectRejections = true
+	in.Revision("a")
+	g, host := in.Gateway, hostsInChain(0, 1)[0]
+	c := fixture.NewCertificate(host)
+	serveDomain(in, host, c)
+	g.End(syscall.SIGKILL)
+	var squatter net.Listener
+	fixture.Eventually(t, func() error {
+		return g.Do(func() (err error) {
+			squatter, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", rig.LocalTLS))
+			return err
+		})
+	})
+	t.Cleanup(func() { _ = squatter.Close() })
+	g.Relaunch()
+	fixture.Eventually(t, g.Healthy)
+	awaitCertificate(t, g, rig.PublicTLS, host, c)
 }
 
 func TestAGatewayThatKeepsItsRoutesHasItsSlotsRenewed(t *testing.T) {
