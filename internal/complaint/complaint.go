@@ -93,6 +93,9 @@ func Names(message, resource string) bool {
 	return strings.Contains(message, " "+resource+":") || strings.Contains(message, `name: "`+resource+`"`)
 }
 
+// IsCut reports whether Envoy has left out the end of a long message, which may have named more resources.
+func IsCut(message string) bool { return strings.HasSuffix(message, "...(truncated)") }
+
 // About returns the line of a message about several listeners that Names one of them, from after that name.
 func About(message, listener string) string {
 	_, rest, _ := strings.Cut(message, " "+listener+": ")

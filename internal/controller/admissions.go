@@ -64,10 +64,14 @@ func (a *admissions) setPod(name string, pod *corev1.Pod) {
 	a.due, a.room.Limit = a.due || smallest != a.room.Limit, smallest
 }
 
-// reserve keeps room for what the settings themselves cost.
+// reserve keeps room for what the settings themselves cost. It frees some only once every Ingress has its cost under
+// the new settings: without slots certificates cost more, and a place that was given too early is for good.
 func (a *admissions) reserve(cfg *config.Config) {
-	cost := generator.SettingsMemory(cfg)
-	a.due, a.room.Reserved = a.due || cost < a.room.Reserved, cost
+	if cost := generator.SettingsMemory(cfg); cost > a.room.Reserved {
+		a.room.Reserved = cost
+	} else if cost < a.room.Reserved && len(a.marks.bulk) == 0 {
+		a.room.Reserved, a.due = cost, true
+	}
 }
 
 // smallerLimit takes 0 for no limit.

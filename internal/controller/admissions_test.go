@@ -206,3 +206,19 @@ func TestEmptySlotsTakeRoom(t *testing.T) {
 		fixture.Equal(t, "the one that waited is Ready", status.Read(&r.stored(sites[len(sites)-1]).Status).IsReady(), true)
 	})
 }
+
+func TestTurningSlotsOffGivesNoPlaceThatCertificatesNeed(t *testing.T) {
+	scenario(t, func(t *testing.T, r *replica) {
+		r.start(ns.GatewayPod("gateway", "120Mi"), system.ConfigMap(config.Name, map[string]string{config.CertificateSlotsKey: "100"}))
+		for number := range 20 {
+			site := numberedSite("secure", number)
+			host := site.Spec.Rules[0].Hosts[0]
+			site.Spec.TLS = fixture.Namespace("secure").TLS(site.Name, host)
+			r.set(fixture.Namespace("secure").Secret(site.Name, fixture.NewCertificate(host)))
+			r.apply(site)
+		}
+		sites := r.fill(t, ns)
+		r.set(system.ConfigMap(config.Name, nil))
+		r.wantLeftOut(t, sites[len(sites)-1])
+	})
+}

@@ -69,7 +69,8 @@ func (s *stream) reject(sub *subscription, batch []change, message string) {
 		for _, c := range batch {
 			sub.acked.set(c.name, &Resource{Key: Key{Listener, c.name}, versionOnly: true})
 		}
-		if len(blamed) > 0 { // The one with slots must be able to start, even while another's port is taken.
+		// The one with slots must be able to start, even while another's port is taken.
+		if len(blamed) > 0 && !complaint.IsCut(message) {
 			s.noteApplied(unnamed)
 		}
 		rejection.listeners, rejection.form = slices.DeleteFunc(batch, func(c change) bool { return c.resource == nil }), s.listenerForm

@@ -142,7 +142,7 @@ const (
 
 // onEachAnswer runs a test for each way of answering listeners, and says whether the one with slots is then applied.
 func onEachAnswer(t *testing.T, test func(t *testing.T, g *slotGateway, answer func(), applied bool)) {
-	for complaint, applied := range map[string]bool{"": true, portTaken: true, "Error updating listener_8443: no": false, "no": false} {
+	for complaint, applied := range map[string]bool{"": true, portTaken: true, portTaken + "...(truncated)": false, "Error updating listener_8443: no": false, "no": false} {
 		t.Run(complaint, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				g := &slotGateway{slots: map[string]string{}}
@@ -186,5 +186,20 @@ func TestAListenerStartsOnlyInTheVersionThatItsSlotsAreFor(t *testing.T) {
 		answer()
 		g.idle(10 * slotDelay)
 		fixture.Equal(t, "the next may start", g.gateOpen, applied)
+	})
+}
+
+func TestAListenerFromAnEarlierStreamStartsIfItIsStillRight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, secret := &slotGateway{slots: map[string]string{}}, certificateFor(withSlots(1), slotHost)
+		g.connect(t, secret, nil)
+		versions := map[string]string{}
+		for _, listener := range g.listeners.resources {
+			versions[listener.Name] = listener.Version
+		}
+		g.connect(t, secret, versions)
+		g.subscribe()
+		g.idle(10 * slotDelay)
+		fixture.Equal(t, "it may start", g.gateOpen, true)
 	})
 }

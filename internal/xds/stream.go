@@ -57,7 +57,7 @@ type stream struct {
 	keys        []Issuer
 	// placed is where the gateway has its certificates, with certificate-slots; see slots.go.
 	placed *slots.Gateway
-	// appliedSlots is the slots' part of the version of the last listener with some that the gateway applied.
+	// appliedSlots is from the last listener with slots that the gateway applied: the part of its version that package slots made.
 	appliedSlots string
 	// hadListeners and hadFilters say what the gateway had before this stream.
 	hadListeners, hadFilters bool

@@ -18,7 +18,7 @@ import (
 const tableMemory, backendMemory, certificateMemory = 12 << 10, 38 << 10, 170 << 10
 
 // emptySlotMemory is for each of certificate-slots, used or not. slotMemory is for each host that has one, and
-// counts its certificate twice, since a change of settings brings a second set of slots.
+// counts its certificate twice, since a change of settings brings a second set of slots. The rest of that set comes from the room for traffic.
 const emptySlotMemory, slotMemory = 13 << 10, 74 << 10
 
 // SettingsMemory estimates the bytes that the settings cost a gateway with no hosts.
