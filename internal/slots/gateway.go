@@ -89,13 +89,26 @@ func (g *Gateway) Unsubscribe(slotName string) {
 
 // Follow takes the latest plan, which may be nil or as before, and the secrets that have changed since the last call.
 func (g *Gateway) Follow(plan *Plan, changed sets.Set[string]) {
-	for _, s := range g.sets {
-		if p := g.current; p == nil || p.set != s {
-			s.renew(changed, g.secrets)
-		} else if plan != nil && (p.plan != nil || p.subscribed()) { // A resumed one must first hear what its slots hold.
-			p.follow(plan, changed)
+	p := g.current
+	if p != nil && plan != nil && (p.plan != nil || p.subscribed()) { // A resumed one must first hear what its slots hold.
+		p.follow(plan, changed)
+	}
+	for _, s := range g.outgoing() {
+		s.renew(changed, g.secrets)
+		if p != nil {
+			s.handOver(changed, p)
 		}
 	}
+}
+
+// outgoing returns the sets other than the current one.
+func (g *Gateway) outgoing() (others []*set) {
+	for _, name := range slices.Sorted(maps.Keys(g.sets)) {
+		if s := g.sets[name]; g.current == nil || g.current.set != s {
+			others = append(others, s)
+		}
+	}
+	return others
 }
 
 // Listener returns the chains and the matcher that a listener from proxy.Listeners leaves to this package, and a version for them.
@@ -167,18 +180,23 @@ type Secret struct {
 
 // Next returns a response, if one is due. It must be sent by itself, and be answered before the next.
 func (g *Gateway) Next() (secrets []Secret, removals []string, due bool) {
-	for _, name := range slices.Sorted(maps.Keys(g.sets)) {
-		if g.inFlight = g.sets[name].next(); g.inFlight == nil {
+	// The current set goes last. While it fills, clients are served from an outgoing one.
+	inTurn := g.outgoing()
+	if g.current != nil {
+		inTurn = append(inTurn, g.current.set)
+	}
+	for _, s := range inTurn {
+		if g.inFlight = s.next(); g.inFlight == nil {
 			continue
 		}
 		for i, w := range g.inFlight.writes {
 			if g.inFlight.trial {
 				w.slot = i
 			}
-			secrets = append(secrets, w.encode(slotName(name, w.slot)))
+			secrets = append(secrets, w.encode(slotName(s.name, w.slot)))
 		}
 		for _, slot := range g.inFlight.removals {
-			removals = append(removals, slotName(name, slot))
+			removals = append(removals, slotName(s.name, slot))
 		}
 		return secrets, removals, true
 	}

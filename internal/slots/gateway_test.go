@@ -33,7 +33,7 @@ func TestAListenerFromAnEarlierStreamStartsOnlyOnceItIsRight(t *testing.T) {
 	w.issue(host, host, "*.example.org")
 	w.reconnect()
 	w.exchangeAll()
-	fixture.Equal(t, "the one that leads to an empty slot starts", w.started, false)
+	fixture.Equal(t, "the one that leads to an empty slot starts", w.started.Len(), 0)
 	w.sendListener()
 	w.takeOver()
 	fixture.Equal(t, "what the next shows", fmt.Sprint(w.shown(host)), "["+host+"]")

@@ -22,6 +22,7 @@ import (
 	hashingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/input_matchers/consistent_hashing/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 
+	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/proxy"
 	"github.com/kourier/kourier/internal/wire"
 )
@@ -61,6 +62,15 @@ func parseVersion(version string) (id setID, generation proxy.Generation, own ma
 }
 
 func sharedChain(set string, chain int) string { return set + ".shared" + strconv.Itoa(chain) }
+
+func (r *routing) leadsToSlot(name string) bool {
+	for _, pattern := range hosts.Patterns(name) {
+		if chain, found := r.byName[pattern]; found {
+			return chain == sharedChain(r.set.String(), r.set.chainOf(name))
+		}
+	}
+	return true
+}
 
 // build returns the part of a listener that has its chains and its matcher.
 func (r *routing) build(chains proxy.Chains) *listenerv3.Listener {

@@ -71,6 +71,7 @@ func TestNoHostIsShownAnothersCertificate(t *testing.T) {
 				}
 			},
 			"listener":  func(*rapid.T) { w.sendListener() },
+			"edit":      func(*rapid.T) { w.generation++ },
 			"takeover":  func(*rapid.T) { w.takeOver() },
 			"release":   func(*rapid.T) { w.release() },
 			"reconnect": func(*rapid.T) { w.reconnect() },
@@ -111,7 +112,9 @@ type world struct {
 	slots           map[string]modelSlot
 	active, warming *routing
 	listenerVersion string
-	started         bool
+	// generation counts the edits that call for new slots, and started has the sets whose gates have opened.
+	generation int
+	started    sets.Set[string]
 }
 
 const theDefault = "default"
@@ -120,7 +123,7 @@ const theDefault = "default"
 func newWorld(t rapid.TB) *world {
 	w := &world{
 		t: t, byName: map[string]string{}, store: map[string]*Content{}, versions: map[string]*Content{}, bad: sets.New[string](),
-		slots: map[string]modelSlot{}, meant: map[string]sets.Set[string]{},
+		slots: map[string]modelSlot{}, meant: map[string]sets.Set[string]{}, started: sets.New[string](),
 	}
 	for _, name := range modelNames {
 		w.meant[name] = sets.New[string]()
@@ -211,8 +214,10 @@ func (w *world) planned(name string) string {
 func (w *world) follow() {
 	w.stream.Follow(w.plan, w.changed)
 	w.changed = sets.New[string]()
-	w.stream.Reroute(func(string) bool { return w.started })
-	w.started = w.started || w.stream.Gate(w.listenerVersion) != nil
+	w.stream.Reroute(w.started.Has)
+	if gate := w.stream.Gate(w.listenerVersion); gate != nil {
+		w.started.Insert(gate.GetName())
+	}
 }
 
 func (w *world) reconnect() {
@@ -248,6 +253,10 @@ func (w *world) exchangeAll() {
 }
 
 func (w *world) apply() {
+	w.due = slices.DeleteFunc(w.due, func(secret Secret) bool {
+		_, subscribed := w.slots[secret.Name]
+		return !subscribed
+	})
 	for _, secret := range w.due {
 		var content *Content
 		if o := occupantIn(secret.Version); !o.vacant() {
@@ -267,7 +276,7 @@ func (w *world) apply() {
 }
 
 func (w *world) sendListener() {
-	bare := &listenerv3.Listener{FilterChains: []*listenerv3.FilterChain{{Name: "none@a-b"}}}
+	bare := &listenerv3.Listener{FilterChains: []*listenerv3.FilterChain{{Name: fmt.Sprint("none@a-", w.generation)}}}
 	version, build := w.stream.Listener(w.plan, bare)
 	if build == nil || version == w.listenerVersion {
 		return
@@ -280,13 +289,25 @@ func (w *world) sendListener() {
 			w.stream.Subscribe(name, "")
 		}
 	}
-	w.follow()
+	w.dropUnusedSlots()
 }
 
 func (w *world) takeOver() {
-	if w.warming != nil && w.started {
+	if w.warming != nil && w.started.Has(w.warming.set.String()) {
 		w.active, w.warming = w.warming, nil
+		w.dropUnusedSlots()
 	}
+}
+
+func (w *world) dropUnusedSlots() {
+	for name := range w.slots {
+		set, _, _ := parseSlotName(name)
+		if !slices.ContainsFunc([]*routing{w.active, w.warming}, func(r *routing) bool { return r != nil && r.set.String() == set }) {
+			delete(w.slots, name)
+			w.stream.Unsubscribe(name)
+		}
+	}
+	w.follow()
 }
 
 func (w *world) release() {

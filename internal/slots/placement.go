@@ -124,12 +124,18 @@ func (p *placement) bypasses(name string) bool {
 	return hasOwn || (secret == "" && p.plan.covers(name))
 }
 
+// willShow reports whether a name's slot is to hold a secret, and the listener as it stands leads to that slot.
+func (p *placement) willShow(name, secret string) bool {
+	slot, hasRoom := p.slotFor(name)
+	return hasRoom && p.wanted(slot).isFrom(secret) && (p.routing == nil || p.routing.leadsToSlot(name))
+}
+
 // reviewDefault holds a new default certificate back while it lists a name that is still in a slot.
 func (p *placement) reviewDefault() {
 	content, stale := p.secrets(p.plan.fallback)
 	unusable := content == nil || p.refused.Has(content.Version)
 	for name := range p.shadowed {
-		if slot, hasRoom := p.slotFor(name); hasRoom && !p.wanted(slot).vacant() {
+		if p.holds(name) {
 			p.lingering = true
 			return
 		}

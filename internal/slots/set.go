@@ -69,6 +69,8 @@ type set struct {
 	// unreviewed means that held has changed by the gateway's word, so every name has to be looked at.
 	// For the newest listener's set placement.follow does that, and renew for any other.
 	unreviewed bool
+	// handedOver is the last plan that handOver has looked at.
+	handedOver *Plan
 
 	// proven have passed their trial. usedTrials counts the trial slots that may hold a key.
 	proven     []write
@@ -140,22 +142,10 @@ func (s *set) slotFor(serverName string) (slot int, hasRoom bool) {
 	return 0, false
 }
 
-// renew replaces certificates by later ones from the same Secrets, and changes nothing else. It is for a set that follows
-// no plan: its listener is being replaced, or the gateway keeps listeners that may be newer than this replica's.
-func (s *set) renew(changed sets.Set[string], secrets Secrets) {
-	if !s.subscribed() || (len(changed) == 0 && !s.unreviewed) {
-		return
-	}
-	for slot := defaultSlot; slot < len(s.held); slot++ {
-		o := s.wanted(slot)
-		if o.vacant() || (!s.unreviewed && !changed.Has(o.content.Secret)) {
-			continue
-		}
-		if content, stale := secrets(o.content.Secret); content != nil && !stale && !s.refused.Has(content.Version) && (slot == defaultSlot || content.fits(o.serverName, s.id.shape)) {
-			s.put(slot, occupant{o.serverName, content})
-		}
-	}
-	s.unreviewed = false
+// holds reports whether a name will have a certificate in a slot once nothing is pending.
+func (s *set) holds(serverName string) bool {
+	slot, hasRoom := s.slotFor(serverName)
+	return hasRoom && !s.wanted(slot).vacant()
 }
 
 // step is one response.
