@@ -27,7 +27,7 @@ func (s *set) renew(changed sets.Set[string], secrets Secrets) {
 }
 
 // handOver takes a host's former certificate away as soon as the host has changed hands or gone, since the successor's
-// slots may take half a minute to fill. A host that is to have some other chain keeps its slot: only a listener can lead it there.
+// slots may take most of a minute to fill. A host that is to have some other chain keeps its slot: only a listener can lead it there.
 func (s *set) handOver(changed sets.Set[string], successor *placement) {
 	plan := successor.plan
 	if !s.subscribed() || plan == nil || (plan == s.handedOver && len(changed) == 0) {

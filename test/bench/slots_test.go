@@ -4,10 +4,12 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/kourier/kourier/test/fixture"
 	"github.com/kourier/kourier/test/rig"
@@ -54,6 +56,7 @@ func BenchmarkCertificateSlots(b *testing.B) {
 	s.Configure(nil)
 	s.Gateway.Stop()
 	atOnce(b, 0, s.routes, func(i int) error { return s.Remove(s.Secret(revision(i), issuer)) })
+	s.Delete(s.Secret("successor", issuer))
 	s.awaitIdle(3)
 	s.replaceGateway()
 	s.settle()
@@ -71,8 +74,13 @@ func (s *scene) measureOwnChain() {
 // measureNewSlots makes an edit that replaces the listener.
 func (s *scene) measureNewSlots(chosen map[string]string) {
 	chosen["disable-envoy-server-header"] = "true"
+	edits := func() int { return s.Gateway.Stat(`^listener_manager\.listener_modified$`) }
+	before := edits()
+	var handOver time.Duration
 	took := timed(func() {
 		s.Configure(chosen)
+		fixture.Becomes(s.b, "the gateway has the new listener", func() bool { return edits() > before }, true)
+		handOver = s.handOver(revision(1))
 		fixture.Within(s.b, longestWait, func() error {
 			if server := s.Gateway.Expect(rig.Request{Port: rig.PublicTLS, Host: s.hostOf(revision(0)), Close: true}, http.StatusOK).Header.Get("Server"); server != "" {
 				return fmt.Errorf("the server is still %s", server)
@@ -81,4 +89,24 @@ func (s *scene) measureNewSlots(chosen map[string]string) {
 		})
 	})
 	s.set("An edit of the listener, until it applies, and the gateway's peak", "%s and %.0f MiB", short(took), s.Gateway.PeakMiB())
+	s.set("  Another Secret for a host meanwhile, until it is shown", "%s", short(handOver))
+}
+
+// handOver has an Ingress name a new Secret, and returns the time until its host shows that certificate.
+func (s *scene) handOver(name string) time.Duration {
+	host := s.hostOf(name)
+	c := s.certify(host)
+	secret := s.Secret("successor", c)
+	s.Apply(secret)
+	ing := s.Stored(s.Route(name))
+	ing.Spec.TLS = s.TLS(secret.Name, host)
+	return timed(func() {
+		s.Apply(ing)
+		fixture.Within(s.b, longestWait, func() error {
+			if !s.Gateway.Expect(rig.Request{Port: rig.PublicTLS, Host: host, Close: true}, http.StatusOK).TLS.PeerCertificates[0].Equal(c.Leaf) {
+				return errors.New("the host still shows its former certificate")
+			}
+			return nil
+		})
+	})
 }
