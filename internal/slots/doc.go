@@ -15,7 +15,7 @@
 //	gateway.go    what one gateway's stream calls
 //	placement.go  which slot or chain each name has on that gateway, and the order in which that may change
 //	set.go        the slots of one listener: what they hold, and the responses that change that
-//	outgoing.go   what still changes in the slots of a listener that is being replaced
+//	outgoing.go   how the slots of a listener that is being replaced keep up
 //	shape.go      how many chains and slots there are, and their names
 //	listener.go   the chains and the matcher, as Envoy gets them
 package slots

@@ -25,6 +25,8 @@ type Gateway struct {
 	current *placement
 	// inFlight is the response that it has yet to answer.
 	inFlight *step
+	// lastServed is the name of the set that the last response was for.
+	lastServed string
 }
 
 // Usage is how a gateway's certificates are placed.
@@ -96,7 +98,7 @@ func (g *Gateway) Follow(plan *Plan, changed sets.Set[string]) {
 	for _, s := range g.outgoing() {
 		s.renew(changed, g.secrets)
 		if p != nil {
-			s.handOver(changed, p)
+			s.keepUp(changed, p)
 		}
 	}
 }
@@ -180,15 +182,11 @@ type Secret struct {
 
 // Next returns a response, if one is due. It must be sent by itself, and be answered before the next.
 func (g *Gateway) Next() (secrets []Secret, removals []string, due bool) {
-	// The current set goes last. While it fills, clients are served from an outgoing one.
-	inTurn := g.outgoing()
-	if g.current != nil {
-		inTurn = append(inTurn, g.current.set)
-	}
-	for _, s := range inTurn {
+	for _, s := range g.inTurn() {
 		if g.inFlight = s.next(); g.inFlight == nil {
 			continue
 		}
+		g.lastServed = s.name
 		for i, w := range g.inFlight.writes {
 			if g.inFlight.trial {
 				w.slot = i
@@ -201,6 +199,19 @@ func (g *Gateway) Next() (secrets []Secret, removals []string, due bool) {
 		return secrets, removals, true
 	}
 	return nil, nil, false
+}
+
+// inTurn orders the sets. While the current one fills, clients are served from an outgoing one, so those get every other response.
+// For its last certificates the current one goes first, or steady renewals could keep it from ever being full.
+func (g *Gateway) inTurn() []*set {
+	switch p := g.current; {
+	case p == nil:
+		return g.outgoing()
+	case g.lastServed == p.name && len(p.pending) > trialSlots:
+		return append(g.outgoing(), p.set)
+	default:
+		return append([]*set{p.set}, g.outgoing()...)
+	}
 }
 
 // encode relies on protobuf's taking the last name that a message has.

@@ -93,6 +93,7 @@ type world struct {
 	t        rapid.TB
 	byName   map[string]string
 	fallback string
+	count    uint32
 	plan     *Plan
 	store    map[string]*Content
 	// versions has every content so far, and bad the versions that Envoy rejects.
@@ -122,7 +123,7 @@ const theDefault = "default"
 // newWorld has a gateway that has been sent nothing.
 func newWorld(t rapid.TB) *world {
 	w := &world{
-		t: t, byName: map[string]string{}, store: map[string]*Content{}, versions: map[string]*Content{}, bad: sets.New[string](),
+		t: t, count: modelSlots, byName: map[string]string{}, store: map[string]*Content{}, versions: map[string]*Content{}, bad: sets.New[string](),
 		slots: map[string]modelSlot{}, meant: map[string]sets.Set[string]{}, started: sets.New[string](),
 	}
 	for _, name := range modelNames {
@@ -197,7 +198,7 @@ func (w *world) changeDefault(t *rapid.T) {
 func (w *world) publish() {
 	used := sets.New(slices.Collect(maps.Values(w.byName))...).Insert(w.fallback)
 	maps.DeleteFunc(w.store, func(secret string, _ *Content) bool { return !used.Has(secret) })
-	w.plan = NewPlan(&config.Config{CertificateSlots: modelSlots}, proxy.Certificates{ByName: maps.Clone(w.byName), Default: w.fallback})
+	w.plan = NewPlan(&config.Config{CertificateSlots: w.count}, proxy.Certificates{ByName: maps.Clone(w.byName), Default: w.fallback})
 	if w.stream != nil {
 		for _, name := range modelNames {
 			w.meant[name].Insert(w.planned(name))
@@ -248,7 +249,10 @@ func (w *world) exchangeSecrets() (busy bool) {
 }
 
 func (w *world) exchangeAll() {
-	for w.exchangeSecrets() {
+	for steps := 0; w.exchangeSecrets(); steps++ {
+		if steps > 10_000 {
+			w.t.Fatal("the responses do not end")
+		}
 	}
 }
 

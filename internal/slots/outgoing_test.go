@@ -63,23 +63,6 @@ func TestAHostThatNeedsAnotherChainWaitsForTheNewListener(t *testing.T) {
 	}
 }
 
-func TestARenewalDoesNotWaitForNewSlots(t *testing.T) {
-	for range 20 { // The sets' names are random, and must not decide.
-		w, host, _ := fillingWorld(t)
-		w.issue(host, host)
-		w.follow()
-		for w.inSlot(host) != w.store[host].Version {
-			if !w.exchangeSecrets() {
-				t.Fatal("it was never written")
-			}
-			for _, secret := range w.due {
-				set, _, _ := parseSlotName(secret.Name)
-				fixture.Equal(t, "the set that is written first", set, w.active.set.String())
-			}
-		}
-	}
-}
-
 func TestAHostIsNotHandedOverWhileTheNewListenerLeadsItElsewhere(t *testing.T) {
 	w, host, neighbour := newWorld(t), modelNames[0], modelNames[1]
 	w.serve(host)
@@ -91,4 +74,121 @@ func TestAHostIsNotHandedOverWhileTheNewListenerLeadsItElsewhere(t *testing.T) {
 	w.exchangeAll()
 	fixture.Equal(t, "what the old listener shows", fmt.Sprint(w.shown(host)), "["+host+"]")
 	w.settle()
+}
+
+func TestAHostComesBackWhileNewSlotsFill(t *testing.T) {
+	for _, reconnects := range []bool{false, true} {
+		w, host, _ := fillingWorld(t)
+		delete(w.byName, host)
+		w.publish()
+		w.exchangeAll()
+		if reconnects {
+			w.reconnect()
+		}
+		w.handOver(host)
+		w.serve(modelNames[4])
+		w.exchangeAll()
+		fixture.Equal(t, "what it and a new host are shown", fmt.Sprint(w.shown(host), w.shown(modelNames[4])), "[new] ["+modelNames[4]+"]")
+		w.settle()
+	}
+}
+
+func TestAHostIsHandedOverWhenItsSecretComesLate(t *testing.T) {
+	w, host, _ := fillingWorld(t)
+	w.byName[host] = "new"
+	w.publish()
+	w.issue("new", host)
+	w.follow()
+	w.exchangeAll()
+	fixture.Equal(t, "what it is shown", fmt.Sprint(w.shown(host)), "[new]")
+}
+
+func TestAHostUnderAWildcardChangesHandsWhileNewSlotsFill(t *testing.T) {
+	w, host := newWorld(t), modelNames[0]
+	w.serve(host)
+	w.toggleWildcard(nil)
+	w.settle()
+	w.generation++
+	w.sendListener()
+	w.handOver(host)
+	w.exchangeAll()
+	fixture.Equal(t, "what it is shown", fmt.Sprint(w.shown(host)), "[new]")
+}
+
+func TestOutgoingSlotsTakeNothingThatFitsOnlyTheNewOnes(t *testing.T) {
+	w, host, neighbour := fillingWorld(t)
+	w.count = 1300
+	w.publish()
+	w.sendListener()
+	w.handOver(host, neighbour)
+	w.exchangeAll()
+	fixture.Equal(t, "it fits the new slots", w.stream.current.willShow(host, "new"), true)
+	fixture.Equal(t, "what its old neighbour is shown", fmt.Sprint(w.shown(neighbour)), "["+neighbour+"]")
+}
+
+func TestOutgoingSlotsAndTheirDefaultCertificateShareNoName(t *testing.T) {
+	w, host := newWorld(t), modelNames[0]
+	w.serve(host)
+	w.fallback = theDefault
+	w.issue(theDefault, "other.example.org")
+	w.publish()
+	w.settle()
+	w.generation++
+	w.sendListener()
+	inDefault := func() *Content { return w.slots[slotName(w.active.set.String(), defaultSlot)].content }
+
+	first := w.store[theDefault]
+	w.issue(theDefault, host)
+	w.follow()
+	w.exchangeAll()
+	fixture.Equal(t, "the default certificate while the host has a slot", inDefault(), first)
+	delete(w.byName, host)
+	w.publish()
+	w.exchangeAll()
+	fixture.Equal(t, "the default certificate once it has gone", inDefault(), w.store[theDefault])
+
+	// The old listener cannot learn of a default certificate in another Secret.
+	w.fallback = "next"
+	w.issue("next", "other.example.org")
+	w.serve(host)
+	w.exchangeAll()
+	fixture.Equal(t, "what the host is shown when it is back", fmt.Sprint(w.shown(host)), "[default]")
+}
+
+func TestRenewalsAndAFillDoNotWaitForEachOther(t *testing.T) {
+	w, host := newWorld(t), modelNames[0]
+	w.serve(host)
+	for chain := 1; chain < fewestChains; chain++ {
+		for _, name := range namesIn(chain, 2) {
+			w.serve(name)
+		}
+	}
+	w.settle()
+	w.generation++
+	w.sendListener()
+	respond := func(responses int) {
+		for range 3 * responses {
+			w.exchangeSecrets()
+		}
+	}
+	renew := func() {
+		w.issue(host, host)
+		w.follow()
+	}
+
+	renew()
+	respond(4)
+	first, end := w.active.set.slotsOf(0)
+	renewed := false
+	for slot := first; slot < end; slot++ {
+		renewed = renewed || w.slots[slotName(w.active.set.String(), slot)].content == w.store[host]
+	}
+	fixture.Equal(t, "the old listener has the renewal", renewed, true)
+	for renewals := 0; !w.started.Has(w.warming.set.String()); renewals++ {
+		if renewals == 50 {
+			t.Fatal("the fill does not end")
+		}
+		renew()
+		respond(2)
+	}
 }

@@ -53,15 +53,8 @@ func (p *placement) follow(plan *Plan, changed sets.Set[string]) {
 		p.reviewAll()
 		return
 	}
-	for _, name := range slices.Concat(plan.changesSince(old), p.waiting.UnsortedList()) {
+	for _, name := range slices.Concat(plan.changesSince(old), p.waiting.UnsortedList(), plan.namesOf(changed)) {
 		p.review(name)
-	}
-	if len(changed) > 0 {
-		for name, secret := range plan.byName {
-			if changed.Has(secret) {
-				p.review(name)
-			}
-		}
 	}
 }
 
@@ -124,7 +117,8 @@ func (p *placement) bypasses(name string) bool {
 	return hasOwn || (secret == "" && p.plan.covers(name))
 }
 
-// willShow reports whether a name's slot is to hold a secret, and the listener as it stands leads to that slot.
+// willShow reports whether a name's slot is to hold a secret, and the listener leads to that slot.
+// A resumed stream may not know where its listener leads, but Gate holds that back until it is right.
 func (p *placement) willShow(name, secret string) bool {
 	slot, hasRoom := p.slotFor(name)
 	return hasRoom && p.wanted(slot).isFrom(secret) && (p.routing == nil || p.routing.leadsToSlot(name))

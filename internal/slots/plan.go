@@ -7,6 +7,8 @@ import (
 	"sync"
 	"weak"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kourier/kourier/internal/certificate"
 	"github.com/kourier/kourier/internal/hosts"
 	"github.com/kourier/kourier/internal/proxy"
@@ -93,6 +95,19 @@ func (p *Plan) changesSince(old *Plan) []string {
 		}
 	}
 	return p.changes
+}
+
+// namesOf returns the names that show any of some secrets.
+func (p *Plan) namesOf(secrets sets.Set[string]) (names []string) {
+	if len(secrets) == 0 {
+		return nil
+	}
+	for name, secret := range p.byName {
+		if secrets.Has(secret) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func isWildcard(name string) bool { return strings.HasPrefix(name, "*") }

@@ -69,8 +69,8 @@ type set struct {
 	// unreviewed means that held has changed by the gateway's word, so every name has to be looked at.
 	// For the newest listener's set placement.follow does that, and renew for any other.
 	unreviewed bool
-	// handedOver is the last plan that handOver has looked at.
-	handedOver *Plan
+	// keptUpWith is the last plan that keepUp has looked at.
+	keptUpWith *Plan
 
 	// proven have passed their trial. usedTrials counts the trial slots that may hold a key.
 	proven     []write
