@@ -143,6 +143,7 @@ func (g *Gateway) Gate(applied string) *corev3.TypedExtensionConfig {
 	if p := g.current; p == nil || p.broken || !p.isApplied(applied) || !g.settled() {
 		return nil
 	}
+	g.current.mayStart = true
 	return gate(g.current.name)
 }
 
@@ -202,12 +203,13 @@ func (g *Gateway) Next() (secrets []Secret, removals []string, due bool) {
 }
 
 // inTurn orders the sets. While the current one fills, clients are served from an outgoing one, so those get every other response.
-// For its last certificates the current one goes first, or steady renewals could keep it from ever being full.
+// For its last certificates the current one goes first, to be full before the next renewal comes. Once it may start it
+// always does, or a host could turn Ready on a certificate that it has yet to get.
 func (g *Gateway) inTurn() []*set {
 	switch p := g.current; {
 	case p == nil:
 		return g.outgoing()
-	case g.lastServed == p.name && len(p.pending) > trialSlots:
+	case !p.mayStart && g.lastServed == p.name && len(p.pending) > trialSlots:
 		return append(g.outgoing(), p.set)
 	default:
 		return append([]*set{p.set}, g.outgoing()...)

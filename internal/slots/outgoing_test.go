@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kourier/kourier/test/fixture"
 )
 
@@ -151,8 +153,11 @@ func TestOutgoingSlotsAndTheirDefaultCertificateShareNoName(t *testing.T) {
 	w.fallback = "next"
 	w.issue("next", "other.example.org")
 	w.serve(host)
-	w.exchangeAll()
-	fixture.Equal(t, "what the host is shown when it is back", fmt.Sprint(w.shown(host)), "[default]")
+	for range 2 {
+		w.exchangeAll()
+		fixture.Equal(t, "what the host is shown when it is back", fmt.Sprint(w.shown(host)), "[default]")
+		w.reconnect()
+	}
 }
 
 func TestRenewalsAndAFillDoNotWaitForEachOther(t *testing.T) {
@@ -190,5 +195,48 @@ func TestRenewalsAndAFillDoNotWaitForEachOther(t *testing.T) {
 		}
 		renew()
 		respond(2)
+	}
+}
+
+func TestAHostWaitsIfOnlyTheNewSlotsHaveRoom(t *testing.T) {
+	w, _, _ := fillingWorld(t)
+	w.count = 300
+	w.publish()
+	w.sendListener()
+	w.exchangeAll()
+	w.serve(modelNames[2])
+	for w.exchangeSecrets() {
+		for _, secret := range w.due {
+			set, _, _ := parseSlotName(secret.Name)
+			fixture.Equal(t, "the set that is written", set, w.warming.set.String())
+		}
+	}
+	w.takeOver()
+	fixture.Equal(t, "what the new listener shows", fmt.Sprint(w.shown(modelNames[2])), "["+modelNames[2]+"]")
+}
+
+func TestAStaleReplicaTakesNoOutgoingSlotBack(t *testing.T) {
+	w, host, _ := fillingWorld(t)
+	w.exchangeAll()
+	had := fmt.Sprint(w.slots)
+	w.issue(host, host)
+	w.stale = sets.New(host)
+	w.reconnect()
+	w.exchangeAll()
+	fixture.Equal(t, "the slots", fmt.Sprint(w.slots), had)
+}
+
+func TestAListenerThatMayStartIsNeverBehindTheOldOne(t *testing.T) {
+	w, _, _ := fillingWorld(t)
+	w.exchangeAll()
+	for chain := 1; chain < fewestChains; chain++ {
+		w.serve(namesIn(chain, 1)[0])
+	}
+	for w.exchangeSecrets() {
+		for _, secret := range w.due {
+			if set, _, _ := parseSlotName(secret.Name); set == w.active.set.String() && len(w.stream.current.pending) > 0 {
+				t.Fatal("the old slots were written first")
+			}
+		}
 	}
 }

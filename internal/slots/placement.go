@@ -39,7 +39,9 @@ type placement struct {
 	outdated bool
 	// lingering means that a slot may be left for release.
 	lingering bool
-	usage     Usage
+	// mayStart means that Gate has let its listener start.
+	mayStart bool
+	usage    Usage
 }
 
 // follow looks at the names that a new plan, or a change to some secrets, concerns.
