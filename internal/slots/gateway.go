@@ -203,8 +203,8 @@ func (g *Gateway) Next() (secrets []Secret, removals []string, due bool) {
 }
 
 // inTurn orders the sets. While the current one fills, clients are served from an outgoing one, so those get every other response.
-// For its last certificates the current one goes first, to be full before the next renewal comes. Once it may start it
-// always does, or a host could turn Ready on a certificate that it has yet to get.
+// For its last certificates the current one goes first, to be full before the next renewal comes. Once its listener
+// may start, it always goes first, or a host could turn Ready on the old listener with a certificate that the new one lacks.
 func (g *Gateway) inTurn() []*set {
 	switch p := g.current; {
 	case p == nil:

@@ -229,6 +229,7 @@ func TestAStaleReplicaTakesNoOutgoingSlotBack(t *testing.T) {
 func TestAListenerThatMayStartIsNeverBehindTheOldOne(t *testing.T) {
 	w, _, _ := fillingWorld(t)
 	w.exchangeAll()
+	fixture.Equal(t, "it may start", w.started.Has(w.warming.set.String()), true)
 	for chain := 1; chain < fewestChains; chain++ {
 		w.serve(namesIn(chain, 1)[0])
 	}
@@ -239,4 +240,6 @@ func TestAListenerThatMayStartIsNeverBehindTheOldOne(t *testing.T) {
 			}
 		}
 	}
+	last := namesIn(fewestChains-1, 1)[0]
+	fixture.Equal(t, "what the old one shows in the end", fmt.Sprint(w.shown(last)), "["+last+"]")
 }

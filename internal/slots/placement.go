@@ -39,7 +39,7 @@ type placement struct {
 	outdated bool
 	// lingering means that a slot may be left for release.
 	lingering bool
-	// mayStart means that Gate has let its listener start.
+	// mayStart means that Gate has let its listener start, on this stream.
 	mayStart bool
 	usage    Usage
 }
