@@ -16,6 +16,13 @@ func (w *world) serve(name string, others ...string) {
 	w.publish()
 }
 
+// serveDefault gives the port a default certificate that lists a name.
+func (w *world) serveDefault(name string) {
+	w.fallback = theDefault
+	w.issue(theDefault, name)
+	w.publish()
+}
+
 // inSlot returns the version of the certificate that the gateway has in a name's slot.
 func (w *world) inSlot(name string) string {
 	for _, slot := range w.slots {
@@ -44,9 +51,7 @@ func TestTheDefaultCertificateIsWrittenFirst(t *testing.T) {
 	for _, name := range modelNames {
 		w.serve(name)
 	}
-	w.fallback = theDefault
-	w.issue(theDefault, "*.example.com")
-	w.publish()
+	w.serveDefault("*.example.com")
 	w.sendListener()
 	first := slotName(w.warming.set.String(), defaultSlot)
 	for w.slots[first].content == nil {
@@ -80,9 +85,7 @@ func TestAStaleReplicaTakesNoSlotBack(t *testing.T) {
 	for _, followsPlan := range []bool{true, false} {
 		w, host := newWorld(t), modelNames[0]
 		w.serve(host)
-		w.fallback = theDefault
-		w.issue(theDefault, "*.example.com")
-		w.publish()
+		w.serveDefault("*.example.com")
 		w.settle()
 		had := fmt.Sprint(w.slots)
 

@@ -1,7 +1,6 @@
 package slots
 
 import (
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -38,12 +37,7 @@ func (s *set) keepUp(changed sets.Set[string], successor *placement) {
 	if old != nil {
 		names = slices.Concat(plan.changesSince(old), plan.namesOf(changed))
 	} else {
-		names = slices.Collect(maps.Keys(plan.byName))
-		for slot := firstSlot; slot < len(s.held); slot++ {
-			if o := s.wanted(slot); !o.vacant() && plan.byName[o.serverName] == "" {
-				names = append(names, o.serverName)
-			}
-		}
+		names = s.allNames(plan)
 	}
 	for _, name := range names {
 		s.imitate(successor, name)

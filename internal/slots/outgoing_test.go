@@ -15,9 +15,14 @@ func fillingWorld(t *testing.T) (w *world, host, neighbour string) {
 	w.serve(host)
 	w.serve(neighbour)
 	w.settle()
+	w.startFill()
+	return w, host, neighbour
+}
+
+// startFill makes an edit that calls for new slots, and sends their listener.
+func (w *world) startFill() {
 	w.generation++
 	w.sendListener()
-	return w, host, neighbour
 }
 
 // handOver gives a name to the Secret "new".
@@ -70,8 +75,7 @@ func TestAHostIsNotHandedOverWhileTheNewListenerLeadsItElsewhere(t *testing.T) {
 	w.serve(host)
 	w.settle()
 	w.issue(host, host, neighbour)
-	w.generation++
-	w.sendListener()
+	w.startFill()
 	w.handOver(host)
 	w.exchangeAll()
 	fixture.Equal(t, "what the old listener shows", fmt.Sprint(w.shown(host)), "["+host+"]")
@@ -110,8 +114,7 @@ func TestAHostUnderAWildcardChangesHandsWhileNewSlotsFill(t *testing.T) {
 	w.serve(host)
 	w.toggleWildcard(nil)
 	w.settle()
-	w.generation++
-	w.sendListener()
+	w.startFill()
 	w.handOver(host)
 	w.exchangeAll()
 	fixture.Equal(t, "what it is shown", fmt.Sprint(w.shown(host)), "[new]")
@@ -131,12 +134,9 @@ func TestOutgoingSlotsTakeNothingThatFitsOnlyTheNewOnes(t *testing.T) {
 func TestOutgoingSlotsAndTheirDefaultCertificateShareNoName(t *testing.T) {
 	w, host := newWorld(t), modelNames[0]
 	w.serve(host)
-	w.fallback = theDefault
-	w.issue(theDefault, "other.example.org")
-	w.publish()
+	w.serveDefault("other.example.org")
 	w.settle()
-	w.generation++
-	w.sendListener()
+	w.startFill()
 	inDefault := func() *Content { return w.slots[slotName(w.active.set.String(), defaultSlot)].content }
 
 	first := w.store[theDefault]
@@ -169,8 +169,7 @@ func TestRenewalsAndAFillDoNotWaitForEachOther(t *testing.T) {
 		}
 	}
 	w.settle()
-	w.generation++
-	w.sendListener()
+	w.startFill()
 	respond := func(responses int) {
 		for range 3 * responses {
 			w.exchangeSecrets()

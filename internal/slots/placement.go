@@ -70,12 +70,7 @@ func (p *placement) reviewAll() {
 			p.own[secret] = cannotShare
 		}
 	}
-	for slot := firstSlot; slot < len(p.held); slot++ {
-		if o := p.wanted(slot); !o.vacant() && p.plan.byName[o.serverName] == "" {
-			p.review(o.serverName)
-		}
-	}
-	for name := range p.plan.byName {
+	for _, name := range p.allNames(p.plan) {
 		p.review(name)
 	}
 	p.reviewDefault()
@@ -122,8 +117,7 @@ func (p *placement) bypasses(name string) bool {
 // willShow reports whether a name's slot is to hold a secret, and the listener leads to that slot.
 // A resumed stream may not know where its listener leads, but Gate holds that back until it is right.
 func (p *placement) willShow(name, secret string) bool {
-	slot, hasRoom := p.slotFor(name)
-	return hasRoom && p.wanted(slot).isFrom(secret) && (p.routing == nil || p.routing.leadsToSlot(name))
+	return p.wantedFor(name).isFrom(secret) && (p.routing == nil || p.routing.leadsToSlot(name))
 }
 
 // reviewDefault holds a new default certificate back while it lists a name that is still in a slot.

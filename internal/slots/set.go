@@ -1,6 +1,7 @@
 package slots
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -66,7 +67,7 @@ type set struct {
 	missing int
 	// unanswered are the empty slots that the gateway waits to hear of.
 	unanswered []int
-	// unreviewed means that held has changed by the gateway's word, so every name has to be looked at.
+	// unreviewed means that every name has to be looked at, as when held has changed by the gateway's word.
 	// For the newest listener's set placement.follow does that, and renew for any other.
 	unreviewed bool
 	// keptUpWith is the last plan that keepUp has looked at.
@@ -142,10 +143,24 @@ func (s *set) slotFor(serverName string) (slot int, hasRoom bool) {
 	return 0, false
 }
 
-// holds reports whether a name will have a certificate in a slot once nothing is pending.
-func (s *set) holds(serverName string) bool {
-	slot, hasRoom := s.slotFor(serverName)
-	return hasRoom && !s.wanted(slot).vacant()
+// wantedFor is what a name will have in a slot once nothing is pending.
+func (s *set) wantedFor(serverName string) occupant {
+	if slot, hasRoom := s.slotFor(serverName); hasRoom {
+		return s.wanted(slot)
+	}
+	return occupant{}
+}
+
+func (s *set) holds(serverName string) bool { return !s.wantedFor(serverName).vacant() }
+
+// allNames returns the names that have a slot and have left a plan, and then those of the plan.
+func (s *set) allNames(plan *Plan) (names []string) {
+	for slot := firstSlot; slot < len(s.held); slot++ {
+		if o := s.wanted(slot); !o.vacant() && plan.byName[o.serverName] == "" {
+			names = append(names, o.serverName)
+		}
+	}
+	return slices.AppendSeq(names, maps.Keys(plan.byName))
 }
 
 // step is one response.
